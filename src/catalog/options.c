@@ -1,0 +1,241 @@
+/*
+ * options.c
+ *		The options that we add to tables and materialized views.
+ *
+ * They live in pg_class.reloptions, where pg_dump and psql find them.  The
+ * server ignores entries it does not know when it reads that column, and
+ * rejects them when it validates a statement, so the DDL hooks take ours out of
+ * each statement and store them afterwards.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "commands/defrem.h"
+#include "common/int.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/extension.h"
+
+#define MIN_REFRESH_INTERVAL (100 * INT64CONST(1000))
+
+static const char *const option_names[] = {"refresh_mode", "refresh_interval",
+										   "refresh_on_commit", "refresh_settings",
+										   "history_retention"};
+
+static const char *const mode_names[] = {[REFRESH_MODE_INCREMENTAL] = "incremental",
+										 [REFRESH_MODE_AUTO] = "auto",
+										 [REFRESH_MODE_FULL] = "full"};
+
+const char *
+refresh_mode_name(RefreshMode mode)
+{
+	return mode_names[mode];
+}
+
+/* Our spelling of the option, or NULL if it is not one of ours. */
+static const char *
+own_name(const DefElem *def)
+{
+	if (def->defnamespace != NULL)
+		return NULL;
+	for (size_t i = 0; i < lengthof(option_names); i++)
+		if (pg_strcasecmp(def->defname, option_names[i]) == 0)
+			return option_names[i];
+	return NULL;
+}
+
+/* The server's own message for a misspelt option would not name ours. */
+static void
+reject_misspelling(const DefElem *def)
+{
+	if (pg_strncasecmp(def->defname, "refr", 4) == 0 ||
+		pg_strncasecmp(def->defname, "hist", 4) == 0)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("unrecognized parameter \"%s\"", def->defname),
+			 errhint("The options of protonbase_ivm are refresh_mode, refresh_interval, "
+					 "refresh_on_commit, refresh_settings and history_retention.")));
+}
+
+/* Move our options out of a list of DefElems, and return them. */
+List *
+options_extract(List **definitions)
+{
+	List *ours = NIL;
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach(cell, *definitions)
+	{
+		DefElem *def = lfirst_node(DefElem, cell);
+		const char *name = own_name(def);
+
+		if (name != NULL)
+			ours = lappend(ours, makeDefElem(pstrdup(name), def->arg, def->location));
+		else
+		{
+			reject_misspelling(def);
+			others = lappend(others, def);
+		}
+	}
+	*definitions = others;
+	return ours;
+}
+
+static void
+invalid_value(DefElem *def, const char *hint)
+{
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("invalid value for option \"%s\": \"%s\"", def->defname,
+						   def->arg ? defGetString(def) : ""),
+					errhint("%s", hint)));
+}
+
+static RefreshMode
+parse_mode(DefElem *def)
+{
+	for (int mode = REFRESH_MODE_INCREMENTAL; def->arg && mode <= REFRESH_MODE_FULL;
+		 mode++)
+		if (pg_strcasecmp(defGetString(def), mode_names[mode]) == 0)
+			return (RefreshMode) mode;
+	invalid_value(def, "Valid values are \"incremental\", \"auto\" and \"full\".");
+	return REFRESH_MODE_NONE;
+}
+
+static bool
+parse_flag(DefElem *def)
+{
+	bool value = true;
+
+	if (def->arg != NULL && !parse_bool(defGetString(def), &value))
+		invalid_value(def, "Valid values are \"true\" and \"false\".");
+	return value;
+}
+
+static void
+duration_error_context(void *arg)
+{
+	errcontext("option \"%s\"", ((DefElem *) arg)->defname);
+	errhint("Give an interval such as '5 minutes'.");
+}
+
+/* An interval in microseconds, counting a month as 30 days. */
+static int64
+parse_duration(DefElem *def, int64 minimum, const char *hint)
+{
+	ErrorContextCallback context = {error_context_stack, duration_error_context, def};
+	Interval *span;
+	int64 result = 0;
+
+	error_context_stack = &context;
+	span = DatumGetIntervalP(
+		DirectFunctionCall3(interval_in, CStringGetDatum(defGetString(def)),
+							ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
+	error_context_stack = context.previous;
+
+	if (pg_mul_s64_overflow((int64) span->month * DAYS_PER_MONTH + span->day,
+							USECS_PER_DAY, &result) ||
+		pg_add_s64_overflow(result, span->time, &result) || result < minimum ||
+		result > USECS_PER_DAY * 366 * 1000)
+		invalid_value(def, hint);
+	return result;
+}
+
+/* Validate and decode a list that options_extract() or options_stored() returned. */
+RelationOptions
+options_parse(List *definitions, char relkind)
+{
+	RelationOptions options = {.refresh_interval = -1, .history_retention = -1};
+	ListCell *cell;
+
+	foreach(cell, definitions)
+	{
+		DefElem *def = lfirst_node(DefElem, cell);
+
+		if (strcmp(def->defname, "history_retention") == 0)
+			options.history_retention =
+				parse_duration(def, 0, "Give an interval from zero to 1000 years.");
+		else if (relkind != RELKIND_MATVIEW)
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("option \"%s\" applies only to materialized views",
+								   def->defname),
+							errhint("A table takes the option history_retention.")));
+		else if (strcmp(def->defname, "refresh_mode") == 0)
+			options.refresh_mode = parse_mode(def);
+		else if (strcmp(def->defname, "refresh_interval") == 0)
+			options.refresh_interval =
+				parse_duration(def, MIN_REFRESH_INTERVAL,
+							   "Give an interval from '100 ms' to 1000 years.");
+		else if (strcmp(def->defname, "refresh_on_commit") == 0)
+			options.refresh_on_commit = parse_flag(def);
+		else
+			options.refresh_settings = defGetString(def);
+	}
+	return options;
+}
+
+/* The relation's stored options as DefElems: ours, or all the others. */
+static List *
+read_options(Oid relid, bool ours)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	List *result = NIL;
+	ListCell *cell;
+	Datum stored;
+	bool isnull;
+
+	if (!HeapTupleIsValid(tuple))
+		return NIL;
+	stored = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_reloptions, &isnull);
+	foreach(cell, isnull ? NIL : untransformRelOptions(stored))
+		if ((own_name(lfirst_node(DefElem, cell)) != NULL) == ours)
+			result = lappend(result, lfirst(cell));
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+List *
+options_stored(Oid relid)
+{
+	return read_options(relid, true);
+}
+
+/* The options of any relation; all are unset if it does not exist. */
+RelationOptions
+options_of(Oid relid)
+{
+	return options_parse(options_stored(relid), RELKIND_MATVIEW);
+}
+
+/* Replace our options on a relation that the caller has locked against DDL. */
+void
+options_store(Oid relid, List *definitions)
+{
+	Relation pg_class = table_open(RelationRelationId, RowExclusiveLock);
+	List *all = list_concat(read_options(relid, false), definitions);
+	Datum value = transformRelOptions((Datum) 0, all, NULL, NULL, false, false);
+	bool isnull = (all == NIL);
+	int column = Anum_pg_class_reloptions;
+	HeapTuple old = SearchSysCacheLocked1(RELOID, ObjectIdGetDatum(relid));
+	HeapTuple new;
+
+	if (!HeapTupleIsValid(old))
+		elog(ERROR, "cache lookup failed for relation %u", relid);
+	new = heap_modify_tuple_by_cols(old, RelationGetDescr(pg_class), 1, &column, &value,
+									&isnull);
+	CatalogTupleUpdate(pg_class, &new->t_self, new);
+	UnlockTuple(pg_class, &old->t_self, InplaceUpdateTupleLock);
+	ReleaseSysCache(old);
+	table_close(pg_class, RowExclusiveLock);
+	CommandCounterIncrement();
+}

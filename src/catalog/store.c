@@ -1,0 +1,95 @@
+/*
+ * store.c
+ *		Hidden tables, which hold change logs and operator state.
+ *
+ * They are members of the extension, so pg_dump leaves them out and pg_upgrade
+ * carries them over.  That rules out a dependency on the relation they serve,
+ * since dropping it would cascade to the whole extension: whoever creates a
+ * hidden table must also drop it.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_extension.h"
+#include "catalog/toasting.h"
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/extension.h"
+#include "compat.h"
+
+/* Create a heap table in the private schema.  "name" is made unique if need be. */
+Oid
+store_create_table(const char *name, TupleDesc columns)
+{
+	Oid schema = catalog_store_schema();
+	char *unique_name = pstrdup(name);
+	ObjectAddress table;
+	ObjectAddress extension;
+	Oid relid;
+
+	for (int i = 1; OidIsValid(get_relname_relid(unique_name, schema)); i++)
+		unique_name = psprintf("%s_%d", name, i);
+
+	relid = heap_create_with_catalog(
+		unique_name, schema, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
+		catalog_owner(), HEAP_TABLE_AM_OID, columns, NIL, RELKIND_RELATION,
+		RELPERSISTENCE_PERMANENT, false, false, ONCOMMIT_NOOP, (Datum) 0, false, false,
+		true, InvalidOid, NULL);
+	CommandCounterIncrement();
+
+	/* Inside another extension's script, the table has just joined that one. */
+	deleteDependencyRecordsForClass(RelationRelationId, relid, ExtensionRelationId,
+									DEPENDENCY_EXTENSION);
+	ObjectAddressSet(table, RelationRelationId, relid);
+	ObjectAddressSet(extension, ExtensionRelationId,
+					 get_extension_oid(EXTENSION_NAME, false));
+	recordDependencyOn(&table, &extension, DEPENDENCY_EXTENSION);
+
+	NewRelationCreateToastTable(relid, (Datum) 0);
+	CommandCounterIncrement();
+	return relid;
+}
+
+void
+store_drop_table(Oid relid)
+{
+	ObjectAddress table;
+
+	deleteDependencyRecordsForClass(RelationRelationId, relid, ExtensionRelationId,
+									DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+	ObjectAddressSet(table, RelationRelationId, relid);
+	performDeletion(&table, DROP_CASCADE,
+					PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+}
+
+/*
+ * Index a hidden table or a view, without privilege checks.  "elements" holds
+ * IndexElems whose expressions, if any, are already analyzed.
+ */
+Oid
+store_create_index(Oid relid, const char *method, List *elements)
+{
+	IndexStmt *stmt = makeNode(IndexStmt);
+	Oid schema = get_rel_namespace(relid);
+	ObjectAddress index;
+
+	stmt->idxname = ChooseRelationName(get_rel_name(relid), NULL, "ivm", schema, false);
+	stmt->relation = makeRangeVar(get_namespace_name(schema), get_rel_name(relid), -1);
+	stmt->accessMethod = pstrdup(method);
+	stmt->indexParams = elements;
+	stmt->transformed = true;
+
+	index = compat_define_index(relid, stmt);
+	CommandCounterIncrement();
+	return index.objectId;
+}

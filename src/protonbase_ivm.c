@@ -1,0 +1,33 @@
+/*
+ * protonbase_ivm.c
+ *		Entry point of the library: settings and hooks.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "catalog/extension.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	/* A session without the hooks would change tables behind our back. */
+	if (!process_shared_preload_libraries_in_progress)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("protonbase_ivm must be loaded through shared_preload_libraries"),
+			 errhint("Add protonbase_ivm to shared_preload_libraries in postgresql.conf, "
+					 "as in shared_preload_libraries = 'protonbase_ivm', and restart "
+					 "the server.")));
+
+	catalog_init();
+
+	MarkGUCPrefixReserved("protonbase");
+}
