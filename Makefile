@@ -19,6 +19,15 @@ DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 PG_CPPFLAGS = -I$(TOP)src '-DPGDLLEXPORT=__attribute__((visibility("default")))'
 PG_CFLAGS = -fvisibility=hidden
 
+# For `make installcheck`, against a running server that preloads the library.
+REGRESS = $(sort $(basename $(notdir $(wildcard $(TOP)sql/*.sql))))
+REGRESS_OPTS = --load-extension=$(EXTENSION)
+ISOLATION = $(sort $(basename $(notdir $(wildcard $(TOP)test/specs/*.spec))))
+ISOLATION_OPTS = $(REGRESS_OPTS) --inputdir=$(TOP)test
+
+# No function here gains from being inlined by the JIT compiler.
+override with_llvm = no
+
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
@@ -29,3 +38,14 @@ $(DATA_built): $(SQL_PARTS)
 $(OBJS): %.o: %.c $(wildcard $(TOP)src/*.h $(TOP)src/*/*.h)
 	@mkdir -p $(@D)
 	$(COMPILE.c) -o $@ $<
+
+.PHONY: test
+test:
+	@$(TOP)scripts/test $(if $(T),-k '$(T)')
+
+# The private servers of scripts/with-server lie behind the links in build/.
+.PHONY: clean-servers
+clean: clean-servers
+clean-servers:
+	for link in build/server-*; do [ ! -O "$$link" ] || rm -rf "$$(realpath "$$link")"; done
+	rm -rf build

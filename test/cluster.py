@@ -1,0 +1,198 @@
+"""Throwaway PostgreSQL clusters, each reached through a Unix socket of its own.
+
+Run as a program, it starts one, runs the given command against it, and removes it.
+"""
+
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import psycopg
+from psycopg import sql
+
+Connection = psycopg.Connection[tuple[Any, ...]]
+Process = subprocess.CompletedProcess[str]
+
+TOP = Path(__file__).resolve().parent.parent
+
+DEFAULT_SETTINGS = {
+    "shared_preload_libraries": "protonbase_ivm",
+    "listen_addresses": "",
+    "fsync": "off",
+    "max_prepared_transactions": 10,
+    "max_worker_processes": 16,
+    "timezone": "UTC",
+}
+
+CRASH_REPORT = re.compile(r"terminated by signal (?!9\b)|TRAP:|PANIC:")
+
+
+def wait_until(condition: Callable[[], object], timeout: float = 60) -> None:
+    """Polls until the condition holds."""
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"the condition did not hold within {timeout} seconds")
+        time.sleep(0.02)
+
+
+def value(connection: Connection, query: str, parameters: Any = None) -> Any:
+    """The first column of the only row of a query."""
+    [row] = connection.execute(query, parameters).fetchall()
+    return row[0]
+
+
+class Cluster:
+    """A data directory and its server.  Leaving a `with` block removes both."""
+
+    def __init__(self, bindir: Path | None = None) -> None:
+        """Reserves a directory; init() or init_from() fills it."""
+        self.bindir = bindir or Path(subprocess.getoutput("pg_config --bindir"))
+        self.dir = Path(tempfile.mkdtemp(prefix="protonbase_ivm-cluster."))
+        self.data = self.dir / "data"
+        self.log_file = self.dir / "log"
+        self._connections: list[Connection] = []
+        self._log_checked = 0
+        # The server refuses to run as root.
+        self._owner: dict[str, Any] = {}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(self.dir, nobody.pw_uid, nobody.pw_gid)
+            self._owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if (self.data / "postmaster.pid").exists():
+            self.run_as_owner("pg_ctl", "stop", "-D", self.data, "-m", "immediate", check=False)
+        self.disconnect()
+        shutil.rmtree(self.dir)
+
+    def init(self, settings: dict[str, Any] | None = None) -> None:
+        """Creates an empty cluster whose superuser is postgres."""
+        options = ["--no-sync", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"]
+        self.run_as_owner("initdb", *options, "-D", self.data)
+        self.configure(DEFAULT_SETTINGS | {"unix_socket_directories": self.dir} | (settings or {}))
+
+    def init_from(self, primary: "Cluster", standby: bool = True) -> None:
+        """Takes a base backup of a running cluster, by default to follow it as a standby."""
+        options = ["--no-sync", "--checkpoint=fast", *(["-R"] if standby else [])]
+        self.run_as_owner("pg_basebackup", *options, "-d", primary.conninfo(), "-D", self.data)
+        self.configure({"unix_socket_directories": self.dir})
+
+    def configure(self, settings: dict[str, Any]) -> None:
+        """Appends to postgresql.conf, for the next start or reload."""
+        with open(self.data / "postgresql.conf", "a") as conf:
+            for name, setting in settings.items():
+                quoted = str(setting).replace("'", "''")
+                conf.write(f"{name} = '{quoted}'\n")
+
+    def start(self) -> None:
+        result = self.run_as_owner(
+            "pg_ctl", "start", "-D", self.data, "-l", self.log_file, check=False
+        )
+        if result.returncode != 0:
+            raise RuntimeError(f"the server did not start:\n{result.stderr}{self.log()[-4000:]}")
+
+    def stop(self, mode: str = "fast") -> None:
+        self.run_as_owner("pg_ctl", "stop", "-D", self.data, "-m", mode)
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def crash(self) -> None:
+        """Stops with no checkpoint and starts again, through recovery."""
+        self.stop("immediate")
+        self.start()
+
+    def promote(self) -> None:
+        self.run_as_owner("pg_ctl", "promote", "-D", self.data)
+
+    def wait_until_ready(self) -> None:
+        """Waits for the server to accept connections, as after a backend was killed."""
+        wait_until(lambda: self.run("pg_isready", check=False).returncode == 0)
+
+    def catch_up(self, primary: "Cluster") -> None:
+        """Waits until this standby has replayed all that the primary has committed."""
+        with primary.connect() as source, self.connect() as replica:
+            lsn = value(source, "SELECT pg_current_wal_lsn()")
+            wait_until(lambda: value(replica, "SELECT pg_last_wal_replay_lsn() >= %s", [lsn]))
+
+    def conninfo(self, dbname: str = "postgres", user: str = "postgres") -> str:
+        return psycopg.conninfo.make_conninfo(host=str(self.dir), dbname=dbname, user=user)
+
+    def connect(self, dbname: str = "postgres", user: str = "postgres") -> Connection:
+        """A connection in autocommit mode, closed at the latest by disconnect()."""
+        connection = psycopg.connect(
+            self.conninfo(dbname, user), autocommit=True, prepare_threshold=None
+        )
+        self._connections.append(connection)
+        return connection
+
+    def disconnect(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
+
+    def create_database(self, name: str, extension: bool = True) -> Connection:
+        """Connects to a new database, which replaces any of that name."""
+        with self.connect("template1") as admin:
+            for command in "DROP DATABASE IF EXISTS {} (FORCE)", "CREATE DATABASE {}":
+                admin.execute(sql.SQL(command).format(sql.Identifier(name)))
+        connection = self.connect(name)
+        if extension:
+            connection.execute("CREATE EXTENSION protonbase_ivm")
+        return connection
+
+    def environment(self) -> dict[str, str]:
+        """An environment in which client programs reach this cluster."""
+        path = f"{self.bindir}{os.pathsep}{os.environ['PATH']}"
+        return os.environ | {"PGHOST": str(self.dir), "PGUSER": "postgres", "PATH": path}
+
+    def run(self, *command: str | Path, check: bool = True, **options: Any) -> Process:
+        """Runs a client, such as psql or pg_dump; options go to subprocess.run()."""
+        options = {"env": self.environment(), "stdin": subprocess.DEVNULL} | options
+        if "input" in options:
+            del options["stdin"]
+        result = subprocess.run(command, capture_output=True, text=True, **options)
+        if check and result.returncode != 0:
+            raise RuntimeError(f"{command[0]} failed:\n{result.stdout[-4000:]}{result.stderr}")
+        return result
+
+    def run_as_owner(self, *command: str | Path, check: bool = True) -> Process:
+        """Runs a program as the owner of the data directory, who may not see the checkout."""
+        return self.run(*command, check=check, cwd=self.dir, **self._owner)
+
+    def psql(self, script: str, dbname: str = "postgres", program: str = "psql") -> str:
+        """Runs a script up to its first error, and returns its unaligned rows."""
+        return self.run(program, "-XAtq", "-v", "ON_ERROR_STOP=1", dbname, input=script).stdout
+
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace") if self.log_file.exists() else ""
+
+    def new_crash(self) -> str | None:
+        """The log around a crash since the last call.  A deliberate SIGKILL is not one."""
+        log = self.log()
+        match = CRASH_REPORT.search(log, self._log_checked)
+        self._log_checked = len(log)
+        return log[max(0, match.start() - 1000) : match.end() + 2000] if match else None
+
+
+def main() -> int:
+    with Cluster() as cluster:
+        cluster.init()
+        cluster.start()
+        return subprocess.run(sys.argv[1:], env=cluster.environment()).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
