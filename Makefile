@@ -31,6 +31,7 @@ override with_llvm = no
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+include $(TOP)src/client/client.mk
 
 $(DATA_built): $(SQL_PARTS)
 	cat $^ > $@

@@ -9,6 +9,7 @@
 #include "utils/guc.h"
 
 #include "catalog/extension.h"
+#include "timetravel/timetravel.h"
 
 PG_MODULE_MAGIC;
 
@@ -28,6 +29,7 @@ _PG_init(void)
 					 "the server.")));
 
 	catalog_init();
+	timetravel_init();
 
 	MarkGUCPrefixReserved("protonbase");
 }
