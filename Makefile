@@ -40,9 +40,36 @@ $(OBJS): %.o: %.c $(wildcard $(TOP)src/*.h $(TOP)src/*/*.h)
 	@mkdir -p $(@D)
 	$(COMPILE.c) -o $@ $<
 
-.PHONY: test
+define HELP
+make, make install   build and install for the server of PG_CONFIG
+make uninstall       remove what was installed
+make installcheck    run the SQL and isolation tests on a running server
+make test            run all tests on throwaway servers; T=WORD picks some, FULL=1 samples none
+make proptest        compare generated views with their queries; ARGS=--help lists the options
+make fuzz            fuzz the translator under sanitizers
+make bench           measure; ARGS=--quick for small sizes, ARGS=--help lists the cases
+make lint            check format and run the static checkers
+make format          format C and Python
+make clean           remove all that was built
+
+test, proptest and bench take PG=15, 16, 17 or 18, and never touch an existing cluster.
+endef
+
+PYTHON_WITH_SERVER = $(TOP)scripts/install-packages build && $(TOP)scripts/with-server /usr/bin/python3
+
+.PHONY: help test proptest bench lint format
+help:
+	@:$(info $(HELP))
 test:
 	@$(TOP)scripts/test $(if $(T),-k '$(T)')
+proptest:
+	@$(PYTHON_WITH_SERVER) -m proptest $(ARGS)
+bench:
+	@$(PYTHON_WITH_SERVER) $(TOP)bench $(ARGS)
+lint:
+	@$(TOP)scripts/lint
+format:
+	@$(TOP)scripts/lint --fix
 
 # The private servers of scripts/with-server lie behind the links in build/.
 .PHONY: clean-servers

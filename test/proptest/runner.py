@@ -1,0 +1,178 @@
+"""Plays a scenario on a server, and shrinks one that fails."""
+
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from cluster import value, wait_until
+from exact import last_action
+
+from .draft import render
+from .scenario import Scenario, Step
+
+PREAMBLE = "SET protonbase.refresh_strategy = incremental"
+MAX_ROWS = 2000
+
+
+@dataclass
+class Failure(Exception):
+    # The same for a failure and for its shrunken form.
+    symptom: str
+    detail: str = ""
+
+
+class Unfair(Exception):
+    """The query has no answer to compare with: it fails by itself, or is too large."""
+
+
+def symptom_of(error):
+    """The first line of an error, without the numbers that generated names carry."""
+    return re.sub(r"\d+", "N", str(error).partition("\n")[0])
+
+
+def rendered(scenario, simplified):
+    """The steps that remain with those marks simplified, and the marks that remain in each."""
+    for step in scenario.steps:
+        sql, marks = render(step.sql, simplified)
+        if sql:
+            yield Step(sql, step.view, render(step.query, simplified)[0], step.incremental), marks
+
+
+def script(steps):
+    """SQL that repeats the steps, and shows how the last one's view differs from its query."""
+    lines = [PREAMBLE, *(step.sql for step in steps)]
+    if steps[-1].view:
+        view, query = f"SELECT r::text FROM {steps[-1].view} r", "SELECT r::text FROM q r"
+        lines.append(
+            f"WITH q AS ({steps[-1].query})\n"
+            f"SELECT 'missing', * FROM ({query} EXCEPT ALL {view}) d UNION ALL\n"
+            f"SELECT 'extra', * FROM ({view} EXCEPT ALL {query}) d"
+        )
+    return "".join(f"{line};\n" for line in lines)
+
+
+class Runner:
+    def __init__(self, cluster, features, shrink_seconds=60):
+        self.cluster = cluster
+        self.features = features
+        self.shrink_seconds = shrink_seconds
+        self.counts = Counter()
+        self.db = cluster.create_database("proptest")
+
+    def try_seed(self, seed):
+        """None if the seed passes, otherwise its Failure, with a script as the detail."""
+        scenario = Scenario(seed, self.features)
+        failure, steps = self.play(scenario, set())
+        if not failure:
+            return None
+        counts = self.counts.copy()
+        failure, steps = self.shrink(scenario, failure, steps)
+        self.counts = counts
+        comment = "".join(f"-- {line[:200]}\n" for line in failure.detail.splitlines())
+        return Failure(failure.symptom, f"-- seed {seed}\n{comment}{script(steps)}")
+
+    def shrink(self, scenario, failure, steps):
+        """Simplifies one mark after another, for as long as the symptom stays."""
+        deadline = time.monotonic() + self.shrink_seconds
+        simplified, tried = set(), set()
+        progress = False
+        while time.monotonic() < deadline:
+            remaining = [marks for _, marks in rendered(scenario, simplified)][: len(steps)]
+            # Whole statements first, then their parts, last statement first.
+            order = [marks[0] for marks in reversed(remaining) if marks]
+            order += [mark for marks in reversed(remaining) for mark in marks]
+            mark = next((mark for mark in order if mark not in tried), None)
+            if mark is None and not progress:
+                break
+            if mark is None:
+                tried, progress = set(), False
+                continue
+            tried.add(mark)
+            smaller, smaller_steps = self.play(scenario, simplified | {mark})
+            if smaller and smaller.symptom == failure.symptom:
+                simplified.add(mark)
+                failure, steps, progress = smaller, smaller_steps, True
+        return failure, steps
+
+    def play(self, scenario, simplified):
+        """The first failure, if any, and the steps up to it."""
+        self.reset()
+        steps, failure = [], None
+        try:
+            for step, _ in rendered(scenario, simplified):
+                steps.append(step)
+                self.run(step)
+        except Unfair:
+            self.counts["scenarios cut short"] += 1
+        except Failure as caught:
+            failure = caught
+        except psycopg.Error as error:
+            failure = Failure(symptom_of(error), str(error))
+        return failure, steps
+
+    def reconnect(self):
+        try:
+            self.db = self.cluster.connect("proptest")
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def reset(self):
+        if self.db.broken:
+            # Outlast the moment in which the server has yet to notice the crash.
+            time.sleep(0.2)
+            wait_until(self.reconnect)
+        self.db.rollback()
+        if value(self.db, "SELECT count(*) FROM pg_prepared_xacts WHERE gid = 'late'"):
+            self.db.execute("ROLLBACK PREPARED 'late'")
+        self.db.execute("RESET ALL; DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        self.db.execute(f"SET jit = off; SET statement_timeout = '30s'; {PREAMBLE}")
+
+    def rows(self, query):
+        sql = f"SELECT r::text FROM ({query}) r LIMIT {MAX_ROWS + 1}"
+        return Counter(text for (text,) in self.db.execute(sql))
+
+    def expected_rows(self, query):
+        try:
+            rows = self.rows(query)
+        except (psycopg.DataError, psycopg.NotSupportedError, psycopg.errors.QueryCanceled) as e:
+            raise Unfair from e
+        except psycopg.ProgrammingError as error:
+            raise Failure(f"invalid query: {symptom_of(error)}", str(error)) from error
+        if rows.total() > MAX_ROWS:
+            raise Unfair
+        return rows
+
+    def execute(self, sql):
+        self.db.execute(sql)
+
+    def run(self, step):
+        if not step.view:
+            self.execute(step.sql)
+        elif "clock" in self.features and self.db.info.transaction_status == TransactionStatus.IDLE:
+            # One transaction, so that the query and the view have one now().
+            with self.db.transaction():
+                self.check(step)
+        else:
+            self.check(step)
+
+    def check(self, step):
+        expected = self.expected_rows(step.query)
+        self.execute(step.sql)
+        actual = self.rows(f"TABLE {step.view}")
+        if actual != expected:
+            missing, extra = list((expected - actual).items()), list((actual - expected).items())
+            raise Failure("wrong rows", f"missing: {missing}\nextra: {extra}")
+        if step.incremental:
+            self.check_action(step.view)
+        self.counts["views"] += step.sql.startswith("CREATE")
+
+    def check_action(self, view):
+        action = last_action(self.db, view)
+        if action == "full":
+            raise Failure("not incremental")
+        self.counts[f"{action} refreshes"] += 1

@@ -1,0 +1,34 @@
+"""A brief run of the property tester; `make proptest` runs it for longer."""
+
+import pytest
+
+from proptest.draft import FEATURES
+from proptest.runner import Runner
+
+JOINS = {"joins", "outer_joins", "nesting", "union_all", "division", "truncate", "transactions"}
+
+
+@pytest.mark.parametrize("features", [JOINS, set(FEATURES)], ids=["joins", "everything"])
+def test_generated_views_equal_their_queries(cluster, features):
+    runner = Runner(cluster, features, shrink_seconds=20)
+    first = runner.db.info.server_version // 10000 * 1000
+    for seed in range(first, first + 60):
+        if failure := runner.try_seed(seed):
+            pytest.fail(f"{failure.symptom}\n{failure.detail}", pytrace=False)
+    assert runner.counts["incremental refreshes"] > 300
+    assert features != JOINS or runner.counts["whole refreshes"] == 0
+
+
+def test_a_wrong_view_is_caught_and_shrunk(cluster):
+    class NeverRefreshes(Runner):
+        def execute(self, sql):
+            if not sql.startswith("REFRESH"):
+                super().execute(sql)
+
+        def check_action(self, view):
+            pass
+
+    failure = NeverRefreshes(cluster, {"joins"}).try_seed(1)
+    assert failure.symptom == "wrong rows"
+    assert failure.detail.count("CREATE MATERIALIZED VIEW") == 1
+    assert len(failure.detail) < 1000
