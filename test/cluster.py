@@ -143,11 +143,13 @@ class Cluster:
         while self._connections:
             self._connections.pop().close()
 
-    def create_database(self, name: str, extension: bool = True) -> Connection:
+    def create_database(
+        self, name: str, extension: bool = True, template: str = "template1"
+    ) -> Connection:
         """Connects to a new database, which replaces any of that name."""
         with self.connect("template1") as admin:
-            for command in "DROP DATABASE IF EXISTS {} (FORCE)", "CREATE DATABASE {}":
-                admin.execute(sql.SQL(command).format(sql.Identifier(name)))
+            for command in "DROP DATABASE IF EXISTS {} (FORCE)", "CREATE DATABASE {} TEMPLATE {}":
+                admin.execute(sql.SQL(command).format(*map(sql.Identifier, [name, template])))
         connection = self.connect(name)
         if extension:
             connection.execute("CREATE EXTENSION protonbase_ivm")
@@ -160,9 +162,8 @@ class Cluster:
 
     def run(self, *command: str | Path, check: bool = True, **options: Any) -> Process:
         """Runs a client, such as psql or pg_dump; options go to subprocess.run()."""
-        options = {"env": self.environment(), "stdin": subprocess.DEVNULL} | options
-        if "input" in options:
-            del options["stdin"]
+        options.setdefault("env", self.environment())
+        options.setdefault("input", "")
         result = subprocess.run(command, capture_output=True, text=True, **options)
         if check and result.returncode != 0:
             raise RuntimeError(f"{command[0]} failed:\n{result.stdout[-4000:]}{result.stderr}")

@@ -1,5 +1,7 @@
 """Creates and refreshes incremental views, and checks them against their queries."""
 
+from typing import Any
+
 from cluster import Connection, value
 
 
@@ -15,7 +17,7 @@ def last_action(db: Connection, view: str) -> str:
     return str(value(db, latest, [view]))
 
 
-def difference(db: Connection, view: str, query: str) -> list[tuple[str, int]]:
+def difference(db: Connection, view: str, query: str) -> list[tuple[Any, ...]]:
     """Up to ten rows, as text, with how many more times the view has each than the query."""
     return db.execute(
         f"""SELECT data, sum(sign)::int

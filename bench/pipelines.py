@@ -1,0 +1,70 @@
+"""Views that keep themselves fresh, and views over views."""
+
+import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import wide18
+from cluster import value, wait_until
+from exact import check_exact, create_view
+from measure import Contest, Run, figure
+
+# Each transaction changes 100 orders, and stamps the first with the time.
+FEED = """\\set id random(2, :orders - 100)
+BEGIN;
+UPDATE orders SET product_id = (product_id + 4000) % 20000 + 1, amount = amount + 1
+WHERE id BETWEEN :id AND :id + 98;
+UPDATE orders SET placed_at = clock_timestamp() WHERE id = 1;
+COMMIT;
+"""
+STALENESS = "SELECT extract(epoch FROM clock_timestamp() - placed_at) * 1000 FROM v WHERE id = 1"
+
+
+def feed(run: Run) -> None:
+    """wide18 refreshed every 100 ms while 10,000 rows a second change"""
+    db = wide18.database(run)
+    db.execute("UPDATE orders SET placed_at = clock_timestamp() WHERE id = 1")
+    create_view(db, "v", wide18.QUERY)
+    db.execute("ALTER MATERIALIZED VIEW v SET (refresh_interval = '100 ms'); ANALYZE v")
+    seconds = run.size(60, 5)
+    options = ["-c2", "-R100", f"-T{seconds}", f"-Dorders={run.orders}"]
+    samples = []
+    with ThreadPoolExecutor() as pool:
+        stamp = value(db, "SELECT placed_at FROM v WHERE id = 1")
+        writers = pool.submit(run.pgbench, FEED, *options)
+        wait_until(lambda: value(db, "SELECT placed_at FROM v WHERE id = 1") > stamp)
+        while not writers.done():
+            samples.append(float(value(db, STALENESS)))
+            time.sleep(0.017)
+    rate = writers.result() * 100
+    wait_until(lambda: value(db, "SELECT pending_changes FROM protonbase.views") == 0)
+    check_exact(db, "v", wide18.QUERY)
+
+    case, third = f"Staleness at {rate:,.0f} rows a second for {seconds} s", len(samples) // 3
+    percentiles = statistics.quantiles(samples, n=100)
+    run.report.row(case, f"median {figure(percentiles[49])} ms, 99% {figure(percentiles[98])} ms")
+    case = "Staleness in the last third"
+    run.report.compare(case, samples[-third:], "the first third", samples[:third], at_most=1.25)
+
+
+def chain(run: Run) -> None:
+    """a chain of ten views, beside one"""
+    db = run.cluster.create_database("bench")
+    rows = run.size(200_000, 20_000)
+    db.execute("CREATE TABLE link0 (id int PRIMARY KEY, n int)")
+    db.execute(f"INSERT INTO link0 SELECT i, 0 FROM generate_series(1, {rows}) i")
+    create_view(db, "alone", "SELECT id, n + 1 AS n FROM link0")
+    for i in range(1, 11):
+        create_view(db, f"link{i}", f"SELECT id, n + 1 AS n FROM link{i - 1}")
+    db.execute("VACUUM ANALYZE")
+    contenders = {
+        view: (db, f"SELECT protonbase.refresh('{view}', cascade => true)")
+        for view in ("alone", "link10")
+    }
+    contest = Contest()
+    for turn in contest.turns(run.repeats * 3):
+        wide18.write(db, wide18.update("link0", "n = n + 1", wide18.spread(500, rows, turn)))
+        contest.time(turn, contenders)
+    check_exact(db, "link10", "SELECT id, n + 10 FROM link0")
+    case = "A chain of ten views, 500 rows"
+    run.report.compare(case, contest["link10"], "one view", contest["alone"], at_most=12)
