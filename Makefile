@@ -1,8 +1,8 @@
 EXTENSION = protonbase_ivm
-EXTVERSION = 1.0
 
 TOP := $(dir $(firstword $(MAKEFILE_LIST)))
 VPATH = $(TOP)
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)$(EXTENSION).control)
 
 # Folders of the server library, each after those it uses.
 FOLDERS = catalog changelog tableam timetravel delta stream refresh worker ddl
@@ -14,6 +14,7 @@ OBJS = $(SOURCES:$(TOP)%.c=%.o)
 # Each folder declares its own SQL objects; the install script joins them.
 SQL_PARTS = $(foreach f,$(FOLDERS),$(sort $(wildcard $(TOP)src/$(f)/*.sql)))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+DATA = $(patsubst $(TOP)%,%,$(wildcard $(TOP)upgrade/*.sql))
 
 # Only what the server looks up by name is exported.
 PG_CPPFLAGS = -I$(TOP)src '-DPGDLLEXPORT=__attribute__((visibility("default")))'
@@ -50,6 +51,7 @@ make fuzz            fuzz the translator under sanitizers
 make bench           measure; ARGS=--quick for small sizes, ARGS=--help lists the cases
 make lint            check format and run the static checkers
 make format          format C and Python
+make dist, make deb  package the last commit for PGXN, or for Debian
 make clean           remove all that was built
 
 test, proptest and bench take PG=15, 16, 17 or 18, and never touch an existing cluster.
@@ -70,6 +72,19 @@ lint:
 	@$(TOP)scripts/lint
 format:
 	@$(TOP)scripts/lint --fix
+
+DIST = $(EXTENSION)-$(shell sed -n 's/^  "version": "\(.*\)",/\1/p' META.json)
+
+.PHONY: dist deb
+dist:
+	git archive --prefix=$(DIST)/ -o $(DIST).zip HEAD
+deb:
+	scripts/install-packages deb
+	rm -rf build/deb && mkdir -p build/deb
+	git archive --prefix=$(DIST)/ HEAD | tar -x -C build/deb
+	cd build/deb/$(DIST) && cp debian/control.in debian/control && \
+		pg_buildext updatecontrol && dpkg-buildpackage --build=binary --no-sign
+	mv build/deb/postgresql-*-protonbase-ivm_*.deb .
 
 # The private servers of scripts/with-server lie behind the links in build/.
 .PHONY: clean-servers

@@ -59,14 +59,15 @@ class Cluster:
         self.dir = Path(tempfile.mkdtemp(prefix="protonbase_ivm-cluster."))
         self.data = self.dir / "data"
         self.log_file = self.dir / "log"
+        self.port = 5432
         self._connections: list[Connection] = []
         self._log_checked = 0
-        # The server refuses to run as root.
-        self._owner: dict[str, Any] = {}
+        # Options of subprocess that run a program as the server's user, who cannot be root.
+        self.owner: dict[str, Any] = {}
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             os.chown(self.dir, nobody.pw_uid, nobody.pw_gid)
-            self._owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            self.owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
     def __enter__(self) -> Self:
         return self
@@ -129,12 +130,16 @@ class Cluster:
             wait_until(lambda: value(replica, "SELECT pg_last_wal_replay_lsn() >= %s", [lsn]))
 
     def conninfo(self, dbname: str = "postgres", user: str = "postgres") -> str:
-        return psycopg.conninfo.make_conninfo(host=str(self.dir), dbname=dbname, user=user)
+        return psycopg.conninfo.make_conninfo(
+            host=str(self.dir), port=self.port, dbname=dbname, user=user
+        )
 
-    def connect(self, dbname: str = "postgres", user: str = "postgres") -> Connection:
+    def connect(
+        self, dbname: str = "postgres", user: str = "postgres", **options: Any
+    ) -> Connection:
         """A connection in autocommit mode, closed at the latest by disconnect()."""
         connection = psycopg.connect(
-            self.conninfo(dbname, user), autocommit=True, prepare_threshold=None
+            self.conninfo(dbname, user), autocommit=True, prepare_threshold=None, **options
         )
         self._connections.append(connection)
         return connection
@@ -158,7 +163,8 @@ class Cluster:
     def environment(self) -> dict[str, str]:
         """An environment in which client programs reach this cluster."""
         path = f"{self.bindir}{os.pathsep}{os.environ['PATH']}"
-        return os.environ | {"PGHOST": str(self.dir), "PGUSER": "postgres", "PATH": path}
+        address = {"PGHOST": str(self.dir), "PGPORT": str(self.port), "PGUSER": "postgres"}
+        return os.environ | address | {"PATH": path}
 
     def run(self, *command: str | Path, check: bool = True, **options: Any) -> Process:
         """Runs a client, such as psql or pg_dump; options go to subprocess.run()."""
@@ -171,7 +177,7 @@ class Cluster:
 
     def run_as_owner(self, *command: str | Path, check: bool = True) -> Process:
         """Runs a program as the owner of the data directory, who may not see the checkout."""
-        return self.run(*command, check=check, cwd=self.dir, **self._owner)
+        return self.run(*command, check=check, cwd=self.dir, **self.owner)
 
     def psql(self, script: str, dbname: str = "postgres", program: str = "psql") -> str:
         """Runs a script up to its first error, and returns its unaligned rows."""

@@ -1,0 +1,54 @@
+"""Runs the SQL of the manual, each page in one session.  CONTRIBUTING.md gives the markup."""
+
+import re
+
+import pytest
+
+from cluster import TOP
+
+BLOCK = re.compile(
+    r"""^<!--\ setup\s(?P<setup>.*?)-->
+      | ^(?:<!--\ (?P<note>not\ run|fails)\ -->\s*)?
+        ```sql\n(?P<sql>.*?)^```\n
+        (?:\s*^```output\n(?P<output>.*?)^```)?""",
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
+SEPARATOR = "-- end of block --"
+
+
+def blocks(page):
+    return [block for block in BLOCK.finditer(page.read_text()) if block["note"] != "not run"]
+
+
+def script(block):
+    if block["note"] != "fails":
+        return block["setup"] or block["sql"]
+    return f"""\\set ON_ERROR_STOP off
+\\set LAST_ERROR_MESSAGE ''
+{block["sql"]}
+\\echo ERROR: :LAST_ERROR_MESSAGE
+\\set ON_ERROR_STOP on"""
+
+
+def lines(text):
+    return [line.rstrip() for line in text.splitlines() if line.strip()]
+
+
+PAGES = [page for page in [*TOP.glob("README.md"), *sorted(TOP.glob("docs/*.md"))] if blocks(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(new_cluster, page):
+    scripts = "".join(f"{script(block)}\n\\echo {SEPARATOR}\n" for block in blocks(page))
+    cluster = new_cluster()
+    cluster.create_database("docs", extension="CREATE EXTENSION protonbase_ivm" not in scripts)
+    result = cluster.run("protonbase-psql", "-Xq", "-v", "ON_ERROR_STOP=1", "docs", input=scripts)
+
+    outputs = result.stdout.split(SEPARATOR)[:-1]
+    for block, output in zip(blocks(page), outputs, strict=True):
+        if block["note"] == "fails":
+            assert lines(output)[-1] != "ERROR:", f"this does not fail:\n{block['sql']}"
+            for line in lines(block["output"] or ""):
+                assert line in result.stderr, block["sql"]
+        elif block["output"]:
+            assert lines(output) == lines(block["output"]), block["sql"]
