@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import history
 import joins
 import pipelines
 import queries
@@ -28,6 +29,7 @@ CASES = {
         writers.load,
         pipelines.feed,
         pipelines.chain,
+        history.history,
     ]
 }
 

@@ -7,7 +7,8 @@ def test_every_public_object_has_a_comment(db):
            FROM pg_depend d
            JOIN pg_extension e ON d.refclassid = e.tableoid AND d.refobjid = e.oid
            CROSS JOIN pg_identify_object(d.classid, d.objid, 0) o
-           LEFT JOIN pg_description c ON (c.classoid, c.objoid, c.objsubid) = (d.classid, d.objid, 0)
+           LEFT JOIN pg_description c
+                  ON (c.classoid, c.objoid, c.objsubid) = (d.classid, d.objid, 0)
            WHERE e.extname = 'protonbase_ivm' AND d.deptype = 'e'
              AND o.schema IS DISTINCT FROM 'protonbase_store'
              -- The row type of a view, and an array type, come with their object.
