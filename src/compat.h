@@ -45,6 +45,44 @@ compat_define_index(Oid relid, IndexStmt *stmt)
 
 /* ---- Table access and triggers ---- */
 
+#include "access/genam.h"
+#include "storage/proc.h"
+
+#if PG_VERSION_NUM >= 180000
+#define COMPAT_EXECUTOR_RUN_PARAMETERS                                                   \
+	QueryDesc *query, ScanDirection direction, uint64 count
+#define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count
+#define compat_index_beginscan(table, index, snapshot, nkeys)                            \
+	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
+#define compat_is_virtual(attribute)                                                     \
+	((attribute)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+#else
+#define COMPAT_EXECUTOR_RUN_PARAMETERS                                                   \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+#define compat_index_beginscan(table, index, snapshot, nkeys)                            \
+	index_beginscan(table, index, snapshot, nkeys, 0)
+#define compat_is_virtual(attribute) false
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define CompatUpdateIndexes TU_UpdateIndexes
+#define compat_locator_number(locator) ((locator)->relNumber)
+#else
+#define CompatUpdateIndexes bool
+#define compat_locator_number(locator) ((locator)->relNode)
+#define RelFileLocator RelFileNode
+#define relation_set_new_filelocator relation_set_new_filenode
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_process_number() MyProcNumber
+#define compat_sets_expression(command) ((command) == AT_SetExpression)
+#else
+#define compat_process_number() (MyProc->pgprocno)
+#define compat_sets_expression(command) false
+#endif
+
 /* ---- Time travel ---- */
 
 /* ---- Query trees and planning ---- */

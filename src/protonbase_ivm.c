@@ -9,6 +9,9 @@
 #include "utils/guc.h"
 
 #include "catalog/extension.h"
+#include "changelog/changelog.h"
+#include "ddl/table.h"
+#include "tableam/tableam.h"
 #include "timetravel/timetravel.h"
 
 PG_MODULE_MAGIC;
@@ -29,6 +32,9 @@ _PG_init(void)
 					 "the server.")));
 
 	catalog_init();
+	changelog_init();
+	tableam_init();
+	table_ddl_init();
 	timetravel_init();
 
 	MarkGUCPrefixReserved("protonbase");

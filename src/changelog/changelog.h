@@ -9,10 +9,14 @@
 #ifndef PROTONBASE_CHANGELOG_H
 #define PROTONBASE_CHANGELOG_H
 
+#include "access/transam.h"
+#include "datatype/timestamp.h"
 #include "executor/tuptable.h"
 #include "nodes/pg_list.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
+
+#define ACCESS_METHOD_NAME "protonbase"
 
 extern void changelog_init(void);
 
@@ -29,6 +33,13 @@ extern void changelog_sync(Oid relid);
 
 /* Record that the relation's rows changed in a way that the log does not show. */
 extern void changelog_cut(Oid relid);
+
+/*
+ * Keep TRUNCATE, ATTACH, DETACH and rewrites, which ignore snapshots, away from
+ * the relation until our transaction ends.  Call this before taking a snapshot
+ * under which both the relation and its log are read.
+ */
+extern void changelog_lock(Oid relid);
 
 /*
  * Raise an error if a statement of ours is still changing one of these
@@ -61,7 +72,10 @@ extern List *reader_inputs(Oid reader);
  */
 extern void reader_start(Oid reader);
 
-/* The latest position, or NULL if the reader has none that it can catch up from. */
+/*
+ * The latest position, or NULL if the reader has none that it can catch up
+ * from; then it must begin again with reader_start().
+ */
 extern LogPosition *reader_position(Oid reader);
 
 /*
@@ -87,12 +101,74 @@ extern TupleTableSlot *changelog_scan_next(LogScan *scan, int *sign);
 extern bool changelog_scan_was_cut(const LogScan *scan);
 extern void changelog_scan_end(LogScan *scan);
 
+/* Of the row just returned: its transaction, and its commit time or DT_NOEND. */
+extern FullTransactionId changelog_scan_xid(const LogScan *scan);
+extern TimestampTz changelog_scan_time(LogScan *scan);
+
 /*
- * How many rows that scan would return, counting no further than "limit", or
- * -1 if it would meet a cut on the way.  Does not open the relation itself.
+ * Scan the changes between two past positions.  Nothing holds the log back for
+ * these, so the scan counts as cut if some of them may have been pruned.
+ */
+extern LogScan *changelog_scan_between(Relation relation, const Bitmapset *columns,
+									   const LogPosition *since, const LogPosition *until,
+									   Snapshot snapshot);
+
+/*
+ * How many rows changelog_scan_begin() would give, counting no further than
+ * "limit", or -1 if it would meet a cut on the way.  Does not open the relation.
  */
 extern int64 changelog_pending(Oid relid, const LogPosition *since, Snapshot snapshot,
 							   int64 limit);
+
+/* ---- History: changes by commit time ---- */
+
+/*
+ * To read the past at T: changelog_lock(), history_settle(T), take the latest
+ * snapshot, check T against history_since(), then read the relation and undo
+ * history_scan_begin(..., T, DT_NOEND, ...), all under that snapshot.
+ */
+
+/* The latest instant that is not in the future.  It never steps back. */
+extern TimestampTz history_now(void);
+
+/*
+ * Wait until each transaction with a commit time up to "instant" is visible to
+ * a new snapshot; no other will ever get such a time.  The instant must not be
+ * after history_now().  Raises 40001 on a standby that has not replayed so far.
+ */
+extern void history_settle(TimestampTz instant);
+
+/* The latest instant for which history_settle() has nothing to wait for on a standby. */
+extern TimestampTz history_settled(void);
+
+/*
+ * The earliest instant that can be read, given retention, pruning and cuts, or
+ * DT_NOEND if the relation has no history.  Raises 40001 if the relation has
+ * changed since the snapshot in a way that ignores snapshots.
+ */
+extern TimestampTz history_since(Oid relid, Snapshot snapshot);
+
+/*
+ * Scan the changes with after < commit time <= until, a transaction at a time
+ * in commit order.  Commit times are distinct.  Visible changes that have no
+ * time yet, such as our own, count as DT_NOEND.  Retention plays no part: the
+ * scan is cut only if rows that it needs are gone.
+ */
+extern LogScan *history_scan_begin(Relation relation, const Bitmapset *columns,
+								   TimestampTz after, TimestampTz until,
+								   Snapshot snapshot);
+
+/* The relation's columns on which its log is indexed: its primary key, or NIL. */
+extern List *changelog_key(Relation relation);
+
+/*
+ * Restart a history scan over the changes after "after" whose first "nkeys" key
+ * columns equal "key", in no order.  The values have the columns' own types, are
+ * not null, and must outlive the scan.  This does not meet cuts, so check
+ * history_since().
+ */
+extern void history_scan_seek(LogScan *scan, TimestampTz after, const Datum *key,
+							  int nkeys);
 
 /* ---- Writing ---- */
 
@@ -102,5 +178,38 @@ typedef struct LogWriter LogWriter;
 extern LogWriter *changelog_writer_open(Relation relation);
 extern void changelog_write(LogWriter *writer, TupleTableSlot *row, int sign);
 extern void changelog_writer_close(LogWriter *writer);
+
+/* ---- Following DDL, for src/ddl and src/tableam ---- */
+
+/* What a statement may have done to a relation. */
+#define ALTERED_VALUES 0x01	  /* a rewrite, if there was one, changed values */
+#define ALTERED_FORMULA 0x02  /* a generated column has a new expression */
+#define ALTERED_TRIGGERS 0x04 /* triggers were enabled or disabled */
+#define ALTERED_PARENTS 0x08  /* it joined or left a hierarchy, with its children */
+
+typedef struct Alteration
+{
+	Oid relid; /* may have been dropped */
+	int flags;
+} Alteration;
+
+/* Bring logs and capture in line with a List of Alterations that are complete. */
+extern void changelog_follow(List *alterations);
+
+/* Log the removal of a locked table's rows, before it loses them. */
+extern void changelog_before_drop(List *relids);
+extern void changelog_before_truncate(Relation table);
+extern void changelog_after_truncate(Relation table, Oid filenode);
+
+/* Under pg_upgrade: give back its triggers to the relation that this log serves. */
+extern void changelog_restore_capture(const char *log_name);
+
+/* Bracket a statement that changes rows outside the executor, as COPY does. */
+extern void changelog_enter_statement(void);
+extern void changelog_leave_statement(void);
+
+/* Bracket the work of COMMIT PREPARED, which gives the transaction its time. */
+extern void history_before_commit_prepared(const char *gid);
+extern void history_after_commit_prepared(void);
 
 #endif

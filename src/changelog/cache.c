@@ -1,0 +1,199 @@
+/*
+ * cache.c
+ *		What a backend remembers about each relation's log, so that neither a
+ *		write nor a refresh has to read our catalog.
+ *
+ * An entry lasts until its relation is invalidated.  Callers get copies.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "storage/lmgr.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "changelog/internal.h"
+
+/* The parts of an entry, each loaded when first needed. */
+#define PART_LOG 0x01
+#define PART_ROUTES 0x02
+#define PART_WHOLE 0x04
+
+typedef struct CacheEntry
+{
+	Oid relid;
+	int loaded;
+	int loading; /* an invalidation clears this too, so the result is not kept */
+	Log log;
+	List *routes;
+} CacheEntry;
+
+static HTAB *cache = NULL;
+
+static void
+invalidate_relation(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS status;
+	CacheEntry *entry;
+
+	if (cache == NULL)
+		return;
+	if (OidIsValid(relid))
+	{
+		if ((entry = hash_search(cache, &relid, HASH_FIND, NULL)) != NULL)
+			entry->loaded = entry->loading = 0;
+		return;
+	}
+	hash_seq_init(&status, cache);
+	while ((entry = hash_seq_search(&status)) != NULL)
+		entry->loaded = entry->loading = 0;
+}
+
+/* Our schemas come and go with the extension. */
+static void
+invalidate_all(Datum arg, int cacheid, uint32 hashvalue)
+{
+	invalidate_relation(arg, InvalidOid);
+}
+
+void
+cache_init(void)
+{
+	CacheRegisterRelcacheCallback(invalidate_relation, (Datum) 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_all, (Datum) 0);
+}
+
+static CacheEntry *
+entry_of(Oid relid)
+{
+	CacheEntry *entry;
+	bool found;
+
+	if (cache == NULL)
+	{
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
+
+		cache =
+			hash_create("protonbase change logs", 64, &control, HASH_ELEM | HASH_BLOBS);
+	}
+	entry = hash_search(cache, &relid, HASH_ENTER, &found);
+	if (!found)
+		*entry = (CacheEntry){.relid = relid};
+	return entry;
+}
+
+static Log
+load_log(Oid relid)
+{
+	LogRow *row = state_log(relid, NULL);
+	Relation table = row ? try_table_open(row->log, AccessShareLock) : NULL;
+	Log log = {0};
+	ListCell *cell;
+
+	if (table == NULL)
+		return log;
+	log.table = row->log;
+	log.xid_index = layout_xid_index(table);
+	log.active = row->active;
+	table_close(table, AccessShareLock);
+
+	foreach(cell, state_breaks(relid, NULL))
+		log.newest_break =
+			FullTransactionIdNewer(log.newest_break, ROW_OF(BreakRow, lfirst(cell))->xid);
+	return log;
+}
+
+Log
+log_of(Oid relid)
+{
+	CacheEntry *entry = entry_of(relid);
+
+	if (!(entry->loaded & PART_LOG))
+	{
+		entry->loading |= PART_LOG;
+		entry->log = load_log(relid);
+		entry->loaded |= entry->loading & PART_LOG;
+	}
+	return entry->log;
+}
+
+/* Open and describe the relation's log.  NULL if there is none, or it is dormant. */
+Relation
+log_open(Oid relid, LOCKMODE lockmode, Log *log)
+{
+	*log = log_of(relid);
+	return log->active ? try_table_open(log->table, lockmode) : NULL;
+}
+
+static List *
+copy_routes(List *routes, MemoryContext context)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	List *copies = NIL;
+	ListCell *cell;
+
+	foreach(cell, routes)
+	{
+		Size size = ROUTE_SIZE(((Route *) lfirst(cell))->natts);
+
+		copies = lappend(copies, memcpy(palloc(size), lfirst(cell), size));
+	}
+	MemoryContextSwitchTo(caller);
+	return copies;
+}
+
+static List *
+load_routes(Relation table)
+{
+	List *routes = NIL;
+	ListCell *cell;
+
+	foreach(cell, state_memberships(RelationGetRelid(table)))
+	{
+		Oid relid = ROW_OF(MemberRow, lfirst(cell))->relid;
+
+		routes = lappend(routes, layout_route(table, relid, log_of(relid).table));
+	}
+	return routes;
+}
+
+/* A Route for each log that records the rows of this locked table. */
+List *
+routes_of(Relation table)
+{
+	CacheEntry *entry;
+
+	if (!RelationIsPermanent(table))
+		return NIL;
+	entry = entry_of(RelationGetRelid(table));
+	if (!(entry->loaded & PART_ROUTES))
+	{
+		List *routes;
+
+		entry->loading |= PART_ROUTES;
+		routes = copy_routes(load_routes(table), CacheMemoryContext);
+		list_free_deep(entry->routes);
+		entry->routes = routes;
+		entry->loaded |= entry->loading & PART_ROUTES;
+	}
+	return copy_routes(entry->routes, CurrentMemoryContext);
+}
+
+/* track_is_whole(), remembered when true. */
+bool
+log_is_whole(Oid relid)
+{
+	CacheEntry *entry = entry_of(relid);
+
+	if (!(entry->loaded & PART_WHOLE))
+	{
+		entry->loading |= PART_WHOLE;
+		if (!track_is_whole(relid))
+			return false;
+		entry->loaded |= entry->loading & PART_WHOLE;
+	}
+	return true;
+}

@@ -1,0 +1,47 @@
+-- The C code reads these tables as structs: see changelog/internal.h.
+
+-- One row for each tracked relation.
+CREATE TABLE protonbase_store.logs (
+    relid oid PRIMARY KEY,
+    log oid NOT NULL,
+    pruned_until timestamptz NOT NULL,  -- the latest commit time that is gone
+    pruned_xid xid8 NOT NULL,           -- the highest transaction that is gone
+    active boolean NOT NULL             -- false until a reader needs the changes
+) USING heap;
+
+-- The tables whose rows make up each tracked relation.
+CREATE TABLE protonbase_store.members (
+    relid oid NOT NULL,
+    member oid NOT NULL,
+    filenode oid NOT NULL
+) USING heap;
+CREATE INDEX members_by_relid ON protonbase_store.members (relid);
+CREATE INDEX members_by_member ON protonbase_store.members (member);
+
+-- Transactions that cut a log, or changed a relation in a way that ignores snapshots.
+CREATE TABLE protonbase_store.breaks (
+    relid oid NOT NULL,
+    is_cut boolean NOT NULL,
+    xid xid8 NOT NULL
+) USING heap;
+CREATE INDEX breaks_by_relid ON protonbase_store.breaks (relid);
+
+-- One row for each transaction and log that it wrote.
+CREATE TABLE protonbase_store.commits (
+    xid xid8 NOT NULL,
+    committed_at timestamptz NOT NULL,  -- infinity while it is only prepared
+    settled timestamptz NOT NULL,       -- all up to this time committed no later than it
+    relid oid NOT NULL
+) USING heap;
+CREATE INDEX commits_by_time ON protonbase_store.commits (relid, committed_at);
+CREATE INDEX commits_by_xid ON protonbase_store.commits (xid);
+
+CREATE TABLE protonbase_store.readers (
+    reader oid PRIMARY KEY,
+    inputs oid[] NOT NULL,
+    position bigint[]
+) USING heap;
+
+CREATE FUNCTION protonbase_store.capture() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_capture';
+REVOKE ALL ON FUNCTION protonbase_store.capture() FROM PUBLIC;

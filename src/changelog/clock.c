@@ -1,0 +1,172 @@
+/*
+ * clock.c
+ *		The commit clock: distinct times that only rise, and who is using them.
+ *
+ * A transaction takes its time a moment before it becomes visible.  For that
+ * moment it stands in a queue, in order of time, so that a reader of the past
+ * can wait for exactly the transactions that it must see.
+ */
+#include "postgres.h"
+
+#include "lib/ilist.h"
+#include "miscadmin.h"
+#include "storage/condition_variable.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/proc.h"
+#include "storage/shmem.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "changelog/internal.h"
+#include "compat.h"
+
+#define CLOCK_NAME "protonbase commit clock"
+
+typedef struct Committer
+{
+	dlist_node node;
+	Oid database;
+	TimestampTz time;
+} Committer;
+
+typedef struct Clock
+{
+	LWLock *lock;
+	TimestampTz latest; /* that was taken or read; the next one is later */
+	dlist_head queue;
+	ConditionVariable released;
+	Committer committers[FLEXIBLE_ARRAY_MEMBER]; /* one for each backend */
+} Clock;
+
+static shmem_request_hook_type next_shmem_request;
+static shmem_startup_hook_type next_shmem_startup;
+
+static Clock *shared = NULL;
+static Committer *queued = NULL; /* our own entry, while it is in the queue */
+
+static Size
+clock_size(void)
+{
+	return offsetof(Clock, committers) + sizeof(Committer) * MaxBackends;
+}
+
+static void
+request_memory(void)
+{
+	if (next_shmem_request)
+		next_shmem_request();
+	RequestAddinShmemSpace(clock_size());
+	RequestNamedLWLockTranche(CLOCK_NAME, 1);
+}
+
+static void
+attach_memory(void)
+{
+	bool found;
+
+	if (next_shmem_startup)
+		next_shmem_startup();
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	shared = ShmemInitStruct(CLOCK_NAME, clock_size(), &found);
+	if (!found)
+	{
+		shared->lock = &GetNamedLWLockTranche(CLOCK_NAME)->lock;
+		shared->latest = DT_NOBEGIN;
+		dlist_init(&shared->queue);
+		ConditionVariableInit(&shared->released);
+	}
+	LWLockRelease(AddinShmemInitLock);
+}
+
+void
+clock_init(void)
+{
+	next_shmem_request = shmem_request_hook;
+	shmem_request_hook = request_memory;
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = attach_memory;
+}
+
+/* Make sure that all later commit times follow "floor".  Returns the clock's time. */
+TimestampTz
+clock_raise(TimestampTz floor)
+{
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	floor = shared->latest = Max(shared->latest, floor);
+	LWLockRelease(shared->lock);
+	return floor;
+}
+
+/* The earliest time of another committer in this database.  The caller has the lock. */
+static TimestampTz
+earliest_other(void)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &shared->queue)
+	{
+		Committer *committer = dlist_container(Committer, node, iter.cur);
+
+		if (committer != queued && committer->database == MyDatabaseId)
+			return committer->time;
+	}
+	return DT_NOEND;
+}
+
+/*
+ * Take a commit time, which holds up readers until clock_release().  Once we
+ * are visible, so is every transaction with a time up to *settled.
+ */
+TimestampTz
+clock_take(TimestampTz *settled)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	now = shared->latest = Max(shared->latest + 1, now);
+	if (queued == NULL)
+	{
+		queued = &shared->committers[compat_process_number()];
+		queued->database = MyDatabaseId;
+		queued->time = now;
+		dlist_push_tail(&shared->queue, &queued->node);
+	}
+	*settled = earliest_other() - 1;
+	LWLockRelease(shared->lock);
+
+	*settled = Min(*settled, now);
+	return now;
+}
+
+/* Our transaction has become visible, or has aborted. */
+void
+clock_release(void)
+{
+	if (queued == NULL)
+		return;
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	dlist_delete(&queued->node);
+	queued = NULL;
+	LWLockRelease(shared->lock);
+	ConditionVariableBroadcast(&shared->released);
+}
+
+/* Wait out the transactions that have a time up to "instant", and allow no more. */
+void
+clock_wait(TimestampTz instant)
+{
+	clock_raise(instant);
+	for (;;)
+	{
+		bool clear;
+
+		LWLockAcquire(shared->lock, LW_SHARED);
+		clear = earliest_other() > instant;
+		LWLockRelease(shared->lock);
+		if (clear)
+			break;
+		ConditionVariableSleep(&shared->released, PG_WAIT_EXTENSION);
+	}
+	ConditionVariableCancelSleep();
+}

@@ -1,0 +1,321 @@
+/*
+ * commits.c
+ *		Recording when each transaction that wrote a log committed.
+ *
+ * A transaction inserts its rows as the last step before it commits.  One that
+ * is prepared leaves the time at infinity, and COMMIT PREPARED fills it in, with
+ * a time that it took beforehand.  If that did not happen, because of a crash in
+ * between or because replication committed it, the transaction counts as later
+ * than every instant until the next one to commit "adopts" it.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "replication/logicalworker.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "utils/xid8.h"
+
+#include "changelog/internal.h"
+
+#define COMMIT_XID 1
+#define COMMIT_TIME 2
+#define COMMIT_RELID 4
+
+/* The relations whose logs we have written; in TopTransactionContext. */
+static List *written = NIL;
+
+/* Has this backend done these since the server began to accept writes? */
+static bool clock_started = false;
+static bool adopted = false;
+
+/* The transaction that COMMIT PREPARED is finishing. */
+static CommitRow finishing;
+
+void
+commits_note(Oid relid)
+{
+	MemoryContext caller;
+
+	if (written != NIL && llast_oid(written) == relid)
+		return;
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	written = list_append_unique_oid(written, relid);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+commits_end_transaction(void)
+{
+	written = NIL;
+	clock_release();
+}
+
+/* Scan a relation's CommitRows later than "after", in order of time. */
+CommitScan *
+commit_scan_begin(Oid relid, TimestampTz after, Snapshot snapshot)
+{
+	CommitScan *scan = palloc(sizeof(CommitScan));
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0], COMMIT_RELID, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relid));
+	ScanKeyInit(&keys[1], COMMIT_TIME, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT,
+				TimestampTzGetDatum(after));
+	scan->table = catalog_open("commits", AccessShareLock);
+	scan->index = index_open(state_index("commits_by_time"), AccessShareLock);
+	scan->scan = systable_beginscan_ordered(scan->table, scan->index, snapshot,
+											lengthof(keys), keys);
+	return scan;
+}
+
+HeapTuple
+commit_scan_next(CommitScan *scan, ScanDirection direction)
+{
+	return systable_getnext_ordered(scan->scan, direction);
+}
+
+void
+commit_scan_end(CommitScan *scan)
+{
+	systable_endscan_ordered(scan->scan);
+	index_close(scan->index, AccessShareLock);
+	table_close(scan->table, AccessShareLock);
+	pfree(scan);
+}
+
+static SysScanDesc
+scan_transaction(Relation table, FullTransactionId xid, Snapshot snapshot)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, COMMIT_XID, BTEqualStrategyNumber, F_XID8EQ,
+				FullTransactionIdGetDatum(xid));
+	return systable_beginscan(table, state_index("commits_by_xid"), true, snapshot, 1,
+							  &key);
+}
+
+/* DT_NOEND if the transaction has no time that the snapshot sees. */
+TimestampTz
+commit_time_of(FullTransactionId xid, Snapshot snapshot)
+{
+	Relation table = catalog_open("commits", AccessShareLock);
+	SysScanDesc scan = scan_transaction(table, xid, snapshot);
+	HeapTuple tuple = systable_getnext(scan);
+	TimestampTz time = tuple ? ROW_OF(CommitRow, tuple)->committed_at : DT_NOEND;
+
+	systable_endscan(scan);
+	table_close(table, NoLock);
+	return time;
+}
+
+/*
+ * The latest commit time and settled time on record.  If "untimed" is not NULL,
+ * it receives a CommitRow for each log of a transaction that awaits adoption.
+ */
+CommitRow
+commits_newest(List **untimed)
+{
+	CommitRow newest = {.committed_at = DT_NOBEGIN, .settled = DT_NOBEGIN};
+	List *relids = state_tracked();
+	Snapshot latest = state_snapshot(NULL);
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		CommitScan *scan = commit_scan_begin(lfirst_oid(cell), DT_NOBEGIN, latest);
+		HeapTuple tuple;
+
+		while ((tuple = commit_scan_next(scan, BackwardScanDirection)) != NULL &&
+			   ROW_OF(CommitRow, tuple)->committed_at == DT_NOEND)
+			if (untimed != NULL)
+				*untimed = lappend(*untimed, ROW_OF(CommitRow, heap_copytuple(tuple)));
+		if (tuple != NULL)
+		{
+			newest.committed_at =
+				Max(newest.committed_at, ROW_OF(CommitRow, tuple)->committed_at);
+			newest.settled = Max(newest.settled, ROW_OF(CommitRow, tuple)->settled);
+		}
+		commit_scan_end(scan);
+	}
+	UnregisterSnapshot(latest);
+	return newest;
+}
+
+/* The system's clock may have stepped back while this server was not the writer. */
+void
+commits_start_clock(void)
+{
+	bool standby = RecoveryInProgress();
+
+	if (!clock_started)
+		clock_raise(commits_newest(NULL).committed_at);
+	clock_started = !standby;
+}
+
+static HeapTuple
+form_commit(Relation table, const CommitRow *row)
+{
+	Datum values[] = {FullTransactionIdGetDatum(row->xid),
+					  TimestampTzGetDatum(row->committed_at),
+					  TimestampTzGetDatum(row->settled), ObjectIdGetDatum(row->relid)};
+	bool isnull[lengthof(values)] = {false};
+
+	return heap_form_tuple(RelationGetDescr(table), values, isnull);
+}
+
+/* Fill in the time of a prepared transaction that has committed, if it has none. */
+static void
+fill_in_time(Relation table, CommitRow row)
+{
+	Snapshot latest = state_snapshot(NULL);
+	SysScanDesc scan = scan_transaction(table, row.xid, latest);
+	HeapTuple tuple;
+
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		row.relid = ROW_OF(CommitRow, tuple)->relid;
+		if (ROW_OF(CommitRow, tuple)->committed_at == DT_NOEND)
+			CatalogTupleUpdate(table, &tuple->t_self, form_commit(table, &row));
+	}
+	systable_endscan(scan);
+	UnregisterSnapshot(latest);
+	CommandCounterIncrement();
+}
+
+/* Give a time to committed transactions that have none.  Commit straight afterwards. */
+static void
+adopt(void)
+{
+	List *untimed = NIL;
+	Relation table;
+	ListCell *cell;
+
+	clock_raise(commits_newest(&untimed).committed_at);
+	clock_started = adopted = true;
+	if (untimed == NIL)
+		return;
+
+	table = catalog_open("commits", RowExclusiveLock);
+	log_lock(InvalidOid, LOG_LOCK_PREPARED, ExclusiveLock);
+	foreach(cell, untimed)
+	{
+		CommitRow *row = lfirst(cell);
+
+		row->committed_at = clock_take(&row->settled);
+		fill_in_time(table, *row);
+	}
+	table_close(table, NoLock);
+}
+
+/* Have our transaction look for others to adopt when it commits. */
+static bool adoption_requested = false;
+
+void
+commits_adopt(void)
+{
+	adoption_requested = true;
+}
+
+static bool
+should_adopt(void)
+{
+	if (adoption_requested || (written != NIL && !adopted))
+		return true;
+
+	/* A subscription commits prepared transactions from inside an empty one. */
+	return written == NIL && IsLogicalWorker() &&
+		   !FullTransactionIdIsValid(GetTopFullTransactionIdIfAny());
+}
+
+/* The last step before COMMIT or PREPARE. */
+void
+commits_record(bool preparing)
+{
+	CommitRow row = {GetTopFullTransactionIdIfAny(), DT_NOEND, DT_NOBEGIN};
+	CatalogIndexState indexes;
+	Relation table;
+	ListCell *cell;
+
+	if (!preparing && should_adopt() && OidIsValid(MyDatabaseId) &&
+		catalog_is_installed())
+		adopt();
+	adoption_requested = false;
+	if (written == NIL || !catalog_is_installed())
+		return;
+
+	/* Take every lock first: readers wait for us from the moment we have a time. */
+	table = catalog_open("commits", RowExclusiveLock);
+	indexes = CatalogOpenIndexes(table);
+	foreach(cell, written)
+		if (!OidIsValid(log_of(lfirst_oid(cell)).table))
+			written = foreach_delete_current(written, cell);
+
+	if (!preparing)
+		row.committed_at = clock_take(&row.settled);
+	foreach(cell, written)
+	{
+		row.relid = lfirst_oid(cell);
+		CatalogTupleInsertWithInfo(table, form_commit(table, &row), indexes);
+	}
+	CatalogCloseIndexes(indexes);
+	table_close(table, NoLock);
+}
+
+/* The ID of the prepared transaction with this name, if there is one. */
+static FullTransactionId
+prepared_xid(const char *gid)
+{
+	FullTransactionId xid = InvalidFullTransactionId;
+	Oid type = TEXTOID;
+	Datum name = CStringGetTextDatum(gid);
+	bool isnull;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	SPI_connect();
+	SPI_execute_with_args("SELECT transaction FROM pg_catalog.pg_prepared_xact() "
+						  "WHERE gid OPERATOR(pg_catalog.=) $1",
+						  1, &type, &name, NULL, true, 1);
+	if (SPI_processed > 0)
+		xid = widen_xid(DatumGetTransactionId(SPI_getbinval(
+							SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull)),
+						ReadNextFullTransactionId());
+	SPI_finish();
+	PopActiveSnapshot();
+	return xid;
+}
+
+void
+history_before_commit_prepared(const char *gid)
+{
+	finishing.xid = prepared_xid(gid);
+	commits_start_clock();
+	table_close(catalog_open("commits", RowExclusiveLock), NoLock);
+	log_lock(InvalidOid, LOG_LOCK_PREPARED, RowShareLock);
+	finishing.committed_at = clock_take(&finishing.settled);
+}
+
+void
+history_after_commit_prepared(void)
+{
+	Relation table;
+
+	/* The prepared transaction may have dropped the extension. */
+	AcceptInvalidationMessages();
+	if (!catalog_is_installed())
+		return;
+	table = catalog_open("commits", RowExclusiveLock);
+	fill_in_time(table, finishing);
+	table_close(table, NoLock);
+}

@@ -1,0 +1,269 @@
+/*
+ * follow.c
+ *		Keeping logs true through DDL.
+ *
+ * After a statement, the catalogs are compared with what we have on record for
+ * the tables that it touched, and for those only, so that work on one partition
+ * neither reads nor locks the others.  Rows that came or went without a row
+ * event are logged; whatever cannot be logged cuts the log.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "changelog/internal.h"
+
+static bool
+is_tracked(Oid relid)
+{
+	return OidIsValid(log_of(relid).table);
+}
+
+/* Log a table's rows as joining (+1) or leaving (-1) a tracked relation. */
+static void
+move_member(Oid relid, Oid member, int sign)
+{
+	Relation table = try_table_open(member, ShareRowExclusiveLock);
+
+	log_lock(relid, LOG_LOCK_SHAPE, ExclusiveLock);
+	if (table != NULL)
+	{
+		writer_log_table(table, relid, sign);
+		table_close(table, NoLock);
+	}
+	if (sign > 0)
+		state_put_member(relid, member, filenode_of(member));
+	else
+		state_forget_member(relid, member);
+	track_break(relid, table == NULL);
+}
+
+void
+changelog_before_drop(List *relids)
+{
+	ListCell *dropped;
+	ListCell *cell;
+
+	foreach(dropped, relids)
+		foreach(cell, state_memberships(lfirst_oid(dropped)))
+		{
+			MemberRow *row = ROW_OF(MemberRow, lfirst(cell));
+
+			if (!list_member_oid(relids, row->relid))
+				move_member(row->relid, row->member, -1);
+		}
+}
+
+/* Log each row as changing from the log's default in the "added" columns to its own. */
+static void
+log_added_values(Relation table, Oid relid, List *added)
+{
+	Route *route = layout_route(table, relid, log_of(relid).table);
+	LogWriter *writer = writer_open_route(route);
+	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
+	Snapshot latest = state_snapshot(NULL);
+	TupleTableSlot *row = table_slot_create(table, NULL);
+	TableScanDesc scan = table_beginscan(table, latest, 0, NULL);
+	ListCell *cell;
+
+	while (writer != NULL && table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		changelog_write(writer, row, +1);
+		foreach(cell, added)
+		{
+			int column = route->source[lfirst_int(cell) - 1] - 1;
+
+			row->tts_values[column] =
+				getmissingattr(RelationGetDescr(log), LOG_HEADER + lfirst_int(cell),
+							   &row->tts_isnull[column]);
+		}
+		changelog_write(writer, row, -1);
+	}
+	changelog_writer_close(writer);
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(row);
+	UnregisterSnapshot(latest);
+	table_close(log, NoLock);
+}
+
+/* Do the member's old rows show anything but one default in the added columns? */
+static bool
+has_own_values(Oid relid, const MemberRow *row, List *added)
+{
+	bool own = row->filenode != filenode_of(row->member);
+	ListCell *cell;
+
+	/* An inheritance child may have had such a column already. */
+	foreach(cell, added)
+	{
+		HeapTuple tuple = SearchSysCacheAttName(
+			row->member, get_attname(relid, lfirst_int(cell), false));
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		if (row->member != relid)
+			own |= ((Form_pg_attribute) GETSTRUCT(tuple))->attislocal ||
+				   ((Form_pg_attribute) GETSTRUCT(tuple))->attinhcount > 1;
+		ReleaseSysCache(tuple);
+	}
+	return own;
+}
+
+/* Add and drop the log's columns as the relation's were, keeping its rows. */
+static void
+follow_columns(Oid relid)
+{
+	List *members = state_members(relid);
+	Oid sample = members ? ROW_OF(MemberRow, linitial(members))->member : InvalidOid;
+	List *added = layout_follow(relid, log_of(relid).table, sample);
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		MemberRow *row = ROW_OF(MemberRow, lfirst(cell));
+		Relation table = try_table_open(row->member, ShareRowExclusiveLock);
+
+		if (table == NULL)
+			continue;
+		CacheInvalidateRelcache(table);
+		if (added != NIL && has_own_values(relid, row, added))
+		{
+			if (log_has_room(relid, table, 2))
+				log_added_values(table, relid, added);
+			else
+				track_break(relid, true);
+		}
+		table_close(table, NoLock);
+	}
+	CommandCounterIncrement();
+}
+
+/* Follow a change to the columns or the key of a tracked relation. */
+static void
+follow_layout(Oid relid)
+{
+	Oid log = log_of(relid).table;
+
+	if (!layout_can_follow(relid, log))
+	{
+		track_restart(relid);
+		return;
+	}
+	if (!layout_fits(relid, log))
+		follow_columns(relid);
+	layout_index_key(relid, log);
+}
+
+/* Follow a change to a table that remains a member of a tracked relation. */
+static void
+follow_storage(const MemberRow *row, int flags)
+{
+	bool rewritten = row->filenode != filenode_of(row->member);
+	bool cut = (rewritten && (flags & ALTERED_VALUES)) || (flags & ALTERED_FORMULA) ||
+			   (!(flags & ALTERED_TRIGGERS) && !triggers_are_enabled(row->member));
+
+	if (rewritten)
+		state_put_member(row->relid, row->member, filenode_of(row->member));
+	if (rewritten || cut)
+		track_break(row->relid, cut);
+}
+
+/* Make a table a member of just the tracked relations at and above it. */
+static void
+follow_member(Oid member, int flags)
+{
+	List *recorded = state_memberships(member);
+	List *wanted = NIL;
+	ListCell *cell;
+
+	foreach(cell, has_own_rows(member) ? hierarchy_above(member) : NIL)
+		if (is_tracked(lfirst_oid(cell)))
+			wanted = lappend_oid(wanted, lfirst_oid(cell));
+	if (wanted == NIL && recorded == NIL)
+		return;
+
+	foreach(cell, recorded)
+	{
+		MemberRow *row = ROW_OF(MemberRow, lfirst(cell));
+
+		if (list_member_oid(wanted, row->relid))
+			follow_storage(row, flags);
+		else
+			move_member(row->relid, member, -1);
+		wanted = list_delete_oid(wanted, row->relid);
+	}
+	foreach(cell, wanted)
+		move_member(lfirst_oid(cell), member, +1);
+
+	if (state_memberships(member) != NIL)
+		triggers_install(member);
+	else
+		triggers_remove(member);
+}
+
+/* The altered relations, and those that they are or were part of; ascending. */
+static List *
+affected_relations(List *alterations)
+{
+	List *relids = NIL;
+	ListCell *altered;
+	ListCell *cell;
+
+	foreach(altered, alterations)
+	{
+		Oid relid = ((Alteration *) lfirst(altered))->relid;
+
+		relids = list_concat(relids, hierarchy_above(relid));
+		foreach(cell, state_memberships(relid))
+			relids = lappend_oid(relids, ROW_OF(MemberRow, lfirst(cell))->relid);
+	}
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+	return relids;
+}
+
+static void
+follow_alterations(List *alterations)
+{
+	ListCell *altered;
+	ListCell *cell;
+
+	foreach(cell, affected_relations(alterations))
+		track_as_needed(lfirst_oid(cell));
+
+	foreach(altered, alterations)
+		if (is_tracked(((Alteration *) lfirst(altered))->relid))
+			follow_layout(((Alteration *) lfirst(altered))->relid);
+
+	foreach(altered, alterations)
+	{
+		Alteration *alteration = lfirst(altered);
+
+		follow_member(alteration->relid, alteration->flags);
+		if (alteration->flags & ALTERED_PARENTS)
+			for_each_from(cell, hierarchy_members(alteration->relid, AccessShareLock), 1)
+				follow_member(lfirst_oid(cell), 0);
+	}
+}
+
+void
+changelog_follow(List *alterations)
+{
+	if (alterations != NIL && !IsBinaryUpgrade && catalog_is_installed())
+	{
+		CommandCounterIncrement();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		follow_alterations(alterations);
+		PopActiveSnapshot();
+	}
+	track_deferred();
+}

@@ -1,0 +1,60 @@
+/*
+ * init.c
+ *		The settings of change logs, and their part in ending a transaction.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/guc.h"
+
+#include "changelog/internal.h"
+
+int default_retention = SECS_PER_HOUR;
+int max_log_size = 10 * 1024 * 1024;
+
+static void
+end_transaction(XactEvent event, void *arg)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			track_deferred();
+			commits_record(event == XACT_EVENT_PRE_PREPARE);
+			break;
+		case XACT_EVENT_COMMIT:
+		case XACT_EVENT_PREPARE:
+		case XACT_EVENT_ABORT:
+			commits_end_transaction();
+			track_end_transaction();
+			capture_end_transaction();
+			break;
+		default:
+			break;
+	}
+}
+
+/*
+ * Call this before registering any transaction callback that writes: the first
+ * registered runs last, and taking the commit time must be the last step.
+ */
+void
+changelog_init(void)
+{
+	DefineCustomIntVariable(
+		"protonbase.history_retention",
+		"How far back time travel reaches on relations without a retention of their own.",
+		NULL, &default_retention, default_retention, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S,
+		NULL, NULL, NULL);
+	DefineCustomIntVariable(
+		"protonbase.max_log_size", "The size past which a change log is cut.",
+		"History goes first, then the changes that lagging views and streams have not "
+		"read.",
+		&max_log_size, max_log_size, 64, INT_MAX, PGC_SUSET, GUC_UNIT_KB, NULL, NULL,
+		NULL);
+
+	cache_init();
+	capture_init();
+	clock_init();
+	RegisterXactCallback(end_transaction, NULL);
+}

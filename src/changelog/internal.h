@@ -1,0 +1,253 @@
+/*
+ * internal.h
+ *		What the files of this folder share.  docs/change-log.md explains the design.
+ */
+#ifndef PROTONBASE_CHANGELOG_INTERNAL_H
+#define PROTONBASE_CHANGELOG_INTERNAL_H
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+
+#include "catalog/extension.h"
+#include "changelog/changelog.h"
+
+/* A log has these columns, then one for each attribute number of its relation. */
+#define LOG_XID 1
+#define LOG_COMMAND 2
+#define LOG_SIGN 3
+#define LOG_HEADER 3
+
+#define LOG_NAME_FORMAT "log_%u"
+
+/* The sign of a row that stands for changes which the log does not hold. */
+#define SIGN_CUT 0
+
+/* init.c: settings */
+extern int default_retention; /* seconds */
+extern int max_log_size;	  /* kilobytes */
+
+/* state.c: the tables of changelog.sql.  A NULL snapshot reads the latest rows. */
+typedef struct LogRow
+{
+	Oid relid;
+	Oid log;
+	TimestampTz pruned_until;
+	FullTransactionId pruned_xid;
+	bool active;
+} LogRow;
+
+typedef struct MemberRow
+{
+	Oid relid;
+	Oid member;
+	Oid filenode;
+} MemberRow;
+
+typedef struct BreakRow
+{
+	Oid relid;
+	bool is_cut;
+	FullTransactionId xid;
+} BreakRow;
+
+typedef struct CommitRow
+{
+	FullTransactionId xid;
+	TimestampTz committed_at;
+	TimestampTz settled;
+	Oid relid;
+} CommitRow;
+
+#define ROW_OF(type, tuple) ((type *) GETSTRUCT((HeapTuple) (tuple)))
+
+extern Oid state_index(const char *name);
+extern Snapshot state_snapshot(Snapshot snapshot);
+extern List *state_tracked(void);
+extern LogRow *state_log(Oid relid, Snapshot snapshot);
+extern void state_put_log(const LogRow *row);
+extern void state_forget_log(Oid relid);
+extern List *state_members(Oid relid);
+extern List *state_memberships(Oid member);
+extern void state_put_member(Oid relid, Oid member, Oid filenode);
+extern void state_forget_member(Oid relid, Oid member);
+extern List *state_breaks(Oid relid, Snapshot snapshot);
+extern void state_add_break(Oid relid, bool is_cut);
+extern void state_delete(const char *table, List *tuples);
+
+/* Locks on a tracked relation that no writer waits for; held until commit. */
+typedef enum LogLock
+{
+	LOG_LOCK_DORMANT = 0x7001, /* writers that log nothing, against activation */
+	LOG_LOCK_HOLD,			   /* new readers, against pruning and untracking */
+	LOG_LOCK_SHAPE,			   /* reading, against ATTACH and DETACH */
+	LOG_LOCK_PRUNE,			   /* one pruner against another */
+	LOG_LOCK_PREPARED		   /* COMMIT PREPARED, against adoption; has no relation */
+} LogLock;
+
+extern void log_lock(Oid relid, LogLock lock, LOCKMODE mode);
+extern bool log_try_lock(Oid relid, LogLock lock, LOCKMODE mode);
+extern void log_unlock(Oid relid, LogLock lock, LOCKMODE mode);
+
+/* cache.c: what each backend remembers of that state */
+typedef struct Log
+{
+	Oid table; /* InvalidOid if the relation is not tracked */
+	Oid xid_index;
+	bool active;
+	FullTransactionId newest_break;
+} Log;
+
+/* How the rows of a table reach the log of a relation that it is a member of. */
+typedef struct Route
+{
+	Oid relid;
+	int natts; /* of that relation, or -1 if the log's columns do not fit */
+	AttrNumber source[FLEXIBLE_ARRAY_MEMBER]; /* the table's column for each, or 0 */
+} Route;
+
+#define ROUTE_SIZE(natts) (offsetof(Route, source) + sizeof(AttrNumber) * Max(natts, 0))
+
+extern void cache_init(void);
+extern Log log_of(Oid relid);
+extern Relation log_open(Oid relid, LOCKMODE lockmode, Log *log);
+extern List *routes_of(Relation table);
+extern bool log_is_whole(Oid relid);
+
+/* layout.c: the columns and indexes of a log */
+extern Oid layout_create(Oid relid);
+extern bool layout_fits(Oid relid, Oid log);
+extern bool layout_can_follow(Oid relid, Oid log);
+extern List *layout_follow(Oid relid, Oid log, Oid sample);
+extern void layout_index_key(Oid relid, Oid log);
+extern Oid layout_xid_index(Relation log);
+extern Oid layout_key_index(Relation log);
+extern Route *layout_route(Relation table, Oid relid, Oid log);
+
+/* hierarchy.c: which tables make up a relation */
+extern List *hierarchy_members(Oid relid, LOCKMODE lockmode);
+extern List *hierarchy_above(Oid relid);
+extern bool hierarchy_is_alone(Oid relid);
+extern bool has_own_rows(Oid relid);
+extern bool uses_access_method(Oid relid);
+extern Oid filenode_of(Oid relid);
+
+/* track.c */
+extern void track_as_needed(Oid relid);
+extern void track_activate(Oid relid);
+extern void track_restart(Oid relid);
+extern bool track_is_whole(Oid relid);
+extern void track_later(List *relids);
+extern void track_deferred(void);
+extern void track_break(Oid relid, bool is_cut);
+extern bool track_snapshot_fits(Oid relid, Snapshot snapshot);
+extern void track_end_transaction(void);
+
+/* triggers.c and capture.c */
+extern void triggers_install(Oid relid);
+extern void triggers_remove(Oid relid);
+extern bool triggers_are_whole(Oid relid);
+extern bool triggers_are_enabled(Oid relid);
+extern void capture_init(void);
+extern void capture_note_write(Oid relid);
+extern void capture_end_transaction(void);
+
+/* writer.c */
+extern LogWriter *writer_open_route(const Route *route);
+extern void writer_write_cut(Oid relid);
+extern void writer_log_table(Relation table, Oid relid, int sign);
+extern bool log_has_room(Oid relid, Relation table, int copies);
+extern int64 stored_bytes(Relation table);
+
+/* append.c: batches of rows for one log */
+typedef struct Appender Appender;
+
+extern Appender *appender_open(Relation log, int options);
+extern void appender_add(Appender *appender, Datum *values, bool *isnull);
+extern void appender_add_cut(Appender *appender, FullTransactionId xid, int32 command);
+extern void appender_close(Appender *appender);
+
+/* position.c */
+struct LogPosition
+{
+	FullTransactionId xmax; /* this and later transactions are unseen */
+	FullTransactionId own;	/* seen up to "command", if valid */
+	int32 command;
+	int nxip;
+	FullTransactionId xip[FLEXIBLE_ARRAY_MEMBER]; /* unseen; ascending */
+};
+
+extern int32 log_command(CommandId command);
+extern bool position_sees(const LogPosition *position, FullTransactionId xid,
+						  int32 command);
+extern bool position_covers(const LogPosition *position, const LogPosition *other);
+extern FullTransactionId position_horizon(const LogPosition *position);
+extern FullTransactionId widen_xid(TransactionId xid, FullTransactionId near);
+
+/* cursor.c: rows of a log, as they are stored */
+typedef struct LogCursor
+{
+	Relation log;
+	Relation index;
+	Snapshot snapshot;
+	IndexScanDesc scan;
+	int nkeys;
+	TupleTableSlot *slot;
+	const LogPosition *since; /* if set, "step" counts its ranges of transactions */
+	int step;
+	bool positioned;
+
+	/* The header of the row in "slot" */
+	FullTransactionId xid;
+	int32 command;
+	int sign;
+} LogCursor;
+
+extern void cursor_open(LogCursor *cursor, Relation log, Oid index, Snapshot snapshot);
+extern void cursor_seek_unseen(LogCursor *cursor, const LogPosition *since);
+extern void cursor_seek_transaction(LogCursor *cursor, FullTransactionId xid,
+									int32 command);
+extern void cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys);
+extern bool cursor_next(LogCursor *cursor);
+extern void cursor_close(LogCursor *cursor);
+
+/* reader.c */
+typedef struct Reader
+{
+	Oid oid;
+	List *inputs;
+	LogPosition *position; /* may be NULL */
+} Reader;
+
+extern List *readers_of(Oid relid);
+
+/* clock.c: the shared commit clock */
+extern void clock_init(void);
+extern TimestampTz clock_raise(TimestampTz floor);
+extern TimestampTz clock_take(TimestampTz *settled);
+extern void clock_release(void);
+extern void clock_wait(TimestampTz instant);
+
+/* commits.c: the commit time of each transaction */
+typedef struct CommitScan
+{
+	Relation table;
+	Relation index;
+	SysScanDesc scan;
+} CommitScan;
+
+extern void commits_note(Oid relid);
+extern void commits_record(bool preparing);
+extern void commits_end_transaction(void);
+extern void commits_adopt(void);
+extern void commits_start_clock(void);
+extern CommitRow commits_newest(List **untimed);
+extern TimestampTz commit_time_of(FullTransactionId xid, Snapshot snapshot);
+extern CommitScan *commit_scan_begin(Oid relid, TimestampTz after, Snapshot snapshot);
+extern HeapTuple commit_scan_next(CommitScan *scan, ScanDirection direction);
+extern void commit_scan_end(CommitScan *scan);
+
+/* history.c */
+extern int64 history_retention(Oid relid);
+extern TimestampTz history_start(Oid relid, Snapshot snapshot);
+
+#endif

@@ -1,0 +1,378 @@
+/*
+ * layout.c
+ *		The columns and indexes of a log.
+ *
+ * Attribute n of the relation is attribute LOG_HEADER + n of its log, dropped
+ * ones included, so renaming changes nothing.  A log column has the base type
+ * and no length limit, so no constraint ever applies to old rows.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tupdesc_details.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "catalog/toasting.h"
+#include "commands/event_trigger.h"
+#include "commands/tablecmds.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "changelog/internal.h"
+
+typedef struct Column
+{
+	Oid type; /* InvalidOid if dropped or absent */
+	Oid collation;
+} Column;
+
+/*
+ * These two read the system caches, because a writer to a partition has no lock
+ * on the tracked relation above it.
+ */
+static int
+column_count(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	int count;
+
+	if (!HeapTupleIsValid(tuple))
+		return 0;
+	count = ((Form_pg_class) GETSTRUCT(tuple))->relnatts;
+	ReleaseSysCache(tuple);
+	return count;
+}
+
+static Column
+column_of(Oid relid, AttrNumber attnum)
+{
+	HeapTuple tuple = SearchSysCacheAttNum(relid, attnum);
+	Column column = {0};
+
+	if (HeapTupleIsValid(tuple))
+	{
+		column.type = getBaseType(((Form_pg_attribute) GETSTRUCT(tuple))->atttypid);
+		column.collation = ((Form_pg_attribute) GETSTRUCT(tuple))->attcollation;
+		ReleaseSysCache(tuple);
+	}
+	return column;
+}
+
+static bool
+mirrors(Oid log, AttrNumber attnum, Column column)
+{
+	Column mirror = column_of(log, LOG_HEADER + attnum);
+
+	return mirror.type == column.type && mirror.collation == column.collation;
+}
+
+/* Does the log have exactly the columns of the relation? */
+bool
+layout_fits(Oid relid, Oid log)
+{
+	int natts = column_count(relid);
+
+	for (AttrNumber attnum = 1; attnum <= natts; attnum++)
+		if (!mirrors(log, attnum, column_of(relid, attnum)))
+			return false;
+	return column_count(log) == LOG_HEADER + natts;
+}
+
+/* Would adding and dropping columns make it fit? */
+bool
+layout_can_follow(Oid relid, Oid log)
+{
+	int natts = column_count(log) - LOG_HEADER;
+
+	for (AttrNumber attnum = 1; attnum <= natts; attnum++)
+	{
+		Column column = column_of(relid, attnum);
+
+		if (OidIsValid(column.type) && !mirrors(log, attnum, column))
+			return false;
+	}
+	return natts >= 0;
+}
+
+/* Match the columns of a member table to those of a tracked relation, by name. */
+Route *
+layout_route(Relation table, Oid relid, Oid log)
+{
+	int natts = column_count(relid);
+	Route *route = palloc0(ROUTE_SIZE(natts));
+
+	route->relid = relid;
+	route->natts = layout_fits(relid, log) ? natts : -1;
+	for (AttrNumber attnum = 1; attnum <= route->natts; attnum++)
+	{
+		AttrNumber source;
+
+		if (!OidIsValid(column_of(relid, attnum).type))
+			continue;
+		source = get_attnum(RelationGetRelid(table), get_attname(relid, attnum, false));
+		route->source[attnum - 1] = source;
+		if (!mirrors(log, attnum, column_of(RelationGetRelid(table), source)))
+			route->natts = -1;
+	}
+	return route;
+}
+
+static void
+drop_object(Oid relid, AttrNumber attnum)
+{
+	ObjectAddress object;
+
+	ObjectAddressSubSet(object, RelationRelationId, relid, attnum);
+	performDeletion(&object, DROP_CASCADE,
+					PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
+}
+
+/*
+ * Drop the log's columns that the relation has lost, and let the others go
+ * silently with their types, so that a log never stands in the way of a DROP.
+ */
+static void
+tidy_columns(Oid relid, Oid log)
+{
+	const Oid classes[] = {TypeRelationId, CollationRelationId};
+
+	for (size_t i = 0; i < lengthof(classes); i++)
+	{
+		deleteDependencyRecordsForClass(RelationRelationId, log, classes[i],
+										DEPENDENCY_NORMAL);
+		deleteDependencyRecordsForClass(RelationRelationId, log, classes[i],
+										DEPENDENCY_AUTO);
+	}
+	CommandCounterIncrement();
+
+	for (AttrNumber attnum = 1; attnum <= column_count(relid); attnum++)
+	{
+		Column column = column_of(relid, attnum);
+		ObjectAddress mirror;
+		ObjectAddress used;
+
+		ObjectAddressSubSet(mirror, RelationRelationId, log, LOG_HEADER + attnum);
+		if (OidIsValid(column.type))
+		{
+			ObjectAddressSet(used, TypeRelationId, column.type);
+			recordDependencyOn(&mirror, &used, DEPENDENCY_AUTO);
+			ObjectAddressSet(used, CollationRelationId, column.collation);
+			if (OidIsValid(column.collation))
+				recordDependencyOn(&mirror, &used, DEPENDENCY_AUTO);
+		}
+		else if (OidIsValid(column_of(log, mirror.objectSubId).type))
+			drop_object(log, mirror.objectSubId);
+	}
+	CommandCounterIncrement();
+}
+
+static ColumnDef *
+mirror_definition(Oid relid, AttrNumber attnum)
+{
+	Column column = column_of(relid, attnum);
+
+	/* A dropped column still needs its number, so it is made and then dropped. */
+	return makeColumnDef(psprintf("c%d", attnum),
+						 OidIsValid(column.type) ? column.type : INT4OID, -1,
+						 column.collation);
+}
+
+static void
+create_index(Oid log, List *attnums)
+{
+	List *elements = NIL;
+	ListCell *cell;
+
+	foreach(cell, attnums)
+	{
+		IndexElem *element = makeNode(IndexElem);
+
+		element->name = get_attname(log, lfirst_int(cell), false);
+		elements = lappend(elements, element);
+	}
+	store_create_index(log, "btree", elements);
+}
+
+/* Create an empty log for a relation that the caller has locked against DDL. */
+Oid
+layout_create(Oid relid)
+{
+	int natts = column_count(relid);
+	TupleDesc columns = CreateTemplateTupleDesc(LOG_HEADER + natts);
+	Oid log;
+
+	TupleDescInitEntry(columns, LOG_XID, "xid", XID8OID, -1, 0);
+	TupleDescInitEntry(columns, LOG_COMMAND, "command", INT4OID, -1, 0);
+	TupleDescInitEntry(columns, LOG_SIGN, "sign", INT2OID, -1, 0);
+	for (AttrNumber attnum = 1; attnum <= natts; attnum++)
+	{
+		ColumnDef *def = mirror_definition(relid, attnum);
+
+		TupleDescInitEntry(columns, LOG_HEADER + attnum, def->colname,
+						   def->typeName->typeOid, -1, 0);
+		TupleDescInitEntryCollation(columns, LOG_HEADER + attnum, def->collOid);
+	}
+
+	log = store_create_table(psprintf(LOG_NAME_FORMAT, relid), columns);
+	tidy_columns(relid, log);
+	create_index(log, list_make2_int(LOG_XID, LOG_COMMAND));
+	layout_index_key(relid, log);
+	return log;
+}
+
+/* ALTER TABLE, as the log's owner and unseen by event triggers. */
+static void
+add_column(Oid log, ColumnDef *def)
+{
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+	Oid user;
+	int context;
+
+	command->subtype = AT_AddColumn;
+	command->def = (Node *) def;
+
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(catalog_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
+	EventTriggerInhibitCommandCollection();
+	AlterTableInternal(log, list_make1(command), false);
+	EventTriggerUndoInhibitCommandCollection();
+	SetUserIdAndSecContext(user, context);
+	CommandCounterIncrement();
+}
+
+/* Make old rows of the log show the default that old rows of "sample" show. */
+static void
+copy_missing_value(Oid log, AttrNumber mirror, Oid sample, const char *name)
+{
+	Relation table = table_open(sample, AccessShareLock);
+	bool isnull;
+	Datum value =
+		getmissingattr(RelationGetDescr(table), get_attnum(sample, name), &isnull);
+
+	if (!isnull)
+	{
+		Relation target = table_open(log, AccessExclusiveLock);
+
+		StoreAttrMissingVal(target, mirror, value);
+		table_close(target, NoLock);
+		CommandCounterIncrement();
+	}
+	table_close(table, NoLock);
+}
+
+/*
+ * Add and drop columns until the log fits; layout_can_follow() must hold.
+ * "sample" is a member table, if there is one.  Returns the relation's new
+ * attribute numbers.
+ */
+List *
+layout_follow(Oid relid, Oid log, Oid sample)
+{
+	List *added = NIL;
+
+	for (AttrNumber attnum = column_count(log) - LOG_HEADER + 1;
+		 attnum <= column_count(relid); attnum++)
+	{
+		add_column(log, mirror_definition(relid, attnum));
+		if (!OidIsValid(column_of(relid, attnum).type))
+			continue;
+		added = lappend_int(added, attnum);
+		if (OidIsValid(sample))
+			copy_missing_value(log, LOG_HEADER + attnum, sample,
+							   get_attname(relid, attnum, false));
+	}
+	tidy_columns(relid, log);
+	return added;
+}
+
+/* The key columns of an index plus "shift"; NIL unless "primary" is false or it is. */
+static List *
+index_columns(Oid index, bool primary, int shift)
+{
+	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	List *attnums = NIL;
+	Form_pg_index form;
+
+	if (!HeapTupleIsValid(tuple))
+		return NIL;
+	form = (Form_pg_index) GETSTRUCT(tuple);
+
+	/* A key WITHOUT OVERLAPS is an exclusion constraint, and needs no btree. */
+	if (!primary || (form->indisprimary && !form->indisexclusion))
+		for (int i = 0; i < form->indnkeyatts; i++)
+			attnums = lappend_int(attnums, form->indkey.values[i] + shift);
+	ReleaseSysCache(tuple);
+	return attnums;
+}
+
+static Oid
+find_index(Relation log, bool on_xid)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(log))
+		if (list_member_int(index_columns(lfirst_oid(cell), false, 0), LOG_XID) == on_xid)
+			return lfirst_oid(cell);
+	return InvalidOid;
+}
+
+Oid
+layout_xid_index(Relation log)
+{
+	return find_index(log, true);
+}
+
+/* InvalidOid if the relation has no primary key. */
+Oid
+layout_key_index(Relation log)
+{
+	return find_index(log, false);
+}
+
+/* Index the log on the relation's primary key, and on no former one. */
+void
+layout_index_key(Oid relid, Oid log)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	List *key = NIL;
+	ListCell *cell;
+	Oid index;
+
+	foreach(cell, RelationGetIndexList(table))
+		key = list_concat(key, index_columns(lfirst_oid(cell), true, LOG_HEADER));
+	table_close(table, NoLock);
+
+	table = table_open(log, AccessShareLock);
+	index = layout_key_index(table);
+	table_close(table, NoLock);
+
+	if (equal(key, index_columns(index, false, 0)))
+		return;
+	if (OidIsValid(index))
+		drop_object(index, 0);
+	if (key != NIL)
+		create_index(log, key);
+}
+
+List *
+changelog_key(Relation relation)
+{
+	Log log;
+	Relation table = log_open(RelationGetRelid(relation), AccessShareLock, &log);
+	List *key;
+
+	if (table == NULL)
+		return NIL;
+	key = index_columns(layout_key_index(table), false, -LOG_HEADER);
+	table_close(table, NoLock);
+	return key;
+}

@@ -1,0 +1,212 @@
+/*
+ * reader.c
+ *		The readers of change logs, and their positions.
+ *
+ * Callers see to it that only one transaction at a time changes a reader.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "changelog/internal.h"
+
+#define READER_OID 1
+#define READER_INPUTS 2
+#define READER_POSITION 3
+#define READER_COLUMNS 3
+
+static Reader *
+decode_reader(Relation table, HeapTuple tuple)
+{
+	Reader *reader = palloc0(sizeof(Reader));
+	Datum values[READER_COLUMNS];
+	bool isnull[READER_COLUMNS];
+	ArrayType *inputs;
+
+	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+	reader->oid = DatumGetObjectId(values[READER_OID - 1]);
+	inputs = DatumGetArrayTypeP(values[READER_INPUTS - 1]);
+	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(inputs), ARR_DIMS(inputs)); i++)
+		reader->inputs = lappend_oid(reader->inputs, ((Oid *) ARR_DATA_PTR(inputs))[i]);
+	if (!isnull[READER_POSITION - 1])
+		reader->position = log_position_from_datum(values[READER_POSITION - 1]);
+	return reader;
+}
+
+/* The latest state of a reader; one that does not exist has no inputs. */
+static Reader *
+load_reader(Oid oid)
+{
+	Relation table = catalog_open("readers", AccessShareLock);
+	HeapTuple tuple = catalog_fetch(table, oid, NULL);
+	Reader *reader = tuple ? decode_reader(table, tuple) : palloc0(sizeof(Reader));
+
+	table_close(table, AccessShareLock);
+	return reader;
+}
+
+static void
+store_reader(Oid oid, List *inputs, const LogPosition *position)
+{
+	Relation table = catalog_open("readers", RowExclusiveLock);
+	HeapTuple old = catalog_fetch(table, oid, NULL);
+	Datum *elements = palloc(sizeof(Datum) * list_length(inputs));
+	Datum values[READER_COLUMNS];
+	bool isnull[READER_COLUMNS] = {false, false, position == NULL};
+	HeapTuple tuple;
+	ListCell *cell;
+
+	foreach(cell, inputs)
+		elements[foreach_current_index(cell)] = ObjectIdGetDatum(lfirst_oid(cell));
+	values[READER_OID - 1] = ObjectIdGetDatum(oid);
+	values[READER_INPUTS - 1] = PointerGetDatum(construct_array(
+		elements, list_length(inputs), OIDOID, sizeof(Oid), true, TYPALIGN_INT));
+	values[READER_POSITION - 1] = position ? log_position_to_datum(position) : 0;
+
+	tuple = heap_form_tuple(RelationGetDescr(table), values, isnull);
+	if (old != NULL)
+		CatalogTupleUpdate(table, &old->t_self, tuple);
+	else
+		CatalogTupleInsert(table, tuple);
+	table_close(table, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+/* The Readers that have this relation as an input. */
+List *
+readers_of(Oid relid)
+{
+	Relation table = catalog_open("readers", AccessShareLock);
+	Snapshot latest = state_snapshot(NULL);
+	List *readers = NIL;
+	ListCell *cell;
+
+	foreach(cell, catalog_fetch_all(table, latest))
+	{
+		Reader *reader = decode_reader(table, lfirst(cell));
+
+		if (list_member_oid(reader->inputs, relid))
+			readers = lappend(readers, reader);
+	}
+	UnregisterSnapshot(latest);
+	table_close(table, AccessShareLock);
+	return readers;
+}
+
+/* Track the inputs, and keep their logs as they are until our transaction ends. */
+static void
+hold_inputs(List *inputs)
+{
+	ListCell *cell;
+
+	foreach(cell, inputs)
+	{
+		log_lock(lfirst_oid(cell), LOG_LOCK_HOLD, RowShareLock);
+		changelog_sync(lfirst_oid(cell));
+	}
+}
+
+void
+reader_register(Oid reader, List *relids)
+{
+	List *inputs = list_copy(relids);
+	List *former = reader_inputs(reader);
+	ListCell *cell;
+
+	/* Everyone locks tables in the same order. */
+	list_sort(inputs, list_oid_cmp);
+	list_deduplicate_oid(inputs);
+	store_reader(reader, inputs, NULL);
+	hold_inputs(inputs);
+	foreach(cell, list_difference_oid(former, inputs))
+		track_as_needed(lfirst_oid(cell));
+}
+
+/* Drops nothing itself, so an object-access hook may call it. */
+void
+reader_forget(Oid reader)
+{
+	Relation table = catalog_open("readers", RowExclusiveLock);
+	HeapTuple tuple = catalog_fetch(table, reader, NULL);
+
+	if (tuple != NULL)
+	{
+		track_later(decode_reader(table, tuple)->inputs);
+		CatalogTupleDelete(table, &tuple->t_self);
+		CommandCounterIncrement();
+	}
+	table_close(table, RowExclusiveLock);
+}
+
+List *
+reader_inputs(Oid reader)
+{
+	return load_reader(reader)->inputs;
+}
+
+void
+reader_start(Oid reader)
+{
+	List *inputs = reader_inputs(reader);
+	ListCell *cell;
+
+	hold_inputs(inputs);
+	foreach(cell, inputs)
+		track_activate(lfirst_oid(cell));
+}
+
+static bool
+snapshot_fits(List *inputs, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	foreach(cell, inputs)
+		if (!track_snapshot_fits(lfirst_oid(cell), snapshot))
+			return false;
+	return true;
+}
+
+/* A view reads its inputs' rows with every change; a stream reads only the log. */
+static bool
+reads_rows(Oid reader)
+{
+	return get_rel_relkind(reader) == RELKIND_MATVIEW;
+}
+
+LogPosition *
+reader_position(Oid oid)
+{
+	Reader *reader = load_reader(oid);
+	ListCell *cell;
+
+	if (reader->position == NULL)
+		return NULL;
+	foreach(cell, reader->inputs)
+		if (!log_of(lfirst_oid(cell)).active || !log_is_whole(lfirst_oid(cell)))
+			return NULL;
+	if (IsolationUsesXactSnapshot() && reads_rows(oid) &&
+		!snapshot_fits(reader->inputs, GetTransactionSnapshot()))
+		return NULL;
+	return reader->position;
+}
+
+void
+reader_advance(Oid oid, Snapshot snapshot)
+{
+	Reader *reader = load_reader(oid);
+	bool valid = snapshot != NULL;
+
+	if (!OidIsValid(reader->oid))
+		return;
+	if (valid && (reader->position == NULL || reads_rows(oid)))
+		valid = snapshot_fits(reader->inputs, snapshot);
+	store_reader(oid, reader->inputs, valid ? log_position_of(snapshot) : NULL);
+}

@@ -1,0 +1,318 @@
+/*
+ * scan.c
+ *		Reading changes, by position or by commit time, as rows of their relation.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "changelog/internal.h"
+#include "compat.h"
+
+typedef enum ScanOrder
+{
+	BY_POSITION,
+	BY_TIME,
+	BY_KEY
+} ScanOrder;
+
+struct LogScan
+{
+	ScanOrder order;
+	Oid relid;
+	Snapshot snapshot;
+	Relation log; /* NULL if there is none to read */
+	LogCursor cursor;
+	bool cut;
+
+	/* BY_POSITION */
+	const LogPosition *upper;
+
+	/* BY_TIME and BY_KEY */
+	TimestampTz after;
+	TimestampTz until;
+	CommitScan *commits;
+	bool finished;
+
+	/* The latest transaction whose commit time was needed */
+	FullTransactionId timed_xid;
+	TimestampTz time;
+
+	/* The row to return */
+	TupleTableSlot *slot;
+	int natts;			  /* how many leading columns are filled in */
+	EState *estate;		  /* if there are virtual generated columns to compute */
+	ExprState **formulas; /* by column, for those */
+};
+
+/* Virtual generated columns are not stored, in the log any more than in the table. */
+static void
+prepare_formulas(LogScan *scan, Relation relation, const Bitmapset *columns)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (!compat_is_virtual(TupleDescAttr(desc, i)) || !bms_is_member(i + 1, columns))
+			continue;
+		if (scan->estate == NULL)
+		{
+			scan->estate = CreateExecutorState();
+			scan->formulas = palloc0(sizeof(ExprState *) * desc->natts);
+			scan->natts = desc->natts;
+		}
+		scan->formulas[i] =
+			ExecPrepareExpr((Expr *) build_column_default(relation, i + 1), scan->estate);
+	}
+}
+
+static void
+compute_formulas(LogScan *scan)
+{
+	ExprContext *context = GetPerTupleExprContext(scan->estate);
+
+	ResetExprContext(context);
+	context->ecxt_scantuple = scan->slot;
+	for (int i = 0; i < scan->natts; i++)
+		if (scan->formulas[i] != NULL)
+			scan->slot->tts_values[i] = ExecEvalExprSwitchContext(
+				scan->formulas[i], context, &scan->slot->tts_isnull[i]);
+}
+
+static LogScan *
+begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
+		   Snapshot snapshot)
+{
+	TupleDesc desc = RelationGetDescr(relation);
+	LogScan *scan = palloc0(sizeof(LogScan));
+	Log log;
+
+	scan->order = order;
+	scan->relid = RelationGetRelid(relation);
+	scan->snapshot = RegisterSnapshot(snapshot);
+	scan->slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	memset(scan->slot->tts_isnull, true, sizeof(bool) * desc->natts);
+	scan->natts = Min(Max(bms_prev_member(columns, -1), 0), desc->natts);
+	prepare_formulas(scan, relation, columns);
+
+	scan->log = log_open(scan->relid, AccessShareLock, &log);
+	if (scan->log != NULL)
+		cursor_open(&scan->cursor, scan->log, log.xid_index, scan->snapshot);
+	scan->cut = scan->log == NULL || !log_is_whole(scan->relid);
+	return scan;
+}
+
+LogScan *
+changelog_scan_begin(Relation relation, const Bitmapset *columns,
+					 const LogPosition *since, Snapshot snapshot)
+{
+	LogScan *scan = begin_scan(BY_POSITION, relation, columns, snapshot);
+
+	/* The rows of a trimmed log are frozen, so visibility alone would not do. */
+	scan->upper = log_position_of(snapshot);
+	cursor_seek_unseen(&scan->cursor, since);
+	return scan;
+}
+
+/* How far the log is pruned.  Trimming ignores snapshots, so this does too. */
+static LogRow *
+pruning_of(LogScan *scan)
+{
+	LogRow *row = state_log(scan->relid, NULL);
+
+	scan->cut |= row == NULL;
+	return scan->cut ? NULL : row;
+}
+
+LogScan *
+changelog_scan_between(Relation relation, const Bitmapset *columns,
+					   const LogPosition *since, const LogPosition *until,
+					   Snapshot snapshot)
+{
+	LogScan *scan = changelog_scan_begin(relation, columns, since, snapshot);
+	LogRow *row = pruning_of(scan);
+
+	scan->upper = until;
+	if (row != NULL)
+		scan->cut = !FullTransactionIdPrecedes(row->pruned_xid, position_horizon(since));
+	return scan;
+}
+
+LogScan *
+history_scan_begin(Relation relation, const Bitmapset *columns, TimestampTz after,
+				   TimestampTz until, Snapshot snapshot)
+{
+	LogScan *scan = begin_scan(BY_TIME, relation, columns, snapshot);
+	LogRow *row = pruning_of(scan);
+
+	scan->after = after;
+	scan->until = until;
+	if (row != NULL)
+		scan->cut = after < row->pruned_until;
+	return scan;
+}
+
+void
+history_scan_seek(LogScan *scan, TimestampTz after, const Datum *key, int nkeys)
+{
+	if (scan->cut)
+		return;
+	if (scan->order != BY_KEY)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scan->slot->tts_mcxt);
+
+		cursor_close(&scan->cursor);
+		cursor_open(&scan->cursor, scan->log, layout_key_index(scan->log),
+					scan->snapshot);
+		scan->order = BY_KEY;
+		MemoryContextSwitchTo(caller);
+	}
+	scan->after = after;
+	cursor_seek_key(&scan->cursor, key, nkeys);
+}
+
+/* Move the cursor to the next transaction in commit order; ours comes last. */
+static bool
+next_transaction(LogScan *scan)
+{
+	HeapTuple tuple;
+
+	if (scan->finished)
+		return false;
+	if (scan->commits == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scan->slot->tts_mcxt);
+
+		scan->commits = commit_scan_begin(scan->relid, scan->after, scan->snapshot);
+		MemoryContextSwitchTo(caller);
+	}
+
+	tuple = commit_scan_next(scan->commits, ForwardScanDirection);
+	scan->timed_xid =
+		tuple ? ROW_OF(CommitRow, tuple)->xid : GetTopFullTransactionIdIfAny();
+	scan->time = tuple ? ROW_OF(CommitRow, tuple)->committed_at : DT_NOEND;
+	scan->finished = tuple == NULL || scan->time > scan->until;
+	if (scan->time > scan->until || !FullTransactionIdIsValid(scan->timed_xid))
+		return false;
+	cursor_seek_transaction(&scan->cursor, scan->timed_xid, 0);
+	return true;
+}
+
+static bool
+is_in_bounds(LogScan *scan)
+{
+	switch (scan->order)
+	{
+		case BY_POSITION:
+			return position_sees(scan->upper, scan->cursor.xid, scan->cursor.command);
+		case BY_KEY:
+			return changelog_scan_time(scan) > scan->after &&
+				   changelog_scan_time(scan) <= scan->until;
+		default:
+			return true;
+	}
+}
+
+static bool
+next_row(LogScan *scan)
+{
+	for (;;)
+	{
+		if (cursor_next(&scan->cursor))
+		{
+			if (is_in_bounds(scan))
+				return true;
+		}
+		else if (scan->order != BY_TIME || !next_transaction(scan))
+			return false;
+	}
+}
+
+TupleTableSlot *
+changelog_scan_next(LogScan *scan, int *sign)
+{
+	TupleTableSlot *stored = scan->cursor.slot;
+
+	if (scan->cut || !next_row(scan))
+		return NULL;
+	scan->cut = scan->cursor.sign == SIGN_CUT;
+	if (scan->cut)
+		return NULL;
+
+	ExecClearTuple(scan->slot);
+	slot_getsomeattrs(stored, LOG_HEADER + scan->natts);
+	memcpy(scan->slot->tts_values, stored->tts_values + LOG_HEADER,
+		   sizeof(Datum) * scan->natts);
+	memcpy(scan->slot->tts_isnull, stored->tts_isnull + LOG_HEADER,
+		   sizeof(bool) * scan->natts);
+	ExecStoreVirtualTuple(scan->slot);
+	if (scan->estate != NULL)
+		compute_formulas(scan);
+
+	*sign = scan->cursor.sign;
+	return scan->slot;
+}
+
+bool
+changelog_scan_was_cut(const LogScan *scan)
+{
+	return scan->cut;
+}
+
+FullTransactionId
+changelog_scan_xid(const LogScan *scan)
+{
+	return scan->cursor.xid;
+}
+
+TimestampTz
+changelog_scan_time(LogScan *scan)
+{
+	if (!FullTransactionIdEquals(scan->timed_xid, scan->cursor.xid))
+	{
+		scan->time = commit_time_of(scan->cursor.xid, scan->snapshot);
+		scan->timed_xid = scan->cursor.xid;
+	}
+	return scan->time;
+}
+
+void
+changelog_scan_end(LogScan *scan)
+{
+	if (scan->commits != NULL)
+		commit_scan_end(scan->commits);
+	if (scan->log != NULL)
+	{
+		cursor_close(&scan->cursor);
+		table_close(scan->log, NoLock);
+	}
+	if (scan->estate != NULL)
+		FreeExecutorState(scan->estate);
+	ExecDropSingleTupleTableSlot(scan->slot);
+	UnregisterSnapshot(scan->snapshot);
+	pfree(scan);
+}
+
+int64
+changelog_pending(Oid relid, const LogPosition *since, Snapshot snapshot, int64 limit)
+{
+	Log log;
+	Relation table = log_open(relid, AccessShareLock, &log);
+	LogCursor cursor;
+	int64 count = 0;
+
+	if (table == NULL)
+		return -1;
+	cursor_open(&cursor, table, log.xid_index, snapshot);
+	cursor_seek_unseen(&cursor, since);
+	while (count >= 0 && count < limit && cursor_next(&cursor))
+		count = cursor.sign == SIGN_CUT ? -1 : count + 1;
+	cursor_close(&cursor);
+	table_close(table, NoLock);
+	return count;
+}

@@ -1,0 +1,201 @@
+/*
+ * writer.c
+ *		Writing the changed rows of a table to every log that records them.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/xid8.h"
+
+#include "changelog/internal.h"
+
+struct LogWriter
+{
+	LogWriter *next;	   /* for another log of the same table */
+	MemoryContext context; /* of the whole chain, in its first writer */
+	const Route *route;
+	Relation log;
+	Appender *appender;
+	Datum *values;
+	bool *isnull;
+};
+
+/*
+ * Must changes go to this log?  If not, we hold a lock that makes activation
+ * wait for us.  Failing to get that lock means that activation is under way.
+ */
+static bool
+must_log(Oid relid)
+{
+	return log_of(relid).active ||
+		   !log_try_lock(relid, LOG_LOCK_DORMANT, RowExclusiveLock) ||
+		   log_of(relid).active;
+}
+
+void
+writer_write_cut(Oid relid)
+{
+	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
+	Appender *appender = appender_open(log, 0);
+
+	appender_add_cut(appender, GetTopFullTransactionId(),
+					 log_command(GetCurrentCommandId(true)));
+	appender_close(appender);
+	table_close(log, NoLock);
+	commits_note(relid);
+}
+
+/* A writer for one log, in the current memory context; NULL if it takes no rows. */
+LogWriter *
+writer_open_route(const Route *route)
+{
+	LogWriter *writer;
+
+	if (!OidIsValid(log_of(route->relid).table) || !must_log(route->relid))
+		return NULL;
+	if (route->natts < 0)
+	{
+		track_break(route->relid, true);
+		return NULL;
+	}
+
+	writer = palloc0(sizeof(LogWriter));
+	writer->route = route;
+	writer->log = table_open(log_of(route->relid).table, RowExclusiveLock);
+	writer->appender = appender_open(writer->log, 0);
+	writer->values = palloc(sizeof(Datum) * (LOG_HEADER + route->natts));
+	writer->isnull = palloc0(sizeof(bool) * (LOG_HEADER + route->natts));
+	return writer;
+}
+
+LogWriter *
+changelog_writer_open(Relation relation)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "protonbase log writer", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	LogWriter *first = NULL;
+	ListCell *cell;
+
+	capture_note_write(RelationGetRelid(relation));
+	foreach(cell, routes_of(relation))
+	{
+		LogWriter *writer = writer_open_route(lfirst(cell));
+
+		if (writer != NULL)
+		{
+			writer->next = first;
+			first = writer;
+		}
+	}
+	MemoryContextSwitchTo(caller);
+
+	if (first != NULL)
+		first->context = context;
+	else
+		MemoryContextDelete(context);
+	return first;
+}
+
+void
+changelog_write(LogWriter *writer, TupleTableSlot *row, int sign)
+{
+	Datum xid = FullTransactionIdGetDatum(GetTopFullTransactionId());
+	Datum command = Int32GetDatum(log_command(GetCurrentCommandId(true)));
+
+	slot_getallattrs(row);
+	for (; writer != NULL; writer = writer->next)
+	{
+		writer->values[LOG_XID - 1] = xid;
+		writer->values[LOG_COMMAND - 1] = command;
+		writer->values[LOG_SIGN - 1] = Int16GetDatum(sign);
+		for (int i = 0; i < writer->route->natts; i++)
+		{
+			AttrNumber source = writer->route->source[i];
+
+			writer->isnull[LOG_HEADER + i] = source == 0 || row->tts_isnull[source - 1];
+			writer->values[LOG_HEADER + i] =
+				source == 0 ? 0 : row->tts_values[source - 1];
+		}
+		appender_add(writer->appender, writer->values, writer->isnull);
+		commits_note(writer->route->relid);
+	}
+}
+
+void
+changelog_writer_close(LogWriter *writer)
+{
+	MemoryContext context = writer ? writer->context : NULL;
+
+	for (; writer != NULL; writer = writer->next)
+	{
+		appender_close(writer->appender);
+		table_close(writer->log, NoLock);
+	}
+	if (context != NULL)
+		MemoryContextDelete(context);
+}
+
+/* The size of a table with its TOAST table, but without indexes. */
+int64
+stored_bytes(Relation table)
+{
+	int64 bytes = table_relation_size(table, MAIN_FORKNUM);
+
+	if (OidIsValid(table->rd_rel->reltoastrelid))
+	{
+		Relation toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
+
+		bytes += table_relation_size(toast, MAIN_FORKNUM);
+		table_close(toast, AccessShareLock);
+	}
+	return bytes;
+}
+
+/* Can the relation's log take so many copies of the table within max_log_size? */
+bool
+log_has_room(Oid relid, Relation table, int copies)
+{
+	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
+	int64 needed = copies * stored_bytes(table);
+	int64 used = stored_bytes(log);
+
+	table_close(log, NoLock);
+	return needed == 0 || used + needed <= (int64) max_log_size * 1024;
+}
+
+/*
+ * Log every row of a table as joining (+1) or leaving (-1) a tracked relation,
+ * or cut the log if they would not fit.  The caller has locked out writers.
+ */
+void
+writer_log_table(Relation table, Oid relid, int sign)
+{
+	LogWriter *writer =
+		writer_open_route(layout_route(table, relid, log_of(relid).table));
+
+	if (writer == NULL)
+		return;
+	if (log_has_room(relid, table, 1))
+	{
+		Snapshot latest = state_snapshot(NULL);
+		TupleTableSlot *slot = table_slot_create(table, NULL);
+		TableScanDesc scan = table_beginscan(table, latest, 0, NULL);
+
+		while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+			changelog_write(writer, slot, sign);
+		table_endscan(scan);
+		ExecDropSingleTupleTableSlot(slot);
+		UnregisterSnapshot(latest);
+		changelog_writer_close(writer);
+		return;
+	}
+	changelog_writer_close(writer);
+	track_break(relid, true);
+}

@@ -1,0 +1,289 @@
+/*
+ * table.c
+ *		Telling the change logs which tables each utility statement touched.
+ *
+ * The object-access hook names them, by whatever route they were reached, and
+ * the logs follow when the statement is complete.  What is touched outside a
+ * statement, or in an early transaction of one such as VACUUM FULL, is followed
+ * before that transaction commits.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/extension.h"
+#include "changelog/changelog.h"
+#include "compat.h"
+#include "ddl/table.h"
+
+static ProcessUtility_hook_type next_process_utility;
+static object_access_hook_type next_object_access;
+
+typedef struct Touch
+{
+	Alteration alteration;
+	bool dropped;
+	int depth; /* of the statement that did it */
+} Touch;
+
+/* Touches that the logs have yet to follow; in TopTransactionContext. */
+static List *touches = NIL;
+
+/* How many utility statements are running, and what the innermost may do. */
+static int depth = 0;
+static int statement_flags = 0;
+
+static void
+touch(Oid relid, int flags, bool dropped)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Touch *entry = palloc(sizeof(Touch));
+
+	*entry = (Touch){{relid, flags}, dropped, depth};
+	touches = lappend(touches, entry);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+is_table(Oid relid)
+{
+	char relkind = get_rel_relkind(relid);
+
+	return (relkind == RELKIND_RELATION || relkind == RELKIND_PARTITIONED_TABLE ||
+			relkind == RELKIND_MATVIEW || relkind == RELKIND_FOREIGN_TABLE);
+}
+
+static void
+note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject,
+				   void *arg)
+{
+	if (next_object_access)
+		next_object_access(access, class, object, subobject, arg);
+
+	if (class == RelationRelationId && access == OAT_DROP)
+	{
+		if (is_table(object))
+			touch(object, 0, subobject == 0);
+	}
+	else if (class == RelationRelationId &&
+			 (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
+		touch(object, statement_flags, false);
+	else if (class == InheritsRelationId && access == OAT_POST_ALTER)
+	{
+		touch(object, ALTERED_PARENTS, false);
+		touch(((ObjectAccessPostAlter *) arg)->auxiliary_id, 0, false);
+	}
+}
+
+/* Add a touch to a list of Alterations that has each relation once. */
+static List *
+merge_touch(List *alterations, Touch *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, alterations)
+	{
+		Alteration *alteration = lfirst(cell);
+
+		if (alteration->relid == entry->alteration.relid)
+		{
+			alteration->flags |= entry->alteration.flags;
+			return alterations;
+		}
+	}
+	return lappend(alterations, &entry->alteration);
+}
+
+/* Where the touches of statements at this depth or deeper begin. */
+static int
+first_touch(int level)
+{
+	int first = list_length(touches);
+
+	while (first > 0 && ((Touch *) list_nth(touches, first - 1))->depth >= level)
+		first--;
+	return first;
+}
+
+static void
+follow_touches(int level)
+{
+	List *alterations = NIL;
+	int first = first_touch(level);
+	ListCell *cell;
+
+	if (first < list_length(touches) && catalog_is_installed())
+	{
+		Oid store = catalog_store_schema();
+
+		CommandCounterIncrement();
+		for_each_from(cell, touches, first)
+		{
+			Touch *entry = lfirst(cell);
+			Oid relid = entry->alteration.relid;
+
+			if (entry->dropped || (is_table(relid) && get_rel_namespace(relid) != store))
+				alterations = merge_touch(alterations, entry);
+		}
+	}
+	touches = list_truncate(touches, first);
+
+	/* Following touches nothing that needs following in turn. */
+	changelog_follow(alterations);
+	touches = list_truncate(touches, first);
+}
+
+static void
+end_transaction(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+		follow_touches(0);
+	else
+		touches = NIL;
+}
+
+static int
+command_flags(AlterTableType command)
+{
+	switch (command)
+	{
+		case AT_AlterColumnType:
+			return ALTERED_VALUES;
+		case AT_EnableTrig:
+		case AT_EnableAlwaysTrig:
+		case AT_EnableReplicaTrig:
+		case AT_DisableTrig:
+		case AT_EnableTrigAll:
+		case AT_DisableTrigAll:
+			return ALTERED_TRIGGERS;
+		default:
+			return compat_sets_expression(command) ? ALTERED_FORMULA : 0;
+	}
+}
+
+static void
+touch_named(RangeVar *name, int flags)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	if (OidIsValid(relid))
+		touch(relid, flags, false);
+}
+
+static void
+before_alter_table(AlterTableStmt *stmt)
+{
+	ListCell *cell;
+
+	foreach(cell, stmt->cmds)
+	{
+		AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
+
+		statement_flags |= command_flags(command->subtype);
+
+		/* Its first transaction takes the partition away, and calls no hook. */
+		if (command->subtype == AT_DetachPartition &&
+			castNode(PartitionCmd, command->def)->concurrent)
+			touch_named(castNode(PartitionCmd, command->def)->name, ALTERED_PARENTS);
+	}
+}
+
+static bool
+is_commit_prepared(Node *stmt)
+{
+	return IsA(stmt, TransactionStmt) &&
+		   ((TransactionStmt *) stmt)->kind == TRANS_STMT_COMMIT_PREPARED &&
+		   !RecoveryInProgress() && catalog_is_installed();
+}
+
+static void
+before_statement(Node *stmt)
+{
+	if (IsA(stmt, AlterTableStmt))
+		before_alter_table((AlterTableStmt *) stmt);
+	else if (IsA(stmt, DropStmt) && !XactReadOnly && catalog_is_installed())
+		table_before_drop((DropStmt *) stmt);
+	else if (is_commit_prepared(stmt))
+		history_before_commit_prepared(((TransactionStmt *) stmt)->gid);
+}
+
+static void
+after_statement(Node *stmt)
+{
+	if (IsA(stmt, AlterTableStmt))
+		touch_named(((AlterTableStmt *) stmt)->relation, statement_flags);
+	else if (is_commit_prepared(stmt))
+		history_after_commit_prepared();
+
+	/* pg_upgrade indexes a log when all tables are in place. */
+	else if (IsA(stmt, IndexStmt) && IsBinaryUpgrade)
+	{
+		RangeVar *table = ((IndexStmt *) stmt)->relation;
+
+		if (table->schemaname != NULL && strcmp(table->schemaname, STORE_SCHEMA) == 0)
+			changelog_restore_capture(table->relname);
+	}
+
+	if (!IsA(stmt, TransactionStmt))
+		follow_touches(depth);
+}
+
+static void
+process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params,
+				QueryEnvironment *environment, DestReceiver *dest,
+				QueryCompletion *result)
+{
+	Node *stmt = plan->utilityStmt;
+	bool loads_rows = IsA(stmt, CopyStmt) && ((CopyStmt *) stmt)->is_from;
+	int outer_flags = statement_flags;
+
+	/* A part of a statement may run while that is half done. */
+	if (context == PROCESS_UTILITY_SUBCOMMAND)
+	{
+		next_process_utility(plan, text, read_only_tree, context, params, environment,
+							 dest, result);
+		return;
+	}
+
+	depth++;
+	statement_flags = 0;
+	if (loads_rows)
+		changelog_enter_statement();
+	PG_TRY();
+	{
+		before_statement(stmt);
+		next_process_utility(plan, text, read_only_tree, context, params, environment,
+							 dest, result);
+		after_statement(stmt);
+	}
+	PG_FINALLY();
+	{
+		if (loads_rows)
+			changelog_leave_statement();
+		touches = list_truncate(touches, first_touch(depth));
+		statement_flags = outer_flags;
+		depth--;
+	}
+	PG_END_TRY();
+}
+
+void
+table_ddl_init(void)
+{
+	next_process_utility =
+		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+	next_object_access = object_access_hook;
+	object_access_hook = note_object_access;
+	RegisterXactCallback(end_transaction, NULL);
+}
