@@ -46,7 +46,9 @@ compat_define_index(Oid relid, IndexStmt *stmt)
 /* ---- Table access and triggers ---- */
 
 #include "access/genam.h"
+#include "commands/tablecmds.h"
 #include "storage/proc.h"
+#include "utils/rel.h"
 
 #if PG_VERSION_NUM >= 180000
 #define COMPAT_EXECUTOR_RUN_PARAMETERS                                                   \
@@ -74,6 +76,18 @@ compat_define_index(Oid relid, IndexStmt *stmt)
 #define RelFileLocator RelFileNode
 #define relation_set_new_filelocator relation_set_new_filenode
 #endif
+
+/* Give an open, locked table empty storage, with no check of privileges. */
+static inline void
+compat_truncate(Relation table)
+{
+	ExecuteTruncateGuts(list_make1(table), list_make1_oid(table->rd_id), NIL,
+						DROP_RESTRICT,
+#if PG_VERSION_NUM >= 160000
+						false,
+#endif
+						false);
+}
 
 #if PG_VERSION_NUM >= 170000
 #define compat_process_number() MyProcNumber

@@ -179,6 +179,18 @@ extern LogWriter *changelog_writer_open(Relation relation);
 extern void changelog_write(LogWriter *writer, TupleTableSlot *row, int sign);
 extern void changelog_writer_close(LogWriter *writer);
 
+/* ---- Pruning ---- */
+
+/* The OIDs of all relations that have a log. */
+extern List *changelog_tracked(void);
+
+/*
+ * Remove what has expired from one log, keep it within max_log_size, and return
+ * how many changes went.  Skips a log that is busy.  If nothing is due it writes
+ * nothing and takes no transaction ID.  Needs an active snapshot; commit soon.
+ */
+extern int64 changelog_prune(Oid relid);
+
 /* ---- Following DDL, for src/ddl and src/tableam ---- */
 
 /* What a statement may have done to a relation. */

@@ -45,3 +45,18 @@ CREATE TABLE protonbase_store.readers (
 CREATE FUNCTION protonbase_store.capture() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_capture';
 REVOKE ALL ON FUNCTION protonbase_store.capture() FROM PUBLIC;
+
+CREATE FUNCTION protonbase_store.tracked_tables()
+    RETURNS TABLE (table_name regclass, capture text, history_retention interval,
+                   history_since timestamptz, log_bytes bigint, readers oid[], held_by oid[])
+    LANGUAGE c ROWS 100 AS 'MODULE_PATHNAME', 'protonbase_tracked_tables';
+
+CREATE FUNCTION protonbase.prune() RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_prune';
+COMMENT ON FUNCTION protonbase.prune() IS
+    'remove expired changes from the logs of the relations that you own, and count them';
+
+CREATE FUNCTION protonbase.purge_history(relation regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'protonbase_purge_history';
+COMMENT ON FUNCTION protonbase.purge_history(regclass) IS
+    'erase the history of a relation and of its partitions now';

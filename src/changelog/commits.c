@@ -18,6 +18,7 @@
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -39,6 +40,8 @@ static List *written = NIL;
 /* Has this backend done these since the server began to accept writes? */
 static bool clock_started = false;
 static bool adopted = false;
+
+static bool adoption_requested = false;
 
 /* The transaction that COMMIT PREPARED is finishing. */
 static CommitRow finishing;
@@ -84,6 +87,13 @@ HeapTuple
 commit_scan_next(CommitScan *scan, ScanDirection direction)
 {
 	return systable_getnext_ordered(scan->scan, direction);
+}
+
+void
+commit_scan_delete(CommitScan *scan, HeapTuple tuple)
+{
+	LockRelation(scan->table, RowExclusiveLock);
+	CatalogTupleDelete(scan->table, &tuple->t_self);
 }
 
 void
@@ -220,8 +230,6 @@ adopt(void)
 }
 
 /* Have our transaction look for others to adopt when it commits. */
-static bool adoption_requested = false;
-
 void
 commits_adopt(void)
 {

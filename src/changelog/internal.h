@@ -78,9 +78,8 @@ extern void state_delete(const char *table, List *tuples);
 typedef enum LogLock
 {
 	LOG_LOCK_DORMANT = 0x7001, /* writers that log nothing, against activation */
-	LOG_LOCK_HOLD,			   /* new readers, against pruning and untracking */
+	LOG_LOCK_HOLD,			   /* new readers, against a pruner or untracking */
 	LOG_LOCK_SHAPE,			   /* reading, against ATTACH and DETACH */
-	LOG_LOCK_PRUNE,			   /* one pruner against another */
 	LOG_LOCK_PREPARED		   /* COMMIT PREPARED, against adoption; has no relation */
 } LogLock;
 
@@ -139,6 +138,8 @@ extern bool track_is_whole(Oid relid);
 extern void track_later(List *relids);
 extern void track_deferred(void);
 extern void track_break(Oid relid, bool is_cut);
+extern void track_end_history(Oid relid);
+extern bool track_outran(Oid relid, Snapshot snapshot);
 extern bool track_snapshot_fits(Oid relid, Snapshot snapshot);
 extern void track_end_transaction(void);
 
@@ -156,7 +157,7 @@ extern LogWriter *writer_open_route(const Route *route);
 extern void writer_write_cut(Oid relid);
 extern void writer_log_table(Relation table, Oid relid, int sign);
 extern bool log_has_room(Oid relid, Relation table, int copies);
-extern int64 stored_bytes(Relation table);
+extern int64 log_bytes(Relation log);
 
 /* append.c: batches of rows for one log */
 typedef struct Appender Appender;
@@ -244,6 +245,7 @@ extern CommitRow commits_newest(List **untimed);
 extern TimestampTz commit_time_of(FullTransactionId xid, Snapshot snapshot);
 extern CommitScan *commit_scan_begin(Oid relid, TimestampTz after, Snapshot snapshot);
 extern HeapTuple commit_scan_next(CommitScan *scan, ScanDirection direction);
+extern void commit_scan_delete(CommitScan *scan, HeapTuple tuple);
 extern void commit_scan_end(CommitScan *scan);
 
 /* history.c */

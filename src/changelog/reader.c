@@ -163,13 +163,16 @@ reader_start(Oid reader)
 		track_activate(lfirst_oid(cell));
 }
 
+/* Will the logs hold all that the snapshot misses?  Nothing held them for a new reader.
+ */
 static bool
-snapshot_fits(List *inputs, Snapshot snapshot)
+snapshot_fits(const Reader *reader, Snapshot snapshot)
 {
 	ListCell *cell;
 
-	foreach(cell, inputs)
-		if (!track_snapshot_fits(lfirst_oid(cell), snapshot))
+	foreach(cell, reader->inputs)
+		if (!track_snapshot_fits(lfirst_oid(cell), snapshot) ||
+			(reader->position == NULL && track_outran(lfirst_oid(cell), snapshot)))
 			return false;
 	return true;
 }
@@ -193,7 +196,7 @@ reader_position(Oid oid)
 		if (!log_of(lfirst_oid(cell)).active || !log_is_whole(lfirst_oid(cell)))
 			return NULL;
 	if (IsolationUsesXactSnapshot() && reads_rows(oid) &&
-		!snapshot_fits(reader->inputs, GetTransactionSnapshot()))
+		!snapshot_fits(reader, GetTransactionSnapshot()))
 		return NULL;
 	return reader->position;
 }
@@ -207,6 +210,6 @@ reader_advance(Oid oid, Snapshot snapshot)
 	if (!OidIsValid(reader->oid))
 		return;
 	if (valid && (reader->position == NULL || reads_rows(oid)))
-		valid = snapshot_fits(reader->inputs, snapshot);
+		valid = snapshot_fits(reader, snapshot);
 	store_reader(oid, reader->inputs, valid ? log_position_of(snapshot) : NULL);
 }

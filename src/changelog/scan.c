@@ -28,10 +28,8 @@ struct LogScan
 	Snapshot snapshot;
 	Relation log; /* NULL if there is none to read */
 	LogCursor cursor;
-	bool cut;
-
-	/* BY_POSITION */
 	const LogPosition *upper;
+	bool cut;
 
 	/* BY_TIME and BY_KEY */
 	TimestampTz after;
@@ -100,6 +98,9 @@ begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
 	scan->natts = Min(Max(bms_prev_member(columns, -1), 0), desc->natts);
 	prepare_formulas(scan, relation, columns);
 
+	/* The rows of a compacted log are frozen, so visibility alone would not do. */
+	scan->upper = log_position_of(snapshot);
+
 	scan->log = log_open(scan->relid, AccessShareLock, &log);
 	if (scan->log != NULL)
 		cursor_open(&scan->cursor, scan->log, log.xid_index, scan->snapshot);
@@ -113,13 +114,11 @@ changelog_scan_begin(Relation relation, const Bitmapset *columns,
 {
 	LogScan *scan = begin_scan(BY_POSITION, relation, columns, snapshot);
 
-	/* The rows of a trimmed log are frozen, so visibility alone would not do. */
-	scan->upper = log_position_of(snapshot);
 	cursor_seek_unseen(&scan->cursor, since);
 	return scan;
 }
 
-/* How far the log is pruned.  Trimming ignores snapshots, so this does too. */
+/* How far the log is pruned.  Compaction ignores snapshots, so this does too. */
 static LogRow *
 pruning_of(LogScan *scan)
 {
@@ -206,16 +205,10 @@ next_transaction(LogScan *scan)
 static bool
 is_in_bounds(LogScan *scan)
 {
-	switch (scan->order)
-	{
-		case BY_POSITION:
-			return position_sees(scan->upper, scan->cursor.xid, scan->cursor.command);
-		case BY_KEY:
-			return changelog_scan_time(scan) > scan->after &&
-				   changelog_scan_time(scan) <= scan->until;
-		default:
-			return true;
-	}
+	if (!position_sees(scan->upper, scan->cursor.xid, scan->cursor.command))
+		return false;
+	return scan->order != BY_KEY || (changelog_scan_time(scan) > scan->after &&
+									 changelog_scan_time(scan) <= scan->until);
 }
 
 static bool

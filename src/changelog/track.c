@@ -31,18 +31,13 @@ track_end_transaction(void)
 	last_break = NULL;
 }
 
-/* Record that older snapshots can no longer read the relation together with its log. */
-void
-track_break(Oid relid, bool is_cut)
+static void
+record_break(Oid relid, bool ends_history)
 {
 	Snapshot latest;
 	MemoryContext caller;
 
-	if (!log_of(relid).active)
-		return;
-	if (is_cut)
-		writer_write_cut(relid);
-	state_add_break(relid, is_cut);
+	state_add_break(relid, ends_history);
 	commits_note(relid);
 
 	latest = state_snapshot(NULL);
@@ -50,6 +45,24 @@ track_break(Oid relid, bool is_cut)
 	last_break = log_position_of(latest);
 	MemoryContextSwitchTo(caller);
 	UnregisterSnapshot(latest);
+}
+
+/* Record that older snapshots can no longer read the relation together with its log. */
+void
+track_break(Oid relid, bool is_cut)
+{
+	if (!log_of(relid).active)
+		return;
+	if (is_cut)
+		writer_write_cut(relid);
+	record_break(relid, is_cut);
+}
+
+/* Make history begin again at our commit, with no cut for readers. */
+void
+track_end_history(Oid relid)
+{
+	record_break(relid, true);
 }
 
 void
@@ -98,6 +111,19 @@ missed_nothing(Oid relid, Snapshot snapshot)
 	}
 	UnregisterSnapshot(latest);
 	return same;
+}
+
+/* Has the log lost transactions, since the snapshot, that the snapshot may not see? */
+bool
+track_outran(Oid relid, Snapshot snapshot)
+{
+	LogRow *then = state_log(relid, snapshot);
+	LogRow *now = state_log(relid, NULL);
+
+	return now != NULL &&
+		   (then == NULL ? DT_NOBEGIN : then->pruned_until) != now->pruned_until &&
+		   !FullTransactionIdPrecedes(now->pruned_xid,
+									  position_horizon(log_position_of(snapshot)));
 }
 
 /*
@@ -184,7 +210,7 @@ forget_commits(Oid relid)
 	HeapTuple tuple;
 
 	while ((tuple = commit_scan_next(scan, ForwardScanDirection)) != NULL)
-		simple_table_tuple_delete(scan->table, &tuple->t_self, latest);
+		commit_scan_delete(scan, tuple);
 	commit_scan_end(scan);
 	UnregisterSnapshot(latest);
 }
