@@ -99,6 +99,55 @@ compat_truncate(Relation table)
 
 /* ---- Time travel ---- */
 
+#include "parser/parse_relation.h"
+#include "utils/guc.h"
+
+/* Privileges to check moved out of the range table entry in 16. */
+#if PG_VERSION_NUM >= 160000
+#define compat_permissions(query, rte) getRTEPermissionInfo((query)->rteperminfos, rte)
+#define compat_add_permissions(query, rte)                                               \
+	addRTEPermissionInfo(&(query)->rteperminfos, rte)
+#define compat_drop_permissions(rte) ((rte)->perminfoindex = 0)
+#else
+#define compat_permissions(query, rte) (rte)
+#define compat_add_permissions(query, rte) (rte)
+#define compat_drop_permissions(rte) ((rte)->requiredPerms = 0)
+#endif
+
+static inline void
+compat_take_range_table(Query *query, ParseState *pstate)
+{
+	query->rtable = pstate->p_rtable;
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = pstate->p_rteperminfos;
+#endif
+}
+
+/* Memory that a setting's check hook may hand over; NULL if there is none. */
+static inline void *
+compat_guc_copy(const void *data, size_t size)
+{
+#if PG_VERSION_NUM >= 160000
+	void *copy = guc_malloc(LOG, size);
+#else
+	void *copy = malloc(size);
+#endif
+
+	return copy ? memcpy(copy, data, size) : NULL;
+}
+
+#if PG_VERSION_NUM >= 160000
+#define compat_guc_free guc_free
+#else
+#define compat_guc_free free
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#else
+#include "commands/explain.h"
+#endif
+
 /* ---- Query trees and planning ---- */
 
 /* ---- Refresh and DDL ---- */

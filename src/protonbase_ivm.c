@@ -35,6 +35,8 @@ _PG_init(void)
 	changelog_init();
 	tableam_init();
 	table_ddl_init();
+
+	/* Last, so that it refuses a write in the past before anything acts on it. */
 	timetravel_init();
 
 	MarkGUCPrefixReserved("protonbase");

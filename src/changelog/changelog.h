@@ -158,6 +158,17 @@ extern LogScan *history_scan_begin(Relation relation, const Bitmapset *columns,
 								   TimestampTz after, TimestampTz until,
 								   Snapshot snapshot);
 
+/* The same, less what "seen" has; the caller's reader keeps them from being pruned. */
+extern LogScan *history_scan_unseen(Relation relation, const Bitmapset *columns,
+									const LogPosition *seen, TimestampTz after,
+									TimestampTz until, Snapshot snapshot);
+
+/*
+ * The lowest curcid under which the relation and its log agree: the first,
+ * unless our transaction has changed it in a way that ignores snapshots.
+ */
+extern CommandId history_own_command(Oid relid);
+
 /* The relation's columns on which its log is indexed: its primary key, or NIL. */
 extern List *changelog_key(Relation relation);
 

@@ -137,10 +137,11 @@ follow_columns(Oid relid)
 		CacheInvalidateRelcache(table);
 		if (added != NIL && has_own_values(relid, row, added))
 		{
-			if (log_has_room(relid, table, 2))
+			bool has_room = log_has_room(relid, table, 2);
+
+			if (has_room)
 				log_added_values(table, relid, added);
-			else
-				track_break(relid, true);
+			track_break(relid, !has_room);
 		}
 		table_close(table, NoLock);
 	}

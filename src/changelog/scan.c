@@ -34,6 +34,7 @@ struct LogScan
 	/* BY_TIME and BY_KEY */
 	TimestampTz after;
 	TimestampTz until;
+	const LogPosition *seen; /* or NULL */
 	CommitScan *commits;
 	bool finished;
 
@@ -156,6 +157,18 @@ history_scan_begin(Relation relation, const Bitmapset *columns, TimestampTz afte
 	return scan;
 }
 
+LogScan *
+history_scan_unseen(Relation relation, const Bitmapset *columns, const LogPosition *seen,
+					TimestampTz after, TimestampTz until, Snapshot snapshot)
+{
+	LogScan *scan = begin_scan(BY_TIME, relation, columns, snapshot);
+
+	scan->seen = seen;
+	scan->after = after;
+	scan->until = until;
+	return scan;
+}
+
 void
 history_scan_seek(LogScan *scan, TimestampTz after, const Datum *key, int nkeys)
 {
@@ -205,6 +218,8 @@ next_transaction(LogScan *scan)
 static bool
 is_in_bounds(LogScan *scan)
 {
+	if (scan->seen && position_sees(scan->seen, scan->cursor.xid, scan->cursor.command))
+		return false;
 	if (!position_sees(scan->upper, scan->cursor.xid, scan->cursor.command))
 		return false;
 	return scan->order != BY_KEY || (changelog_scan_time(scan) > scan->after &&

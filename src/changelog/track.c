@@ -39,6 +39,7 @@ record_break(Oid relid, bool ends_history)
 
 	state_add_break(relid, ends_history);
 	commits_note(relid);
+	CommandCounterIncrement();
 
 	latest = state_snapshot(NULL);
 	caller = MemoryContextSwitchTo(TopTransactionContext);
@@ -63,6 +64,17 @@ void
 track_end_history(Oid relid)
 {
 	record_break(relid, true);
+}
+
+CommandId
+history_own_command(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, last_break ? state_breaks(relid, NULL) : NIL)
+		if (FullTransactionIdEquals(ROW_OF(BreakRow, lfirst(cell))->xid, last_break->own))
+			return (CommandId) last_break->command;
+	return FirstCommandId;
 }
 
 void

@@ -5,7 +5,100 @@
 #ifndef PROTONBASE_TIMETRAVEL_INTERNAL_H
 #define PROTONBASE_TIMETRAVEL_INTERNAL_H
 
+#include "executor/execdesc.h"
+#include "nodes/extensible.h"
+#include "parser/parse_node.h"
+
 #include "timetravel/timetravel.h"
+
+/* instant.c */
+extern TimestampTz instant_from_text(const char *text);
+extern TimestampTz instant_from_datum(Datum value, Oid type);
+extern TimestampTz instant_argument(FunctionCallInfo fcinfo, int argument,
+									TimestampTz if_null);
+extern void instant_check_past(TimestampTz instant);
+extern Snapshot past_snapshot(Relation relation, TimestampTz instant);
+extern TimestampTz past_start(Relation relation, Snapshot snapshot);
+extern void past_check_reaches(Relation relation, TimestampTz start, TimestampTz instant);
+
+/* relation.c */
+extern List *attnum_list(const Bitmapset *columns);
+extern Query *select_query(ParseState *pstate, ParseNamespaceItem *item,
+						   const Bitmapset *columns);
+extern Query *relation_query(Relation relation, const Bitmapset *columns,
+							 bool with_children);
+extern PlannedStmt *inner_plan(Query *query);
+extern QueryDesc *inner_start(PlannedStmt *plan, Snapshot snapshot, ParamListInfo params,
+							  QueryEnvironment *environment);
+extern TupleTableSlot *inner_next(QueryDesc *query);
+extern void inner_rescan(QueryDesc *query);
+extern void inner_end(QueryDesc *query);
+
+/* security.c */
+extern List *policies_of(Relation relation);
+
+/* session.c */
+extern void session_init(void);
+extern bool session_is_in_past(void);
+extern TimestampTz session_instant(void);
+extern void session_refuse(const char *command);
+extern int session_enter_policy(void);
+extern void session_leave_policy(int outer);
+
+/* prepare.c */
+typedef enum PastSource
+{
+	SOURCE_NONE,
+	SOURCE_UNPREPARED, /* protonbase.as_of(), as the user wrote it */
+	SOURCE_INSTANT,
+	SOURCE_SESSION
+} PastSource;
+
+extern void prepare_init(void);
+extern PastSource past_source(const RangeTblEntry *rte, FuncExpr **call);
+
+/* path.c */
+extern void path_init(void);
+
+/* scan.c */
+#define PAST_SCAN_NAME "AsOf"
+
+/*
+ * The members of the plan's custom_private.  Its custom_exprs are the values of
+ * the inner plan's parameters, and then the instant unless it is the session's.
+ */
+enum
+{
+	SCAN_PRESENT, /* the inner plan */
+	SCAN_COLUMNS, /* the attribute numbers of its result */
+	SCAN_KEY,	  /* a Const or Param for each leading column of the log's key */
+	SCAN_HAS_INSTANT
+};
+
+extern const CustomScanMethods past_scan_methods;
+
+/* rewind.c */
+extern Rewind *rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
+							PlannedStmt *present, List *key, ParamListInfo params,
+							Snapshot snapshot);
+extern Rewind *rewind_whole(Relation relation, Snapshot snapshot);
+extern void rewind_to(Rewind *rewind, TimestampTz instant);
+
+/* undo.c */
+typedef struct UndoTable UndoTable;
+
+typedef struct RowValues
+{
+	Datum *values;
+	bool *nulls;
+} RowValues;
+
+extern UndoTable *undo_create(TupleDesc row_type, List *attnums, List *key);
+extern void undo_clear(UndoTable *table);
+extern bool undo_add(UndoTable *table, RowValues *row, int sign);
+extern bool undo_was_inserted(UndoTable *table, RowValues *row);
+extern RowValues *undo_next_deleted(UndoTable *table);
+extern void undo_restart(UndoTable *table);
 
 /* syntax.c */
 extern void syntax_init(void);

@@ -1,29 +1,52 @@
 /*
  * timetravel.c
- *		Settings and hooks of time travel.
+ *		The hooks of time travel, and protonbase.as_of() as a plain function.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/namespace.h"
-#include "utils/lsyscache.h"
+#include "access/relation.h"
+#include "executor/executor.h"
+#include "funcapi.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
 
-#include "catalog/extension.h"
 #include "timetravel/internal.h"
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_as_of);
 
 void
 timetravel_init(void)
 {
 	syntax_init();
+	session_init();
+	prepare_init();
+	path_init();
 }
 
-Oid
-as_of_relation(const FuncExpr *call)
+/* Runs only where a call cannot become a scan, as in a select list. */
+Datum
+protonbase_as_of(PG_FUNCTION_ARGS)
 {
-	if (!call->funcretset || call->funcid < FirstNormalObjectId ||
-		list_length(call->args) != 2 ||
-		strcmp(get_func_name(call->funcid), "as_of") != 0 ||
-		get_func_namespace(call->funcid) != get_namespace_oid(PUBLIC_SCHEMA, true))
-		return InvalidOid;
-	return get_typ_typrelid(call->funcresulttype);
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Relation relation = relation_of_row_type(get_fn_expr_argtype(fcinfo->flinfo, 0));
+
+	check_may_read_rows(relation);
+	InitMaterializedSRF(fcinfo, 0);
+	if (!PG_ARGISNULL(1))
+	{
+		TimestampTz instant = instant_argument(fcinfo, 1, 0);
+		Rewind *rewind = rewind_whole(relation, GetActiveSnapshot());
+		RowFilter *filter = row_filter_begin(relation);
+		TupleTableSlot *row;
+
+		instant_check_past(instant);
+		rewind_to(rewind, instant);
+		while ((row = rewind_next(rewind)) != NULL)
+			if (row_filter_passes(filter, row))
+				tuplestore_puttupleslot(result->setResult, row);
+		row_filter_end(filter);
+		rewind_end(rewind);
+	}
+	relation_close(relation, NoLock);
+	return (Datum) 0;
 }

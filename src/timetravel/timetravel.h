@@ -1,12 +1,21 @@
 /*
  * timetravel.h
- *		Reading relations as they were.
+ *		Reading relations as they were, and what all readers of history share.
  */
 #ifndef PROTONBASE_TIMETRAVEL_H
 #define PROTONBASE_TIMETRAVEL_H
 
+#include "datatype/timestamp.h"
+#include "executor/tuptable.h"
+#include "fmgr.h"
 #include "nodes/primnodes.h"
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
 
+/* Whoever must read the present sets this to the empty string. */
+#define AS_OF_SETTING "protonbase.as_of"
+
+/* Call this last, so that its hooks refuse a command before others act on it. */
 extern void timetravel_init(void);
 
 /*
@@ -14,5 +23,80 @@ extern void timetravel_init(void);
  * The instant is the call's second argument.
  */
 extern Oid as_of_relation(const FuncExpr *call);
+
+/* ---- Relations, as functions name them with NULL::t ---- */
+
+/* Opens and locks it. */
+extern Relation relation_of_row_type(Oid type);
+extern Bitmapset *relation_columns(Relation relation);
+
+/* The attribute numbers of a plain unique index, or NIL if it is no such thing. */
+extern List *index_key(Relation relation, Oid indexid);
+
+/* Those of the primary key or replica identity, or NIL. */
+extern List *table_key(Relation relation);
+
+/* ---- Privileges and row security ---- */
+
+/* Raise an error unless the current user may read every column. */
+extern void check_may_read_rows(Relation relation);
+
+typedef struct RowFilter RowFilter;
+
+/* The current user's policies; NULL, which passes every row, if there are none. */
+extern RowFilter *row_filter_begin(Relation relation);
+extern bool row_filter_passes(RowFilter *filter, TupleTableSlot *row);
+extern void row_filter_end(RowFilter *filter);
+
+/* ---- Periods ---- */
+
+typedef struct Period
+{
+	TimestampTz start; /* of the relation's history */
+	TimestampTz since;
+	TimestampTz until;
+	Snapshot snapshot; /* registered; sees all up to "until" */
+} Period;
+
+/* From arguments 1 and 2, which if null or infinite reach as far as history does. */
+extern Period period_of_arguments(FunctionCallInfo fcinfo, Relation relation);
+extern void past_report_cut(Relation relation);
+
+/* ---- Present rows ---- */
+
+typedef struct Rewind Rewind;
+
+/* All rows that the snapshot sees, with no check of privileges. */
+extern Rewind *rewind_present(Relation relation, Snapshot snapshot);
+
+/* In a slot of the relation's row type; NULL at the end. */
+extern TupleTableSlot *rewind_next(Rewind *rewind);
+extern void rewind_end(Rewind *rewind);
+
+/* ---- Netting ---- */
+
+typedef struct Netting Netting;
+
+typedef struct NetRow
+{
+	Datum data; /* of the row type; valid until the next call */
+	TimestampTz time;
+	int64 count; /* never 0 */
+	bool key_has_null;
+	bool same_key;	/* as the row before */
+	bool same_data; /* as the row before */
+} NetRow;
+
+/* Columns outside "columns" count as null.  Those of "key" need a btree order. */
+extern Netting *netting_begin(TupleDesc row_type, const Bitmapset *columns, List *key);
+extern void netting_add(Netting *netting, TupleTableSlot *row, TimestampTz time,
+						int64 count);
+
+/* The sum for each row and time, ordered by key, row and time. */
+extern bool netting_next(Netting *netting, NetRow *row);
+
+/* Forget all rows, to add others. */
+extern void netting_reset(Netting *netting);
+extern void netting_end(Netting *netting);
 
 #endif

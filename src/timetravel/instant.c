@@ -1,0 +1,190 @@
+/*
+ * instant.c
+ *		The forms of an instant, and the conditions for reading one.
+ */
+#include "postgres.h"
+
+#include <ctype.h>
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/numeric.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "changelog/changelog.h"
+#include "timetravel/internal.h"
+
+/* With fewer digits, text could be a date such as 20261225. */
+#define MIN_NANOSECOND_DIGITS 16
+
+#define UNIX_EPOCH_USECS ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
+
+static TimestampTz
+instant_from_nanoseconds(Datum nanoseconds)
+{
+	Datum microseconds = DirectFunctionCall2(numeric_div_trunc, nanoseconds,
+											 NumericGetDatum(int64_to_numeric(1000)));
+	Datum shifted = DirectFunctionCall2(
+		numeric_add, microseconds, NumericGetDatum(int64_to_numeric(UNIX_EPOCH_USECS)));
+	TimestampTz instant = DatumGetInt64(DirectFunctionCall1(numeric_int8, shifted));
+
+	if (!IS_VALID_TIMESTAMP(instant))
+		ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+						errmsg("instant is out of range"),
+						errhint("A number counts nanoseconds since 1970.")));
+	return instant;
+}
+
+static Datum
+parse_with(PGFunction input_function, const char *text)
+{
+	return DirectFunctionCall3(input_function, CStringGetDatum(text),
+							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+}
+
+TimestampTz
+instant_from_text(const char *text)
+{
+	while (isspace((unsigned char) *text))
+		text++;
+
+	if (strspn(text, "0123456789") >= MIN_NANOSECOND_DIGITS)
+		return instant_from_nanoseconds(parse_with(numeric_in, text));
+	if (*text == '-' && pg_strcasecmp(text, "-infinity") != 0)
+		return DatumGetTimestampTz(
+			DirectFunctionCall2(timestamptz_mi_interval,
+								TimestampTzGetDatum(GetCurrentStatementStartTimestamp()),
+								parse_with(interval_in, text + 1)));
+	return DatumGetTimestampTz(parse_with(timestamptz_in, text));
+}
+
+TimestampTz
+instant_from_datum(Datum value, Oid type)
+{
+	switch (type)
+	{
+		case TIMESTAMPTZOID:
+			return DatumGetTimestampTz(value);
+		case NUMERICOID:
+			return instant_from_nanoseconds(value);
+		case TEXTOID:
+			return instant_from_text(TextDatumGetCString(value));
+	}
+	elog(ERROR, "type %u is no form of an instant", type);
+}
+
+TimestampTz
+instant_argument(FunctionCallInfo fcinfo, int argument, TimestampTz if_null)
+{
+	if (PG_ARGISNULL(argument))
+		return if_null;
+	return instant_from_datum(PG_GETARG_DATUM(argument),
+							  get_fn_expr_argtype(fcinfo->flinfo, argument));
+}
+
+static char *
+instant_to_text(TimestampTz instant)
+{
+	return pstrdup(timestamptz_to_str(instant));
+}
+
+void
+instant_check_past(TimestampTz instant)
+{
+	TimestampTz now = history_now();
+
+	if (instant > now)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("instant %s is in the future", instant_to_text(instant)),
+						errdetail("The time is now %s.", instant_to_text(now)),
+						errhint("An instant such as '-1h' counts back from now.")));
+}
+
+/* The earliest instant that can be read; an error if there is none. */
+TimestampTz
+past_start(Relation relation, Snapshot snapshot)
+{
+	TimestampTz since = history_since(RelationGetRelid(relation), snapshot);
+	const char *obstacle;
+
+	if (since != DT_NOEND)
+		return since;
+	obstacle = changelog_obstacle(RelationGetRelid(relation));
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("relation \"%s\" has no history", RelationGetRelationName(relation)),
+			 obstacle ?
+				 errdetail("Changes cannot be captured: %s.", obstacle) :
+			 relation->rd_rel->relkind == RELKIND_MATVIEW ?
+				 errhint("Keep it from now on with ALTER MATERIALIZED VIEW ... SET "
+						 "(refresh_mode = 'auto').") :
+				 errhint("Keep it from now on with ALTER TABLE ... SET ACCESS METHOD "
+						 "protonbase, or SET (history_retention = '1 day').")));
+}
+
+void
+past_check_reaches(Relation relation, TimestampTz start, TimestampTz instant)
+{
+	if (instant < start)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("instant %s is before the history of \"%s\"",
+						instant_to_text(instant), RelationGetRelationName(relation)),
+				 errdetail("Its history starts at %s.", instant_to_text(start)),
+				 errhint("The option history_retention says how much history is kept.")));
+}
+
+void
+past_report_cut(Relation relation)
+{
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("the change log of \"%s\" has been cut",
+						   RelationGetRelationName(relation)),
+					errhint("protonbase.tables shows where its history starts now.")));
+}
+
+/*
+ * A registered snapshot that sees every commit up to the instant.  It hides as
+ * much of our own transaction as it can, since a statement that is still running
+ * has changed rows that the log does not yet have.
+ */
+Snapshot
+past_snapshot(Relation relation, TimestampTz instant)
+{
+	CommandId command;
+	Snapshot snapshot;
+
+	instant_check_past(instant);
+	changelog_lock(RelationGetRelid(relation));
+	history_settle(instant);
+	command = history_own_command(RelationGetRelid(relation));
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	snapshot->curcid = command;
+	return snapshot;
+}
+
+Period
+period_of_arguments(FunctionCallInfo fcinfo, Relation relation)
+{
+	Period period = {.since = instant_argument(fcinfo, 1, DT_NOBEGIN),
+					 .until = instant_argument(fcinfo, 2, DT_NOEND)};
+
+	if (period.since > period.until)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("the period ends before it starts"),
+						errdetail("It starts at %s and ends at %s.",
+								  instant_to_text(period.since),
+								  instant_to_text(period.until))));
+	if (period.until == DT_NOEND)
+		period.until = Max(history_settled(), period.since);
+	period.snapshot = past_snapshot(relation, period.until);
+	period.start = past_start(relation, period.snapshot);
+	if (period.since == DT_NOBEGIN)
+		period.since = Min(period.start, period.until);
+	past_check_reaches(relation, period.start, period.since);
+	return period;
+}

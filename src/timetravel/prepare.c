@@ -1,0 +1,297 @@
+/*
+ * prepare.c
+ *		Marking, before a query is planned, what in it reads the past.
+ *
+ * A call of protonbase.as_of() in FROM, and under protonbase.as_of every table,
+ * becomes a range table entry for one of two functions that never run:
+ *
+ *		past_rows(NULL::t, instant)		session_rows(NULL::t, with_children)
+ *
+ * The entry carries the table's row security conditions, which the planner
+ * honours on any kind of entry.  path.c then plans a scan in its place.  Being
+ * opaque, a function keeps the planner from assuming that today's constraints
+ * held in the past.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/transam.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
+#include "rewrite/rewriteManip.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/extension.h"
+#include "compat.h"
+#include "timetravel/internal.h"
+
+/* What the walk over a query has found. */
+typedef struct Findings
+{
+	bool depends_on_role;
+	bool has_policy_function;
+} Findings;
+
+static planner_hook_type next_planner;
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_planned_away);
+
+Datum
+protonbase_planned_away(PG_FUNCTION_ARGS)
+{
+	elog(ERROR, "a scan of the past was not planned as one");
+}
+
+/* ---- Recognizing calls ---- */
+
+static bool
+calls_function(const FuncExpr *call, const char *schema, const char *name)
+{
+	return call->funcretset && call->funcid >= FirstNormalObjectId &&
+		   list_length(call->args) == 2 &&
+		   strcmp(get_func_name(call->funcid), name) == 0 &&
+		   strcmp(get_namespace_name(get_func_namespace(call->funcid)), schema) == 0 &&
+		   catalog_is_installed();
+}
+
+Oid
+as_of_relation(const FuncExpr *call)
+{
+	return calls_function(call, PUBLIC_SCHEMA, "as_of") ?
+			   get_typ_typrelid(call->funcresulttype) :
+			   InvalidOid;
+}
+
+/* What does this entry read?  Unless nothing of ours, *call is its function call. */
+PastSource
+past_source(const RangeTblEntry *rte, FuncExpr **call)
+{
+	if (rte->rtekind != RTE_FUNCTION || rte->funcordinality ||
+		list_length(rte->functions) != 1)
+		return SOURCE_NONE;
+	*call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	if (!IsA(*call, FuncExpr))
+		return SOURCE_NONE;
+	if (calls_function(*call, STORE_SCHEMA, "past_rows"))
+		return SOURCE_INSTANT;
+	if (calls_function(*call, STORE_SCHEMA, "session_rows"))
+		return SOURCE_SESSION;
+	return calls_function(*call, PUBLIC_SCHEMA, "as_of") ? SOURCE_UNPREPARED :
+														   SOURCE_NONE;
+}
+
+static FuncExpr *
+make_call(const char *name, Oid result_type, List *args)
+{
+	FuncExpr *call = makeFuncExpr(catalog_function(name), result_type, args, InvalidOid,
+								  InvalidOid, COERCE_EXPLICIT_CALL);
+
+	call->funcretset = get_func_retset(call->funcid);
+	return call;
+}
+
+/* ---- Row security ---- */
+
+static bool
+may_read_tables(Oid function, void *context)
+{
+	return function >= FirstNormalObjectId &&
+		   func_volatile(function) != PROVOLATILE_IMMUTABLE;
+}
+
+static bool
+calls_user_function(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, calls_user_function, context, 0);
+	return check_functions_in_node(node, may_read_tables, context) ||
+		   expression_tree_walker(node, calls_user_function, context);
+}
+
+/* Under protonbase.as_of, make the functions that policies call read the present. */
+static List *
+keep_in_present(List *policies, Findings *findings)
+{
+	ListCell *cell;
+
+	foreach(cell, policies)
+	{
+		if (!session_is_in_past() || !calls_user_function(lfirst(cell), NULL))
+			continue;
+		lfirst(cell) =
+			make_call("leave_policy", BOOLOID,
+					  list_make2(make_call("enter_policy", INT4OID, NIL), lfirst(cell)));
+		findings->has_policy_function = true;
+	}
+	return policies;
+}
+
+/* ---- Range table entries ---- */
+
+static void
+prepare_call(Query *query, RangeTblEntry *rte, int rtindex, FuncExpr *call,
+			 Findings *findings)
+{
+	Relation relation = relation_of_row_type(call->funcresulttype);
+	List *policies = policies_of(relation);
+
+	if (IsA(lsecond(call->args), NamedArgExpr))
+		lsecond(call->args) = lsecond_node(NamedArgExpr, call->args)->arg;
+	linitial(call->args) = makeNullConst(call->funcresulttype, -1, InvalidOid);
+	call->funcid = catalog_function("past_rows");
+
+	ChangeVarNodes((Node *) policies, 1, rtindex, 0);
+	query->hasSubLinks |= checkExprHasSubLink((Node *) policies);
+	rte->securityQuals = keep_in_present(policies, findings);
+	findings->depends_on_role |= relation->rd_rel->relrowsecurity;
+	relation_close(relation, NoLock);
+}
+
+/* Catalogs, ours included, have only a present.  An entry for a view is a leftover. */
+static bool
+travels_with_session(const RangeTblEntry *rte)
+{
+	const char *schema = get_namespace_name(get_rel_namespace(rte->relid));
+
+	return rte->relkind != RELKIND_VIEW && rte->relid >= FirstNormalObjectId &&
+		   strcmp(schema, STORE_SCHEMA) != 0 && strcmp(schema, PUBLIC_SCHEMA) != 0;
+}
+
+static void
+check_table_can_travel(Query *query, RangeTblEntry *rte)
+{
+	int first = bms_next_member(compat_permissions(query, rte)->selectedCols, -1);
+	const char *construct = NULL;
+
+	if (!catalog_is_installed())
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("relation \"%s\" has no history", get_rel_name(rte->relid)),
+			 errdetail("Extension " EXTENSION_NAME " is not installed in this database."),
+			 errhint("Return to the present with RESET " AS_OF_SETTING ".")));
+
+	if (first >= 0 && first + FirstLowInvalidHeapAttributeNumber < 0)
+		construct = "system columns";
+	else if (rte->tablesample)
+		construct = "TABLESAMPLE";
+	else if (!rte->inh && find_inheritance_children(rte->relid, NoLock) != NIL)
+		construct = "ONLY";
+	if (construct)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("the past of \"%s\" cannot be read with %s",
+							   get_rel_name(rte->relid), construct),
+						errhint("Return to the present with RESET " AS_OF_SETTING ".")));
+}
+
+/* A copy of the entry stays behind, unreferenced, to have its privileges checked. */
+static void
+prepare_table(Query *query, RangeTblEntry *rte)
+{
+	Oid type = get_rel_type_id(rte->relid);
+	RangeTblFunction *function = makeNode(RangeTblFunction);
+	RangeTblEntry *for_privileges = copyObject(rte);
+
+	check_table_can_travel(query, rte);
+	for_privileges->inh = for_privileges->inFromCl = false;
+	query->rtable = lappend(query->rtable, for_privileges);
+
+	function->funcexpr = (Node *) make_call(
+		"session_rows", type,
+		list_make2(makeNullConst(type, -1, InvalidOid), makeBoolConst(rte->inh, false)));
+	function->funccolcount = list_length(rte->eref->colnames);
+	*rte = (RangeTblEntry){.type = T_RangeTblEntry,
+						   .rtekind = RTE_FUNCTION,
+						   .functions = list_make1(function),
+						   .alias = rte->alias,
+						   .eref = rte->eref,
+						   .inFromCl = rte->inFromCl};
+}
+
+static bool prepare_walker(Node *node, Findings *findings);
+
+/* Policies are set aside during the walk, so that their tables read the present. */
+static void
+prepare_query(Query *query, Findings *findings)
+{
+	int count = list_length(query->rtable);
+	List *policies = NIL;
+
+	if (session_is_in_past() && (query->commandType != CMD_SELECT || query->rowMarks))
+		session_refuse(CreateCommandName((Node *) query));
+	for (int i = 0; session_is_in_past() && i < count; i++)
+	{
+		RangeTblEntry *rte = list_nth(query->rtable, i);
+
+		policies = lappend(policies, rte->securityQuals);
+		rte->securityQuals = NIL;
+	}
+
+	if (query->hasSubLinks || query->cteList)
+		query_tree_walker(query, prepare_walker, findings, QTW_IGNORE_RT_SUBQUERIES);
+
+	for (int i = 0; i < count; i++)
+	{
+		RangeTblEntry *rte = list_nth(query->rtable, i);
+		FuncExpr *call;
+
+		if (rte->rtekind == RTE_SUBQUERY)
+			prepare_walker((Node *) rte->subquery, findings);
+		else if (past_source(rte, &call) == SOURCE_UNPREPARED)
+			prepare_call(query, rte, i + 1, call, findings);
+		else if (session_is_in_past() && rte->rtekind == RTE_RELATION)
+		{
+			if (travels_with_session(rte))
+				prepare_table(query, rte);
+			rte->securityQuals = keep_in_present(list_nth(policies, i), findings);
+		}
+	}
+}
+
+static bool
+prepare_walker(Node *node, Findings *findings)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, prepare_walker, findings);
+	check_stack_depth();
+	prepare_query((Query *) node, findings);
+	return false;
+}
+
+static PlannedStmt *
+plan_query(Query *query, const char *sql, int options, ParamListInfo params)
+{
+	Findings findings = {0};
+	PlannedStmt *plan;
+	int outer_policy = 0;
+
+	prepare_query(query, &findings);
+
+	/* The planner calls stable functions for its estimates. */
+	if (findings.has_policy_function)
+		outer_policy = session_enter_policy();
+	plan = next_planner(query, sql, options, params);
+	if (findings.has_policy_function)
+		session_leave_policy(outer_policy);
+
+	plan->dependsOnRole |= findings.depends_on_role;
+	return plan;
+}
+
+void
+prepare_init(void)
+{
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = plan_query;
+}

@@ -1,0 +1,370 @@
+/*
+ * rewind.c
+ *		A table's rows at an instant: those of the present, less later changes.
+ *
+ *		past = present - inserted since + deleted since
+ *
+ * These are multisets, so the rule holds for any subset of the columns, and we
+ * read only those that the caller needs.  It also holds for the rows that meet
+ * a condition, so the present may be read through an index, as long as the
+ * caller filters the result by the same condition.
+ *
+ * The table and its log are read under one fresh snapshot, whatever the
+ * transaction's own is: the past is the same under any that sees the instant.
+ * Changes that fit in hash memory are undone as the present rows go by;
+ * otherwise everything is netted in a sort.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "changelog/changelog.h"
+#include "timetravel/internal.h"
+
+typedef enum RewindPhase
+{
+	PHASE_PRESENT, /* returning present rows that were there */
+	PHASE_DELETED, /* returning rows deleted since */
+	PHASE_SORTED   /* returning the sort's rows */
+} RewindPhase;
+
+struct Rewind
+{
+	TupleTableSlot *output;
+	Relation relation;
+	List *attnums; /* the columns that are read, in the plan's order */
+	Bitmapset *columns;
+	PlannedStmt *plan;
+	List *key;		   /* what the log's key equals, or NIL to read all changes */
+	List *key_attnums; /* and its columns */
+	ParamListInfo params;
+	Snapshot query_snapshot;
+	MemoryContext context;
+	MemoryContext row_context;
+
+	Snapshot snapshot;	 /* or NULL */
+	TimestampTz settled; /* the latest instant that it serves */
+	TimestampTz start;	 /* and the earliest */
+	QueryDesc *present;	 /* or NULL */
+	LogScan *changes;	 /* or NULL */
+
+	RewindPhase phase;
+	UndoTable *undo;
+	TimestampTz undo_instant; /* whose changes it holds in full, or DT_NOEND */
+	RowValues change;
+
+	MemoryContext sort_context;
+	Netting *netting; /* or NULL */
+	NetRow sorted;
+};
+
+/*
+ * "present" selects the columns "attnums", given "params".  "snapshot" is for
+ * reading the present alone.  Rows are stored in the virtual slot "output".
+ */
+Rewind *
+rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
+			 PlannedStmt *present, List *key, ParamListInfo params, Snapshot snapshot)
+{
+	Rewind *rewind = palloc0(sizeof(Rewind));
+	ListCell *cell;
+
+	rewind->output = output;
+	rewind->relation = relation;
+	rewind->attnums = attnums;
+	foreach(cell, attnums)
+		rewind->columns = bms_add_member(rewind->columns, lfirst_int(cell));
+	rewind->plan = present;
+	rewind->key = key;
+	rewind->key_attnums = key ? changelog_key(relation) : NIL;
+	if (list_length(rewind->key_attnums) < list_length(key))
+		rewind->key = NIL;
+	rewind->params = params;
+	rewind->query_snapshot = snapshot;
+	rewind->context = CurrentMemoryContext;
+	rewind->row_context = AllocSetContextCreate(CurrentMemoryContext, "rewound row",
+												ALLOCSET_DEFAULT_SIZES);
+	rewind->sort_context =
+		AllocSetContextCreate(CurrentMemoryContext, "rewinding", ALLOCSET_DEFAULT_SIZES);
+	rewind->undo = undo_create(RelationGetDescr(relation), attnums, table_key(relation));
+	rewind->undo_instant = DT_NOEND;
+	rewind->change.values = palloc(list_length(attnums) * sizeof(Datum));
+	rewind->change.nulls = palloc(list_length(attnums) * sizeof(bool));
+	ExecStoreAllNullTuple(output);
+	return rewind;
+}
+
+/* Read every row and column. */
+Rewind *
+rewind_whole(Relation relation, Snapshot snapshot)
+{
+	Bitmapset *columns = relation_columns(relation);
+	TupleDesc row_type = CreateTupleDescCopy(RelationGetDescr(relation));
+
+	return rewind_begin(MakeSingleTupleTableSlot(row_type, &TTSOpsVirtual), relation,
+						attnum_list(columns),
+						inner_plan(relation_query(relation, columns, true)), NIL, NULL,
+						snapshot);
+}
+
+Rewind *
+rewind_present(Relation relation, Snapshot snapshot)
+{
+	Rewind *rewind = rewind_whole(relation, snapshot);
+
+	rewind_to(rewind, DT_NOEND);
+	return rewind;
+}
+
+static void
+end_changes(Rewind *rewind)
+{
+	if (rewind->changes)
+		changelog_scan_end(rewind->changes);
+	rewind->changes = NULL;
+}
+
+static void
+end_present(Rewind *rewind)
+{
+	if (rewind->present)
+		inner_end(rewind->present);
+	rewind->present = NULL;
+}
+
+static void
+end_sort(Rewind *rewind)
+{
+	if (rewind->netting)
+		netting_end(rewind->netting);
+	rewind->netting = NULL;
+	MemoryContextReset(rewind->sort_context);
+}
+
+/* Have a snapshot that sees all up to the instant; for the present, the query's. */
+static void
+take_snapshot(Rewind *rewind, TimestampTz instant)
+{
+	if (rewind->snapshot && instant <= rewind->settled)
+		return;
+	end_present(rewind);
+	end_changes(rewind);
+	UnregisterSnapshot(rewind->snapshot);
+	rewind->snapshot = NULL;
+	rewind->settled = instant;
+	rewind->undo_instant = DT_NOEND;
+
+	if (instant == DT_NOEND)
+		rewind->snapshot = RegisterSnapshot(rewind->query_snapshot);
+	else
+	{
+		rewind->snapshot = past_snapshot(rewind->relation, instant);
+		rewind->start = past_start(rewind->relation, rewind->snapshot);
+	}
+}
+
+/* Partitions are pruned as a plan starts, so such a plan must start anew. */
+static void
+start_present(Rewind *rewind)
+{
+	if (rewind->relation->rd_rel->relhassubclass)
+		end_present(rewind);
+	if (rewind->present)
+		inner_rescan(rewind->present);
+	else
+		rewind->present =
+			inner_start(rewind->plan, rewind->snapshot, rewind->params, NULL);
+}
+
+/*
+ * An integer may be of another width than its column.  If it does not fit, the
+ * wrong key is read, which is harmless as the caller filters by the right one.
+ */
+static Datum
+key_value(Rewind *rewind, int position, bool *is_null)
+{
+	Node *operand = list_nth(rewind->key, position);
+	ParamExternData *param =
+		IsA(operand, Param) ? &rewind->params->params[((Param *) operand)->paramid - 1] :
+							  NULL;
+	Datum value = param ? param->value : ((Const *) operand)->constvalue;
+
+	*is_null = param ? param->isnull : ((Const *) operand)->constisnull;
+	if (exprType(operand) == INT2OID)
+		return Int64GetDatum(DatumGetInt16(value));
+	if (exprType(operand) == INT4OID)
+		return Int64GetDatum(DatumGetInt32(value));
+	return value;
+}
+
+/* Start on the changes since the instant.  Returns false if the key is null. */
+static bool
+start_changes(Rewind *rewind, TimestampTz instant)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rewind->context);
+	Datum key[INDEX_MAX_KEYS];
+	bool is_null = false;
+
+	if (rewind->key == NIL)
+		end_changes(rewind);
+	if (rewind->changes == NULL)
+		rewind->changes = history_scan_begin(rewind->relation, rewind->columns, instant,
+											 DT_NOEND, rewind->snapshot);
+	for (int i = 0; i < list_length(rewind->key) && !is_null; i++)
+		key[i] = key_value(rewind, i, &is_null);
+	if (rewind->key != NIL && !is_null)
+		history_scan_seek(rewind->changes, instant, key, list_length(rewind->key));
+	MemoryContextSwitchTo(caller);
+	return !is_null;
+}
+
+static TupleTableSlot *
+next_change(Rewind *rewind, int *sign)
+{
+	TupleTableSlot *row = changelog_scan_next(rewind->changes, sign);
+
+	if (row == NULL && changelog_scan_was_cut(rewind->changes))
+		past_report_cut(rewind->relation);
+	return row;
+}
+
+/* Returns false if the changes do not fit in memory. */
+static bool
+hash_changes(Rewind *rewind, TimestampTz instant)
+{
+	TupleTableSlot *change;
+	bool fits = true;
+	int sign;
+
+	if (!start_changes(rewind, instant))
+		return true;
+	while (fits && (change = next_change(rewind, &sign)) != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(rewind->row_context);
+		ListCell *cell;
+
+		foreach(cell, rewind->attnums)
+			rewind->change.values[foreach_current_index(cell)] =
+				slot_getattr(change, lfirst_int(cell),
+							 &rewind->change.nulls[foreach_current_index(cell)]);
+		fits = undo_add(rewind->undo, &rewind->change, sign);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(rewind->row_context);
+	}
+	return fits;
+}
+
+/* Columns that are not read stay null. */
+static inline TupleTableSlot *
+store_output(Rewind *rewind, const RowValues *row)
+{
+	TupleTableSlot *output = ExecClearTuple(rewind->output);
+
+	for (int i = 0; i < list_length(rewind->attnums); i++)
+	{
+		output->tts_values[list_nth_int(rewind->attnums, i) - 1] = row->values[i];
+		output->tts_isnull[list_nth_int(rewind->attnums, i) - 1] = row->nulls[i];
+	}
+	return ExecStoreVirtualTuple(output);
+}
+
+static inline bool
+next_present(Rewind *rewind, RowValues *row)
+{
+	TupleTableSlot *slot = inner_next(rewind->present);
+
+	if (slot == NULL)
+		return false;
+	slot_getallattrs(slot);
+	*row = (RowValues){slot->tts_values, slot->tts_isnull};
+	return true;
+}
+
+static void
+sort_everything(Rewind *rewind, TimestampTz instant)
+{
+	TupleTableSlot *change;
+	RowValues row;
+	int sign;
+
+	undo_clear(rewind->undo);
+	rewind->netting =
+		netting_begin(RelationGetDescr(rewind->relation), rewind->columns, NIL);
+	start_changes(rewind, instant);
+	while ((change = next_change(rewind, &sign)) != NULL)
+		netting_add(rewind->netting, change, 0, -sign);
+	while (next_present(rewind, &row))
+		netting_add(rewind->netting, store_output(rewind, &row), 0, 1);
+	rewind->sorted.count = 0;
+	rewind->phase = PHASE_SORTED;
+}
+
+/* Start over at an instant, or with DT_NOEND in the present. */
+void
+rewind_to(Rewind *rewind, TimestampTz instant)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rewind->context);
+
+	end_sort(rewind);
+	take_snapshot(rewind, instant);
+	start_present(rewind);
+	rewind->phase = PHASE_PRESENT;
+
+	MemoryContextSwitchTo(rewind->sort_context);
+	if (instant == rewind->undo_instant)
+		undo_restart(rewind->undo);
+	else
+	{
+		past_check_reaches(rewind->relation, rewind->start, instant);
+		undo_clear(rewind->undo);
+		rewind->undo_instant = DT_NOEND;
+		if (!hash_changes(rewind, instant))
+			sort_everything(rewind, instant);
+		else if (rewind->key == NIL)
+			rewind->undo_instant = instant;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* A count below zero is that of a row that the present was not searched for. */
+static TupleTableSlot *
+next_sorted(Rewind *rewind)
+{
+	while (rewind->sorted.count <= 0)
+		if (!netting_next(rewind->netting, &rewind->sorted))
+			return NULL;
+	rewind->sorted.count--;
+	ExecStoreHeapTupleDatum(rewind->sorted.data, rewind->output);
+	return rewind->output;
+}
+
+TupleTableSlot *
+rewind_next(Rewind *rewind)
+{
+	RowValues row;
+	RowValues *deleted;
+
+	if (rewind->phase == PHASE_SORTED)
+		return next_sorted(rewind);
+	while (rewind->phase == PHASE_PRESENT && next_present(rewind, &row))
+		if (!undo_was_inserted(rewind->undo, &row))
+			return store_output(rewind, &row);
+
+	rewind->phase = PHASE_DELETED;
+	deleted = undo_next_deleted(rewind->undo);
+	return deleted ? store_output(rewind, deleted) : NULL;
+}
+
+void
+rewind_end(Rewind *rewind)
+{
+	end_sort(rewind);
+	end_present(rewind);
+	end_changes(rewind);
+	UnregisterSnapshot(rewind->snapshot);
+}

@@ -1,0 +1,214 @@
+/*
+ * undo.c
+ *		A hash table of net changes, to be taken back from the present rows.
+ *
+ * Rows are arrays of values, and match by binary image.  Only some columns are
+ * hashed, the key's if possible, so a present row that has not changed is
+ * passed over without a look at its large values.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "executor/nodeHash.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "timetravel/internal.h"
+
+typedef struct ChangedRow
+{
+	int64 inserted; /* net, so negative if the row was deleted */
+	int64 undone;	/* how much of that has been taken back */
+	RowValues row;
+} ChangedRow;
+
+typedef struct UndoEntry
+{
+	RowValues *row; /* within a ChangedRow, once the entry is filled */
+	uint32 hash;
+	char status;
+} UndoEntry;
+
+typedef struct UndoColumn
+{
+	int16 length;
+	bool by_value;
+	bool hashed;
+	Datum mask; /* the bits that count, of a value passed by value */
+} UndoColumn;
+
+struct UndoTable
+{
+	int column_count;
+	UndoColumn *columns;
+	MemoryContext context; /* holds all that follows */
+	struct changed_hash *hash;
+	List *rows;		  /* of ChangedRow */
+	int next_deleted; /* where in them undo_next_deleted() is */
+};
+
+static inline uint32
+hash_row(const UndoTable *table, const RowValues *row)
+{
+	uint32 hash = 0;
+
+	for (int i = 0; i < table->column_count; i++)
+	{
+		const UndoColumn *column = &table->columns[i];
+		uint64 bits = row->values[i] & column->mask;
+
+		if (!column->hashed || row->nulls[i])
+			continue;
+		if (!column->by_value)
+			bits = datum_image_hash(row->values[i], false, column->length);
+		hash = murmurhash32(hash ^ (uint32) bits) + (uint32) (bits >> 32);
+	}
+	return hash;
+}
+
+static inline bool
+same_row(const UndoTable *table, const RowValues *a, const RowValues *b)
+{
+	for (int i = 0; i < table->column_count; i++)
+	{
+		const UndoColumn *column = &table->columns[i];
+
+		if (a->nulls[i] != b->nulls[i])
+			return false;
+		if (!a->nulls[i] &&
+			(column->by_value ?
+				 ((a->values[i] ^ b->values[i]) & column->mask) != 0 :
+				 !datum_image_eq(a->values[i], b->values[i], false, column->length)))
+			return false;
+	}
+	return true;
+}
+
+#define SH_PREFIX changed
+#define SH_ELEMENT_TYPE UndoEntry
+#define SH_KEY_TYPE RowValues *
+#define SH_KEY row
+#define SH_HASH_KEY(hash, row) hash_row((hash)->private_data, row)
+#define SH_EQUAL(hash, a, b) same_row((hash)->private_data, a, b)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, entry) ((entry)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+/* Rows will hold the columns "attnums", in that order. */
+UndoTable *
+undo_create(TupleDesc row_type, List *attnums, List *key)
+{
+	UndoTable *table = palloc0(sizeof(UndoTable));
+	bool has_key = key != NIL && list_difference_int(key, attnums) == NIL;
+	ListCell *cell;
+
+	table->columns = palloc(list_length(attnums) * sizeof(UndoColumn));
+	foreach(cell, attnums)
+	{
+		Form_pg_attribute column = TupleDescAttr(row_type, lfirst_int(cell) - 1);
+		bool is_narrow = column->attbyval && column->attlen < (int) sizeof(Datum);
+
+		table->columns[table->column_count++] = (UndoColumn){
+			.length = column->attlen,
+			.by_value = column->attbyval,
+			.hashed = !has_key || list_member_int(key, column->attnum),
+			.mask = is_narrow ? ((Datum) 1 << 8 * column->attlen) - 1 : ~(Datum) 0};
+	}
+	table->context = AllocSetContextCreate(CurrentMemoryContext, "changes to undo",
+										   ALLOCSET_DEFAULT_SIZES);
+	undo_clear(table);
+	return table;
+}
+
+void
+undo_clear(UndoTable *table)
+{
+	MemoryContextReset(table->context);
+	table->hash = changed_create(table->context, 8, table);
+	table->rows = NIL;
+	table->next_deleted = 0;
+}
+
+static ChangedRow *
+changed_row(const UndoEntry *entry)
+{
+	return (ChangedRow *) ((char *) entry->row - offsetof(ChangedRow, row));
+}
+
+/* One allocation holds the row and its two arrays. */
+static ChangedRow *
+copy_row(UndoTable *table, const RowValues *row)
+{
+	int count = table->column_count;
+	MemoryContext caller = MemoryContextSwitchTo(table->context);
+	ChangedRow *copy =
+		palloc0(sizeof(ChangedRow) + count * (sizeof(Datum) + sizeof(bool)));
+
+	copy->row.values = (Datum *) (copy + 1);
+	copy->row.nulls = memcpy(copy->row.values + count, row->nulls, count * sizeof(bool));
+	for (int i = 0; i < count; i++)
+		if (!row->nulls[i])
+			copy->row.values[i] = datumCopy(row->values[i], table->columns[i].by_value,
+											table->columns[i].length);
+	table->rows = lappend(table->rows, copy);
+	MemoryContextSwitchTo(caller);
+	return copy;
+}
+
+/* Record an insertion (+1) or a deletion (-1).  Returns false once memory is full. */
+bool
+undo_add(UndoTable *table, RowValues *row, int sign)
+{
+	bool found;
+	UndoEntry *entry = changed_insert(table->hash, row, &found);
+
+	if (!found)
+		entry->row = &copy_row(table, row)->row;
+	changed_row(entry)->inserted += sign;
+	return found ||
+		   MemoryContextMemAllocated(table->context, false) <= get_hash_memory_limit();
+}
+
+/* Is this present row to be left out?  True once for each net insertion of it. */
+bool
+undo_was_inserted(UndoTable *table, RowValues *row)
+{
+	UndoEntry *entry = table->rows ? changed_lookup(table->hash, row) : NULL;
+
+	if (entry == NULL || changed_row(entry)->undone >= changed_row(entry)->inserted)
+		return false;
+	changed_row(entry)->undone++;
+	return true;
+}
+
+/* The rows to be put back, each once for each net deletion of it; then NULL. */
+RowValues *
+undo_next_deleted(UndoTable *table)
+{
+	for (; table->next_deleted < list_length(table->rows); table->next_deleted++)
+	{
+		ChangedRow *changed = list_nth(table->rows, table->next_deleted);
+
+		if (changed->undone > changed->inserted)
+		{
+			changed->undone--;
+			return &changed->row;
+		}
+	}
+	return NULL;
+}
+
+/* Get ready for another pass over the present. */
+void
+undo_restart(UndoTable *table)
+{
+	ListCell *cell;
+
+	foreach(cell, table->rows)
+		((ChangedRow *) lfirst(cell))->undone = 0;
+	table->next_deleted = 0;
+}
