@@ -11,6 +11,7 @@
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "ddl/table.h"
+#include "stream/stream.h"
 #include "tableam/tableam.h"
 #include "timetravel/timetravel.h"
 
@@ -35,6 +36,7 @@ _PG_init(void)
 	changelog_init();
 	tableam_init();
 	table_ddl_init();
+	stream_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */
 	timetravel_init();

@@ -5,8 +5,10 @@ SELECT t.table_name, t.capture, t.history_retention, t.history_since, t.log_byte
 FROM protonbase_store.tracked_tables() t,
      LATERAL (SELECT array_agg(name ORDER BY name) AS readers,
                      array_agg(name ORDER BY name) FILTER (WHERE reader = ANY (t.held_by)) AS held_by
-              FROM (SELECT reader, reader::regclass::text AS name
-                    FROM unnest(t.readers) reader) named) r;
+              FROM (SELECT reader, coalesce('stream ' || s.name::text COLLATE "default",
+                                            reader::regclass::text) AS name
+                    FROM unnest(t.readers) reader
+                         LEFT JOIN protonbase_store.stream_cursors s USING (reader)) named) r;
 GRANT SELECT ON protonbase.tables TO PUBLIC;
 
 COMMENT ON VIEW protonbase.tables IS

@@ -1,0 +1,324 @@
+/*
+ * stream.c
+ *		Durable streams: creating, reading and dropping them.
+ *
+ * A stream has yet to deliver the transactions that committed after its
+ * "read_until" and that its reader's position has not seen.  The time alone lets
+ * a batch stop between any two transactions.  The position says where exactly
+ * the stream began, and holds the log back; it moves up when a read reaches the
+ * end.  Both are rows that the reading transaction updates, so a rollback takes
+ * them back.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/catalog.h"
+#include "catalog/objectaddress.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "stream/internal.h"
+#include "timetravel/timetravel.h"
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_create_stream);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_read_stream);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_drop_stream);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_stream_backlog);
+
+/* ---- Finding a stream ---- */
+
+static Stream *
+existing_stream(const char *name)
+{
+	Stream *stream = stream_find(name);
+
+	if (stream == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
+						errmsg("stream \"%s\" does not exist", name),
+						errhint("protonbase.streams lists the streams.")));
+	return stream;
+}
+
+/* The owner of its relation may drop a stream, since it holds back that log. */
+static void
+check_may_use(const Stream *stream, bool to_drop)
+{
+	bool allowed = OidIsValid(stream->owner) ?
+					   has_privs_of_role(GetUserId(), stream->owner) :
+					   !to_drop;
+
+	if (!allowed && !(to_drop && compat_owns_relation(stream->relid, GetUserId())))
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("must be owner of stream \"%s\"", NameStr(stream->name))));
+}
+
+/* Its latest state, which is ours until the transaction ends. */
+static Stream *
+acquire_stream(const char *name, bool to_drop)
+{
+	Stream *stream = existing_stream(name);
+	Oid locked = InvalidOid;
+
+	/* While we wait, it may be dropped and created on another relation. */
+	for (check_may_use(stream, to_drop); stream->relid != locked;
+		 check_may_use(stream, to_drop))
+	{
+		locked = stream->relid;
+		LockRelationOid(locked, AccessShareLock);
+		stream_lock(name);
+		stream = existing_stream(name);
+	}
+	return stream;
+}
+
+/* ---- Positions ---- */
+
+/* Start the stream at the returned snapshot, which is registered. */
+static Snapshot
+start_here(Stream *stream)
+{
+	Snapshot snapshot;
+
+	reader_start(stream->reader);
+	changelog_lock(stream->relid);
+	stream->read_until = history_now();
+	stream->began_in = GetTopFullTransactionId();
+	history_settle(stream->read_until);
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	reader_advance(stream->reader, snapshot);
+	return snapshot;
+}
+
+/* What it has yet to deliver up to an instant, or NULL if it has no position. */
+static LogScan *
+scan_backlog(const Stream *stream, Relation relation, const Bitmapset *columns,
+			 TimestampTz until, Snapshot snapshot)
+{
+	LogPosition *position =
+		OidIsValid(stream->reader) ? reader_position(stream->reader) : NULL;
+	LogScan *scan;
+
+	if (position == NULL)
+		return NULL;
+	scan = history_scan_unseen(relation, columns, position, stream->read_until, until,
+							   snapshot);
+
+	/* The log may have been emptied, and our position taken, before the scan locked it.
+	 */
+	if (reader_position(stream->reader) != NULL)
+		return scan;
+	changelog_scan_end(scan);
+	return NULL;
+}
+
+static void
+report_lost(const Stream *stream)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		 errmsg("stream \"%s\" has lost changes of \"%s\"", NameStr(stream->name),
+				get_rel_name(stream->relid)),
+		 OidIsValid(stream->reader) ?
+			 errdetail(
+				 "The change log was cut after the stream's position, for example by "
+				 "protonbase.max_log_size.") :
+			 errdetail("It was restored from a dump, which has no change logs."),
+		 errhint(
+			 "Drop the stream, create it again with initial_rows => true, and rebuild "
+			 "what it feeds.")));
+}
+
+/* ---- Reading ---- */
+
+static void
+read_initial_rows(Stream *stream, EventWriter *writer)
+{
+	Snapshot snapshot = start_here(stream);
+
+	events_from_rows(writer, snapshot, stream->read_until);
+	UnregisterSnapshot(snapshot);
+	stream_update(stream);
+}
+
+/* A read that finds nothing writes nothing. */
+static void
+read_changes(Stream *stream, Relation relation, EventWriter *writer, int64 enough)
+{
+	/* All that this snapshot sees of others has a time up to "until". */
+	Snapshot consumed = RegisterSnapshot(GetLatestSnapshot());
+	TimestampTz until = history_now();
+	TimestampTz before = stream->read_until;
+	Snapshot snapshot;
+	LogScan *scan;
+	bool reached_end;
+
+	consumed->curcid = FirstCommandId;
+	history_settle(until);
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	if ((scan = scan_backlog(stream, relation, relation_columns(relation), until,
+							 snapshot)) == NULL)
+		report_lost(stream);
+	reached_end = events_from_log(writer, scan, enough, &stream->read_until);
+	if (changelog_scan_was_cut(scan))
+		report_lost(stream);
+	changelog_scan_end(scan);
+
+	if (stream->read_until != before)
+	{
+		stream_update(stream);
+		/* In the transaction that began it, the position has seen some of our own
+		 * changes. */
+		if (reached_end &&
+			!FullTransactionIdEquals(stream->began_in, GetTopFullTransactionId()))
+			reader_advance(stream->reader, consumed);
+	}
+	UnregisterSnapshot(snapshot);
+	UnregisterSnapshot(consumed);
+}
+
+Datum
+protonbase_read_stream(PG_FUNCTION_ARGS)
+{
+	int64 enough = PG_ARGISNULL(2) ? PG_INT64_MAX : PG_GETARG_INT64(2);
+	Stream *stream;
+	Relation relation;
+	EventWriter *writer;
+
+	PreventCommandIfReadOnly("read_stream()");
+	if (enough < 1)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_rows must be at least 1")));
+	stream = acquire_stream(text_argument(fcinfo, 1, "name"), false);
+	if (stream->read_until == DT_NOBEGIN)
+		changelog_check_settled(list_make1_oid(stream->relid));
+
+	relation = relation_of_row_type(get_fn_expr_argtype(fcinfo->flinfo, 0));
+	if (RelationGetRelid(relation) != stream->relid)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("stream \"%s\" reads \"%s\", not \"%s\"", NameStr(stream->name),
+						get_rel_name(stream->relid), RelationGetRelationName(relation))));
+	if (!OidIsValid(stream->reader))
+		report_lost(stream);
+
+	writer = events_begin(fcinfo, relation, event_mode(NameStr(stream->mode), relation));
+	if (stream->read_until == DT_NOBEGIN)
+		read_initial_rows(stream, writer);
+	else
+		read_changes(stream, relation, writer, enough);
+	events_end(writer);
+	relation_close(relation, NoLock);
+	return (Datum) 0;
+}
+
+/* The number of logged rows that it has yet to read, or null if some are lost. */
+Datum
+protonbase_stream_backlog(PG_FUNCTION_ARGS)
+{
+	Stream *stream = stream_find(NameStr(*PG_GETARG_NAME(0)));
+	Relation relation = stream ? try_relation_open(stream->relid, AccessShareLock) : NULL;
+	int64 count = 0;
+	LogScan *scan;
+	int sign;
+
+	if (relation == NULL)
+		PG_RETURN_NULL();
+	if (stream->read_until != DT_NOBEGIN)
+	{
+		scan = scan_backlog(stream, relation, NULL, history_now(), GetActiveSnapshot());
+		while (scan != NULL && changelog_scan_next(scan, &sign) != NULL)
+			count++;
+		fcinfo->isnull = scan == NULL || changelog_scan_was_cut(scan);
+		if (scan != NULL)
+			changelog_scan_end(scan);
+	}
+	relation_close(relation, AccessShareLock);
+	PG_RETURN_INT64(count);
+}
+
+/* ---- Creating and dropping ---- */
+
+/* A stream makes writers log their changes, as a trigger would. */
+static void
+check_may_stream(Oid relid, const char *mode)
+{
+	Relation relation = relation_open(relid, AccessShareLock);
+	const char *obstacle = changelog_obstacle(relid);
+
+	check_may_read_rows(relation);
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("permission denied to create a stream on \"%s\"",
+							   RelationGetRelationName(relation)),
+						errhint("It takes the TRIGGER privilege.")));
+	if (obstacle)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot create a stream on \"%s\"",
+							   RelationGetRelationName(relation)),
+						errdetail("Changes cannot be captured: %s.", obstacle)));
+	event_mode(mode, relation);
+	relation_close(relation, NoLock);
+}
+
+/* Readers share one space of OIDs with views. */
+static Oid
+new_reader_oid(void)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	Oid reader;
+
+	do
+		reader = GetNewOidWithIndex(classes, ClassOidIndexId, Anum_pg_class_oid);
+	while (reader_inputs(reader) != NIL);
+	table_close(classes, AccessShareLock);
+	return reader;
+}
+
+Datum
+protonbase_create_stream(PG_FUNCTION_ARGS)
+{
+	const char *name = text_argument(fcinfo, 0, "name");
+	const char *mode = text_argument(fcinfo, 2, "mode");
+	Stream stream = {.owner = GetUserId(), .read_until = DT_NOBEGIN};
+
+	PreventCommandIfReadOnly("create_stream()");
+	require_argument(fcinfo, 1, "relation");
+	require_argument(fcinfo, 3, "initial_rows");
+	if (*name == '\0' || strlen(name) >= NAMEDATALEN)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_NAME),
+						errmsg("the name of a stream must have 1 to %d bytes",
+							   NAMEDATALEN - 1)));
+	stream.relid = PG_GETARG_OID(1);
+	changelog_check_settled(list_make1_oid(stream.relid));
+	check_may_stream(stream.relid, mode);
+
+	stream_lock(name);
+	if (stream_find(name) != NULL)
+		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
+						errmsg("stream \"%s\" already exists", name)));
+	namestrcpy(&stream.name, name);
+	namestrcpy(&stream.mode, mode);
+	stream.reader = new_reader_oid();
+	reader_register(stream.reader, list_make1_oid(stream.relid));
+	if (!PG_GETARG_BOOL(3))
+		UnregisterSnapshot(start_here(&stream));
+	stream_insert(&stream);
+	PG_RETURN_VOID();
+}
+
+Datum
+protonbase_drop_stream(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("drop_stream()");
+	stream_delete(acquire_stream(text_argument(fcinfo, 0, "name"), true));
+	PG_RETURN_VOID();
+}
