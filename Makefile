@@ -46,6 +46,9 @@ make, make install   build and install for the server of PG_CONFIG
 make uninstall       remove what was installed
 make installcheck    run the SQL and isolation tests on a running server
 make test            run all tests on throwaway servers; T=WORD picks some, FULL=1 samples none
+make test-cassert    the same, on a server with assertions, built from the tree PG_SOURCE
+make test-discard    the SQL tests on that server, with debug_discard_caches = 1
+make test-asan       all tests on that server, with the library under ASan and UBSan
 make proptest        compare generated views with their queries; ARGS=--help lists the options
 make fuzz            fuzz the translator under sanitizers
 make bench           measure; ARGS=--quick for small sizes, ARGS=--help lists the cases
@@ -63,7 +66,7 @@ PYTHON_WITH_SERVER = $(TOP)scripts/install-packages build && $(TOP)scripts/with-
 help:
 	@:$(info $(HELP))
 test:
-	@$(TOP)scripts/test $(if $(T),-k '$(T)')
+	@$(TOP)scripts/test -k '$(T)'
 proptest:
 	@$(PYTHON_WITH_SERVER) -m proptest $(ARGS)
 bench:
@@ -72,6 +75,22 @@ lint:
 	@$(TOP)scripts/lint
 format:
 	@$(TOP)scripts/lint --fix
+
+CASSERT_CONFIG = build/cassert/bin/pg_config
+SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
+SERVER_TESTS = $(TOP)scripts/test -m 'not packages'
+
+.PHONY: test-asan test-cassert test-discard
+test-asan: $(CASSERT_CONFIG)
+	@PG_CONFIG=$< COPT='$(SANITIZERS)' SERVER_PRELOAD=$$(cc -print-file-name=libasan.so) \
+		ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 \
+		UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 $(SERVER_TESTS) -k '$(T)'
+test-cassert: $(CASSERT_CONFIG)
+	@PG_CONFIG=$< $(SERVER_TESTS) -k '$(T)'
+test-discard: $(CASSERT_CONFIG)
+	@PG_CONFIG=$< SERVER_SETTINGS=debug_discard_caches=1 $(SERVER_TESTS) -k '$(or $(T),regress)'
+$(CASSERT_CONFIG):
+	scripts/build-debug-server '$(or $(PG_SOURCE),$(error set PG_SOURCE to a PostgreSQL source tree))' build/cassert
 
 DIST = $(EXTENSION)-$(shell sed -n 's/^  "version": "\(.*\)",/\1/p' META.json)
 

@@ -1,6 +1,8 @@
 """Throwaway PostgreSQL clusters, each reached through a Unix socket of its own.
 
 Run as a program, it starts one, runs the given command against it, and removes it.
+In the environment, SERVER_SETTINGS holds NAME=VALUE words for every cluster, and
+SERVER_PRELOAD names a library, such as a sanitizer's, to preload into every server.
 """
 
 import os
@@ -30,7 +32,7 @@ DEFAULT_SETTINGS = {
     "max_prepared_transactions": 10,
     "max_worker_processes": 16,
     "timezone": "UTC",
-}
+} | dict(word.split("=", 1) for word in os.environ.get("SERVER_SETTINGS", "").split())
 
 CRASH_REPORT = re.compile(r"terminated by signal (?!9\b)|TRAP:|PANIC:")
 
@@ -177,7 +179,8 @@ class Cluster:
 
     def run_as_owner(self, *command: str | Path, check: bool = True) -> Process:
         """Runs a program as the owner of the data directory, who may not see the checkout."""
-        return self.run(*command, check=check, cwd=self.dir, **self.owner)
+        environment = self.environment() | {"LD_PRELOAD": os.environ.get("SERVER_PRELOAD", "")}
+        return self.run(*command, check=check, cwd=self.dir, env=environment, **self.owner)
 
     def psql(self, script: str, dbname: str = "postgres", program: str = "psql") -> str:
         """Runs a script up to its first error, and returns its unaligned rows."""
@@ -191,7 +194,7 @@ class Cluster:
         log = self.log()
         match = CRASH_REPORT.search(log, self._log_checked)
         self._log_checked = len(log)
-        return log[max(0, match.start() - 1000) : match.end() + 2000] if match else None
+        return log[max(0, match.start() - 5000) : match.end() + 2000] if match else None
 
 
 def main() -> int:
