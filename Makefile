@@ -18,6 +18,7 @@ DATA = $(patsubst $(TOP)%,%,$(wildcard $(TOP)upgrade/*.sql))
 
 # Only what the server looks up by name is exported.
 PG_CPPFLAGS = -I$(TOP)src '-DPGDLLEXPORT=__attribute__((visibility("default")))'
+PG_CPPFLAGS += '-DEXTENSION_VERSION="$(EXTVERSION)"'
 PG_CFLAGS = -fvisibility=hidden
 
 # For `make installcheck`, against a running server that preloads the library.
@@ -37,7 +38,7 @@ include $(TOP)src/client/client.mk
 $(DATA_built): $(SQL_PARTS)
 	cat $^ > $@
 
-$(OBJS): %.o: %.c $(wildcard $(TOP)src/*.h $(TOP)src/*/*.h)
+$(OBJS): %.o: %.c $(TOP)$(EXTENSION).control $(wildcard $(TOP)src/*.h $(TOP)src/*/*.h)
 	@mkdir -p $(@D)
 	$(COMPILE.c) -o $@ $<
 

@@ -29,3 +29,13 @@ def test_standby_and_crash_keep_the_extension(new_cluster):
     primary.crash()
     standby.catch_up(primary)
     assert standby.psql("SELECT to_regnamespace('protonbase')", "test") == "protonbase\n"
+
+
+def test_another_version_of_the_sql_objects_says_so(db, cluster):
+    db.execute("CREATE TABLE t (n int) USING protonbase")
+    db.execute("UPDATE pg_extension SET extversion = '0.9' WHERE extname = 'protonbase_ivm'")
+    db = cluster.connect("test")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="version 0.9") as error:
+        db.execute("INSERT INTO t VALUES (1)")
+    assert "ALTER EXTENSION protonbase_ivm UPDATE" in error.value.diag.message_hint
+    assert value(db, "SELECT count(*) FROM t") == 0

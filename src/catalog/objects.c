@@ -4,13 +4,20 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
@@ -18,10 +25,14 @@
 /* The extension's OID once we have seen it; its schemas go when it does. */
 static Oid known_extension = InvalidOid;
 
+/* Have we seen that its SQL objects are those that this library expects? */
+static bool version_matches = false;
+
 static void
 forget_extension(Datum arg, int cacheid, uint32 hashvalue)
 {
 	known_extension = InvalidOid;
+	version_matches = false;
 }
 
 void
@@ -47,9 +58,49 @@ catalog_is_installed(void)
 		   !(creating_extension && CurrentExtensionObject == known_extension);
 }
 
+/* Fails unless the database has the library's version of the extension, or none. */
+static void
+check_version(void)
+{
+	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
+				CStringGetDatum(EXTENSION_NAME));
+	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (HeapTupleIsValid(tuple))
+	{
+		bool isnull;
+		char *version = TextDatumGetCString(heap_getattr(
+			tuple, Anum_pg_extension_extversion, RelationGetDescr(extensions), &isnull));
+
+		if (strcmp(version, EXTENSION_VERSION) != 0)
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					 errmsg("the loaded %s library is version %s, but this database has "
+							"version %s of the extension",
+							EXTENSION_NAME, EXTENSION_VERSION, version),
+					 errhint("After installing a release, restart the server and run "
+							 "ALTER EXTENSION %s UPDATE in each database.",
+							 EXTENSION_NAME)));
+		version_matches = true;
+	}
+	systable_endscan(scan);
+	table_close(extensions, AccessShareLock);
+}
+
+/*
+ * The schema of the private objects.  All use of them starts here, so this is
+ * where a library of another version stops, before it can misread them.
+ */
 Oid
 catalog_store_schema(void)
 {
+	if (!version_matches && !creating_extension && !IsBinaryUpgrade)
+		check_version();
 	return get_namespace_oid(STORE_SCHEMA, false);
 }
 
