@@ -70,7 +70,7 @@ extern void path_init(void);
 enum
 {
 	SCAN_PRESENT, /* the inner plan */
-	SCAN_COLUMNS, /* the attribute numbers of its result */
+	SCAN_COLUMNS, /* the attribute numbers to read; it selects these, or all */
 	SCAN_KEY,	  /* a Const or Param for each leading column of the log's key */
 	SCAN_HAS_INSTANT
 };
@@ -78,20 +78,21 @@ enum
 extern const CustomScanMethods past_scan_methods;
 
 /* rewind.c */
-extern Rewind *rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
-							PlannedStmt *present, List *key, ParamListInfo params,
-							Snapshot snapshot);
-extern Rewind *rewind_whole(Relation relation, Snapshot snapshot);
-extern void rewind_to(Rewind *rewind, TimestampTz instant);
-
-/* undo.c */
-typedef struct UndoTable UndoTable;
-
 typedef struct RowValues
 {
 	Datum *values;
 	bool *nulls;
 } RowValues;
+
+extern Rewind *rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
+							PlannedStmt *present, List *key, ParamListInfo params,
+							Snapshot snapshot);
+extern Rewind *rewind_whole(Relation relation, Snapshot snapshot);
+extern void rewind_to(Rewind *rewind, TimestampTz instant);
+extern RowValues *rewind_next_values(Rewind *rewind);
+
+/* undo.c */
+typedef struct UndoTable UndoTable;
 
 extern UndoTable *undo_create(TupleDesc row_type, List *attnums, List *key);
 extern void undo_clear(UndoTable *table);

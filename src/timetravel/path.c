@@ -270,6 +270,29 @@ key_operands(Relation relation, List *conditions)
 
 /* ---- Paths ---- */
 
+/* Where every row is read, it is quicker to fetch a key than to hash other columns. */
+static Bitmapset *
+with_key(Relation relation, const Bitmapset *columns)
+{
+	Bitmapset *result = bms_copy(columns);
+	ListCell *cell;
+
+	foreach(cell, columns ? table_key(relation) : NIL)
+		result = bms_add_member(result, lfirst_int(cell));
+	return result;
+}
+
+/* Would SELECT * hand out the stored tuples, with no work for each column? */
+static bool
+stores_whole_rows(Relation relation)
+{
+	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
+		if (TupleDescAttr(RelationGetDescr(relation), i)->attisdropped ||
+			compat_is_virtual(TupleDescAttr(RelationGetDescr(relation), i)))
+			return false;
+	return !relation->rd_rel->relhassubclass;
+}
+
 /* A scan that takes values from the relations in "outer". */
 static void
 add_scan_path(PastTable *table, Relids outer)
@@ -277,7 +300,8 @@ add_scan_path(PastTable *table, Relids outer)
 	RelOptInfo *rel = table->rel;
 	CustomPath *custom = makeNode(CustomPath);
 	Path *path = &custom->path;
-	Query *query = relation_query(table->relation, table->columns, table->with_children);
+	Bitmapset *columns = table->columns;
+	Query *query;
 	double changes = rel->tuples * CHANGED_FRACTION;
 	List *restrictions = rel->baserestrictinfo;
 	List *values = NIL;
@@ -291,6 +315,13 @@ add_scan_path(PastTable *table, Relids outer)
 		restrictions = list_concat_copy(restrictions, path->param_info->ppi_clauses);
 	conditions = inner_conditions(table, restrictions, &values);
 	key = copyObject(key_operands(table->relation, conditions));
+	if (conditions == NIL)
+		columns = with_key(table->relation, columns);
+	query = relation_query(table->relation,
+						   conditions == NIL && stores_whole_rows(table->relation) ?
+							   relation_columns(table->relation) :
+							   columns,
+						   table->with_children);
 	query->jointree->quals = conditions ? (Node *) make_ands_explicit(conditions) : NULL;
 	present = inner_plan(query);
 
@@ -311,7 +342,7 @@ add_scan_path(PastTable *table, Relids outer)
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	custom->methods = &path_methods;
 	custom->custom_private =
-		list_make2(list_make4(present, attnum_list(table->columns), key,
+		list_make2(list_make4(present, attnum_list(columns), key,
 							  makeBoolean(table->instant != NULL)),
 				   table->instant ? lappend(values, table->instant) : values);
 	add_path(rel, path);

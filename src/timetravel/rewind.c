@@ -37,15 +37,15 @@ struct Rewind
 {
 	TupleTableSlot *output;
 	Relation relation;
-	List *attnums; /* the columns that are read, in the plan's order */
+	List *attnums; /* the columns that are read, ascending */
 	Bitmapset *columns;
 	PlannedStmt *plan;
-	List *key;		   /* what the log's key equals, or NIL to read all changes */
-	List *key_attnums; /* and its columns */
+	List *result_columns; /* where in its result they are */
+	List *key;			  /* what the log's key equals, or NIL to read all changes */
+	List *key_attnums;	  /* and its columns */
 	ParamListInfo params;
 	Snapshot query_snapshot;
 	MemoryContext context;
-	MemoryContext row_context;
 
 	Snapshot snapshot;	 /* or NULL */
 	TimestampTz settled; /* the latest instant that it serves */
@@ -56,15 +56,16 @@ struct Rewind
 	RewindPhase phase;
 	UndoTable *undo;
 	TimestampTz undo_instant; /* whose changes it holds in full, or DT_NOEND */
-	RowValues change;
+	RowValues row;			  /* room for the columns that are read */
 
 	MemoryContext sort_context;
 	Netting *netting; /* or NULL */
 	NetRow sorted;
+	TupleTableSlot *sorted_slot;
 };
 
 /*
- * "present" selects the columns "attnums", given "params".  "snapshot" is for
+ * "present" selects the columns "attnums" or all, given "params".  "snapshot" is for
  * reading the present alone.  Rows are stored in the virtual slot "output".
  */
 Rewind *
@@ -72,13 +73,19 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 			 PlannedStmt *present, List *key, ParamListInfo params, Snapshot snapshot)
 {
 	Rewind *rewind = palloc0(sizeof(Rewind));
+	bool selects_all = list_length(present->planTree->targetlist) > list_length(attnums);
 	ListCell *cell;
 
 	rewind->output = output;
 	rewind->relation = relation;
 	rewind->attnums = attnums;
 	foreach(cell, attnums)
+	{
 		rewind->columns = bms_add_member(rewind->columns, lfirst_int(cell));
+		rewind->result_columns =
+			lappend_int(rewind->result_columns,
+						selects_all ? lfirst_int(cell) : foreach_current_index(cell) + 1);
+	}
 	rewind->plan = present;
 	rewind->key = key;
 	rewind->key_attnums = key ? changelog_key(relation) : NIL;
@@ -87,14 +94,12 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 	rewind->params = params;
 	rewind->query_snapshot = snapshot;
 	rewind->context = CurrentMemoryContext;
-	rewind->row_context = AllocSetContextCreate(CurrentMemoryContext, "rewound row",
-												ALLOCSET_DEFAULT_SIZES);
 	rewind->sort_context =
 		AllocSetContextCreate(CurrentMemoryContext, "rewinding", ALLOCSET_DEFAULT_SIZES);
 	rewind->undo = undo_create(RelationGetDescr(relation), attnums, table_key(relation));
 	rewind->undo_instant = DT_NOEND;
-	rewind->change.values = palloc(list_length(attnums) * sizeof(Datum));
-	rewind->change.nulls = palloc(list_length(attnums) * sizeof(bool));
+	rewind->row.values = palloc(list_length(attnums) * sizeof(Datum));
+	rewind->row.nulls = palloc(list_length(attnums) * sizeof(bool));
 	ExecStoreAllNullTuple(output);
 	return rewind;
 }
@@ -233,6 +238,22 @@ next_change(Rewind *rewind, int *sign)
 	return row;
 }
 
+/* The values in these ascending columns of a slot, until the next call. */
+static inline RowValues *
+gather(Rewind *rewind, TupleTableSlot *slot, List *columns)
+{
+	int count = list_length(columns);
+
+	if (count > 0)
+		slot_getsomeattrs(slot, llast_int(columns));
+	for (int i = 0; i < count; i++)
+	{
+		rewind->row.values[i] = slot->tts_values[list_nth_int(columns, i) - 1];
+		rewind->row.nulls[i] = slot->tts_isnull[list_nth_int(columns, i) - 1];
+	}
+	return &rewind->row;
+}
+
 /* Returns false if the changes do not fit in memory. */
 static bool
 hash_changes(Rewind *rewind, TimestampTz instant)
@@ -244,18 +265,7 @@ hash_changes(Rewind *rewind, TimestampTz instant)
 	if (!start_changes(rewind, instant))
 		return true;
 	while (fits && (change = next_change(rewind, &sign)) != NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(rewind->row_context);
-		ListCell *cell;
-
-		foreach(cell, rewind->attnums)
-			rewind->change.values[foreach_current_index(cell)] =
-				slot_getattr(change, lfirst_int(cell),
-							 &rewind->change.nulls[foreach_current_index(cell)]);
-		fits = undo_add(rewind->undo, &rewind->change, sign);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(rewind->row_context);
-	}
+		fits = undo_add(rewind->undo, gather(rewind, change, rewind->attnums), sign);
 	return fits;
 }
 
@@ -273,23 +283,19 @@ store_output(Rewind *rewind, const RowValues *row)
 	return ExecStoreVirtualTuple(output);
 }
 
-static inline bool
-next_present(Rewind *rewind, RowValues *row)
+static inline RowValues *
+next_present(Rewind *rewind)
 {
 	TupleTableSlot *slot = inner_next(rewind->present);
 
-	if (slot == NULL)
-		return false;
-	slot_getallattrs(slot);
-	*row = (RowValues){slot->tts_values, slot->tts_isnull};
-	return true;
+	return slot ? gather(rewind, slot, rewind->result_columns) : NULL;
 }
 
 static void
 sort_everything(Rewind *rewind, TimestampTz instant)
 {
 	TupleTableSlot *change;
-	RowValues row;
+	RowValues *row;
 	int sign;
 
 	undo_clear(rewind->undo);
@@ -298,9 +304,11 @@ sort_everything(Rewind *rewind, TimestampTz instant)
 	start_changes(rewind, instant);
 	while ((change = next_change(rewind, &sign)) != NULL)
 		netting_add(rewind->netting, change, 0, -sign);
-	while (next_present(rewind, &row))
-		netting_add(rewind->netting, store_output(rewind, &row), 0, 1);
+	while ((row = next_present(rewind)) != NULL)
+		netting_add(rewind->netting, store_output(rewind, row), 0, 1);
 	rewind->sorted.count = 0;
+	rewind->sorted_slot =
+		MakeSingleTupleTableSlot(rewind->output->tts_tupleDescriptor, &TTSOpsVirtual);
 	rewind->phase = PHASE_SORTED;
 }
 
@@ -332,32 +340,38 @@ rewind_to(Rewind *rewind, TimestampTz instant)
 }
 
 /* A count below zero is that of a row that the present was not searched for. */
-static TupleTableSlot *
+static RowValues *
 next_sorted(Rewind *rewind)
 {
 	while (rewind->sorted.count <= 0)
 		if (!netting_next(rewind->netting, &rewind->sorted))
 			return NULL;
 	rewind->sorted.count--;
-	ExecStoreHeapTupleDatum(rewind->sorted.data, rewind->output);
-	return rewind->output;
+	ExecStoreHeapTupleDatum(rewind->sorted.data, rewind->sorted_slot);
+	return gather(rewind, rewind->sorted_slot, rewind->attnums);
+}
+
+/* The columns that are read of the next row, or NULL. */
+RowValues *
+rewind_next_values(Rewind *rewind)
+{
+	RowValues *row;
+
+	if (rewind->phase == PHASE_SORTED)
+		return next_sorted(rewind);
+	while (rewind->phase == PHASE_PRESENT && (row = next_present(rewind)) != NULL)
+		if (!undo_was_inserted(rewind->undo, row))
+			return row;
+	rewind->phase = PHASE_DELETED;
+	return undo_next_deleted(rewind->undo);
 }
 
 TupleTableSlot *
 rewind_next(Rewind *rewind)
 {
-	RowValues row;
-	RowValues *deleted;
+	RowValues *row = rewind_next_values(rewind);
 
-	if (rewind->phase == PHASE_SORTED)
-		return next_sorted(rewind);
-	while (rewind->phase == PHASE_PRESENT && next_present(rewind, &row))
-		if (!undo_was_inserted(rewind->undo, &row))
-			return store_output(rewind, &row);
-
-	rewind->phase = PHASE_DELETED;
-	deleted = undo_next_deleted(rewind->undo);
-	return deleted ? store_output(rewind, deleted) : NULL;
+	return row ? store_output(rewind, row) : NULL;
 }
 
 void

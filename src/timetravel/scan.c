@@ -22,9 +22,34 @@ typedef struct PastScanState
 	ParamListInfo params;
 	ExprContext *value_context; /* holds the parameters until the next rescan */
 	Rewind *rewind;
+	int *picks; /* see plain_projection() */
 	bool started;
 	bool empty;
 } PastScanState;
+
+/*
+ * If the node only picks some of the columns that are read, the place of each
+ * among those; else NULL.  Such a node is the common case, and copies them itself.
+ */
+static int *
+plain_projection(CustomScan *plan)
+{
+	int *picks = palloc(list_length(plan->scan.plan.targetlist) * sizeof(int));
+	ListCell *target;
+	ListCell *attnum;
+
+	foreach(target, plan->scan.plan.targetlist)
+	{
+		Var *var = (Var *) lfirst_node(TargetEntry, target)->expr;
+
+		if (!IsA(var, Var) || var->varattno == InvalidAttrNumber)
+			return NULL;
+		foreach(attnum, list_nth(plan->custom_private, SCAN_COLUMNS))
+			if (lfirst_int(attnum) == var->varattno)
+				picks[foreach_current_index(target)] = foreach_current_index(attnum);
+	}
+	return plan->scan.plan.qual == NIL ? picks : NULL;
+}
 
 static void
 begin_scan(CustomScanState *node, EState *estate, int eflags)
@@ -46,6 +71,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	}
 	else
 		state->session = session_instant();
+	state->picks = estate->es_epq_active ? NULL : plain_projection(plan);
 	state->params = makeParamList(list_length(state->values));
 	state->value_context = CreateExprContext(estate);
 
@@ -92,17 +118,23 @@ start_scan(PastScanState *state)
 	return !is_null;
 }
 
-static TupleTableSlot *
-next_row(ScanState *node)
+static inline bool
+has_rows(PastScanState *state)
 {
-	PastScanState *state = (PastScanState *) node;
-
 	if (!state->started)
 	{
 		state->empty = !start_scan(state);
 		state->started = true;
 	}
-	return state->empty ? NULL : rewind_next(state->rewind);
+	return !state->empty;
+}
+
+static TupleTableSlot *
+next_row(ScanState *node)
+{
+	PastScanState *state = (PastScanState *) node;
+
+	return has_rows(state) ? rewind_next(state->rewind) : NULL;
 }
 
 /* Every condition is among the node's own, which the executor checks again. */
@@ -115,7 +147,22 @@ recheck_row(ScanState *node, TupleTableSlot *row)
 static TupleTableSlot *
 exec_scan(CustomScanState *node)
 {
-	return ExecScan(&node->ss, next_row, recheck_row);
+	PastScanState *state = (PastScanState *) node;
+	TupleTableSlot *result = node->ss.ps.ps_ResultTupleSlot;
+	RowValues *row;
+
+	if (state->picks == NULL)
+		return ExecScan(&node->ss, next_row, recheck_row);
+
+	ExecClearTuple(result);
+	if (!has_rows(state) || (row = rewind_next_values(state->rewind)) == NULL)
+		return NULL;
+	for (int i = 0; i < result->tts_tupleDescriptor->natts; i++)
+	{
+		result->tts_values[i] = row->values[state->picks[i]];
+		result->tts_isnull[i] = row->nulls[state->picks[i]];
+	}
+	return ExecStoreVirtualTuple(result);
 }
 
 static void

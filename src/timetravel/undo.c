@@ -16,6 +16,10 @@
 
 #include "timetravel/internal.h"
 
+/* A bit for each hash value, small enough to stay in the processor's cache. */
+#define SIEVE_BITS (1 << 18)
+#define SIEVE_MIN_ROWS 64
+
 typedef struct ChangedRow
 {
 	int64 inserted; /* net, so negative if the row was deleted */
@@ -44,6 +48,7 @@ struct UndoTable
 	UndoColumn *columns;
 	MemoryContext context; /* holds all that follows */
 	struct changed_hash *hash;
+	uint8 *sieve;	  /* built at the first lookup among many rows */
 	List *rows;		  /* of ChangedRow */
 	int next_deleted; /* where in them undo_next_deleted() is */
 };
@@ -129,6 +134,7 @@ undo_clear(UndoTable *table)
 {
 	MemoryContextReset(table->context);
 	table->hash = changed_create(table->context, 8, table);
+	table->sieve = NULL;
 	table->rows = NIL;
 	table->next_deleted = 0;
 }
@@ -173,12 +179,35 @@ undo_add(UndoTable *table, RowValues *row, int sign)
 		   MemoryContextMemAllocated(table->context, false) <= get_hash_memory_limit();
 }
 
+/* Mark the hashes of the rows that were inserted. */
+static void
+build_sieve(UndoTable *table)
+{
+	changed_iterator iterator;
+	UndoEntry *entry;
+
+	table->sieve = MemoryContextAllocZero(table->context, SIEVE_BITS / BITS_PER_BYTE);
+	changed_start_iterate(table->hash, &iterator);
+	while ((entry = changed_iterate(table->hash, &iterator)) != NULL)
+		if (changed_row(entry)->inserted > 0)
+			table->sieve[entry->hash % SIEVE_BITS / BITS_PER_BYTE] |=
+				1 << entry->hash % BITS_PER_BYTE;
+}
+
 /* Is this present row to be left out?  True once for each net insertion of it. */
 bool
 undo_was_inserted(UndoTable *table, RowValues *row)
 {
-	UndoEntry *entry = table->rows ? changed_lookup(table->hash, row) : NULL;
+	uint32 hash = hash_row(table, row);
+	UndoEntry *entry;
 
+	if (table->sieve == NULL && list_length(table->rows) >= SIEVE_MIN_ROWS)
+		build_sieve(table);
+	if (table->sieve != NULL &&
+		!(table->sieve[hash % SIEVE_BITS / BITS_PER_BYTE] & 1 << hash % BITS_PER_BYTE))
+		return false;
+
+	entry = changed_lookup_hash(table->hash, row, hash);
 	if (entry == NULL || changed_row(entry)->undone >= changed_row(entry)->inserted)
 		return false;
 	changed_row(entry)->undone++;
