@@ -26,6 +26,9 @@
 #include "changelog/changelog.h"
 #include "timetravel/internal.h"
 
+/* A scan of the log serves one key after another, until it has used this much memory. */
+#define MAX_LOG_SCAN_BYTES (1024 * 1024)
+
 typedef enum RewindPhase
 {
 	PHASE_PRESENT, /* returning present rows that were there */
@@ -46,6 +49,7 @@ struct Rewind
 	ParamListInfo params;
 	Snapshot query_snapshot;
 	MemoryContext context;
+	MemoryContext log_context; /* current whenever the log is read */
 
 	Snapshot snapshot;	 /* or NULL */
 	TimestampTz settled; /* the latest instant that it serves */
@@ -94,8 +98,10 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 	rewind->params = params;
 	rewind->query_snapshot = snapshot;
 	rewind->context = CurrentMemoryContext;
-	rewind->sort_context =
-		AllocSetContextCreate(CurrentMemoryContext, "rewinding", ALLOCSET_DEFAULT_SIZES);
+	rewind->log_context = AllocSetContextCreate(CurrentMemoryContext, "changes to rewind",
+												ALLOCSET_DEFAULT_SIZES);
+	rewind->sort_context = AllocSetContextCreate(CurrentMemoryContext, "sorted past",
+												 ALLOCSET_DEFAULT_SIZES);
 	rewind->undo = undo_create(RelationGetDescr(relation), attnums, table_key(relation));
 	rewind->undo_instant = DT_NOEND;
 	rewind->row.values = palloc(list_length(attnums) * sizeof(Datum));
@@ -132,6 +138,7 @@ end_changes(Rewind *rewind)
 	if (rewind->changes)
 		changelog_scan_end(rewind->changes);
 	rewind->changes = NULL;
+	MemoryContextReset(rewind->log_context);
 }
 
 static void
@@ -157,6 +164,10 @@ take_snapshot(Rewind *rewind, TimestampTz instant)
 {
 	if (rewind->snapshot && instant <= rewind->settled)
 		return;
+
+	/* The instants of a temporal join often rise, so get ahead of them. */
+	if (rewind->snapshot)
+		instant = Max(instant, history_settled());
 	end_present(rewind);
 	end_changes(rewind);
 	UnregisterSnapshot(rewind->snapshot);
@@ -211,11 +222,11 @@ key_value(Rewind *rewind, int position, bool *is_null)
 static bool
 start_changes(Rewind *rewind, TimestampTz instant)
 {
-	MemoryContext caller = MemoryContextSwitchTo(rewind->context);
 	Datum key[INDEX_MAX_KEYS];
 	bool is_null = false;
 
-	if (rewind->key == NIL)
+	if (rewind->key == NIL ||
+		MemoryContextMemAllocated(rewind->log_context, true) > MAX_LOG_SCAN_BYTES)
 		end_changes(rewind);
 	if (rewind->changes == NULL)
 		rewind->changes = history_scan_begin(rewind->relation, rewind->columns, instant,
@@ -224,7 +235,6 @@ start_changes(Rewind *rewind, TimestampTz instant)
 		key[i] = key_value(rewind, i, &is_null);
 	if (rewind->key != NIL && !is_null)
 		history_scan_seek(rewind->changes, instant, key, list_length(rewind->key));
-	MemoryContextSwitchTo(caller);
 	return !is_null;
 }
 
@@ -299,16 +309,19 @@ sort_everything(Rewind *rewind, TimestampTz instant)
 	int sign;
 
 	undo_clear(rewind->undo);
+	MemoryContextSwitchTo(rewind->sort_context);
 	rewind->netting =
 		netting_begin(RelationGetDescr(rewind->relation), rewind->columns, NIL);
+	rewind->sorted_slot =
+		MakeSingleTupleTableSlot(rewind->output->tts_tupleDescriptor, &TTSOpsVirtual);
+	MemoryContextSwitchTo(rewind->log_context);
+
 	start_changes(rewind, instant);
 	while ((change = next_change(rewind, &sign)) != NULL)
 		netting_add(rewind->netting, change, 0, -sign);
 	while ((row = next_present(rewind)) != NULL)
 		netting_add(rewind->netting, store_output(rewind, row), 0, 1);
 	rewind->sorted.count = 0;
-	rewind->sorted_slot =
-		MakeSingleTupleTableSlot(rewind->output->tts_tupleDescriptor, &TTSOpsVirtual);
 	rewind->phase = PHASE_SORTED;
 }
 
@@ -323,7 +336,7 @@ rewind_to(Rewind *rewind, TimestampTz instant)
 	start_present(rewind);
 	rewind->phase = PHASE_PRESENT;
 
-	MemoryContextSwitchTo(rewind->sort_context);
+	MemoryContextSwitchTo(rewind->log_context);
 	if (instant == rewind->undo_instant)
 		undo_restart(rewind->undo);
 	else
