@@ -11,6 +11,7 @@ SELECT protonbase.translate(q) FROM (VALUES
 	($$SELECT * FROM s.order FOR SYSTEM_TIME FROM '-2h' TO '-1h' AS o$$),
 	($$SELECT * FROM (t FOR SYSTEM_TIME BETWEEN a AND b JOIN u USING (id))$$),
 	($$DELETE FROM u USING t FOR SYSTEM_TIME AS OF '-1h'WHERE t.id = u.id$$),
+	($$SELECT * FROM line FOR SYSTEM_TIME AS OF $1, s.line FOR SYSTEM_TIME AS OF $1 l$$),
 	($$TABLE größe FOR SYSTEM_TIME AS OF 1798000000000000000; TABLE t$$)) v (q);
 
 -- Where an instant ends

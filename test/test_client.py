@@ -62,6 +62,12 @@ def test_psql_runs_every_clause(cluster, instant):
     assert output.split() == ["old", "oldnew", "2", "1", "2", "old", "on", "new"]
 
 
+def test_table_may_have_the_name_of_a_built_in_type(db, cluster):
+    db.execute("CREATE TABLE line (n int) USING protonbase; INSERT INTO line VALUES (7)")
+    script = "TABLE line FOR SYSTEM_TIME AS OF now(); SELECT n FROM line FOR SYSTEM_TIME ALL"
+    assert cluster.psql(script, "test", "protonbase-psql").split() == ["7", "7"]
+
+
 @pytest.mark.parametrize(
     "function",
     ["PQexec", "PQexecParams", "PQprepare", "PQsendQuery", "PQsendQueryParams", "PQsendPrepare"],
@@ -76,7 +82,9 @@ def test_shim_serves_any_libpq_program(cluster, instant, function):
 def test_character_that_ends_in_a_backslash_byte_escapes_nothing(cluster, instant):
     script = f"SELECT E'表', s FROM t FOR SYSTEM_TIME AS OF '{instant}'"
     environment = cluster.environment() | {"PGCLIENTENCODING": "SJIS"}
-    result = cluster.run("protonbase-psql", "-XAt", "test", input=script, env=environment, encoding="sjis")
+    result = cluster.run(
+        "protonbase-psql", "-XAt", "test", input=script, env=environment, encoding="sjis"
+    )
     assert result.stdout == "表|old\n"
 
 

@@ -30,6 +30,11 @@
 	", work transaction isolation level serializable repeatable read committed "         \
 	"uncommitted only not deferrable"
 
+/* Likely names of tables for which NULL::name would mean a built-in type. */
+#define BUILT_IN_TYPES                                                                   \
+	"bit box character circle date interval json line money name path point polygon "    \
+	"position record text time timestamp trigger unknown xml"
+
 #define INTERVAL_FIELDS "year month day hour minute second"
 
 typedef struct Cursor
@@ -365,15 +370,28 @@ write_begin(Translation *out, const Clause *clause, int nesting)
 	write_text(out, ")");
 }
 
+/* A null of the table's row type. */
+static void
+write_null_row(Translation *out, Span name)
+{
+	bool is_shadowed =
+		token_is((Token){TOKEN_WORD, name.start, name.end}, BUILT_IN_TYPES);
+
+	write_text(out, is_shadowed ? "(SELECT whole_row FROM " : "NULL::");
+	write_span(out, name);
+	if (is_shadowed)
+		write_text(out, " whole_row LIMIT 0)");
+}
+
 static void
 write_table(Translation *out, const Clause *clause, int nesting)
 {
 	if (clause->is_table_command)
 		write_text(out, "SELECT * FROM ");
 	write_text(out, clause->period == PERIOD_AS_OF ?
-						"protonbase.as_of(NULL::" :
-						"LATERAL (SELECT (data).* FROM protonbase.versions(NULL::");
-	write_span(out, clause->subject);
+						"protonbase.as_of(" :
+						"LATERAL (SELECT (data).* FROM protonbase.versions(");
+	write_null_row(out, clause->subject);
 	for (int i = 0; i < 2 && clause->instants[i].start; i++)
 	{
 		write_text(out, ", ");
