@@ -47,6 +47,7 @@ compat_define_index(Oid relid, IndexStmt *stmt)
 
 #include "access/genam.h"
 #include "commands/tablecmds.h"
+#include "executor/executor.h"
 #include "storage/proc.h"
 #include "utils/rel.h"
 
@@ -66,6 +67,25 @@ compat_define_index(Oid relid, IndexStmt *stmt)
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #define compat_is_virtual(attribute) false
 #endif
+
+/* The arguments of ExecutorRun(), to pass through a callback. */
+typedef struct CompatExecutorRun
+{
+	QueryDesc *query;
+	ScanDirection direction;
+	uint64 count;
+	bool once;
+} CompatExecutorRun;
+
+static inline void
+compat_call_executor_run(ExecutorRun_hook_type run, CompatExecutorRun *call)
+{
+#if PG_VERSION_NUM >= 180000
+	run(call->query, call->direction, call->count);
+#else
+	run(call->query, call->direction, call->count, call->once);
+#endif
+}
 
 #if PG_VERSION_NUM >= 160000
 #define CompatUpdateIndexes TU_UpdateIndexes

@@ -16,20 +16,27 @@
 
 #include "changelog/internal.h"
 
-#define BATCH_ROWS 512
+#define BATCH_ROWS 1000
 #define BATCH_BYTES 65536
+
+/* Packs hide their rows from the key index, which is worth it only for a bulk load. */
+#define BULK_LOAD_ROWS 4000
 
 struct Appender
 {
 	Relation log;
 	List *indexes;
-	int options;
+	AppendMode mode;
+	int64 total;	  /* rows so far */
+	bool has_removal; /* among them */
+
+	/* The batch: rows of one command of one transaction */
 	MemoryContext context;
-	MemoryContext batch_context;
+	Datum xid;
+	Datum command;
 	Size bytes;
 	int nrows;
-	int nslots;
-	TupleTableSlot *slots[BATCH_ROWS];
+	HeapTuple rows[BATCH_ROWS];
 };
 
 static Relation
@@ -48,96 +55,160 @@ open_index(Relation log, Oid oid)
 	return index;
 }
 
-/* "options" are those of table_multi_insert().  Closing frees no memory but the batch. */
 Appender *
-appender_open(Relation log, int options)
+appender_open(Relation log, AppendMode mode)
 {
 	Appender *appender = palloc(sizeof(Appender));
 	ListCell *cell;
 
-	memset(appender, 0, offsetof(Appender, slots));
+	memset(appender, 0, offsetof(Appender, rows));
 	appender->log = log;
-	appender->options = options;
-	appender->context = CurrentMemoryContext;
-	appender->batch_context = AllocSetContextCreate(
+	appender->mode = mode;
+	appender->context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase log batch", ALLOCSET_DEFAULT_SIZES);
 	foreach(cell, RelationGetIndexList(log))
 		appender->indexes = lappend(appender->indexes, open_index(log, lfirst_oid(cell)));
 	return appender;
 }
 
+/* A row with no values of the relation: a cut, or a pack. */
+static HeapTuple
+form_special(Appender *appender, int sign, Datum pack)
+{
+	TupleDesc columns = RelationGetDescr(appender->log);
+	Datum *values = palloc0(sizeof(Datum) * columns->natts);
+	bool *isnull = memset(palloc(sizeof(bool) * columns->natts), true, columns->natts);
+
+	values[LOG_XID - 1] = appender->xid;
+	values[LOG_COMMAND - 1] = appender->command;
+	values[LOG_SIGN - 1] = Int16GetDatum(sign);
+	values[LOG_PACK - 1] = pack;
+	memset(isnull, false, sizeof(bool) * (sign == SIGN_PACK ? LOG_PACK : LOG_SIGN));
+	return heap_form_tuple(columns, values, isnull);
+}
+
+static bool
+should_pack(Appender *appender)
+{
+	bool keyed = list_length(appender->indexes) > 1;
+
+	return appender->mode == APPEND_NEW &&
+		   (!keyed || (appender->total > BULK_LOAD_ROWS && !appender->has_removal));
+}
+
+/* Replace each run of rows in the batch by its pack. */
 static void
-index_batch(Appender *appender, Relation index)
+pack_batch(Appender *appender)
+{
+	TupleDesc columns = RelationGetDescr(appender->log);
+	int packed = 0;
+
+	for (int next = 0; next < appender->nrows;)
+	{
+		HeapTuple *run = &appender->rows[next];
+		int count = pack_fit(columns, run, appender->nrows - next);
+
+		appender->rows[packed++] =
+			count > 1 ?
+				form_special(appender, SIGN_PACK, pack_rows(columns, run, count)) :
+				*run;
+		next += Max(count, 1);
+	}
+	appender->nrows = packed;
+}
+
+static void
+index_rows(Relation log, Relation index, TupleTableSlot **slots, int nslots)
 {
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 
-	for (int row = 0; row < appender->nrows; row++)
+	for (int row = 0; row < nslots; row++)
 	{
-		TupleTableSlot *slot = appender->slots[row];
-
 		for (int i = 0; i < IndexRelationGetNumberOfAttributes(index); i++)
-			values[i] = slot_getattr(slot, index->rd_index->indkey.values[i], &isnull[i]);
-		index_insert(index, values, isnull, &slot->tts_tid, appender->log,
-					 UNIQUE_CHECK_NO, false, NULL);
+			values[i] =
+				slot_getattr(slots[row], index->rd_index->indkey.values[i], &isnull[i]);
+		index_insert(index, values, isnull, &slots[row]->tts_tid, log, UNIQUE_CHECK_NO,
+					 false, NULL);
 	}
 }
 
 static void
-flush(Appender *appender)
+store_batch(Appender *appender)
 {
-	MemoryContext caller = MemoryContextSwitchTo(appender->batch_context);
+	TupleTableSlot **slots = palloc(sizeof(TupleTableSlot *) * appender->nrows);
+	CommandId command = GetCurrentCommandId(true);
 	ListCell *cell;
 
-	CHECK_FOR_INTERRUPTS();
-	table_multi_insert(appender->log, appender->slots, appender->nrows,
-					   GetCurrentCommandId(true), appender->options, NULL);
+	/* New rows are visible from their own command on, however late they are stored. */
+	if (appender->mode == APPEND_NEW)
+		command = DatumGetInt32(appender->command);
+
+	for (int i = 0; i < appender->nrows; i++)
+	{
+		slots[i] =
+			MakeSingleTupleTableSlot(RelationGetDescr(appender->log), &TTSOpsHeapTuple);
+		ExecStoreHeapTuple(appender->rows[i], slots[i], true);
+	}
+	table_multi_insert(appender->log, slots, appender->nrows, command,
+					   appender->mode == APPEND_FROZEN ? TABLE_INSERT_FROZEN : 0, NULL);
 	foreach(cell, appender->indexes)
 		if (((Relation) lfirst(cell))->rd_index->indisready)
-			index_batch(appender, lfirst(cell));
+			index_rows(appender->log, lfirst(cell), slots, appender->nrows);
+	for (int i = 0; i < appender->nrows; i++)
+		ExecDropSingleTupleTableSlot(slots[i]);
+}
 
-	for (int row = 0; row < appender->nrows; row++)
-		ExecClearTuple(appender->slots[row]);
+void
+appender_flush(Appender *appender)
+{
+	MemoryContext caller;
+
+	if (appender->nrows == 0)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	caller = MemoryContextSwitchTo(appender->context);
+	if (should_pack(appender))
+		pack_batch(appender);
+	store_batch(appender);
+	MemoryContextSwitchTo(caller);
+
+	MemoryContextReset(appender->context);
 	appender->nrows = 0;
 	appender->bytes = 0;
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(appender->batch_context);
+}
+
+static void
+begin_row(Appender *appender, Datum xid, Datum command)
+{
+	if (appender->nrows > 0 && appender->mode == APPEND_NEW &&
+		command != appender->command)
+		appender_flush(appender);
+	appender->xid = xid;
+	appender->command = command;
 }
 
 /* Add a row with a value for every column of the log. */
 void
 appender_add(Appender *appender, Datum *values, bool *isnull)
 {
-	TupleDesc columns = RelationGetDescr(appender->log);
-	MemoryContext caller = MemoryContextSwitchTo(appender->context);
-	HeapTuple tuple;
+	MemoryContext caller;
+	HeapTuple row;
 
-	if (appender->nrows == appender->nslots)
-		appender->slots[appender->nslots++] =
-			MakeSingleTupleTableSlot(columns, &TTSOpsHeapTuple);
-	tuple = heap_form_tuple(columns, values, isnull);
-	ExecStoreHeapTuple(tuple, appender->slots[appender->nrows++], true);
+	begin_row(appender, values[LOG_XID - 1], values[LOG_COMMAND - 1]);
+	caller = MemoryContextSwitchTo(appender->context);
+	row = heap_form_tuple(RelationGetDescr(appender->log), values, isnull);
 	MemoryContextSwitchTo(caller);
 
+	appender->rows[appender->nrows++] = row;
+	appender->bytes += row->t_len;
+	appender->total++;
+	appender->has_removal |= DatumGetInt16(values[LOG_SIGN - 1]) < 0;
+
 	/* The caller's TOAST pointers may not last, and their values may be huge. */
-	appender->bytes += tuple->t_len;
 	if (appender->nrows == BATCH_ROWS || appender->bytes >= BATCH_BYTES ||
-		HeapTupleHasExternal(tuple))
-		flush(appender);
-}
-
-void
-appender_add_cut(Appender *appender, FullTransactionId xid, int32 command)
-{
-	int natts = RelationGetNumberOfAttributes(appender->log);
-	Datum *values = palloc0(sizeof(Datum) * natts);
-	bool *isnull = palloc0(sizeof(bool) * natts);
-
-	values[LOG_XID - 1] = FullTransactionIdGetDatum(xid);
-	values[LOG_COMMAND - 1] = Int32GetDatum(command);
-	values[LOG_SIGN - 1] = Int16GetDatum(SIGN_CUT);
-	memset(isnull + LOG_HEADER, true, sizeof(bool) * (natts - LOG_HEADER));
-	appender_add(appender, values, isnull);
+		HeapTupleHasExternal(row))
+		appender_flush(appender);
 }
 
 /* Write what is left.  The log itself stays open, and its indexes locked. */
@@ -146,11 +217,19 @@ appender_close(Appender *appender)
 {
 	ListCell *cell;
 
-	if (appender->nrows > 0)
-		flush(appender);
-	for (int i = 0; i < appender->nslots; i++)
-		ExecDropSingleTupleTableSlot(appender->slots[i]);
+	appender_flush(appender);
 	foreach(cell, appender->indexes)
 		index_close(lfirst(cell), NoLock);
-	MemoryContextDelete(appender->batch_context);
+	MemoryContextDelete(appender->context);
+	pfree(appender);
+}
+
+void
+append_cut(Relation log, FullTransactionId xid, int32 command)
+{
+	Appender *appender = appender_open(log, APPEND_COPY);
+
+	begin_row(appender, FullTransactionIdGetDatum(xid), Int32GetDatum(command));
+	appender->rows[appender->nrows++] = form_special(appender, SIGN_CUT, (Datum) 0);
+	appender_close(appender);
 }

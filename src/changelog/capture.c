@@ -1,136 +1,24 @@
 /*
  * capture.c
- *		The trigger function, and knowing when a statement is still to call it.
+ *		Logging what the triggers see, and what TRUNCATE removes.
  */
 #include "postgres.h"
 
 #include "commands/trigger.h"
 #include "executor/executor.h"
-#include "storage/lmgr.h"
-#include "utils/fmgrprotos.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
 #include "changelog/internal.h"
-#include "compat.h"
-
-static ExecutorRun_hook_type next_executor_run;
-static ExecutorFinish_hook_type next_executor_finish;
-
-/* How many statements that change rows are running, one inside another. */
-static int statement_depth = 0;
 
 /* Tables that TRUNCATE has logged and not yet emptied; in TopTransactionContext. */
 static List *truncating = NIL;
 
 void
-changelog_enter_statement(void)
-{
-	statement_depth++;
-}
-
-void
-changelog_leave_statement(void)
-{
-	statement_depth--;
-}
-
-static int
-changes_rows(QueryDesc *query)
-{
-	return query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
-}
-
-static void
-run_executor(COMPAT_EXECUTOR_RUN_PARAMETERS)
-{
-	int levels = changes_rows(query);
-
-	statement_depth += levels;
-	PG_TRY();
-	{
-		next_executor_run(COMPAT_EXECUTOR_RUN_ARGUMENTS);
-	}
-	PG_FINALLY();
-	{
-		statement_depth -= levels;
-	}
-	PG_END_TRY();
-}
-
-static void
-finish_executor(QueryDesc *query)
-{
-	int levels = changes_rows(query);
-
-	statement_depth += levels;
-	PG_TRY();
-	{
-		next_executor_finish(query);
-	}
-	PG_FINALLY();
-	{
-		statement_depth -= levels;
-	}
-	PG_END_TRY();
-}
-
-void
-capture_init(void)
-{
-	next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
-	ExecutorRun_hook = run_executor;
-	next_executor_finish =
-		ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
-	ExecutorFinish_hook = finish_executor;
-}
-
-void
 capture_end_transaction(void)
 {
 	truncating = NIL;
-}
-
-/* Is a statement at work on the table, or are its triggers yet to fire? */
-static bool
-is_being_changed(Oid relid)
-{
-	Relation table = RelationIdGetRelation(relid);
-	bool busy;
-
-	if (!RelationIsValid(table))
-		return false;
-	busy = table->trigdesc != NULL &&
-		   CheckRelationLockedByMe(table, RowExclusiveLock, true) &&
-		   (table->rd_refcnt > 1 || AfterTriggerPendingOnRel(relid));
-	RelationClose(table);
-	return busy;
-}
-
-void
-changelog_check_settled(List *relids)
-{
-	ListCell *input;
-	ListCell *member;
-
-	if (statement_depth == 0 &&
-		DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) == 0)
-		return;
-
-	foreach(input, relids)
-		foreach(member, hierarchy_members(lfirst_oid(input), AccessShareLock))
-			if (is_being_changed(lfirst_oid(member)))
-				ereport(ERROR,
-						(errcode(ERRCODE_OBJECT_IN_USE),
-						 errmsg("cannot read the changes of \"%s\" while a statement is "
-								"changing it",
-								get_rel_name(lfirst_oid(member))),
-						 errdetail("Its change log is complete only when the statement "
-								   "and its triggers have finished."),
-						 errhint("Do this after the statement.  To keep a view current "
-								 "with each transaction, set refresh_on_commit.")));
 }
 
 /* A trigger may write to a table between TRUNCATE's logging it and emptying it. */
@@ -205,15 +93,12 @@ capture_statement(TriggerData *data)
 static void
 capture_row(TriggerData *data)
 {
-	LogWriter *writer = changelog_writer_open(data->tg_relation);
-
-	if (writer == NULL)
-		return;
-	changelog_write(writer, data->tg_trigslot,
-					TRIGGER_FIRED_BY_INSERT(data->tg_event) ? +1 : -1);
-	if (TRIGGER_FIRED_BY_UPDATE(data->tg_event))
-		changelog_write(writer, data->tg_newslot, +1);
-	changelog_writer_close(writer);
+	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
+		changelog_write_change(data->tg_relation, NULL, data->tg_trigslot);
+	else
+		changelog_write_change(
+			data->tg_relation, data->tg_trigslot,
+			TRIGGER_FIRED_BY_UPDATE(data->tg_event) ? data->tg_newslot : NULL);
 }
 
 /*
@@ -226,8 +111,8 @@ Datum
 protonbase_capture(PG_FUNCTION_ARGS)
 {
 	TriggerData *data = (TriggerData *) fcinfo->context;
-	bool replicating = statement_depth == 0 &&
-					   SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+	bool replicating =
+		!in_statement() && SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !data->tg_trigger->tgisinternal)
 		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),

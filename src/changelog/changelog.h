@@ -144,7 +144,8 @@ extern TimestampTz history_settled(void);
 /*
  * The earliest instant that can be read, given retention, pruning and cuts, or
  * DT_NOEND if the relation has no history.  Raises 40001 if the relation has
- * changed since the snapshot in a way that ignores snapshots.
+ * changed since the snapshot in a way that ignores snapshots, and an error if the
+ * snapshot sees rows of a running statement that the log does not have yet.
  */
 extern TimestampTz history_since(Oid relid, Snapshot snapshot);
 
@@ -175,8 +176,7 @@ extern List *changelog_key(Relation relation);
 /*
  * Restart a history scan over the changes after "after" whose first "nkeys" key
  * columns equal "key", in no order.  The values have the columns' own types, are
- * not null, and must outlive the scan.  This does not meet cuts, so check
- * history_since().
+ * not null, and must outlive the scan.
  */
 extern void history_scan_seek(LogScan *scan, TimestampTz after, const Datum *key,
 							  int nkeys);
@@ -227,9 +227,12 @@ extern void changelog_after_truncate(Relation table, Oid filenode);
 /* Under pg_upgrade: give back its triggers to the relation that this log serves. */
 extern void changelog_restore_capture(const char *log_name);
 
-/* Bracket a statement that changes rows outside the executor, as COPY does. */
-extern void changelog_enter_statement(void);
-extern void changelog_leave_statement(void);
+/* Run a statement that changes rows outside the executor, as COPY does. */
+extern void changelog_run_statement(void (*run)(void *), void *arg);
+
+/* Log one row's change, in a batch of the running statement.  Either slot may be NULL. */
+extern void changelog_write_change(Relation table, TupleTableSlot *old,
+								   TupleTableSlot *new);
 
 /* Bracket the work of COMMIT PREPARED, which gives the transaction its time. */
 extern void history_before_commit_prepared(const char *gid);

@@ -25,7 +25,7 @@ cursor_open(LogCursor *cursor, Relation log, Oid index, Snapshot snapshot)
 	*cursor = (LogCursor){.log = log,
 						  .index = index_open(index, AccessShareLock),
 						  .snapshot = snapshot,
-						  .slot = table_slot_create(log, NULL)};
+						  .stored = table_slot_create(log, NULL)};
 }
 
 void
@@ -33,7 +33,8 @@ cursor_close(LogCursor *cursor)
 {
 	if (cursor->scan != NULL)
 		index_endscan(cursor->scan);
-	ExecDropSingleTupleTableSlot(cursor->slot);
+	unpack_end(&cursor->unpacker);
+	ExecDropSingleTupleTableSlot(cursor->stored);
 	index_close(cursor->index, NoLock);
 }
 
@@ -42,7 +43,7 @@ rescan(LogCursor *cursor, ScanKey keys, int nkeys)
 {
 	if (cursor->scan == NULL || cursor->nkeys != nkeys)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(cursor->slot->tts_mcxt);
+		MemoryContext caller = MemoryContextSwitchTo(cursor->stored->tts_mcxt);
 
 		if (cursor->scan != NULL)
 			index_endscan(cursor->scan);
@@ -53,6 +54,7 @@ rescan(LogCursor *cursor, ScanKey keys, int nkeys)
 	}
 	index_rescan(cursor->scan, keys, nkeys, NULL, 0);
 	cursor->positioned = true;
+	cursor->unpacker.size = 0;
 }
 
 /* Transactions from "first" up to but excluding "end". */
@@ -106,6 +108,7 @@ cursor_seek_unseen(LogCursor *cursor, const LogPosition *since)
 {
 	cursor->since = since;
 	cursor->step = 0;
+	cursor->unpacker.size = 0;
 	cursor->positioned = false;
 }
 
@@ -117,12 +120,11 @@ cursor_seek_transaction(LogCursor *cursor, FullTransactionId xid, int32 command)
 	scan_transaction(cursor, xid, command);
 }
 
-/* The rows with these values in the first columns of the key index. */
+/* The unpacked rows with these values in the first key columns.  Fills in "keys". */
 void
-cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys)
+cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys, ScanKey keys)
 {
 	Relation index = cursor->index;
-	ScanKeyData keys[INDEX_MAX_KEYS];
 
 	for (int i = 0; i < nkeys; i++)
 	{
@@ -136,24 +138,89 @@ cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys)
 	rescan(cursor, keys, nkeys);
 }
 
-/* Fetch the next row into cursor->slot, and read its header. */
-bool
-cursor_next(LogCursor *cursor)
+/* What the key index cannot tell apart, packs and cuts, by transaction from "after" on.
+ */
+void
+cursor_seek_keyless(LogCursor *cursor, FullTransactionId after)
 {
-	TupleTableSlot *slot = cursor->slot;
+	int last = IndexRelationGetNumberOfAttributes(cursor->index);
+	ScanKeyData keys[INDEX_MAX_KEYS];
 
+	for (int i = 1; i < last; i++)
+		ScanKeyEntryInitialize(&keys[i - 1], SK_ISNULL | SK_SEARCHNULL, i,
+							   InvalidStrategy, InvalidOid, InvalidOid, InvalidOid,
+							   (Datum) 0);
+	ScanKeyInit(&keys[last - 1], last, BTGreaterStrategyNumber, F_XID8GT,
+				FullTransactionIdGetDatum(after));
+	cursor->since = NULL;
+	rescan(cursor, keys, last);
+}
+
+/* Does the current row match what cursor_seek_key() filled in? */
+bool
+cursor_has_key(LogCursor *cursor, ScanKey keys, int nkeys)
+{
+	for (int i = 0; i < nkeys; i++)
+	{
+		bool isnull;
+		Datum value =
+			slot_getattr(cursor->row, cursor->index->rd_index->indkey.values[i], &isnull);
+
+		if (isnull ||
+			!DatumGetBool(FunctionCall2Coll(&keys[i].sk_func, keys[i].sk_collation, value,
+											keys[i].sk_argument)))
+			return false;
+	}
+	return true;
+}
+
+static void
+set_row(LogCursor *cursor, TupleTableSlot *row)
+{
+	slot_getsomeattrs(row, LOG_SIGN);
+	cursor->row = row;
+	cursor->xid = DatumGetFullTransactionId(row->tts_values[LOG_XID - 1]);
+	cursor->command = DatumGetInt32(row->tts_values[LOG_COMMAND - 1]);
+	cursor->sign = DatumGetInt16(row->tts_values[LOG_SIGN - 1]);
+}
+
+/* Move to the next stored row, which may be a pack. */
+bool
+cursor_next_stored(LogCursor *cursor)
+{
 	CHECK_FOR_INTERRUPTS();
+	cursor->unpacker.size = 0;
 	while (!cursor->positioned ||
-		   !index_getnext_slot(cursor->scan, ForwardScanDirection, slot))
+		   !index_getnext_slot(cursor->scan, ForwardScanDirection, cursor->stored))
 	{
 		cursor->positioned = false;
 		if (cursor->since == NULL || !next_range(cursor))
 			return false;
 	}
 
-	slot_getsomeattrs(slot, LOG_HEADER);
-	cursor->xid = DatumGetFullTransactionId(slot->tts_values[LOG_XID - 1]);
-	cursor->command = DatumGetInt32(slot->tts_values[LOG_COMMAND - 1]);
-	cursor->sign = DatumGetInt16(slot->tts_values[LOG_SIGN - 1]);
+	set_row(cursor, cursor->stored);
+	if (cursor->sign == SIGN_PACK)
+		unpack_begin(&cursor->unpacker, cursor->stored);
 	return true;
+}
+
+/* Move to the next row inside the current stored row, if that is a pack. */
+bool
+cursor_next_packed(LogCursor *cursor)
+{
+	TupleTableSlot *row = unpack_next(&cursor->unpacker);
+
+	if (row != NULL)
+		set_row(cursor, row);
+	return row != NULL;
+}
+
+/* Move to the next change or cut, however it is stored. */
+bool
+cursor_next(LogCursor *cursor)
+{
+	if (cursor_next_packed(cursor))
+		return true;
+	return cursor_next_stored(cursor) &&
+		   (cursor->sign != SIGN_PACK || cursor_next_packed(cursor));
 }

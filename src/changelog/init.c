@@ -54,7 +54,7 @@ changelog_init(void)
 		NULL);
 
 	cache_init();
-	capture_init();
+	statement_init();
 	clock_init();
 	RegisterXactCallback(end_transaction, NULL);
 }

@@ -15,12 +15,14 @@
 #define LOG_XID 1
 #define LOG_COMMAND 2
 #define LOG_SIGN 3
-#define LOG_HEADER 3
+#define LOG_PACK 4
+#define LOG_HEADER 4
 
 #define LOG_NAME_FORMAT "log_%u"
 
-/* The sign of a row that stands for changes which the log does not hold. */
-#define SIGN_CUT 0
+/* Signs besides +1 and -1 */
+#define SIGN_CUT 0	/* stands for changes that the log does not hold */
+#define SIGN_PACK 2 /* holds other rows */
 
 /* init.c: settings */
 extern int default_retention; /* seconds */
@@ -148,12 +150,17 @@ extern void triggers_install(Oid relid);
 extern void triggers_remove(Oid relid);
 extern bool triggers_are_whole(Oid relid);
 extern bool triggers_are_enabled(Oid relid);
-extern void capture_init(void);
 extern void capture_note_write(Oid relid);
 extern void capture_end_transaction(void);
 
+/* statement.c */
+extern void statement_init(void);
+extern bool in_statement(void);
+extern void statement_settle(Oid relid, Snapshot snapshot);
+
 /* writer.c */
 extern LogWriter *writer_open_route(const Route *route);
+extern void writer_flush(LogWriter *writer);
 extern void writer_write_cut(Oid relid);
 extern void writer_log_table(Relation table, Oid relid, int sign);
 extern bool log_has_room(Oid relid, Relation table, int copies);
@@ -162,10 +169,34 @@ extern int64 log_bytes(Relation log);
 /* append.c: batches of rows for one log */
 typedef struct Appender Appender;
 
-extern Appender *appender_open(Relation log, int options);
+typedef enum AppendMode
+{
+	APPEND_NEW,	  /* changes of our own, which may be packed */
+	APPEND_COPY,  /* rows of any transaction, as they are */
+	APPEND_FROZEN /* likewise, into new storage, for every snapshot to see */
+} AppendMode;
+
+extern Appender *appender_open(Relation log, AppendMode mode);
 extern void appender_add(Appender *appender, Datum *values, bool *isnull);
-extern void appender_add_cut(Appender *appender, FullTransactionId xid, int32 command);
+extern void appender_flush(Appender *appender);
 extern void appender_close(Appender *appender);
+extern void append_cut(Relation log, FullTransactionId xid, int32 command);
+
+/* pack.c.  An Unpacker starts out zeroed. */
+typedef struct Unpacker
+{
+	TupleTableSlot *stored;
+	TupleTableSlot *row;
+	char *aligned;
+	Size size;
+	Size offset;
+} Unpacker;
+
+extern int pack_fit(TupleDesc columns, HeapTuple *rows, int nrows);
+extern Datum pack_rows(TupleDesc columns, HeapTuple *rows, int nrows);
+extern void unpack_begin(Unpacker *unpacker, TupleTableSlot *stored);
+extern TupleTableSlot *unpack_next(Unpacker *unpacker);
+extern void unpack_end(Unpacker *unpacker);
 
 /* position.c */
 struct LogPosition
@@ -184,7 +215,7 @@ extern bool position_covers(const LogPosition *position, const LogPosition *othe
 extern FullTransactionId position_horizon(const LogPosition *position);
 extern FullTransactionId widen_xid(TransactionId xid, FullTransactionId near);
 
-/* cursor.c: rows of a log, as they are stored */
+/* cursor.c: rows of a log */
 typedef struct LogCursor
 {
 	Relation log;
@@ -192,12 +223,14 @@ typedef struct LogCursor
 	Snapshot snapshot;
 	IndexScanDesc scan;
 	int nkeys;
-	TupleTableSlot *slot;
 	const LogPosition *since; /* if set, "step" counts its ranges of transactions */
 	int step;
 	bool positioned;
+	Unpacker unpacker;
 
-	/* The header of the row in "slot" */
+	/* The current row, and its header */
+	TupleTableSlot *stored;
+	TupleTableSlot *row; /* the same, or one from its pack */
 	FullTransactionId xid;
 	int32 command;
 	int sign;
@@ -207,7 +240,11 @@ extern void cursor_open(LogCursor *cursor, Relation log, Oid index, Snapshot sna
 extern void cursor_seek_unseen(LogCursor *cursor, const LogPosition *since);
 extern void cursor_seek_transaction(LogCursor *cursor, FullTransactionId xid,
 									int32 command);
-extern void cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys);
+extern void cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys, ScanKey keys);
+extern void cursor_seek_keyless(LogCursor *cursor, FullTransactionId after);
+extern bool cursor_has_key(LogCursor *cursor, ScanKey keys, int nkeys);
+extern bool cursor_next_stored(LogCursor *cursor);
+extern bool cursor_next_packed(LogCursor *cursor);
 extern bool cursor_next(LogCursor *cursor);
 extern void cursor_close(LogCursor *cursor);
 

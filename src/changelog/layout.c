@@ -213,6 +213,8 @@ layout_create(Oid relid)
 	TupleDescInitEntry(columns, LOG_XID, "xid", XID8OID, -1, 0);
 	TupleDescInitEntry(columns, LOG_COMMAND, "command", INT4OID, -1, 0);
 	TupleDescInitEntry(columns, LOG_SIGN, "sign", INT2OID, -1, 0);
+	TupleDescInitEntry(columns, LOG_PACK, "pack", BYTEAOID, -1, 0);
+	TupleDescAttr(columns, LOG_PACK - 1)->attstorage = TYPSTORAGE_PLAIN;
 	for (AttrNumber attnum = 1; attnum <= natts; attnum++)
 	{
 		ColumnDef *def = mirror_definition(relid, attnum);
@@ -320,7 +322,8 @@ find_index(Relation log, bool on_xid)
 	ListCell *cell;
 
 	foreach(cell, RelationGetIndexList(log))
-		if (list_member_int(index_columns(lfirst_oid(cell), false, 0), LOG_XID) == on_xid)
+		if (list_member_int(index_columns(lfirst_oid(cell), false, 0), LOG_COMMAND) ==
+			on_xid)
 			return lfirst_oid(cell);
 	return InvalidOid;
 }
@@ -338,7 +341,7 @@ layout_key_index(Relation log)
 	return find_index(log, false);
 }
 
-/* Index the log on the relation's primary key, and on no former one. */
+/* Index the log on the relation's primary key and then xid, and on no former key. */
 void
 layout_index_key(Oid relid, Oid log)
 {
@@ -350,6 +353,8 @@ layout_index_key(Oid relid, Oid log)
 	foreach(cell, RelationGetIndexList(table))
 		key = list_concat(key, index_columns(lfirst_oid(cell), true, LOG_HEADER));
 	table_close(table, NoLock);
+	if (key != NIL)
+		key = lappend_int(list_truncate(key, INDEX_MAX_KEYS - 1), LOG_XID);
 
 	table = table_open(log, AccessShareLock);
 	index = layout_key_index(table);
@@ -374,5 +379,5 @@ changelog_key(Relation relation)
 		return NIL;
 	key = index_columns(layout_key_index(table), false, -LOG_HEADER);
 	table_close(table, NoLock);
-	return key;
+	return list_delete_last(key);
 }

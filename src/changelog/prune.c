@@ -34,6 +34,9 @@
 #define COMPACTION_BYTES (32 * 1024 * 1024)
 #define COMPACTION_ATTEMPTS 200
 
+/* New readers wait for a pass, so it indexes at most about a million rows. */
+#define PACKS_PER_PASS 16000
+
 typedef struct Pruner
 {
 	LogRow state;
@@ -117,8 +120,8 @@ abandon_laggards(Pruner *pruner, int64 limit)
 		int64 bytes = 0;
 
 		cursor_seek_unseen(&pruner->cursor, lfirst(cell));
-		while (bytes <= limit && cursor_next(&pruner->cursor))
-			bytes += row_bytes(pruner->cursor.slot);
+		while (bytes <= limit && cursor_next_stored(&pruner->cursor))
+			bytes += row_bytes(pruner->cursor.stored);
 		if (bytes > limit)
 		{
 			pruner->abandoned = lappend(pruner->abandoned, lfirst(cell));
@@ -182,24 +185,22 @@ delete_transaction(Pruner *pruner, const CommitRow *commit, int32 cut_command)
 	int64 removed = 0;
 
 	cursor_seek_transaction(cursor, commit->xid, 0);
-	while (cursor_next(cursor))
+	while (cursor_next_stored(cursor))
 	{
 		if (lacks_cut && cursor->sign == SIGN_CUT && cursor->command >= cut_command)
 		{
 			lacks_cut = false;
 			continue;
 		}
-		simple_table_tuple_delete(pruner->log, &cursor->slot->tts_tid, pruner->snapshot);
-		pruner->removed += cursor->sign != SIGN_CUT;
+		simple_table_tuple_delete(pruner->log, &cursor->stored->tts_tid,
+								  pruner->snapshot);
+		pruner->removed += abs(cursor->sign) == 1;
+		while (cursor_next_packed(cursor))
+			pruner->removed++;
 		removed++;
 	}
 	if (lacks_cut)
-	{
-		Appender *appender = appender_open(pruner->log, 0);
-
-		appender_add_cut(appender, commit->xid, cut_command);
-		appender_close(appender);
-	}
+		append_cut(pruner->log, commit->xid, cut_command);
 
 	pruner->changed |= removed > 0 || cut_command < 0 ||
 					   commit->committed_at > pruner->state.pruned_until;
@@ -239,9 +240,9 @@ spool_transaction(Pruner *pruner, FullTransactionId xid, Tuplestorestate *rows,
 				  int64 *room)
 {
 	cursor_seek_transaction(&pruner->cursor, xid, 0);
-	while (*room >= 0 && cursor_next(&pruner->cursor))
+	while (*room >= 0 && cursor_next_stored(&pruner->cursor))
 	{
-		HeapTuple tuple = ExecFetchSlotHeapTuple(pruner->cursor.slot, false, NULL);
+		HeapTuple tuple = ExecFetchSlotHeapTuple(pruner->cursor.stored, false, NULL);
 		HeapTuple flat = toast_flatten_tuple(tuple, RelationGetDescr(pruner->log));
 
 		*room -= flat->t_len + ROW_OVERHEAD;
@@ -287,7 +288,7 @@ refill_log(Oid relid, Tuplestorestate *rows)
 	compat_truncate(log);
 	CommandCounterIncrement();
 
-	appender = appender_open(log, TABLE_INSERT_FROZEN);
+	appender = appender_open(log, APPEND_FROZEN);
 	while (tuplestore_gettupleslot(rows, true, false, row))
 	{
 		slot_getallattrs(row);
@@ -332,6 +333,45 @@ compact(Oid relid, int64 limit)
 		UnlockRelationOid(log, AccessExclusiveLock);
 }
 
+/*
+ * A bulk load leaves its rows in packs, which every lookup by key must search.
+ * Store some of them singly, where the key index finds them.
+ */
+static bool
+index_packs(Oid relid)
+{
+	Pruner *pruner = pruner_open(relid);
+	LogCursor *cursor = &pruner->cursor;
+	Oid index = layout_key_index(pruner->log);
+	int npacks = 0;
+
+	if (OidIsValid(index) && log_bytes(pruner->log) < (int64) max_log_size * 1024 / 4)
+	{
+		Appender *appender = appender_open(pruner->log, APPEND_COPY);
+
+		cursor_close(cursor);
+		cursor_open(cursor, pruner->log, index, pruner->snapshot);
+		cursor_seek_keyless(cursor, InvalidFullTransactionId);
+		while (npacks < PACKS_PER_PASS && cursor_next_stored(cursor))
+		{
+			if (cursor->sign != SIGN_PACK)
+				continue;
+			simple_table_tuple_delete(pruner->log, &cursor->stored->tts_tid,
+									  pruner->snapshot);
+			while (cursor_next_packed(cursor))
+			{
+				slot_getallattrs(cursor->row);
+				appender_add(appender, cursor->row->tts_values, cursor->row->tts_isnull);
+			}
+			npacks++;
+		}
+		appender_close(appender);
+		CommandCounterIncrement();
+	}
+	pruner_close(pruner);
+	return npacks > 0;
+}
+
 static int64
 prune_locked(Oid relid, bool *changed)
 {
@@ -350,7 +390,7 @@ prune_locked(Oid relid, bool *changed)
 
 	if (too_large)
 		compact(relid, limit / 2);
-	*changed = pruner->changed;
+	*changed = index_packs(relid) || pruner->changed;
 	return pruner->removed;
 }
 

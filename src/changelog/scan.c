@@ -18,7 +18,8 @@ typedef enum ScanOrder
 {
 	BY_POSITION,
 	BY_TIME,
-	BY_KEY
+	BY_KEY,
+	BY_KEY_IN_PACKS /* the second half of BY_KEY */
 } ScanOrder;
 
 struct LogScan
@@ -37,6 +38,12 @@ struct LogScan
 	const LogPosition *seen; /* or NULL */
 	CommitScan *commits;
 	bool finished;
+
+	/* BY_KEY */
+	ScanKey keys;
+	int nkeys;
+	TimestampTz newest_pack; /* or cut; DT_NOEND until known */
+	TimestampTz newest_so_far;
 
 	/* The latest transaction whose commit time was needed */
 	FullTransactionId timed_xid;
@@ -174,18 +181,21 @@ history_scan_seek(LogScan *scan, TimestampTz after, const Datum *key, int nkeys)
 {
 	if (scan->cut)
 		return;
-	if (scan->order != BY_KEY)
+	if (scan->keys == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scan->slot->tts_mcxt);
 
 		cursor_close(&scan->cursor);
 		cursor_open(&scan->cursor, scan->log, layout_key_index(scan->log),
 					scan->snapshot);
-		scan->order = BY_KEY;
+		scan->keys = palloc(sizeof(ScanKeyData) * INDEX_MAX_KEYS);
+		scan->newest_pack = DT_NOEND;
 		MemoryContextSwitchTo(caller);
 	}
+	scan->order = BY_KEY;
 	scan->after = after;
-	cursor_seek_key(&scan->cursor, key, nkeys);
+	scan->nkeys = nkeys;
+	cursor_seek_key(&scan->cursor, key, nkeys, scan->keys);
 }
 
 /* Move the cursor to the next transaction in commit order; ours comes last. */
@@ -216,38 +226,76 @@ next_transaction(LogScan *scan)
 }
 
 static bool
-is_in_bounds(LogScan *scan)
+is_in_period(LogScan *scan)
 {
-	if (scan->seen && position_sees(scan->seen, scan->cursor.xid, scan->cursor.command))
+	TimestampTz time = changelog_scan_time(scan);
+
+	return time > scan->after && time <= scan->until;
+}
+
+/* Search the packs of the transactions in the period, and skip the others whole. */
+static bool
+next_in_packs(LogScan *scan)
+{
+	LogCursor *cursor = &scan->cursor;
+
+	for (;;)
+	{
+		while (cursor_next_packed(cursor))
+			if (cursor_has_key(cursor, scan->keys, scan->nkeys))
+				return true;
+		if (!cursor_next_stored(cursor))
+			break;
+		scan->newest_so_far = Max(scan->newest_so_far, changelog_scan_time(scan));
+		if (!is_in_period(scan))
+			cursor_seek_keyless(cursor, cursor->xid);
+		else if (cursor->sign == SIGN_CUT)
+			return true;
+	}
+	scan->newest_pack = scan->newest_so_far;
+	return false;
+}
+
+static bool
+next_by_key(LogScan *scan)
+{
+	while (cursor_next(&scan->cursor))
+		if (is_in_period(scan))
+			return true;
+	if (scan->newest_pack <= scan->after)
 		return false;
-	if (!position_sees(scan->upper, scan->cursor.xid, scan->cursor.command))
-		return false;
-	return scan->order != BY_KEY || (changelog_scan_time(scan) > scan->after &&
-									 changelog_scan_time(scan) <= scan->until);
+
+	scan->order = BY_KEY_IN_PACKS;
+	scan->newest_so_far = DT_NOBEGIN;
+	cursor_seek_keyless(&scan->cursor, InvalidFullTransactionId);
+	return next_in_packs(scan);
 }
 
 static bool
 next_row(LogScan *scan)
 {
-	for (;;)
-	{
-		if (cursor_next(&scan->cursor))
-		{
-			if (is_in_bounds(scan))
-				return true;
-		}
-		else if (scan->order != BY_TIME || !next_transaction(scan))
+	if (scan->order == BY_KEY)
+		return next_by_key(scan);
+	if (scan->order == BY_KEY_IN_PACKS)
+		return next_in_packs(scan);
+	while (!cursor_next(&scan->cursor))
+		if (scan->order == BY_POSITION || !next_transaction(scan))
 			return false;
-	}
+	return true;
 }
 
 TupleTableSlot *
 changelog_scan_next(LogScan *scan, int *sign)
 {
-	TupleTableSlot *stored = scan->cursor.slot;
+	TupleTableSlot *stored;
 
-	if (scan->cut || !next_row(scan))
-		return NULL;
+	do
+	{
+		if (scan->cut || !next_row(scan))
+			return NULL;
+	} while (!position_sees(scan->upper, scan->cursor.xid, scan->cursor.command));
+
+	stored = scan->cursor.row;
 	scan->cut = scan->cursor.sign == SIGN_CUT;
 	if (scan->cut)
 		return NULL;

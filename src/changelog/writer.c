@@ -24,6 +24,7 @@ struct LogWriter
 	Appender *appender;
 	Datum *values;
 	bool *isnull;
+	bool wrote;
 };
 
 /*
@@ -42,11 +43,8 @@ void
 writer_write_cut(Oid relid)
 {
 	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
-	Appender *appender = appender_open(log, 0);
 
-	appender_add_cut(appender, GetTopFullTransactionId(),
-					 log_command(GetCurrentCommandId(true)));
-	appender_close(appender);
+	append_cut(log, GetTopFullTransactionId(), log_command(GetCurrentCommandId(true)));
 	table_close(log, NoLock);
 	commits_note(relid);
 }
@@ -68,9 +66,10 @@ writer_open_route(const Route *route)
 	writer = palloc0(sizeof(LogWriter));
 	writer->route = route;
 	writer->log = table_open(log_of(route->relid).table, RowExclusiveLock);
-	writer->appender = appender_open(writer->log, 0);
+	writer->appender = appender_open(writer->log, APPEND_NEW);
 	writer->values = palloc(sizeof(Datum) * (LOG_HEADER + route->natts));
 	writer->isnull = palloc0(sizeof(bool) * (LOG_HEADER + route->natts));
+	writer->isnull[LOG_PACK - 1] = true;
 	return writer;
 }
 
@@ -124,8 +123,15 @@ changelog_write(LogWriter *writer, TupleTableSlot *row, int sign)
 				source == 0 ? 0 : row->tts_values[source - 1];
 		}
 		appender_add(writer->appender, writer->values, writer->isnull);
-		commits_note(writer->route->relid);
+		writer->wrote = true;
 	}
+}
+
+void
+writer_flush(LogWriter *writer)
+{
+	for (; writer != NULL; writer = writer->next)
+		appender_flush(writer->appender);
 }
 
 void
@@ -136,6 +142,8 @@ changelog_writer_close(LogWriter *writer)
 	for (; writer != NULL; writer = writer->next)
 	{
 		appender_close(writer->appender);
+		if (writer->wrote)
+			commits_note(writer->route->relid);
 		table_close(writer->log, NoLock);
 	}
 	if (context != NULL)

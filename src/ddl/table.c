@@ -237,44 +237,66 @@ after_statement(Node *stmt)
 		follow_touches(depth);
 }
 
+typedef struct UtilityCall
+{
+	PlannedStmt *plan;
+	const char *text;
+	bool read_only_tree;
+	ProcessUtilityContext context;
+	ParamListInfo params;
+	QueryEnvironment *environment;
+	DestReceiver *dest;
+	QueryCompletion *result;
+} UtilityCall;
+
+static void
+call_next(void *arg)
+{
+	UtilityCall *call = arg;
+
+	next_process_utility(call->plan, call->text, call->read_only_tree, call->context,
+						 call->params, call->environment, call->dest, call->result);
+}
+
+static void
+watch_statement(UtilityCall *call)
+{
+	int outer_flags = statement_flags;
+
+	depth++;
+	statement_flags = 0;
+	PG_TRY();
+	{
+		before_statement(call->plan->utilityStmt);
+		call_next(call);
+		after_statement(call->plan->utilityStmt);
+	}
+	PG_FINALLY();
+	{
+		touches = list_truncate(touches, first_touch(depth));
+		statement_flags = outer_flags;
+		depth--;
+	}
+	PG_END_TRY();
+}
+
 static void
 process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params,
 				QueryEnvironment *environment, DestReceiver *dest,
 				QueryCompletion *result)
 {
-	Node *stmt = plan->utilityStmt;
-	bool loads_rows = IsA(stmt, CopyStmt) && ((CopyStmt *) stmt)->is_from;
-	int outer_flags = statement_flags;
+	UtilityCall call = {plan,	text,		 read_only_tree, context,
+						params, environment, dest,			 result};
 
-	/* A part of a statement may run while that is half done. */
+	/* A subcommand runs while its statement is half done, and is followed with it. */
 	if (context == PROCESS_UTILITY_SUBCOMMAND)
-	{
-		next_process_utility(plan, text, read_only_tree, context, params, environment,
-							 dest, result);
-		return;
-	}
-
-	depth++;
-	statement_flags = 0;
-	if (loads_rows)
-		changelog_enter_statement();
-	PG_TRY();
-	{
-		before_statement(stmt);
-		next_process_utility(plan, text, read_only_tree, context, params, environment,
-							 dest, result);
-		after_statement(stmt);
-	}
-	PG_FINALLY();
-	{
-		if (loads_rows)
-			changelog_leave_statement();
-		touches = list_truncate(touches, first_touch(depth));
-		statement_flags = outer_flags;
-		depth--;
-	}
-	PG_END_TRY();
+		call_next(&call);
+	else if (IsA(plan->utilityStmt, CopyStmt) &&
+			 ((CopyStmt *) plan->utilityStmt)->is_from)
+		changelog_run_statement(call_next, &call);
+	else
+		watch_statement(&call);
 }
 
 void

@@ -25,41 +25,33 @@ static TableAmRoutine routine;
 static Relation disguised = NULL;
 
 /* A materialized view's log is written by its refresh. */
-static LogWriter *
-open_writer(Relation table)
+static bool
+is_captured(Relation table)
 {
-	return table->rd_rel->relkind == RELKIND_RELATION ? changelog_writer_open(table) :
-														NULL;
+	return table->rd_rel->relkind == RELKIND_RELATION && RelationIsPermanent(table);
 }
 
 static void
 log_inserts(Relation table, TupleTableSlot **rows, int nrows)
 {
-	LogWriter *writer = open_writer(table);
-
-	for (int i = 0; writer != NULL && i < nrows; i++)
-		changelog_write(writer, rows[i], +1);
-	changelog_writer_close(writer);
+	for (int i = 0; i < nrows && is_captured(table); i++)
+		changelog_write_change(table, NULL, rows[i]);
 }
 
 /* Log the removal of the row at "tid", and its replacement if there is one. */
 static void
 log_removal(Relation table, ItemPointer tid, TupleTableSlot *replacement)
 {
-	LogWriter *writer = open_writer(table);
 	TupleTableSlot *old;
 
-	if (writer == NULL)
+	if (!is_captured(table))
 		return;
 	old = table_slot_create(table, NULL);
 	if (!heap->tuple_fetch_row_version(table, tid, SnapshotAny, old))
 		elog(ERROR, "could not fetch the old row of \"%s\"",
 			 RelationGetRelationName(table));
-	changelog_write(writer, old, -1);
-	if (replacement != NULL)
-		changelog_write(writer, replacement, +1);
+	changelog_write_change(table, old, replacement);
 	ExecDropSingleTupleTableSlot(old);
-	changelog_writer_close(writer);
 }
 
 static void
@@ -116,7 +108,7 @@ tuple_update(Relation table, ItemPointer tid, TupleTableSlot *row, CommandId com
 static void
 log_truncate(Relation table, Oid filenode)
 {
-	if (table->rd_rel->relkind != RELKIND_RELATION)
+	if (!is_captured(table))
 		return;
 	changelog_before_truncate(table);
 	changelog_after_truncate(table, filenode);

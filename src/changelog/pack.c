@@ -1,0 +1,125 @@
+/*
+ * pack.c
+ *		Many rows of a log stored as one.
+ *
+ * Most of what a stored row costs is its index entries, so rows that one command
+ * writes together are packed.  A pack is a log row with SIGN_PACK, no values of
+ * its own, and the others in its "pack" column as aligned minimal tuples.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "utils/rel.h"
+
+#include "changelog/internal.h"
+#include "compat.h"
+
+/* Two packs fill a page; alone, each has room for columns that are added later. */
+static Size
+capacity(TupleDesc columns)
+{
+	return MaximumBytesPerTuple(2) -
+		   MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(columns->natts)) -
+		   3 * sizeof(int64);
+}
+
+static Size
+packed_size(HeapTuple row)
+{
+	return MAXALIGN(row->t_len - MINIMAL_TUPLE_OFFSET);
+}
+
+/* How many of these rows, from the first on, can go into one pack? */
+int
+pack_fit(TupleDesc columns, HeapTuple *rows, int nrows)
+{
+	Size room = capacity(columns);
+	int count = 0;
+
+	while (count < nrows && packed_size(rows[count]) <= room &&
+		   !HeapTupleHasExternal(rows[count]))
+		room -= packed_size(rows[count++]);
+	return count;
+}
+
+/* The value of the "pack" column for rows that pack_fit() has accepted. */
+Datum
+pack_rows(TupleDesc columns, HeapTuple *rows, int nrows)
+{
+	bytea *pack = palloc0(VARHDRSZ + capacity(columns));
+	Size size = VARHDRSZ;
+
+	for (int i = 0; i < nrows; i++)
+	{
+		uint32 length = rows[i]->t_len - MINIMAL_TUPLE_OFFSET;
+
+		memcpy((char *) pack + size, (char *) rows[i]->t_data + MINIMAL_TUPLE_OFFSET,
+			   length);
+		memcpy((char *) pack + size, &length, sizeof(length));
+		size += packed_size(rows[i]);
+	}
+	SET_VARSIZE(pack, size);
+	return PointerGetDatum(pack);
+}
+
+/* Begin to read the pack in the slot, which must stay as it is meanwhile. */
+void
+unpack_begin(Unpacker *unpacker, TupleTableSlot *stored)
+{
+	MemoryContext caller = MemoryContextSwitchTo(stored->tts_mcxt);
+	bool isnull;
+	bytea *pack = DatumGetByteaPP(slot_getattr(stored, LOG_PACK, &isnull));
+
+	if (unpacker->row == NULL)
+	{
+		unpacker->row =
+			MakeSingleTupleTableSlot(stored->tts_tupleDescriptor, &TTSOpsMinimalTuple);
+		unpacker->aligned = palloc(BLCKSZ);
+	}
+	MemoryContextSwitchTo(caller);
+
+	unpacker->stored = stored;
+	unpacker->size = VARSIZE_ANY_EXHDR(pack);
+	unpacker->offset = 0;
+	if (unpacker->size > BLCKSZ)
+		elog(ERROR, "malformed pack in a change log");
+	memcpy(unpacker->aligned, VARDATA_ANY(pack), unpacker->size);
+}
+
+/* The next row of the pack, or NULL. */
+TupleTableSlot *
+unpack_next(Unpacker *unpacker)
+{
+	TupleTableSlot *row = unpacker->row;
+	MinimalTuple tuple;
+	int natts;
+
+	if (unpacker->offset >= unpacker->size)
+		return NULL;
+	tuple = (MinimalTuple) (unpacker->aligned + unpacker->offset);
+	unpacker->offset += MAXALIGN(tuple->t_len);
+	ExecStoreMinimalTuple(tuple, row, false);
+
+	/*
+	 * The default of a column that was added later is the pack's own value there:
+	 * rewriting the log moves it from the catalog into the stored rows.
+	 */
+	natts = tuple->t_infomask2 & HEAP_NATTS_MASK;
+	if (natts < row->tts_tupleDescriptor->natts)
+	{
+		slot_getallattrs(row);
+		for (int i = natts; i < row->tts_nvalid; i++)
+			row->tts_values[i] =
+				slot_getattr(unpacker->stored, i + 1, &row->tts_isnull[i]);
+	}
+	return row;
+}
+
+void
+unpack_end(Unpacker *unpacker)
+{
+	if (unpacker->row == NULL)
+		return;
+	ExecDropSingleTupleTableSlot(unpacker->row);
+	pfree(unpacker->aligned);
+}

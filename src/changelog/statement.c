@@ -1,0 +1,248 @@
+/*
+ * statement.c
+ *		The statements that are changing rows at this moment.
+ *
+ * Until such a statement ends, a table may hold rows that its log does not: its
+ * triggers have not fired, or its writer has not finished a batch.  That writer
+ * is what lets capture that sees one row at a time write in batches.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "storage/lmgr.h"
+#include "utils/fmgrprotos.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/resowner.h"
+
+#include "changelog/internal.h"
+#include "compat.h"
+
+/* Each holds a batch in memory, and a statement may write to any number of partitions. */
+#define MAX_OPEN_WRITERS 16
+
+typedef struct OpenWriter
+{
+	Oid relid;
+	LogWriter *writer;
+} OpenWriter;
+
+typedef struct Statement
+{
+	struct Statement *outer;
+	CommandId first_command; /* of the outermost statement */
+	SubTransactionId subtransaction;
+	ResourceOwner owner;
+	MemoryContext context;
+	int nwriters;
+	OpenWriter writers[MAX_OPEN_WRITERS];
+} Statement;
+
+static ExecutorRun_hook_type next_executor_run;
+static ExecutorFinish_hook_type next_executor_finish;
+
+static Statement *innermost = NULL;
+
+static void
+close_writers(Statement *statement)
+{
+	while (statement->nwriters > 0)
+		changelog_writer_close(statement->writers[--statement->nwriters].writer);
+}
+
+void
+changelog_run_statement(void (*run)(void *), void *arg)
+{
+	Statement statement;
+
+	statement.outer = innermost;
+	statement.first_command =
+		innermost ? innermost->first_command : GetCurrentCommandId(false);
+	statement.subtransaction = GetCurrentSubTransactionId();
+	statement.owner = CurrentResourceOwner;
+	statement.context = CurrentMemoryContext;
+	statement.nwriters = 0;
+
+	innermost = &statement;
+	PG_TRY();
+	{
+		run(arg);
+		close_writers(&statement);
+	}
+	PG_FINALLY();
+	{
+		innermost = statement.outer;
+	}
+	PG_END_TRY();
+}
+
+bool
+in_statement(void)
+{
+	return innermost != NULL;
+}
+
+/* The innermost statement's writer for the table; NULL if it is not tracked. */
+static LogWriter *
+statement_writer(Relation table)
+{
+	MemoryContext caller;
+	LogWriter *writer;
+
+	for (int i = innermost->nwriters - 1; i >= 0; i--)
+		if (innermost->writers[i].relid == RelationGetRelid(table))
+			return innermost->writers[i].writer;
+
+	if (innermost->nwriters == MAX_OPEN_WRITERS)
+		close_writers(innermost);
+	caller = MemoryContextSwitchTo(innermost->context);
+	writer = changelog_writer_open(table);
+	MemoryContextSwitchTo(caller);
+	if (writer != NULL)
+		innermost->writers[innermost->nwriters++] =
+			(OpenWriter){RelationGetRelid(table), writer};
+	return writer;
+}
+
+void
+changelog_write_change(Relation table, TupleTableSlot *old, TupleTableSlot *new)
+{
+	bool batched = innermost != NULL && innermost->owner == CurrentResourceOwner;
+	LogWriter *writer = batched ? statement_writer(table) : changelog_writer_open(table);
+
+	if (writer != NULL && old != NULL)
+		changelog_write(writer, old, -1);
+	if (writer != NULL && new != NULL)
+		changelog_write(writer, new, +1);
+	if (!batched)
+		changelog_writer_close(writer);
+}
+
+static bool
+changes_rows(QueryDesc *query)
+{
+	return query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE;
+}
+
+static void
+call_executor_run(void *arg)
+{
+	compat_call_executor_run(next_executor_run, arg);
+}
+
+static void
+run_executor(COMPAT_EXECUTOR_RUN_PARAMETERS)
+{
+	CompatExecutorRun call = {COMPAT_EXECUTOR_RUN_ARGUMENTS};
+
+	if (changes_rows(query))
+		changelog_run_statement(call_executor_run, &call);
+	else
+		call_executor_run(&call);
+}
+
+static void
+call_executor_finish(void *query)
+{
+	next_executor_finish(query);
+}
+
+static void
+finish_executor(QueryDesc *query)
+{
+	if (changes_rows(query))
+		changelog_run_statement(call_executor_finish, query);
+	else
+		call_executor_finish(query);
+}
+
+void
+statement_init(void)
+{
+	next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
+	ExecutorRun_hook = run_executor;
+	next_executor_finish =
+		ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
+	ExecutorFinish_hook = finish_executor;
+}
+
+/* Finish the table's batches; false if one belongs to an outer subtransaction. */
+static bool
+flush_writers(Oid relid)
+{
+	for (Statement *statement = innermost; statement != NULL;
+		 statement = statement->outer)
+		for (int i = 0; i < statement->nwriters; i++)
+		{
+			if (statement->writers[i].relid != relid)
+				continue;
+			if (statement->subtransaction != GetCurrentSubTransactionId())
+				return false;
+			writer_flush(statement->writers[i].writer);
+		}
+	return true;
+}
+
+/* Is a statement at work on the table, or are its triggers yet to fire? */
+static bool
+is_being_changed(Oid relid)
+{
+	Relation table = RelationIdGetRelation(relid);
+	bool busy;
+
+	if (!RelationIsValid(table))
+		return false;
+	busy = table->rd_rel->relkind == RELKIND_RELATION &&
+		   CheckRelationLockedByMe(table, RowExclusiveLock, true) &&
+		   (table->rd_refcnt > 1 || AfterTriggerPendingOnRel(relid));
+	RelationClose(table);
+	return busy;
+}
+
+static void
+refuse_unsettled(Oid relid)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg("cannot read the changes of \"%s\" while a statement is changing it",
+					get_rel_name(relid)),
+			 errdetail("Its change log is complete only when the statement and its "
+					   "triggers have finished."),
+			 errhint("Do this after the statement.  To keep a view current with each "
+					 "transaction, set refresh_on_commit.")));
+}
+
+void
+changelog_check_settled(List *relids)
+{
+	ListCell *input;
+	ListCell *member;
+
+	if (innermost == NULL && DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) == 0)
+		return;
+	foreach(input, relids)
+		foreach(member, hierarchy_members(lfirst_oid(input), AccessShareLock))
+			if (is_being_changed(lfirst_oid(member)))
+				refuse_unsettled(lfirst_oid(member));
+}
+
+/* Make sure that the log has every row of the relation that the snapshot sees. */
+void
+statement_settle(Oid relid, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	if (innermost == NULL || snapshot->curcid <= innermost->first_command)
+		return;
+	foreach(cell, hierarchy_members(relid, AccessShareLock))
+	{
+		Oid member = lfirst_oid(cell);
+
+		if (uses_access_method(member) ? !flush_writers(member) :
+										 is_being_changed(member))
+			refuse_unsettled(member);
+	}
+}
