@@ -110,9 +110,11 @@ compat_truncate(Relation table)
 }
 
 #if PG_VERSION_NUM >= 170000
+#define compat_lock_held(tag, mode) LockHeldByMe(tag, mode, false)
 #define compat_process_number() MyProcNumber
 #define compat_sets_expression(command) ((command) == AT_SetExpression)
 #else
+#define compat_lock_held(tag, mode) LockHeldByMe(tag, mode)
 #define compat_process_number() (MyProc->pgprocno)
 #define compat_sets_expression(command) false
 #endif

@@ -159,7 +159,7 @@ store_batch(Appender *appender)
 		ExecDropSingleTupleTableSlot(slots[i]);
 }
 
-void
+static void
 appender_flush(Appender *appender)
 {
 	MemoryContext caller;

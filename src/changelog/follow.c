@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "changelog/internal.h"
+#include "compat.h"
 
 static bool
 is_tracked(Oid relid)
@@ -178,6 +179,16 @@ follow_storage(const MemberRow *row, int flags)
 		track_break(row->relid, cut);
 }
 
+/* Dropping a trigger takes that lock, which a concurrent DETACH gets only at its end. */
+static bool
+is_locked_exclusively(Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	return compat_lock_held(&tag, AccessExclusiveLock);
+}
+
 /* Make a table a member of just the tracked relations at and above it. */
 static void
 follow_member(Oid member, int flags)
@@ -189,8 +200,6 @@ follow_member(Oid member, int flags)
 	foreach(cell, has_own_rows(member) ? hierarchy_above(member) : NIL)
 		if (is_tracked(lfirst_oid(cell)))
 			wanted = lappend_oid(wanted, lfirst_oid(cell));
-	if (wanted == NIL && recorded == NIL)
-		return;
 
 	foreach(cell, recorded)
 	{
@@ -207,7 +216,7 @@ follow_member(Oid member, int flags)
 
 	if (state_memberships(member) != NIL)
 		triggers_install(member);
-	else
+	else if (is_locked_exclusively(member))
 		triggers_remove(member);
 }
 

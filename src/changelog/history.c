@@ -130,7 +130,7 @@ history_since(Oid relid, Snapshot snapshot)
 {
 	if (!log_of(relid).active || !log_is_whole(relid))
 		return DT_NOEND;
-	statement_settle(relid, snapshot);
+	statement_check_settled(relid, snapshot);
 	if (!track_snapshot_fits(relid, snapshot))
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

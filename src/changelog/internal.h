@@ -156,11 +156,10 @@ extern void capture_end_transaction(void);
 /* statement.c */
 extern void statement_init(void);
 extern bool in_statement(void);
-extern void statement_settle(Oid relid, Snapshot snapshot);
+extern void statement_check_settled(Oid relid, Snapshot snapshot);
 
 /* writer.c */
 extern LogWriter *writer_open_route(const Route *route);
-extern void writer_flush(LogWriter *writer);
 extern void writer_write_cut(Oid relid);
 extern void writer_log_table(Relation table, Oid relid, int sign);
 extern bool log_has_room(Oid relid, Relation table, int copies);
@@ -178,7 +177,6 @@ typedef enum AppendMode
 
 extern Appender *appender_open(Relation log, AppendMode mode);
 extern void appender_add(Appender *appender, Datum *values, bool *isnull);
-extern void appender_flush(Appender *appender);
 extern void appender_close(Appender *appender);
 extern void append_cut(Relation log, FullTransactionId xid, int32 command);
 

@@ -169,10 +169,15 @@ history_scan_unseen(Relation relation, const Bitmapset *columns, const LogPositi
 					TimestampTz after, TimestampTz until, Snapshot snapshot)
 {
 	LogScan *scan = begin_scan(BY_TIME, relation, columns, snapshot);
+	LogRow *row = pruning_of(scan);
 
 	scan->seen = seen;
 	scan->after = after;
 	scan->until = until;
+
+	/* An abandoned reader's cut stands at its position, which may lie before "after". */
+	if (row != NULL && after < row->pruned_until)
+		scan->cut = changelog_pending(scan->relid, seen, snapshot, PG_INT64_MAX) < 0;
 	return scan;
 }
 
@@ -284,6 +289,15 @@ next_row(LogScan *scan)
 	return true;
 }
 
+static bool
+is_between_positions(LogScan *scan)
+{
+	const LogCursor *cursor = &scan->cursor;
+
+	return position_sees(scan->upper, cursor->xid, cursor->command) &&
+		   !(scan->seen && position_sees(scan->seen, cursor->xid, cursor->command));
+}
+
 TupleTableSlot *
 changelog_scan_next(LogScan *scan, int *sign)
 {
@@ -293,7 +307,7 @@ changelog_scan_next(LogScan *scan, int *sign)
 	{
 		if (scan->cut || !next_row(scan))
 			return NULL;
-	} while (!position_sees(scan->upper, scan->cursor.xid, scan->cursor.command));
+	} while (!is_between_positions(scan));
 
 	stored = scan->cursor.row;
 	scan->cut = scan->cursor.sign == SIGN_CUT;

@@ -34,7 +34,6 @@ typedef struct Statement
 {
 	struct Statement *outer;
 	CommandId first_command; /* of the outermost statement */
-	SubTransactionId subtransaction;
 	ResourceOwner owner;
 	MemoryContext context;
 	int nwriters;
@@ -61,7 +60,6 @@ changelog_run_statement(void (*run)(void *), void *arg)
 	statement.outer = innermost;
 	statement.first_command =
 		innermost ? innermost->first_command : GetCurrentCommandId(false);
-	statement.subtransaction = GetCurrentSubTransactionId();
 	statement.owner = CurrentResourceOwner;
 	statement.context = CurrentMemoryContext;
 	statement.nwriters = 0;
@@ -169,23 +167,6 @@ statement_init(void)
 	ExecutorFinish_hook = finish_executor;
 }
 
-/* Finish the table's batches; false if one belongs to an outer subtransaction. */
-static bool
-flush_writers(Oid relid)
-{
-	for (Statement *statement = innermost; statement != NULL;
-		 statement = statement->outer)
-		for (int i = 0; i < statement->nwriters; i++)
-		{
-			if (statement->writers[i].relid != relid)
-				continue;
-			if (statement->subtransaction != GetCurrentSubTransactionId())
-				return false;
-			writer_flush(statement->writers[i].writer);
-		}
-	return true;
-}
-
 /* Is a statement at work on the table, or are its triggers yet to fire? */
 static bool
 is_being_changed(Oid relid)
@@ -229,20 +210,10 @@ changelog_check_settled(List *relids)
 				refuse_unsettled(lfirst_oid(member));
 }
 
-/* Make sure that the log has every row of the relation that the snapshot sees. */
+/* The same, but only if the snapshot can see rows of a running statement. */
 void
-statement_settle(Oid relid, Snapshot snapshot)
+statement_check_settled(Oid relid, Snapshot snapshot)
 {
-	ListCell *cell;
-
-	if (innermost == NULL || snapshot->curcid <= innermost->first_command)
-		return;
-	foreach(cell, hierarchy_members(relid, AccessShareLock))
-	{
-		Oid member = lfirst_oid(cell);
-
-		if (uses_access_method(member) ? !flush_writers(member) :
-										 is_being_changed(member))
-			refuse_unsettled(member);
-	}
+	if (innermost != NULL && snapshot->curcid > innermost->first_command)
+		changelog_check_settled(list_make1_oid(relid));
 }

@@ -128,13 +128,6 @@ changelog_write(LogWriter *writer, TupleTableSlot *row, int sign)
 }
 
 void
-writer_flush(LogWriter *writer)
-{
-	for (; writer != NULL; writer = writer->next)
-		appender_flush(writer->appender);
-}
-
-void
 changelog_writer_close(LogWriter *writer)
 {
 	MemoryContext context = writer ? writer->context : NULL;

@@ -1,0 +1,130 @@
+"""The log of a partitioned or inherited table covers all that SELECT reads from it."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from cluster import value, wait_until
+from witness import Witness
+
+
+@pytest.fixture(params=["heap", "protonbase"])
+def db(db, request):
+    db.execute(f"SET default_table_access_method = {request.param}")
+    db.execute(
+        """CREATE TABLE t (id int, n int, note text) PARTITION BY RANGE (id);
+           CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
+           CREATE TABLE high (note text, n int, id int) PARTITION BY HASH (id);
+           CREATE TABLE even PARTITION OF high FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+           CREATE TABLE odd PARTITION OF high FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+           ALTER TABLE t ATTACH PARTITION high FOR VALUES FROM (10) TO (20);
+           INSERT INTO t SELECT i, i, 'row' FROM generate_series(0, 19) i;
+           CREATE TABLE spare (n int, note text, id int);
+           INSERT INTO spare VALUES (1, 'spare', 20), (2, 'spare', 21)"""
+    )
+    return db
+
+
+def test_writes_at_any_level_reach_every_level(db):
+    witnesses = [Witness(db, table) for table in ("t", "high", "low")]
+    for statement in (
+        "UPDATE t SET n = n + 1",
+        "UPDATE high SET n = 0 WHERE id > 15",
+        "DELETE FROM odd WHERE id < 13",
+        "UPDATE t SET id = 19 - id",
+        "COPY t (id, n) FROM PROGRAM 'echo 3,1; echo 13,2' (FORMAT csv)",
+        "TRUNCATE high",
+        "TRUNCATE t",
+    ):
+        db.execute(statement)
+        for witness in witnesses:
+            witness.mark()
+    for witness in witnesses:
+        witness.check()
+
+
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "CREATE TABLE new PARTITION OF t DEFAULT; INSERT INTO new VALUES (50, 1)",
+        "ALTER TABLE t ATTACH PARTITION spare FOR VALUES FROM (20) TO (30)",
+        "ALTER TABLE t DETACH PARTITION low; DELETE FROM low",
+        "ALTER TABLE t DETACH PARTITION high; DELETE FROM high",
+        "ALTER TABLE t DETACH PARTITION high CONCURRENTLY",
+        "UPDATE low SET note = (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 999) i);"
+        "DROP TABLE low",
+        "DROP TABLE high",
+        "ALTER TABLE t ADD x int DEFAULT 3",
+        "ALTER TABLE t ADD x float DEFAULT random()",
+        "ALTER TABLE t DROP note",
+        "ALTER TABLE t RENAME note TO remark",
+        "ALTER TABLE low DISABLE TRIGGER ALL",
+        "ALTER TABLE t ADD PRIMARY KEY (id)",
+    ],
+)
+def test_history_reaches_across(db, ddl):
+    witness = Witness(db)
+    witness.run("UPDATE t SET n = n + 1", ddl, "UPDATE t SET n = n * 2")
+    witness.check()
+
+
+def test_a_partition_dropped_by_cascade_cuts(db):
+    db.execute("CREATE SCHEMA s; ALTER TABLE low SET SCHEMA s")
+    witness = Witness(db)
+    witness.run("DROP SCHEMA s CASCADE")
+    witness.check_cut()
+
+
+def test_an_unlogged_partition_is_never_read_as_captured(db):
+    witness = Witness(db)
+    witness.run("ALTER TABLE low SET UNLOGGED", "DELETE FROM low WHERE id = 1")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="unlogged table"):
+        witness.refresh()
+    witness.run("ALTER TABLE low SET LOGGED")
+    witness.check_cut()
+
+
+def test_attaching_and_truncating_wait_for_no_other_partition(db, cluster):
+    witness = Witness(db)
+    writer = cluster.connect("test")
+    writer.execute("BEGIN; UPDATE low SET n = 0")
+    db.execute("SET lock_timeout = '10s'")
+    witness.run("ALTER TABLE t ATTACH PARTITION spare FOR VALUES FROM (20) TO (30)", "TRUNCATE odd")
+    writer.execute("COMMIT")
+    witness.check()
+
+
+def test_a_detach_that_is_still_waiting_has_taken_its_rows_away(db, cluster):
+    witness = Witness(db)
+    reader, detacher = cluster.connect("test"), cluster.connect("test")
+    reader.execute("BEGIN; SELECT FROM t")
+    with ThreadPoolExecutor() as pool:
+        detach = pool.submit(detacher.execute, "ALTER TABLE t DETACH PARTITION low CONCURRENTLY")
+        try:
+            wait_until(lambda: value(db, "SELECT bool_or(inhdetachpending) FROM pg_inherits"))
+            witness.run("UPDATE low SET n = 0")
+            witness.check()
+        finally:
+            reader.execute("COMMIT")
+        detach.result()
+    witness.check()
+    left = "SELECT tgname FROM pg_trigger WHERE tgrelid = 'low'::regclass"
+    assert db.execute(left).fetchall() == []
+
+
+def test_inheritance(db):
+    db.execute("CREATE TABLE parent (id int, n int); INSERT INTO parent VALUES (1, 1)")
+    witness = Witness(db, "parent")
+    witness.run(
+        "CREATE TABLE child (extra int) INHERITS (parent); INSERT INTO child VALUES (2, 2, 2)",
+        "ALTER TABLE spare INHERIT parent",
+        "CREATE TABLE both_ways () INHERITS (child, spare); INSERT INTO both_ways VALUES (3, 3)",
+        "UPDATE parent SET n = n + 1",
+        "ALTER TABLE parent ADD note text DEFAULT 'new'",
+        "TRUNCATE ONLY parent",
+        "ALTER TABLE spare NO INHERIT parent",
+        "DELETE FROM spare",
+        "DROP TABLE child CASCADE",
+    )
+    witness.check()

@@ -1,0 +1,118 @@
+"""DDL on a tracked table, with changes pending, either keeps the log whole or cuts it."""
+
+import psycopg
+import pytest
+
+from cluster import value
+from witness import Witness
+
+LOGS = "SELECT count(*) FROM pg_class WHERE relname ~ '^log_[0-9]+$'"
+
+
+@pytest.fixture(params=["heap", "protonbase"])
+def db(db, request):
+    db.execute(f"SET default_table_access_method = {request.param}")
+    db.execute(
+        """CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+           CREATE TYPE mood AS ENUM ('low', 'high');
+           CREATE TABLE t (gone int, id int, n int, note varchar(9), p positive, m mood);
+           ALTER TABLE t DROP gone;
+           INSERT INTO t SELECT i, i, 'row', i, 'low' FROM generate_series(1, 20) i"""
+    )
+    return db
+
+
+def around(db, *ddl):
+    witness = Witness(db)
+    witness.run("UPDATE t SET n = n + 1 WHERE id < 9", *ddl, "DELETE FROM t WHERE id % 3 = 0")
+    return witness
+
+
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "ALTER TABLE t ADD x text",
+        "ALTER TABLE t ADD x int DEFAULT 3",
+        "ALTER TABLE t ADD x positive DEFAULT 3",
+        "ALTER TABLE t ADD x float DEFAULT random(), ADD y text DEFAULT 'y'",
+        "ALTER TABLE t ADD x int GENERATED ALWAYS AS (n * 2) STORED",
+        "ALTER TABLE t ADD x int GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        "ALTER TABLE t ADD PRIMARY KEY (id); ALTER TABLE t DROP CONSTRAINT t_pkey",
+        "ALTER TABLE t DROP note, ADD note int DEFAULT 1",
+        "ALTER TABLE t RENAME note TO remark",
+        "ALTER TABLE t ALTER note TYPE varchar(20)",
+        "ALTER TABLE t SET ACCESS METHOD heap, ALTER n SET NOT NULL",
+        "ALTER TABLE t SET ACCESS METHOD protonbase",
+        "CREATE SCHEMA s; ALTER TABLE t SET SCHEMA s; SET search_path = public, s",
+        "UPDATE t SET p = 50; ALTER DOMAIN positive ADD CHECK (VALUE > 40)",
+        "DROP DOMAIN positive CASCADE",
+        "DROP TYPE mood CASCADE",
+        "ALTER TABLE t DROP m; DROP TYPE mood",
+        "CREATE INDEX i ON t (n); CLUSTER t USING i",
+        "VACUUM FULL",
+    ],
+)
+def test_history_reaches_across(db, ddl):
+    around(db, ddl).check()
+
+
+def test_an_added_column_shows_its_default_in_the_past(db):
+    witness = around(db, "ALTER TABLE t ADD x text DEFAULT 'three'", "VACUUM FULL")
+    past = witness.past(witness.marks[0][0])
+    assert db.execute(f"SELECT x, count(*) FROM {past} GROUP BY x").fetchall() == [("three", 20)]
+
+
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "ALTER TABLE t ALTER note TYPE int USING length(note)",
+        "ALTER TABLE t ALTER note TYPE varchar(9) USING 'other'",
+        "SET protonbase.max_log_size = 64; TRUNCATE t; RESET protonbase.max_log_size",
+        "ALTER TABLE t SET UNLOGGED; DELETE FROM t WHERE id = 1; ALTER TABLE t SET LOGGED",
+    ],
+)
+def test_what_cannot_be_logged_cuts(db, ddl):
+    db.execute("INSERT INTO t SELECT i, i FROM generate_series(21, 3000) i")
+    around(db, ddl).check_cut()
+
+
+def test_virtual_columns_are_computed_in_the_past(db):
+    if db.info.server_version < 180000:
+        pytest.skip("virtual generated columns need PostgreSQL 18")
+    db.execute("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (n * 2) VIRTUAL")
+    witness = Witness(db, columns="id, twice")
+    witness.run("UPDATE t SET n = 0 WHERE id < 5")
+    witness.check()
+    witness.run("ALTER TABLE t ALTER twice SET EXPRESSION AS (n + n + 1)")
+    witness.check_cut()
+
+
+def test_too_many_columns_are_refused(db):
+    db.execute(f"CREATE TABLE wide ({', '.join(f'c{i} int' for i in range(1597))})")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="more than 1596 columns"):
+        Witness(db, "wide", "c1")
+
+
+def test_dropping_leaves_nothing_behind(db):
+    around(db)
+    db.execute("DROP TABLE t CASCADE")
+    assert value(db, LOGS) == 0
+    for table in "logs", "members", "breaks", "commits", "readers":
+        assert value(db, f"SELECT count(*) FROM protonbase_store.{table}") == 0
+
+
+def test_tracking_ends_with_the_last_reader(db):
+    db.execute("ALTER TABLE t SET ACCESS METHOD heap")
+    around(db)
+    db.execute("DROP MATERIALIZED VIEW t_witness")
+    assert value(db, LOGS) == 0
+    assert value(db, "SELECT count(*) FROM pg_trigger") == 0
+
+
+@pytest.mark.parametrize("behaviour", ["RESTRICT", "CASCADE"])
+def test_tables_outlive_the_extension(db, behaviour):
+    around(db)
+    db.execute(f"DROP EXTENSION protonbase_ivm {behaviour}")
+    db.execute("INSERT INTO t VALUES (0, 0); CREATE INDEX ON t (id)")
+    assert value(db, "SELECT count(*) FROM t") == 15
+    assert value(db, "SELECT count(*) FROM pg_trigger") == 0
