@@ -5,7 +5,8 @@ VPATH = $(TOP)
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)$(EXTENSION).control)
 
 # Folders of the server library, each after those it uses.
-FOLDERS = catalog changelog tableam timetravel delta stream refresh worker ddl
+FOLDERS = catalog changelog tableam timetravel apply delta/query delta/operators \
+	delta/compile delta stream refresh worker ddl
 
 MODULE_big = protonbase_ivm
 SOURCES = $(wildcard $(TOP)src/*.c $(FOLDERS:%=$(TOP)src/%/*.c))
@@ -38,7 +39,8 @@ include $(TOP)src/client/client.mk
 $(DATA_built): $(SQL_PARTS)
 	cat $^ > $@
 
-$(OBJS): %.o: %.c $(TOP)$(EXTENSION).control $(wildcard $(TOP)src/*.h $(TOP)src/*/*.h)
+$(OBJS): %.o: %.c $(TOP)$(EXTENSION).control $(wildcard $(TOP)src/*.h $(TOP)src/*/*.h \
+	$(TOP)src/*/*/*.h)
 	@mkdir -p $(@D)
 	$(COMPILE.c) -o $@ $<
 

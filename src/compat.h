@@ -172,7 +172,157 @@ compat_guc_copy(const void *data, size_t size)
 
 /* ---- Query trees and planning ---- */
 
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+
+/* The planner wants a permission entry for each table, even one that asks nothing. */
+static inline void
+compat_add_permission_entry(Query *query, RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 160000
+	addRTEPermissionInfo(&query->rteperminfos, rte);
+#endif
+}
+
+/* Check the privileges that one query level needs. */
+static inline void
+compat_check_privileges(Query *query)
+{
+#if PG_VERSION_NUM >= 160000
+	ExecCheckPermissions(query->rtable, query->rteperminfos, true);
+#else
+	ExecCheckRTPerms(query->rtable, true);
+#endif
+}
+
+/* From 18 on, a NOT NULL constraint can be NOT VALID. */
+static inline bool
+compat_is_never_null(TupleDesc desc, AttrNumber attno)
+{
+#if PG_VERSION_NUM >= 180000
+	return TupleDescCompactAttr(desc, attno - 1)->attnullability == ATTNULLABLE_VALID;
+#else
+	return TupleDescAttr(desc, attno - 1)->attnotnull;
+#endif
+}
+
+/* SQL/JSON syntax, which formats values without naming a function. */
+static inline bool
+compat_is_json_expression(const Node *node)
+{
+#if PG_VERSION_NUM >= 170000
+	return IsA(node, JsonConstructorExpr) || IsA(node, JsonExpr);
+#elif PG_VERSION_NUM >= 160000
+	return IsA(node, JsonConstructorExpr);
+#else
+	return false;
+#endif
+}
+
+/* The Vars, and optionally the names, of a range table entry's columns. */
+static inline void
+compat_expand_entry(RangeTblEntry *rte, int varno, bool dropped, List **names,
+					List **vars)
+{
+#if PG_VERSION_NUM >= 180000
+	expandRTE(rte, varno, 0, VAR_RETURNING_DEFAULT, -1, dropped, names, vars);
+#else
+	expandRTE(rte, varno, 0, -1, dropped, names, vars);
+#endif
+}
+
+/* Mark the Vars of an expression as nullable by an outer join. */
+static inline Node *
+compat_mark_nullable(Node *node, int join)
+{
+#if PG_VERSION_NUM >= 160000
+	return add_nulling_relids(node, NULL, bms_make_singleton(join));
+#else
+	return node;
+#endif
+}
+
+static inline Node *
+compat_unmark_nullable(Node *node, const Bitmapset *joins)
+{
+#if PG_VERSION_NUM >= 160000
+	return remove_nulling_relids(node, joins, NULL);
+#else
+	return node;
+#endif
+}
+
+/* What a grouping expression computes, in terms of the FROM clause. */
+static inline Node *
+compat_group_definition(Query *query, Node *node)
+{
+#if PG_VERSION_NUM >= 180000
+	if (query->hasGroupRTE)
+		return flatten_group_exprs(NULL, query, node);
+#endif
+	return node;
+}
+
+static inline void
+compat_executor_run(QueryDesc *query)
+{
+#if PG_VERSION_NUM >= 180000
+	ExecutorRun(query, ForwardScanDirection, 0);
+#else
+	ExecutorRun(query, ForwardScanDirection, 0, true);
+#endif
+}
+
 /* ---- Refresh and DDL ---- */
+
+#include "access/genam.h"
+#include "access/tableam.h"
+#include "miscadmin.h"
+
+static inline void
+compat_index_new_row(ResultRelInfo *table, TupleTableSlot *row, EState *estate)
+{
+#if PG_VERSION_NUM >= 160000
+	ExecInsertIndexTuples(table, row, estate, false, false, NULL, NIL, false);
+#else
+	ExecInsertIndexTuples(table, row, estate, false, false, NULL, NIL);
+#endif
+}
+
+/* May the current user refresh this view? */
+static inline bool
+compat_may_refresh(Oid view)
+{
+#if PG_VERSION_NUM >= 170000
+	return pg_class_aclcheck(view, GetUserId(), ACL_MAINTAIN) == ACLCHECK_OK;
+#else
+	return compat_owns_relation(view, GetUserId());
+#endif
+}
+
+/* Update a row, and those indexes that need it. */
+static inline void
+compat_update_row(ResultRelInfo *table, ItemPointer tid, TupleTableSlot *row,
+				  EState *estate, Snapshot snapshot)
+{
+#if PG_VERSION_NUM >= 160000
+	TU_UpdateIndexes indexes;
+
+	simple_table_tuple_update(table->ri_RelationDesc, tid, row, snapshot, &indexes);
+	if (indexes != TU_None)
+		ExecInsertIndexTuples(table, row, estate, true, false, NULL, NIL,
+							  indexes == TU_Summarizing);
+#else
+	bool indexes;
+
+	simple_table_tuple_update(table->ri_RelationDesc, tid, row, snapshot, &indexes);
+	if (indexes)
+		ExecInsertIndexTuples(table, row, estate, true, false, NULL, NIL);
+#endif
+}
 
 /* ---- Workers and shared memory ---- */
 

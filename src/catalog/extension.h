@@ -8,7 +8,8 @@
 #define PROTONBASE_EXTENSION_H
 
 #include "access/htup.h"
-#include "nodes/pg_list.h"
+#include "datatype/timestamp.h"
+#include "nodes/parsenodes.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
@@ -54,9 +55,35 @@ typedef struct RelationOptions
 
 extern RelationOptions options_of(Oid relid);
 extern RelationOptions options_parse(List *definitions, char relkind);
+extern bool options_is_ours(const DefElem *def);
 extern List *options_extract(List **definitions);
 extern List *options_stored(Oid relid);
 extern void options_store(Oid relid, List *definitions);
+extern void options_lift(Oid relid);
+extern void options_end_lift(void);
 extern const char *refresh_mode_name(RefreshMode mode);
+
+/* view_state.c: what we remember about each view that has a refresh_mode */
+typedef struct ViewState
+{
+	Oid view;
+	Oid filenode;			/* of the storage that we last wrote */
+	int64 fingerprint;		/* of the operator tree that the state tables fit */
+	int64 refreshes;		/* how many there have been... */
+	int64 generation;		/* ...and how many of them moved its position */
+	TimestampTz clock;		/* now(), as its rows saw it */
+	TimestampTz data_as_of; /* DT_NOBEGIN if unknown */
+	List *state_tables;
+	List *constraints;	  /* that held for its inputs at its position */
+	List *key_columns;	  /* attribute numbers that are unique in it, or NIL */
+	const char *obstacle; /* why it is not incremental, or NULL */
+} ViewState;
+
+extern ViewState *view_state_fetch(Oid view, Snapshot snapshot);
+extern List *view_state_fetch_all(Snapshot snapshot);
+extern void view_state_store(const ViewState *state);
+extern void view_state_delete(Oid view);
+extern Datum oid_list_to_array(const List *oids);
+extern List *oid_array_to_list(Datum value);
 
 #endif

@@ -53,6 +53,12 @@ own_name(const DefElem *def)
 	return NULL;
 }
 
+bool
+options_is_ours(const DefElem *def)
+{
+	return own_name(def) != NULL;
+}
+
 /* The server's own message for a misspelt option would not name ours. */
 static void
 reject_misspelling(const DefElem *def)
@@ -204,10 +210,14 @@ read_options(Oid relid, bool ours)
 	return result;
 }
 
+/* The options that are out of pg_class for the length of one statement. */
+static Oid lifted_relid = InvalidOid;
+static List *lifted_options = NIL;
+
 List *
 options_stored(Oid relid)
 {
-	return read_options(relid, true);
+	return relid == lifted_relid ? list_copy(lifted_options) : read_options(relid, true);
 }
 
 /* The options of any relation; all are unset if it does not exist. */
@@ -238,4 +248,23 @@ options_store(Oid relid, List *definitions)
 	ReleaseSysCache(old);
 	table_close(pg_class, RowExclusiveLock);
 	CommandCounterIncrement();
+}
+
+/*
+ * Take our options out of pg_class, so that the server can validate the rest.  They
+ * stay in force until options_end_lift(), which must follow even after an error.
+ */
+void
+options_lift(Oid relid)
+{
+	lifted_options = read_options(relid, true);
+	options_store(relid, NIL);
+	lifted_relid = relid;
+}
+
+void
+options_end_lift(void)
+{
+	lifted_relid = InvalidOid;
+	lifted_options = NIL;
 }

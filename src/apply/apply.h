@@ -1,0 +1,166 @@
+/*
+ * apply.h
+ *		Multisets of rows, and writing their differences into a table.
+ *
+ * Views and operator state are both written through this interface.
+ */
+#ifndef PROTONBASE_APPLY_H
+#define PROTONBASE_APPLY_H
+
+#include "executor/tuptable.h"
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
+#include "utils/tuplestore.h"
+#include "utils/typcache.h"
+
+typedef void (*RowSink)(TupleTableSlot *row, void *arg);
+
+/* ---- key.c: comparing rows by some of their columns ---- */
+
+/* No more columns than this go into a hash: a function takes only so many. */
+#define MAX_HASHED_COLUMNS 64
+
+typedef struct KeyColumn
+{
+	AttrNumber attno;
+	Oid collation;
+	TypeCacheEntry *type;
+	bool has_rows; /* values are, or contain, composites */
+} KeyColumn;
+
+/* NULL matches NULL.  Other values match by equality, or else by binary image. */
+typedef struct Key
+{
+	bool by_image;
+	bool fits_index; /* values are known to be short enough for a btree */
+	int ncolumns;
+	KeyColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} Key;
+
+extern Key *key_create(TupleDesc desc, List *attnos, bool by_image);
+extern Key *key_whole_row(TupleDesc desc);
+extern Key *key_leading(const Key *key);
+extern List *key_attnos(const Key *key);
+extern uint32 key_hash(const Key *key, TupleTableSlot *row);
+extern uint32 key_sort_value(const Key *key, TupleTableSlot *row);
+extern bool key_match(const Key *a, TupleTableSlot *row_a, const Key *b,
+					  TupleTableSlot *row_b);
+extern bool key_column_matches(const Key *key, int column, TupleTableSlot *a,
+							   TupleTableSlot *b);
+extern List *attno_range(int first, int count);
+
+/* ---- bag.c: multisets that spill to disk ---- */
+
+typedef struct Bag
+{
+	TupleDesc desc;
+	int64 count;
+	int64 bytes;
+	Tuplestorestate *store; /* NULL until needed */
+} Bag;
+
+typedef struct BagScan
+{
+	Bag *bag;
+	int pointer;
+	TupleTableSlot *row; /* NULL after the last */
+} BagScan;
+
+/* How a multiset changed: new = old + inserted - deleted. */
+typedef struct Delta
+{
+	Bag *inserted;
+	Bag *deleted;
+} Delta;
+
+#define foreach_row(scan, bag) for (BagScan scan = bag_scan(bag); bag_next(&scan);)
+
+extern void bags_begin(void);
+extern void bags_end(void);
+extern Bag *bag_create(TupleDesc desc);
+extern void bag_clear(Bag *bag);
+extern Tuplestorestate *bag_store(Bag *bag);
+extern void bag_add(Bag *bag, TupleTableSlot *row);
+extern void bag_add_columns(Bag *bag, TupleTableSlot *row, const List *attnos);
+extern void bag_add_all(Bag *bag, Bag *rows);
+extern Bag *bag_union(Bag *a, Bag *b);
+extern Bag *bag_project(Bag *bag, const List *attnos);
+extern BagScan bag_scan(Bag *bag);
+extern bool bag_next(BagScan *scan);
+extern TupleDesc desc_project(TupleDesc desc, const List *attnos);
+extern Delta *delta_create(TupleDesc desc);
+
+static inline int64
+delta_size(const Delta *delta)
+{
+	return delta->inserted->count + delta->deleted->count;
+}
+
+/* ---- sorter.c: bringing like rows together ---- */
+
+typedef struct Sorter Sorter;
+
+extern Sorter *sorter_begin(TupleDesc desc);
+extern void sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row);
+extern TupleTableSlot *sorter_next(Sorter *sorter, int64 *bucket, int64 *tag);
+extern void sorter_end(Sorter *sorter);
+
+/* ---- tally.c: netting ---- */
+
+typedef struct Tally Tally;
+
+extern Tally *tally_begin(TupleDesc desc, const Key *key);
+extern void tally_add(Tally *tally, TupleTableSlot *row, int64 weight);
+extern void tally_add_all(Tally *tally, Bag *rows, int64 weight);
+extern TupleTableSlot *tally_next(Tally *tally, int64 *weight);
+extern void delta_net(Delta *delta);
+extern Bag *bag_minus(Bag *bag, Bag *part);
+extern Bag *bag_distinct(Bag *bag, const Key *key);
+
+/* ---- pair.c: matching a delta's rows by key ---- */
+
+/* Either row may be NULL. */
+typedef void (*PairVisitor)(TupleTableSlot *deleted, TupleTableSlot *inserted, void *arg);
+
+extern void delta_pair(const Delta *delta, const Key *key, PairVisitor visit, void *arg);
+
+/* ---- locator.c: the index through which rows are found ---- */
+
+extern void locator_ensure(Oid relid, const Key *key);
+extern void locator_give_way(Oid relid, const Key *key);
+extern void locator_drop_all(Oid relid);
+
+/* ---- target.c: a table open for writing, under the active snapshot ---- */
+
+typedef struct Target Target;
+
+typedef struct TargetCounts
+{
+	int64 inserted;
+	int64 deleted;
+} TargetCounts;
+
+extern Target *target_open(Oid relid, const Key *key, Delta *record);
+extern void target_flush(Target *target);
+extern TargetCounts target_close(Target *target);
+extern Bitmapset *target_unique_columns(const Target *target);
+extern void target_seek(Target *target, const Key *key, TupleTableSlot *row);
+extern TupleTableSlot *target_next(Target *target);
+extern Bag *target_fetch(Target *target, Bag *keys);
+extern void target_insert(Target *target, TupleTableSlot *row);
+extern void target_delete(Target *target, TupleTableSlot *stored);
+extern void target_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row);
+
+/* ---- merge.c: bringing a target to the wanted rows; each ends with a flush ---- */
+
+typedef struct Merge Merge;
+
+extern Merge *merge_begin(Target *target, Bag *keys);
+extern void merge_add(TupleTableSlot *row, void *merge);
+extern void merge_end(Merge *merge);
+extern void target_replace(Target *target, Bag *keys, Bag *rows);
+extern void target_patch(Target *target, Bag *rows, const List *attnos);
+extern void target_apply(Target *target, const Delta *delta);
+extern void report_missing_row(const char *view);
+
+#endif

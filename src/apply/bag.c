@@ -1,0 +1,179 @@
+/*
+ * bag.c
+ *		Multisets of rows, which spill to disk past work_mem.
+ *
+ * Bags live between bags_begin() and bags_end(), which closes their files; after
+ * an error the resource owner does.  Rows may hold TOAST pointers, so a bag is
+ * good only while the snapshot that read them is.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+
+#include "apply/apply.h"
+
+static MemoryContext bag_context = NULL;
+static List *open_bags = NIL;
+
+/* Bags go into the current memory context.  Calls do not nest. */
+void
+bags_begin(void)
+{
+	bag_context = CurrentMemoryContext;
+	open_bags = NIL;
+}
+
+void
+bags_end(void)
+{
+	ListCell *cell;
+
+	foreach(cell, open_bags)
+		bag_clear(lfirst(cell));
+	open_bags = NIL;
+}
+
+Bag *
+bag_create(TupleDesc desc)
+{
+	Bag *bag = MemoryContextAllocZero(bag_context, sizeof(Bag));
+
+	bag->desc = desc;
+	return bag;
+}
+
+void
+bag_clear(Bag *bag)
+{
+	if (bag->store != NULL)
+		tuplestore_end(bag->store);
+	*bag = (Bag){.desc = bag->desc};
+}
+
+Tuplestorestate *
+bag_store(Bag *bag)
+{
+	if (bag->store == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(bag_context);
+
+		bag->store = tuplestore_begin_heap(false, false, work_mem);
+		open_bags = lappend(open_bags, bag);
+		MemoryContextSwitchTo(caller);
+	}
+	return bag->store;
+}
+
+static void
+add_values(Bag *bag, Datum *values, bool *nulls)
+{
+	tuplestore_putvalues(bag_store(bag), bag->desc, values, nulls);
+	bag->count++;
+	bag->bytes += (int64) heap_compute_data_size(bag->desc, values, nulls);
+}
+
+void
+bag_add(Bag *bag, TupleTableSlot *row)
+{
+	slot_getallattrs(row);
+	add_values(bag, row->tts_values, row->tts_isnull);
+}
+
+/* Add a row made of these columns of "row".  Column zero is NULL. */
+void
+bag_add_columns(Bag *bag, TupleTableSlot *row, const List *attnos)
+{
+	Datum values[MaxTupleAttributeNumber];
+	bool nulls[MaxTupleAttributeNumber];
+
+	for (int i = 0; i < list_length(attnos); i++)
+	{
+		int attno = list_nth_int(attnos, i);
+
+		nulls[i] = true;
+		values[i] = attno > 0 ? slot_getattr(row, attno, &nulls[i]) : (Datum) 0;
+	}
+	add_values(bag, values, nulls);
+}
+
+void
+bag_add_all(Bag *bag, Bag *rows)
+{
+	foreach_row(scan, rows) bag_add(bag, scan.row);
+}
+
+/* The rows of both.  May be one of the two itself, so do not change it. */
+Bag *
+bag_union(Bag *a, Bag *b)
+{
+	Bag *both;
+
+	if (a->count == 0 || b->count == 0)
+		return a->count == 0 ? b : a;
+	both = bag_create(a->desc);
+	bag_add_all(both, a);
+	bag_add_all(both, b);
+	return both;
+}
+
+TupleDesc
+desc_project(TupleDesc desc, const List *attnos)
+{
+	TupleDesc result = CreateTemplateTupleDesc(list_length(attnos));
+
+	for (int i = 0; i < list_length(attnos); i++)
+		TupleDescCopyEntry(result, (AttrNumber) (i + 1), desc,
+						   (AttrNumber) list_nth_int(attnos, i));
+	return result;
+}
+
+Bag *
+bag_project(Bag *bag, const List *attnos)
+{
+	Bag *result = bag_create(desc_project(bag->desc, attnos));
+
+	foreach_row(scan, bag) bag_add_columns(result, scan.row, attnos);
+	return result;
+}
+
+/* Several scans of one bag may be open, but it must not grow meanwhile. */
+BagScan
+bag_scan(Bag *bag)
+{
+	BagScan scan = {.bag = bag};
+
+	if (bag->count > 0)
+	{
+		scan.row = MakeSingleTupleTableSlot(bag->desc, &TTSOpsMinimalTuple);
+		scan.pointer = tuplestore_alloc_read_pointer(bag->store, EXEC_FLAG_REWIND);
+		tuplestore_select_read_pointer(bag->store, scan.pointer);
+		tuplestore_rescan(bag->store);
+	}
+	return scan;
+}
+
+bool
+bag_next(BagScan *scan)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (scan->row == NULL)
+		return false;
+	tuplestore_select_read_pointer(scan->bag->store, scan->pointer);
+	if (tuplestore_gettupleslot(scan->bag->store, true, false, scan->row))
+		return true;
+	ExecDropSingleTupleTableSlot(scan->row);
+	scan->row = NULL;
+	return false;
+}
+
+Delta *
+delta_create(TupleDesc desc)
+{
+	Delta *delta = palloc(sizeof(Delta));
+
+	delta->inserted = bag_create(desc);
+	delta->deleted = bag_create(desc);
+	return delta;
+}

@@ -1,0 +1,250 @@
+/*
+ * key.c
+ *		Comparing and hashing rows by some of their columns.
+ *
+ * Equality is that of GROUP BY: the type's default operator under the column's
+ * collation.  Nothing here leaks, so callers need no per-row memory context.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
+
+#include "apply/target.h"
+
+#define TYPE_SUPPORT                                                                     \
+	(TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO | TYPECACHE_BTREE_OPFAMILY)
+
+/* Enter a context for detoasted values; leave_scratch() frees them. */
+static MemoryContext
+enter_scratch(void)
+{
+	static MemoryContext scratch = NULL;
+
+	if (scratch == NULL)
+		scratch = AllocSetContextCreate(TopMemoryContext, "protonbase key comparison",
+										ALLOCSET_DEFAULT_SIZES);
+	return MemoryContextSwitchTo(scratch);
+}
+
+static void
+leave_scratch(MemoryContext caller)
+{
+	MemoryContext scratch = MemoryContextSwitchTo(caller);
+
+	/* A type's own comparison function may call us. */
+	if (scratch != caller)
+		MemoryContextReset(scratch);
+}
+
+static Key *
+key_allocate(int ncolumns, bool by_image)
+{
+	Key *key = palloc0(offsetof(Key, columns) + ncolumns * sizeof(KeyColumn));
+
+	key->ncolumns = ncolumns;
+	key->by_image = by_image;
+	return key;
+}
+
+static void
+describe_column(Key *key, int i, AttrNumber attno, Oid type, Oid collation)
+{
+	KeyColumn *column = &key->columns[i];
+
+	column->attno = attno;
+	column->collation = collation;
+	column->type = lookup_type_cache(type, key->by_image ? 0 : TYPE_SUPPORT);
+	column->has_rows = key->by_image && column->type->typlen == -1 && type_has_rows(type);
+}
+
+List *
+attno_range(int first, int count)
+{
+	List *attnos = NIL;
+
+	for (int i = 0; i < count; i++)
+		attnos = lappend_int(attnos, first + i);
+	return attnos;
+}
+
+Key *
+key_create(TupleDesc desc, List *attnos, bool by_image)
+{
+	Key *key = key_allocate(list_length(attnos), by_image);
+
+	key->fits_index = key->ncolumns <= INDEX_MAX_KEYS;
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		AttrNumber attno = (AttrNumber) list_nth_int(attnos, i);
+		Form_pg_attribute attribute = TupleDescAttr(desc, attno - 1);
+
+		describe_column(key, i, attno, attribute->atttypid, attribute->attcollation);
+		key->fits_index &= attribute->attlen > 0;
+	}
+	return key;
+}
+
+Key *
+key_whole_row(TupleDesc desc)
+{
+	return key_create(desc, attno_range(1, desc->natts), true);
+}
+
+/* The same key, for rows that begin with its columns. */
+Key *
+key_leading(const Key *key)
+{
+	Key *leading = key_allocate(key->ncolumns, key->by_image);
+
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		leading->columns[i] = key->columns[i];
+		leading->columns[i].attno = (AttrNumber) (i + 1);
+	}
+	return leading;
+}
+
+List *
+key_attnos(const Key *key)
+{
+	List *attnos = NIL;
+
+	for (int i = 0; i < key->ncolumns; i++)
+		attnos = lappend_int(attnos, key->columns[i].attno);
+	return attnos;
+}
+
+/* NULLs, and types that cannot be hashed, contribute their position alone. */
+static uint32
+hash_step(uint32 hash, const Key *key, int i, Datum value, bool isnull)
+{
+	const KeyColumn *column = &key->columns[i];
+	uint32 part = 0;
+
+	if (!isnull && key->by_image)
+		part = image_hash(value, column);
+	else if (!isnull && OidIsValid(column->type->hash_proc))
+		part = DatumGetUInt32(
+			FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation, value));
+	return murmurhash32(hash + 1) ^ part;
+}
+
+/* Stored in indexes, so it must never change. */
+uint32
+key_hash(const Key *key, TupleTableSlot *row)
+{
+	MemoryContext caller = enter_scratch();
+	uint32 hash = 0;
+
+	for (int i = 0; i < Min(key->ncolumns, MAX_HASHED_COLUMNS); i++)
+	{
+		bool isnull;
+		Datum value = slot_getattr(row, key->columns[i].attno, &isnull);
+
+		hash = hash_step(hash, key, i, value, isnull);
+	}
+	leave_scratch(caller);
+	return hash;
+}
+
+/* Like a hash, but an integer key keeps its order, and so its index's locality. */
+uint32
+key_sort_value(const Key *key, TupleTableSlot *row)
+{
+	if (key->ncolumns == 1 && (key->columns[0].type->type_id == INT4OID ||
+							   key->columns[0].type->type_id == INT8OID))
+	{
+		bool isnull;
+		Datum value = slot_getattr(row, key->columns[0].attno, &isnull);
+		uint32 high = (uint32) (DatumGetInt64(value) >> 32);
+
+		if (isnull)
+			return 0;
+		return DatumGetUInt32(value) +
+			   (key->columns[0].type->type_id == INT8OID ? murmurhash32(high) : 0);
+	}
+	return key_hash(key, row);
+}
+
+static bool
+values_match(const Key *key, int i, TupleTableSlot *a, AttrNumber attno_b,
+			 TupleTableSlot *b)
+{
+	const KeyColumn *column = &key->columns[i];
+	bool a_isnull;
+	bool b_isnull;
+	Datum x = slot_getattr(a, column->attno, &a_isnull);
+	Datum y = slot_getattr(b, attno_b, &b_isnull);
+
+	if (a_isnull || b_isnull)
+		return a_isnull == b_isnull;
+	if (key->by_image)
+		return image_equal(x, y, column);
+	return DatumGetBool(
+		FunctionCall2Coll(&column->type->eq_opr_finfo, column->collation, x, y));
+}
+
+/* The two keys differ in their columns' positions at most. */
+bool
+key_match(const Key *a, TupleTableSlot *row_a, const Key *b, TupleTableSlot *row_b)
+{
+	MemoryContext caller = enter_scratch();
+	bool match = true;
+
+	for (int i = 0; match && i < a->ncolumns; i++)
+		match = values_match(a, i, row_a, b->columns[i].attno, row_b);
+	leave_scratch(caller);
+	return match;
+}
+
+/* Compare one of the key's columns, counted from zero. */
+bool
+key_column_matches(const Key *key, int column, TupleTableSlot *a, TupleTableSlot *b)
+{
+	MemoryContext caller = enter_scratch();
+	bool match = values_match(key, column, a, key->columns[column].attno, b);
+
+	leave_scratch(caller);
+	return match;
+}
+
+/* key_hash() of a function's arguments, for index expressions. */
+static Datum
+hash_arguments(FunctionCallInfo fcinfo, bool by_image)
+{
+	Key *key = fcinfo->flinfo->fn_extra;
+	uint32 hash = 0;
+
+	if (key == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+		List *arguments = castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args;
+
+		key = key_allocate(PG_NARGS(), by_image);
+		for (int i = 0; i < key->ncolumns; i++)
+			describe_column(key, i, InvalidAttrNumber, exprType(list_nth(arguments, i)),
+							exprCollation(list_nth(arguments, i)));
+		fcinfo->flinfo->fn_extra = key;
+		MemoryContextSwitchTo(caller);
+	}
+	for (int i = 0; i < key->ncolumns; i++)
+		hash = hash_step(hash, key, i, PG_GETARG_DATUM(i), PG_ARGISNULL(i));
+	PG_RETURN_INT32((int32) hash);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_row_hash);
+Datum
+protonbase_row_hash(PG_FUNCTION_ARGS)
+{
+	return hash_arguments(fcinfo, true);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_key_hash);
+Datum
+protonbase_key_hash(PG_FUNCTION_ARGS)
+{
+	return hash_arguments(fcinfo, false);
+}

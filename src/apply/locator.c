@@ -1,0 +1,368 @@
+/*
+ * locator.c
+ *		Finding the rows of a table that have a given key.
+ *
+ * Any btree that begins with the key's columns will do, the user's own included.
+ * Keys that match by image, or may be too long for a btree, go through an index
+ * on their hash.  A key of no columns matches every row, and needs no index.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "apply/target.h"
+#include "catalog/extension.h"
+#include "compat.h"
+
+struct Locator
+{
+	Relation relation;
+	const Key *key;
+	Relation index; /* NULL for the empty key */
+	bool hashed;
+	int nkeys;
+	ScanKeyData keys[INDEX_MAX_KEYS];
+	int sources[INDEX_MAX_KEYS]; /* which key column feeds each index column */
+	IndexScanDesc index_scan;
+	TableScanDesc table_scan;
+	TupleTableSlot *found;
+	const Key *sought_key;
+	TupleTableSlot *sought;
+};
+
+static Expr *
+hash_expression(Relation relation, const Key *key)
+{
+	List *arguments = NIL;
+
+	for (int i = 0; i < Min(key->ncolumns, MAX_HASHED_COLUMNS); i++)
+	{
+		Form_pg_attribute column =
+			TupleDescAttr(RelationGetDescr(relation), key->columns[i].attno - 1);
+
+		arguments =
+			lappend(arguments, makeVar(1, column->attnum, column->atttypid,
+									   column->atttypmod, column->attcollation, 0));
+	}
+	return (Expr *) makeFuncExpr(
+		catalog_function(key->by_image ? "row_hash" : "key_hash"), INT4OID, arguments,
+		InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/* Which column of the key does this index column sort by its equality?  Or -1. */
+static int
+key_column_of(const Key *key, Relation index, int position)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+		if (key->columns[i].attno == index->rd_index->indkey.values[position] &&
+			key->columns[i].type->btree_opf == index->rd_opfamily[position] &&
+			key->columns[i].collation == index->rd_indcollation[position])
+			return i;
+	return -1;
+}
+
+static bool
+begins_with_key(Relation index, const Key *key)
+{
+	Bitmapset *covered = NULL;
+
+	if (key->by_image || IndexRelationGetNumberOfKeyAttributes(index) < key->ncolumns)
+		return false;
+	for (int position = 0; position < key->ncolumns; position++)
+	{
+		int column = key_column_of(key, index, position);
+
+		if (column < 0)
+			return false;
+		covered = bms_add_member(covered, column);
+	}
+	return bms_num_members(covered) == key->ncolumns;
+}
+
+static bool
+begins_with_hash(Relation index, Relation relation, const Key *key)
+{
+	FuncExpr *actual;
+	FuncExpr *wanted;
+
+	if (index->rd_index->indkey.values[0] != 0)
+		return false;
+	actual = linitial(RelationGetIndexExpressions(index));
+	wanted = (FuncExpr *) hash_expression(relation, key);
+	return IsA(actual, FuncExpr) && actual->funcid == wanted->funcid &&
+		   equal(actual->args, wanted->args);
+}
+
+/* The first index that can serve, opened; or NULL. */
+static Relation
+find_index_among(List *indexes, Relation relation, const Key *key)
+{
+	ListCell *cell;
+
+	foreach(cell, indexes)
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+			RelationGetIndexPredicate(index) == NIL &&
+			(begins_with_key(index, key) || begins_with_hash(index, relation, key)))
+			return index;
+		index_close(index, AccessShareLock);
+	}
+	return NULL;
+}
+
+static Relation
+find_index(Relation relation, const Key *key)
+{
+	return find_index_among(RelationGetIndexList(relation), relation, key);
+}
+
+static bool
+can_index_directly(const Key *key)
+{
+	if (key->by_image || !key->fits_index)
+		return false;
+	for (int i = 0; i < key->ncolumns; i++)
+		if (!OidIsValid(key->columns[i].type->btree_opf))
+			return false;
+	return true;
+}
+
+static List *
+index_elements(Relation relation, const Key *key)
+{
+	List *elements = NIL;
+	IndexElem *element;
+
+	if (!can_index_directly(key))
+	{
+		element = makeNode(IndexElem);
+		element->expr = (Node *) hash_expression(relation, key);
+		element->indexcolname = "hash";
+		return list_make1(element);
+	}
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		element = makeNode(IndexElem);
+		element->name =
+			get_attname(RelationGetRelid(relation), key->columns[i].attno, false);
+		elements = lappend(elements, element);
+	}
+	return elements;
+}
+
+/* This dependency tells our indexes from the user's, and DROP EXTENSION follows it. */
+static void
+mark_as_ours(Oid index)
+{
+	ObjectAddress dependent;
+	ObjectAddress function;
+
+	ObjectAddressSet(dependent, RelationRelationId, index);
+	ObjectAddressSet(function, ProcedureRelationId, catalog_function("row_hash"));
+	deleteDependencyRecordsForClass(RelationRelationId, index, ProcedureRelationId,
+									DEPENDENCY_NORMAL);
+	recordDependencyOn(&dependent, &function, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
+}
+
+/* Create an index for the key, unless the table, which we have locked, has one. */
+void
+locator_ensure(Oid relid, const Key *key)
+{
+	Relation relation;
+	Relation index;
+
+	if (key->ncolumns == 0)
+		return;
+	relation = table_open(relid, NoLock);
+	index = find_index(relation, key);
+	if (index != NULL)
+		index_close(index, NoLock);
+	else
+		mark_as_ours(store_create_index(relid, "btree", index_elements(relation, key)));
+	table_close(relation, NoLock);
+}
+
+/* The indexes that locator_ensure() has created on this table. */
+static List *
+our_indexes(Oid relid)
+{
+	Relation depend = table_open(DependRelationId, AccessShareLock);
+	List *indexes = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(ProcedureRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(catalog_function("row_hash")));
+	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, 2, keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_depend entry = (Form_pg_depend) GETSTRUCT(tuple);
+
+		if (entry->classid == RelationRelationId && entry->deptype == DEPENDENCY_AUTO &&
+			IndexGetRelation(entry->objid, true) == relid)
+			indexes = lappend_oid(indexes, entry->objid);
+	}
+	systable_endscan(scan);
+	table_close(depend, AccessShareLock);
+	return indexes;
+}
+
+/* Takes an exclusive lock on the table, if there is anything to drop. */
+void
+locator_drop_all(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, our_indexes(relid))
+	{
+		ObjectAddress index;
+
+		ObjectAddressSet(index, RelationRelationId, lfirst_oid(cell));
+		performDeletion(&index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+}
+
+/* Drop our indexes if one of the user's serves the key, and nobody is using the table. */
+void
+locator_give_way(Oid relid, const Key *key)
+{
+	List *ours = our_indexes(relid);
+	Relation relation;
+	Relation theirs;
+
+	if (ours == NIL || key->ncolumns == 0)
+		return;
+	relation = table_open(relid, NoLock);
+	theirs = find_index_among(list_difference_oid(RelationGetIndexList(relation), ours),
+							  relation, key);
+	table_close(relation, NoLock);
+	if (theirs == NULL)
+		return;
+	index_close(theirs, NoLock);
+	if (ConditionalLockRelationOid(relid, AccessExclusiveLock))
+		locator_drop_all(relid);
+}
+
+static void
+prepare_scan_keys(Locator *locator)
+{
+	Relation index = locator->index;
+
+	locator->hashed = !begins_with_key(index, locator->key);
+	locator->nkeys = locator->hashed ? 1 : locator->key->ncolumns;
+	for (int i = 0; i < locator->nkeys; i++)
+	{
+		Oid type = index->rd_opcintype[i];
+		Oid equality =
+			get_opfamily_member(index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
+
+		ScanKeyEntryInitialize(
+			&locator->keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber, InvalidOid,
+			index->rd_indcollation[i], get_opcode(equality), (Datum) 0);
+		locator->sources[i] = locator->hashed ? 0 : key_column_of(locator->key, index, i);
+	}
+}
+
+/* Reads under the active snapshot, whose command ID must not change meanwhile. */
+Locator *
+locator_open(Relation relation, const Key *key)
+{
+	Locator *locator = palloc0(sizeof(Locator));
+
+	locator->relation = relation;
+	locator->key = key;
+	locator->found = table_slot_create(relation, NULL);
+	if (key->ncolumns == 0)
+	{
+		locator->table_scan = table_beginscan(relation, GetActiveSnapshot(), 0, NULL);
+		return locator;
+	}
+
+	locator->index = find_index(relation, key);
+	if (locator->index == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the index through which \"%s\" is refreshed is being dropped",
+						RelationGetRelationName(relation)),
+				 errhint("Refresh again, which creates another.")));
+	prepare_scan_keys(locator);
+	locator->index_scan = compat_index_beginscan(relation, locator->index,
+												 GetActiveSnapshot(), locator->nkeys);
+	return locator;
+}
+
+/* Start on the rows that match "row", which must stay valid while they are read. */
+void
+locator_seek(Locator *locator, const Key *key, TupleTableSlot *row)
+{
+	locator->sought_key = key;
+	locator->sought = row;
+	if (locator->index == NULL)
+	{
+		table_rescan(locator->table_scan, NULL);
+		return;
+	}
+	for (int i = 0; i < locator->nkeys; i++)
+	{
+		ScanKey scankey = &locator->keys[i];
+		bool isnull = false;
+
+		if (locator->hashed)
+			scankey->sk_argument = Int32GetDatum((int32) key_hash(key, row));
+		else
+			scankey->sk_argument =
+				slot_getattr(row, key->columns[locator->sources[i]].attno, &isnull);
+		scankey->sk_flags = isnull ? SK_ISNULL | SK_SEARCHNULL : 0;
+	}
+	index_rescan(locator->index_scan, locator->keys, locator->nkeys, NULL, 0);
+}
+
+TupleTableSlot *
+locator_next(Locator *locator)
+{
+	TupleTableSlot *found = locator->found;
+
+	if (locator->index == NULL)
+		return table_scan_getnextslot(locator->table_scan, ForwardScanDirection, found) ?
+				   found :
+				   NULL;
+	while (index_getnext_slot(locator->index_scan, ForwardScanDirection, found))
+		if (!locator->hashed ||
+			key_match(locator->key, found, locator->sought_key, locator->sought))
+			return found;
+	return NULL;
+}
+
+void
+locator_close(Locator *locator)
+{
+	ExecDropSingleTupleTableSlot(locator->found);
+	if (locator->index == NULL)
+		table_endscan(locator->table_scan);
+	else
+	{
+		index_endscan(locator->index_scan);
+		index_close(locator->index, NoLock);
+	}
+}

@@ -1,0 +1,97 @@
+/*
+ * sorter.c
+ *		Sorting rows of any type by two numbers that the caller attaches.
+ *
+ * With a hash as the first number, like rows come out together, in bounded
+ * memory and with no need for their types to be sortable.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/tuplesort.h"
+
+#include "apply/apply.h"
+
+#define PREFIX 2 /* bucket and tag stand before the row's own columns */
+
+struct Sorter
+{
+	Tuplesortstate *sort;
+	bool sorted;
+	TupleTableSlot *input;
+	TupleTableSlot *output;
+	TupleTableSlot *row;
+};
+
+Sorter *
+sorter_begin(TupleDesc desc)
+{
+	Sorter *sorter = palloc0(sizeof(Sorter));
+	TupleDesc wide = CreateTemplateTupleDesc(PREFIX + desc->natts);
+	AttrNumber columns[PREFIX] = {1, 2};
+	Oid operators[PREFIX] = {Int8LessOperator, Int8LessOperator};
+	Oid collations[PREFIX] = {InvalidOid, InvalidOid};
+	bool nulls_first[PREFIX] = {false, false};
+
+	for (AttrNumber i = 1; i <= PREFIX; i++)
+		TupleDescInitBuiltinEntry(wide, i, "", INT8OID, -1, 0);
+	for (int i = 1; i <= desc->natts; i++)
+		TupleDescCopyEntry(wide, (AttrNumber) (PREFIX + i), desc, (AttrNumber) i);
+
+	sorter->sort = tuplesort_begin_heap(wide, PREFIX, columns, operators, collations,
+										nulls_first, work_mem, NULL, TUPLESORT_NONE);
+	sorter->input = MakeSingleTupleTableSlot(wide, &TTSOpsVirtual);
+	sorter->output = MakeSingleTupleTableSlot(wide, &TTSOpsMinimalTuple);
+	sorter->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	return sorter;
+}
+
+void
+sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
+{
+	TupleTableSlot *input = ExecClearTuple(sorter->input);
+	int natts = sorter->row->tts_tupleDescriptor->natts;
+
+	slot_getallattrs(row);
+	input->tts_values[0] = Int64GetDatum(bucket);
+	input->tts_values[1] = Int64GetDatum(tag);
+	input->tts_isnull[0] = input->tts_isnull[1] = false;
+	memcpy(input->tts_values + PREFIX, row->tts_values, natts * sizeof(Datum));
+	memcpy(input->tts_isnull + PREFIX, row->tts_isnull, natts * sizeof(bool));
+	tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(input));
+}
+
+/* The next row, valid until the next call; NULL at the end. */
+TupleTableSlot *
+sorter_next(Sorter *sorter, int64 *bucket, int64 *tag)
+{
+	TupleTableSlot *output = sorter->output;
+	TupleTableSlot *row = ExecClearTuple(sorter->row);
+	int natts = row->tts_tupleDescriptor->natts;
+
+	CHECK_FOR_INTERRUPTS();
+	if (!sorter->sorted)
+		tuplesort_performsort(sorter->sort);
+	sorter->sorted = true;
+	if (!tuplesort_gettupleslot(sorter->sort, true, false, output, NULL))
+		return NULL;
+
+	slot_getallattrs(output);
+	*bucket = DatumGetInt64(output->tts_values[0]);
+	*tag = DatumGetInt64(output->tts_values[1]);
+	memcpy(row->tts_values, output->tts_values + PREFIX, natts * sizeof(Datum));
+	memcpy(row->tts_isnull, output->tts_isnull + PREFIX, natts * sizeof(bool));
+	return ExecStoreVirtualTuple(row);
+}
+
+void
+sorter_end(Sorter *sorter)
+{
+	ExecDropSingleTupleTableSlot(sorter->input);
+	ExecDropSingleTupleTableSlot(sorter->output);
+	ExecDropSingleTupleTableSlot(sorter->row);
+	tuplesort_end(sorter->sort);
+	pfree(sorter);
+}

@@ -1,0 +1,15 @@
+-- One row for each view with a refresh_mode: see ViewState in catalog/extension.h.
+CREATE TABLE protonbase_store.view_states (
+    view oid PRIMARY KEY,
+    filenode oid NOT NULL,
+    fingerprint bigint NOT NULL,
+    refreshes bigint NOT NULL,
+    generation bigint NOT NULL,
+    clock timestamptz NOT NULL,
+    data_as_of timestamptz NOT NULL,
+    state_tables oid[] NOT NULL,
+    constraints oid[] NOT NULL,
+    key_columns oid[] NOT NULL,
+    obstacle text
+) USING heap;
+
