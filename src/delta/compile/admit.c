@@ -1,0 +1,290 @@
+/*
+ * admit.c
+ *		What a query reads, and the first thing in it that cannot be maintained.
+ *
+ * The query has been through the rewriter, so plain views are expanded.  Whatever
+ * passes here, the compiler takes.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/heap.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_agg.h"
+#include "parser/parse_coerce.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/ruleutils.h"
+
+#include "changelog/changelog.h"
+#include "compat.h"
+#include "delta/compile/compile.h"
+#include "timetravel/timetravel.h"
+
+/* Each grouping set has a state table. */
+#define MAX_GROUPING_SETS 256
+
+typedef struct Admission
+{
+	QueryFacts facts;
+	Query *query;	  /* the level being walked */
+	bool clock_is_ok; /* we are inside a comparison */
+} Admission;
+
+static bool admit_node(Node *node, Admission *admission);
+
+static void
+refuse(Admission *admission, const char *obstacle)
+{
+	if (admission->facts.obstacle == NULL)
+		admission->facts.obstacle = obstacle;
+}
+
+static void
+refuse_if(Admission *admission, bool condition, const char *obstacle)
+{
+	if (condition)
+		refuse(admission, obstacle);
+}
+
+static bool
+admit_function(Oid function, void *context)
+{
+	Admission *admission = context;
+	FunctionClass class = function_class(function);
+
+	if (function >= FirstNormalObjectId)
+		admission->facts.functions =
+			list_append_unique_oid(admission->facts.functions, function);
+	if (class == FUNCTION_READS_SETTINGS)
+		admission->facts.depends_on_settings = true;
+	else if (class == FUNCTION_VOLATILE)
+		refuse(admission, psprintf("volatile function %s", format_procedure(function)));
+	else if (class == FUNCTION_READS_STATE)
+		refuse(admission,
+			   psprintf("stable function %s, which may read tables or the session",
+						format_procedure(function)));
+	return false;
+}
+
+static void
+admit_tracked(Admission *admission, Oid relid)
+{
+	const char *obstacle = changelog_obstacle(relid);
+
+	admission->facts.relations =
+		list_append_unique_oid(admission->facts.relations, relid);
+	admission->facts.tables = list_append_unique_oid(admission->facts.tables, relid);
+	if (obstacle != NULL)
+		refuse(admission, psprintf("%s \"%s\"", obstacle, get_rel_name(relid)));
+}
+
+static void
+admit_table(Admission *admission, RangeTblEntry *rte)
+{
+	Relation relation = table_open(rte->relid, NoLock);
+	const char *name = RelationGetRelationName(relation);
+
+	admit_tracked(admission, rte->relid);
+	admission->facts.scans++;
+	refuse_if(admission, rte->tablesample != NULL, "TABLESAMPLE");
+	if (rte->securityQuals != NIL)
+		refuse(admission, psprintf("row-level security on \"%s\"", name));
+	if (!rte->inh && (rte->relkind == RELKIND_PARTITIONED_TABLE ||
+					  find_inheritance_children(rte->relid, NoLock) != NIL))
+		refuse(admission, psprintf("ONLY on \"%s\", which has child tables", name));
+
+	/* These are computed as they are read, so they are part of the query. */
+	for (int attno = 1; attno <= RelationGetNumberOfAttributes(relation); attno++)
+		if (compat_is_virtual(TupleDescAttr(RelationGetDescr(relation), attno - 1)))
+			admit_node(build_column_default(relation, attno), admission);
+	table_close(relation, NoLock);
+}
+
+/* The past never changes, so a temporal join reads its table without watching it. */
+static void
+admit_as_of(Admission *admission, FuncExpr *call, Oid relid)
+{
+	Node *instant = lsecond(call->args);
+	char category = TypeCategory(exprType(instant));
+
+	admit_tracked(admission, relid);
+	refuse_if(admission,
+			  expr_reads_clock(instant) || category == TYPCATEGORY_STRING ||
+				  category == TYPCATEGORY_UNKNOWN,
+			  "FOR SYSTEM_TIME with an instant that is text, or moves with the clock");
+	admit_node((Node *) call->args, admission);
+}
+
+static void
+admit_clock(Admission *admission, Node *clock)
+{
+	admission->facts.depends_on_settings = true;
+	if (!admission->clock_is_ok)
+		refuse(admission, psprintf("%s outside a comparison",
+								   deparse_expression(clock, NIL, false, false)));
+}
+
+static void
+admit_grouping_sets(Admission *admission, Query *query)
+{
+	ListCell *cell;
+
+	refuse_if(admission,
+			  expand_grouping_sets(query->groupingSets, query->groupDistinct,
+								   MAX_GROUPING_SETS) == NIL,
+			  "more than " CppAsString2(MAX_GROUPING_SETS) " grouping sets");
+	foreach(cell,
+			expr_terms(NIL, (Node *) list_make2(query->targetList, query->havingQual),
+					   group_keys(query)))
+		refuse_if(admission,
+				  IsA(lfirst(cell), Var) &&
+					  term_position(group_keys(query), lfirst(cell)) == 0,
+				  "a column that is not grouped by, together with grouping sets");
+}
+
+static void
+admit_clauses(Admission *admission, Query *query)
+{
+	ListCell *cell;
+
+	refuse_if(admission, query->rowMarks != NIL, "FOR UPDATE or FOR SHARE");
+	refuse_if(admission,
+			  expr_is_dependent(query->limitCount) ||
+				  expr_is_dependent(query->limitOffset),
+			  "a subquery or the current time in LIMIT or OFFSET");
+	refuse_if(admission, query->hasDistinctOn && query->hasTargetSRFs,
+			  "DISTINCT ON together with a set-returning function");
+	if (query->groupingSets != NIL)
+		admit_grouping_sets(admission, query);
+	foreach(cell, query->windowClause)
+	{
+		WindowClause *window = lfirst(cell);
+		List *clauses = list_concat_copy(window->partitionClause, window->orderClause);
+
+		refuse_if(admission,
+				  expr_is_dependent(window->startOffset) ||
+					  expr_is_dependent(window->endOffset),
+				  "a subquery or the current time in a window frame");
+		refuse_if(admission,
+				  expression_returns_set(
+					  (Node *) get_sortgrouplist_exprs(clauses, query->targetList)),
+				  "a set-returning function in a window definition");
+	}
+}
+
+static void
+admit_query(Admission *admission, Query *query)
+{
+	Query *outer = admission->query;
+	ListCell *cell;
+
+	admission->query = query;
+	admission->facts.levels = lappend(admission->facts.levels, query);
+	admit_clauses(admission, query);
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (OidIsValid(rte->relid))
+			admission->facts.relations =
+				list_append_unique_oid(admission->facts.relations, rte->relid);
+
+		/* We would run the view's expressions on rows that the barrier hides. */
+		if (rte->security_barrier)
+			refuse(admission,
+				   psprintf("security barrier view \"%s\"", rte->eref->aliasname));
+	}
+	query_tree_walker(query, admit_node, admission, QTW_IGNORE_JOINALIASES);
+	admission->query = outer;
+}
+
+static void
+admit_type(Admission *admission, Oid type)
+{
+	if (type >= FirstNormalObjectId)
+		admission->facts.types = list_append_unique_oid(admission->facts.types, type);
+}
+
+/* Checks of the node itself, not of what is under it. */
+static void
+admit_one(Admission *admission, Node *node)
+{
+	if (IsA(node, RangeTblRef))
+	{
+		RangeTblEntry *rte =
+			rt_fetch(((RangeTblRef *) node)->rtindex, admission->query->rtable);
+
+		if (rte->rtekind == RTE_RELATION)
+			admit_table(admission, rte);
+	}
+	else if (IsA(node, JoinExpr))
+		refuse_if(admission,
+				  ((JoinExpr *) node)->jointype == JOIN_FULL &&
+					  expr_is_dependent(((JoinExpr *) node)->quals),
+				  "a subquery or the current time in the condition of a FULL JOIN");
+	else if (IsA(node, Var) && ((Var *) node)->varattno < 0)
+		refuse(
+			admission,
+			psprintf(
+				"system column \"%s\"",
+				NameStr(SystemAttributeDefinition(((Var *) node)->varattno)->attname)));
+	else if (IsA(node, Var) || IsA(node, Const) || IsA(node, CoerceViaIO) ||
+			 IsA(node, RowExpr))
+		admit_type(admission, exprType(node));
+	else if (IsA(node, Aggref))
+		refuse_if(
+			admission, expr_is_dependent((Node *) ((Aggref *) node)->aggdirectargs),
+			"a subquery or the current time as the direct argument of an aggregate");
+	else if (IsA(node, SQLValueFunction))
+		refuse(admission, deparse_expression(node, NIL, false, false));
+	else if (IsA(node, XmlExpr) || IsA(node, TableFunc) ||
+			 compat_is_json_expression(node))
+		admission->facts.depends_on_settings = true;
+	check_functions_in_node(node, admit_function, admission);
+}
+
+static bool
+admit_node(Node *node, Admission *admission)
+{
+	bool clock_was_ok = admission->clock_is_ok;
+
+	if (node == NULL)
+		return false;
+
+	if (IsA(node, Query) || IsA(node, Aggref) || IsA(node, WindowFunc))
+		admission->clock_is_ok = false;
+	else if (IsA(node, RangeTblFunction) || is_comparison(node))
+		admission->clock_is_ok = true;
+
+	if (IsA(node, Query))
+		admit_query(admission, (Query *) node);
+	else if (is_clock(node))
+		admit_clock(admission, node);
+	else if (IsA(node, FuncExpr) && OidIsValid(as_of_relation((FuncExpr *) node)))
+		admit_as_of(admission, (FuncExpr *) node, as_of_relation((FuncExpr *) node));
+	else
+	{
+		admit_one(admission, node);
+		expression_tree_walker(node, admit_node, admission);
+	}
+	admission->clock_is_ok = clock_was_ok;
+	return false;
+}
+
+/* The query's relations must be locked. */
+QueryFacts
+query_facts(Query *query)
+{
+	Admission admission = {0};
+
+	admit_node((Node *) query, &admission);
+	refuse_if(&admission,
+			  (query->limitCount || query->limitOffset) && query->sortClause == NIL,
+			  "LIMIT or OFFSET without ORDER BY");
+	return admission.facts;
+}

@@ -1,0 +1,259 @@
+/*
+ * block.c
+ *		Compiling one SELECT, clause by clause in the order of evaluation.
+ *
+ * Each step is asked for just the terms that later steps need, so an operator has no
+ * column that the view does not depend on.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "compat.h"
+#include "delta/compile/compile.h"
+
+static bool
+is_identity(DeltaOp *input, List *columns)
+{
+	if (list_length(columns) != input->desc->natts)
+		return false;
+	for (int i = 0; i < list_length(columns); i++)
+		if (!IsA(list_nth(columns, i), Var) ||
+			list_nth_node(Var, columns, i)->varattno != i + 1)
+			return false;
+	return true;
+}
+
+DeltaOp *
+project_columns(DeltaOp *op, List *attnos)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, attnos)
+		columns = lappend(columns, desc_var(op->desc, FIRST, lfirst_int(cell)));
+	return is_identity(op, columns) ? op : map_create(op, NIL, columns, NULL);
+}
+
+static DeltaOp *
+last_columns(DeltaOp *op, int count)
+{
+	return project_columns(op, attno_range(op->desc->natts - count + 1, count));
+}
+
+static DeltaOp *
+bound_lateral(DeltaOp *input, Query *query, bool keep_unmatched)
+{
+	Subqueries subqueries = {0};
+	DeltaOp *op;
+
+	prepare_lateral(&subqueries, query);
+	op = lateral_create(input, query, keep_unmatched, &subqueries);
+	return subqueries.erratic ? memo_create(op) : op;
+}
+
+/* Join to a query that reads the input one level up, and whose columns are "provides". */
+Step
+compile_lateral(Step input, Query *query, List *provides, bool keep_unmatched)
+{
+	Query *bound = (Query *) expr_bind((Node *) query, input.provides, NIL);
+
+	return (Step){bound_lateral(input.op, bound, keep_unmatched),
+				  list_concat_copy(input.provides, provides)};
+}
+
+static DeltaOp *
+bound_map(DeltaOp *input, List *quals, List *columns)
+{
+	Subqueries subqueries = {0};
+
+	if (quals == NIL && is_identity(input, columns))
+		return input;
+	quals = (List *) prepare_expression(&subqueries, (Node *) quals, true);
+	columns = (List *) prepare_expression(&subqueries, (Node *) columns, false);
+	if (!subqueries.erratic)
+		return map_create(input, quals, columns, &subqueries);
+	return last_columns(
+		memo_create(map_create(input, quals,
+							   list_concat(desc_vars(input->desc, FIRST), columns),
+							   &subqueries)),
+		list_length(columns));
+}
+
+/* A select list with set-returning functions is a lateral query with no FROM. */
+static DeltaOp *
+expand_sets(DeltaOp *input, List *columns)
+{
+	Query *query = make_query();
+
+	IncrementVarSublevelsUp((Node *) columns, 1, 0);
+	query->targetList = make_target_list(columns);
+	query->hasTargetSRFs = true;
+	query->hasSubLinks = checkExprHasSubLink((Node *) columns);
+	return last_columns(bound_lateral(input, query, false), list_length(columns));
+}
+
+/* Filter by "quals", then compute "exprs". */
+Step
+compile_map(Step input, List *quals, List *exprs)
+{
+	List *bound_quals = (List *) expr_bind((Node *) quals, input.provides, NIL);
+	List *columns = NIL;
+	ListCell *cell;
+
+	/* Unlike expr_bind(), match constants too: one may be a grouping key. */
+	foreach(cell, exprs)
+	{
+		int position = term_position(input.provides, lfirst(cell));
+
+		columns = lappend(
+			columns, position > 0 ? (Node *) desc_var(input.op->desc, FIRST, position) :
+									expr_bind(lfirst(cell), input.provides, NIL));
+	}
+	if (!expression_returns_set((Node *) columns))
+		return (Step){bound_map(input.op, bound_quals, columns), exprs};
+	Assert(quals == NIL);
+	return (Step){expand_sets(input.op, columns), exprs};
+}
+
+/* Add an expression to those that a step will compute, and return its position. */
+static int
+add_expression(List **exprs, Node *expr)
+{
+	*exprs = terms_add(*exprs, expr);
+	return term_position(*exprs, expr);
+}
+
+/* Copy sort or group clauses so that they name positions in *exprs, adding to it. */
+List *
+bind_clauses(List *clauses, List *target_list, List **exprs)
+{
+	List *result = copyObject(clauses);
+	ListCell *cell;
+
+	foreach(cell, result)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		clause->tleSortGroupRef =
+			add_expression(exprs, get_sortgroupclause_expr(clause, target_list));
+	}
+	return result;
+}
+
+/*
+ * Have an argument of an aggregate or window function computed among *exprs, and
+ * return a reference to it.  Like the server, skip it on rows that "filter" rejects.
+ */
+Node *
+add_argument(List **exprs, Node *expr, Node *filter)
+{
+	if (expr == NULL || IsA(expr, Const))
+		return expr;
+	if (!IsA(expr, Var))
+		expr = make_case(filter, expr, NULL);
+	return (Node *) makeVar(FIRST, (AttrNumber) add_expression(exprs, expr),
+							exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
+}
+
+/* The numbers of all its output columns. */
+List *
+query_columns(Query *query)
+{
+	return attno_range(1, ExecCleanTargetListLength(query->targetList));
+}
+
+static bool
+is_grouped(const Query *query)
+{
+	return query->hasAggs || query->groupClause || query->groupingSets ||
+		   query->havingQual;
+}
+
+/* Everything up to and including the select list, of which it computes "exprs". */
+static Step
+compile_select_list(Query *query, List *exprs, int64 ranks)
+{
+	List *keys = group_keys(query);
+	List *needs = expr_terms(NIL, (Node *) exprs, keys);
+	List *inputs = window_inputs(query, needs, keys);
+	Step step;
+
+	if (query->setOperations != NULL)
+		step = compile_set_operation(query, inputs);
+	else if (is_grouped(query))
+		step = compile_grouping(query, inputs);
+	else
+		step = compile_from(query, list_make1(query->jointree), NIL, inputs);
+	return compile_map(compile_windows(query, step, needs, keys, ranks), NIL, exprs);
+}
+
+/* A copy of the query's LIMIT and OFFSET, as constants; NULL if they limit nothing. */
+static Query *
+constant_limits(const Query *query)
+{
+	Query *limits = make_query();
+	Const *count = (Const *) eval_const_expressions(NULL, query->limitCount);
+	Const *offset = (Const *) eval_const_expressions(NULL, query->limitOffset);
+
+	if (count != NULL && !IsA(count, Const))
+		count = (Const *) evaluate_expr((Expr *) count, INT8OID, -1, InvalidOid);
+	if (offset != NULL && !IsA(offset, Const))
+		offset = (Const *) evaluate_expr((Expr *) offset, INT8OID, -1, InvalidOid);
+	if ((count == NULL || count->constisnull) &&
+		(offset == NULL || offset->constisnull || DatumGetInt64(offset->constvalue) == 0))
+		return NULL;
+	limits->limitCount = (Node *) count;
+	limits->limitOffset = (Node *) offset;
+	limits->limitOption = query->limitOption;
+	return limits;
+}
+
+/*
+ * An operator with these columns of a query that refers to nothing outside it.  If
+ * the caller keeps only the first "ranks" rows of each window partition, later ones
+ * may be left out.
+ */
+DeltaOp *
+compile_query(Query *query, List *columns, int64 ranks)
+{
+	Query *limits = constant_limits(query);
+	List *exprs = NIL;
+	List *positions = NIL;
+	List *distinct;
+	List *order = NIL;
+	DeltaOp *op;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (query->cteList != NIL)
+		return project_columns(compile_recursion(query), columns);
+
+	/* The key of DISTINCT comes first, as aggregate_create() wants it. */
+	distinct = bind_clauses(query->distinctClause, query->targetList, &exprs);
+	if (limits != NULL || query->hasDistinctOn)
+		order = bind_clauses(query->sortClause, query->targetList, &exprs);
+	foreach(cell, columns)
+		positions = lappend_int(
+			positions,
+			add_expression(&exprs, (Node *) list_nth_node(TargetEntry, query->targetList,
+														  lfirst_int(cell) - 1)
+									   ->expr));
+
+	/* Even if nobody reads it, a set-returning function makes rows. */
+	foreach(cell, query->hasTargetSRFs ? query->targetList : NIL)
+		if (expression_returns_set(lfirst(cell)))
+			add_expression(&exprs, (Node *) lfirst_node(TargetEntry, cell)->expr);
+
+	op = compile_select_list(query, exprs, ranks).op;
+	if (query->hasDistinctOn)
+		op = distinct_on_create(op, distinct, order);
+	else if (distinct != NIL)
+		op = distinct_create(op, distinct);
+	if (limits != NULL)
+		op = limit_create(op, order, limits);
+	return project_columns(op, positions);
+}

@@ -1,0 +1,99 @@
+/*
+ * compile.h
+ *		From a user's Query to an operator tree.
+ */
+#ifndef PROTONBASE_COMPILE_H
+#define PROTONBASE_COMPILE_H
+
+#include "delta/operators/operator.h"
+
+/* ---- admit.c, functions.c: what a query reads, and whether we can maintain it ---- */
+
+typedef struct QueryFacts
+{
+	const char *obstacle; /* the first construct that cannot be maintained, or NULL */
+	List *levels;		  /* the query and all its subqueries */
+	List *relations;	  /* every relation named, plain views included */
+	List *tables;		  /* those whose rows are read */
+	int scans;			  /* how often they are named */
+	List *functions;	  /* user-defined ones */
+	List *types;		  /* user-defined ones */
+	bool depends_on_settings;
+} QueryFacts;
+
+typedef enum FunctionClass
+{
+	FUNCTION_PURE,
+	FUNCTION_READS_SETTINGS,
+	FUNCTION_READS_STATE,
+	FUNCTION_VOLATILE
+} FunctionClass;
+
+extern QueryFacts query_facts(Query *query);
+extern FunctionClass function_class(Oid function);
+
+/* ---- cte.c, ordering.c: rewrites; each returns an obstacle, or NULL ---- */
+
+extern const char *inline_ctes(Query *query);
+extern const char *make_order_explicit(Query *query);
+
+/* ---- The compiler proper ---- */
+
+/* An operator, and the expression of the user's query that each column holds. */
+typedef struct Step
+{
+	DeltaOp *op;
+	List *provides;
+} Step;
+
+/* block.c */
+#define ALL_RANKS (-1)
+
+extern DeltaOp *compile_query(Query *query, List *columns, int64 ranks);
+extern List *query_columns(Query *query);
+extern Step compile_map(Step input, List *quals, List *exprs);
+extern Step compile_lateral(Step input, Query *query, List *provides,
+							bool keep_unmatched);
+extern DeltaOp *project_columns(DeltaOp *op, List *attnos);
+extern List *bind_clauses(List *clauses, List *target_list, List **exprs);
+extern Node *add_argument(List **exprs, Node *expr, Node *filter);
+
+/* from.c */
+extern Step compile_from(Query *query, List *items, List *quals, List *needs);
+extern void flatten_joins(Node *node, List **items, List **quals);
+extern List *terms_among(List *terms, const Bitmapset *relids, bool inside);
+extern List *entry_columns(RangeTblEntry *rte, int varno, List **names);
+extern RangeTblEntry *make_unused_entry(void);
+
+/* group.c */
+extern List *group_keys(Query *query);
+extern Step compile_grouping(Query *query, List *needs);
+
+/* windows.c */
+extern List *window_inputs(Query *query, List *needs, List *keys);
+extern Step compile_windows(Query *query, Step input, List *needs, List *keys,
+							int64 ranks);
+extern int64 ranks_wanted(Query *subquery, List *quals);
+
+/* setops.c */
+extern Step compile_set_operation(Query *query, List *needs);
+extern DeltaOp *compile_recursion(Query *query);
+
+/* subquery.c: these take bound expressions */
+extern Node *prepare_expression(Subqueries *subqueries, Node *expr, bool is_qual);
+extern void prepare_lateral(Subqueries *subqueries, Query *query);
+extern DeltaOp *compile_literally(Query *query);
+
+/* watch.c */
+extern void watch_hole(Subqueries *subqueries, int hole, int depth, List *quals,
+					   List *tests);
+extern List *sublink_tests(const SubLink *sublink, Query *query, bool truth_only);
+extern Node *sublink_test(const SubLink *sublink, List *target_list);
+extern bool is_comparison(Node *node);
+extern bool is_plain_comparison(Node *node);
+extern Node *moving_bound(Node *comparison);
+extern void watch_bound(Subqueries *subqueries, WatchKind kind, OpExpr *comparison,
+						Node *old_bound, Node *new_bound);
+extern void watch_clock(Subqueries *subqueries, Node *expr);
+
+#endif

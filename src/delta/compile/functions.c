@@ -1,0 +1,106 @@
+/*
+ * functions.c
+ *		What a function's result depends on, beyond its arguments.
+ *
+ * STABLE covers two things.  Some built-in functions only read settings such as
+ * TimeZone, which a view can fix.  The rest may read tables or the session, and we
+ * would not see those change.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "delta/compile/compile.h"
+
+/* Built-in stable functions whose names begin like this read only settings... */
+static const char *const formatting_names[] = {
+	"anytextcat", "array_in",	 "array_out", "array_to_string", "concat",
+	"convert",	  "domain_in",	 "enum_",	  "format",			 "json",
+	"length",	  "multirange_", "quote_",	  "range_",			 "record_",
+	"textanycat", "time_in",	 "timetz_in", "to_char",		 "to_number",
+	"ts_match",	  "ts_headline"};
+
+/* ...and so do those that take or return one of these types... */
+static const Oid formatted_types[] = {DATEOID,	   TIMESTAMPOID, TIMESTAMPTZOID,
+									  INTERVALOID, MONEYOID,	 TSVECTOROID,
+									  TSQUERYOID,  JSONOID,		 JSONBOID};
+
+/* ...except these. */
+static bool
+is_exception(Form_pg_proc proc)
+{
+	const char *name = NameStr(proc->proname);
+
+	return strncmp(name, "pg_", 3) == 0 || proc->oid == F_FORMAT_TYPE ||
+		   (proc->pronargs == 0 && strncmp(name, "json", 4) != 0) ||
+		   (proc->pronargs == 1 && strcmp(name, "age") == 0);
+}
+
+static bool
+reads_only_settings(Form_pg_proc proc)
+{
+	if (proc->oid >= FirstUnpinnedObjectId || is_exception(proc))
+		return false;
+	for (size_t i = 0; i < lengthof(formatting_names); i++)
+		if (strncmp(NameStr(proc->proname), formatting_names[i],
+					strlen(formatting_names[i])) == 0)
+			return true;
+	for (size_t i = 0; i < lengthof(formatted_types); i++)
+	{
+		if (proc->prorettype == formatted_types[i])
+			return true;
+		for (int arg = 0; arg < proc->pronargs; arg++)
+			if (proc->proargtypes.values[arg] == formatted_types[i])
+				return true;
+	}
+	return false;
+}
+
+/* An aggregate is always marked immutable, whatever it is made of. */
+static FunctionClass
+aggregate_class(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+	Form_pg_aggregate aggregate;
+	FunctionClass result;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", function);
+	aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
+	result = function_class(aggregate->aggtransfn);
+	if (OidIsValid(aggregate->aggfinalfn))
+		result = Max(result, function_class(aggregate->aggfinalfn));
+	ReleaseSysCache(tuple);
+	return result;
+}
+
+FunctionClass
+function_class(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Form_pg_proc proc;
+	FunctionClass result = FUNCTION_PURE;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	proc = (Form_pg_proc) GETSTRUCT(tuple);
+
+	if (proc->prokind == PROKIND_AGGREGATE)
+		result = aggregate_class(function);
+	else if (proc->provolatile == PROVOLATILE_VOLATILE)
+		result = FUNCTION_VOLATILE;
+	else if (proc->provolatile == PROVOLATILE_STABLE)
+		result =
+			reads_only_settings(proc) ? FUNCTION_READS_SETTINGS : FUNCTION_READS_STATE;
+	else if (function == F_FLOAT4OUT || function == F_FLOAT8OUT || function == F_BYTEAOUT)
+		result = FUNCTION_READS_SETTINGS; /* despite their marking */
+	ReleaseSysCache(tuple);
+	return result;
+}

@@ -1,0 +1,205 @@
+/*
+ * group.c
+ *		Compiling GROUP BY, aggregates and HAVING.
+ *
+ * Grouping sets are a UNION ALL of one aggregate for each set, all over the same
+ * input, whose delta is derived once.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_agg.h"
+#include "parser/parse_oper.h"
+
+#include "compat.h"
+#include "delta/compile/compile.h"
+
+typedef struct Grouping
+{
+	List *keys;		  /* as the rest of the query names them */
+	List *clauses;	  /* one for each key */
+	List *aggregates; /* the terms that are computed for each group... */
+	List *bound;	  /* ...and the same, bound to the source */
+	List *masks;	  /* GROUPING() calls */
+	DeltaOp *source;  /* the keys, then the arguments */
+} Grouping;
+
+List *
+group_keys(Query *query)
+{
+	return get_sortgrouplist_exprs(query->groupClause, query->targetList);
+}
+
+/* A column that depends on a grouped primary key can simply be grouped by too. */
+static bool
+add_dependent_key(Grouping *grouping, Node *column)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(exprType(column), false, false, false, &clause->sortop,
+							 &clause->eqop, NULL, &clause->hashable);
+	if (!OidIsValid(clause->sortop))
+		return false;
+	grouping->keys = lappend(grouping->keys, column);
+	grouping->clauses = lappend(grouping->clauses, clause);
+	return true;
+}
+
+static Node *
+bind_aggregate(Grouping *grouping, Node *term, List **exprs)
+{
+	Aggref *call;
+	ListCell *cell;
+
+	if (!IsA(term, Aggref))
+		return add_argument(exprs, term, NULL);
+
+	call = copyObject((Aggref *) term);
+	foreach(cell, call->args)
+	{
+		TargetEntry *argument = lfirst(cell);
+
+		argument->expr = (Expr *) add_argument(exprs, (Node *) argument->expr,
+											   (Node *) call->aggfilter);
+	}
+	call->aggfilter = (Expr *) add_argument(exprs, (Node *) call->aggfilter, NULL);
+	call->aggdirectargs =
+		(List *) expr_bind((Node *) call->aggdirectargs, grouping->keys, NIL);
+	return (Node *) call;
+}
+
+static Grouping
+analyze_grouping(Query *query, List *terms)
+{
+	Grouping grouping = {group_keys(query), list_copy(query->groupClause)};
+	List *exprs;
+	ListCell *cell;
+
+	foreach(cell, terms)
+	{
+		Node *term = lfirst(cell);
+
+		if (IsA(term, GroupingFunc))
+			grouping.masks = lappend(grouping.masks, term);
+		else if (term_position(grouping.keys, term) == 0 &&
+				 (IsA(term, Aggref) || !add_dependent_key(&grouping, term)))
+			grouping.aggregates = lappend(grouping.aggregates, term);
+	}
+
+	exprs = list_copy((List *) compat_group_definition(query, (Node *) grouping.keys));
+	foreach(cell, grouping.aggregates)
+		grouping.bound =
+			lappend(grouping.bound, bind_aggregate(&grouping, lfirst(cell), &exprs));
+	grouping.source = compile_map(compile_from(query, list_make1(query->jointree), NIL,
+											   expr_terms(NIL, (Node *) exprs, NIL)),
+								  NIL, exprs)
+						  .op;
+	return grouping;
+}
+
+static Node *
+grouping_mask(const GroupingFunc *call, const List *set)
+{
+	int32 mask = 0;
+	ListCell *cell;
+
+	foreach(cell, call->refs)
+		mask = mask << 1 | !list_member_int(set, lfirst_int(cell));
+	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(mask),
+							  false, true);
+}
+
+/* Arguments see every key of the row, but direct arguments only those of the set. */
+static List *
+rebind_aggregates(const Grouping *grouping, List *columns, List *keys)
+{
+	List *result = (List *) expr_substitute((Node *) grouping->bound, columns, NIL);
+	ListCell *original;
+	ListCell *cell;
+
+	forboth(original, grouping->bound, cell, result)
+		if (IsA(lfirst(cell), Aggref))
+			lfirst_node(Aggref, cell)->aggdirectargs = (List *) expr_substitute(
+				(Node *) lfirst_node(Aggref, original)->aggdirectargs, keys, NIL);
+	return result;
+}
+
+/*
+ * One grouping set, given as sort references.  The result has every key, NULL where
+ * the set lacks it, then the aggregates and then the masks.
+ */
+static DeltaOp *
+compile_set(const Grouping *grouping, const List *set)
+{
+	List *all = desc_vars(grouping->source->desc, FIRST);
+	List *layout = NIL; /* the source's columns, with the set's keys first */
+	List *clauses = NIL;
+	List *columns = NIL;
+	DeltaOp *op;
+	ListCell *cell;
+
+	foreach(cell, grouping->clauses)
+	{
+		SortGroupClause *clause = copyObject(lfirst_node(SortGroupClause, cell));
+		Node *key = list_nth(all, foreach_current_index(cell));
+
+		if (clause->tleSortGroupRef != 0 &&
+			!list_member_int(set, (int) clause->tleSortGroupRef))
+		{
+			columns = lappend(columns, make_null_like(key));
+			continue;
+		}
+		layout = lappend(layout, key);
+		clause->tleSortGroupRef = list_length(layout);
+		clauses = lappend(clauses, clause);
+		columns = lappend(columns, expr_bind(key, layout, NIL));
+	}
+	layout = list_concat_unique_ptr(layout, all);
+	op = aggregate_create(
+		compile_map((Step){grouping->source, all}, NIL, layout).op, clauses,
+		rebind_aggregates(grouping, (List *) expr_bind((Node *) all, layout, NIL),
+						  columns));
+	if (grouping->masks == NIL && list_length(clauses) == list_length(grouping->keys))
+		return op;
+
+	columns = list_concat(
+		columns, list_copy_tail(desc_vars(op->desc, FIRST), list_length(clauses)));
+	foreach(cell, grouping->masks)
+		columns = lappend(columns, grouping_mask(lfirst(cell), set));
+	return map_create(op, NIL, columns, NULL);
+}
+
+static List *
+grouping_sets(Query *query)
+{
+	List *only = NIL;
+	ListCell *cell;
+
+	if (query->groupingSets != NIL)
+		return expand_grouping_sets(query->groupingSets, query->groupDistinct, -1);
+	foreach(cell, query->groupClause)
+		only =
+			lappend_int(only, (int) lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+	return list_make1(only);
+}
+
+/* FROM through HAVING.  "needs" are keys, aggregates and GROUPING() calls. */
+Step
+compile_grouping(Query *query, List *needs)
+{
+	Grouping grouping =
+		analyze_grouping(query, expr_terms(needs, query->havingQual, group_keys(query)));
+	List *arms = NIL;
+	Step step;
+	ListCell *cell;
+
+	foreach(cell, grouping_sets(query))
+		arms = lappend(arms, compile_set(&grouping, lfirst(cell)));
+	step.op = union_create(arms);
+	step.provides =
+		list_concat(list_concat_copy(grouping.keys, grouping.aggregates), grouping.masks);
+	return query->havingQual ? compile_map(step, list_make1(query->havingQual), needs) :
+							   step;
+}

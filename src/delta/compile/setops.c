@@ -1,0 +1,152 @@
+/*
+ * setops.c
+ *		Compiling UNION, INTERSECT and EXCEPT, and recursive queries.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+
+#include "compat.h"
+#include "delta/compile/compile.h"
+
+static DeltaOp *compile_tree(Query *query, SetOperationStmt *node, List *attnos);
+
+/* These columns of one operand, in the types that its parent resolved. */
+static DeltaOp *
+compile_operand(Query *query, const SetOperationStmt *parent, Node *node, List *attnos)
+{
+	DeltaOp *op;
+	List *vars;
+	List *columns = NIL;
+	ListCell *cell;
+
+	if (IsA(node, RangeTblRef))
+		op = compile_query(
+			rt_fetch(((RangeTblRef *) node)->rtindex, query->rtable)->subquery, attnos,
+			ALL_RANKS);
+	else
+		op = compile_tree(query, (SetOperationStmt *) node, attnos);
+
+	vars = desc_vars(op->desc, FIRST);
+	foreach(cell, attnos)
+	{
+		Oid type = list_nth_oid(parent->colTypes, lfirst_int(cell) - 1);
+		Oid collation = list_nth_oid(parent->colCollations, lfirst_int(cell) - 1);
+		Node *column =
+			coerce_to_common_type(NULL, list_nth(vars, foreach_current_index(cell)), type,
+								  "UNION/INTERSECT/EXCEPT");
+
+		columns =
+			lappend(columns, applyRelabelType(column, type, exprTypmod(column), collation,
+											  COERCE_IMPLICIT_CAST, -1, false));
+	}
+	return compile_map((Step){op, vars}, NIL, columns).op;
+}
+
+/* The operands of a UNION, through any UNIONs below it that change nothing. */
+static List *
+union_arms(Query *query, const SetOperationStmt *node, List *attnos, bool all)
+{
+	Node *operands[] = {node->larg, node->rarg};
+	List *arms = NIL;
+
+	check_stack_depth();
+	for (size_t i = 0; i < lengthof(operands); i++)
+	{
+		SetOperationStmt *inner = (SetOperationStmt *) operands[i];
+
+		if (IsA(inner, SetOperationStmt) && inner->op == SETOP_UNION &&
+			(inner->all || !all) && equal(inner->colTypes, node->colTypes) &&
+			equal(inner->colCollations, node->colCollations))
+			arms = list_concat(arms, union_arms(query, inner, attnos, all));
+		else
+			arms = lappend(arms, compile_operand(query, node, operands[i], attnos));
+	}
+	return arms;
+}
+
+static DeltaOp *
+compile_tree(Query *query, SetOperationStmt *node, List *attnos)
+{
+	List *all = attno_range(1, list_length(node->colTypes));
+	List *clauses = copyObject(node->groupClauses);
+	DeltaOp *op;
+
+	if (node->op == SETOP_UNION && node->all)
+		return union_create(union_arms(query, node, attnos, true));
+
+	for (int i = 0; i < list_length(clauses); i++)
+		list_nth_node(SortGroupClause, clauses, i)->tleSortGroupRef = i + 1;
+	if (node->op == SETOP_UNION)
+		op = distinct_create(union_create(union_arms(query, node, all, false)), clauses);
+	else
+		op = setop_create(node->op, node->all, clauses,
+						  compile_operand(query, node, node->larg, all),
+						  compile_operand(query, node, node->rarg, all));
+	return project_columns(op, attnos);
+}
+
+Step
+compile_set_operation(Query *query, List *needs)
+{
+	List *attnos = NIL;
+	ListCell *cell;
+
+	foreach(cell, needs)
+		attnos = lappend_int(attnos, lfirst_node(Var, cell)->varattno);
+	return (Step){
+		compile_tree(query, castNode(SetOperationStmt, query->setOperations), attnos),
+		needs};
+}
+
+/* Can a new input row take a row out of its result? */
+static bool
+can_retract(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubLink) || is_clock(node) ||
+		(IsA(node, JoinExpr) && ((JoinExpr *) node)->jointype != JOIN_INNER) ||
+		(IsA(node, SetOperationStmt) && (((SetOperationStmt *) node)->op != SETOP_UNION ||
+										 !((SetOperationStmt *) node)->all)))
+		return true;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->lateral && ((RangeTblEntry *) node)->subquery;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, can_retract, context);
+	return query->hasAggs || query->hasWindowFuncs || query->groupClause ||
+		   query->groupingSets || query->havingQual || query->distinctClause ||
+		   query->limitCount || query->limitOffset || query->cteList ||
+		   query_tree_walker(query, can_retract, context, QTW_EXAMINE_RTES_BEFORE);
+}
+
+/* The query is WITH RECURSIVE r AS (start UNION step) SELECT * FROM r. */
+DeltaOp *
+compile_recursion(Query *query)
+{
+	Query *body =
+		castNode(Query, linitial_node(CommonTableExpr, query->cteList)->ctequery);
+	SetOperationStmt *both = castNode(SetOperationStmt, body->setOperations);
+	List *all = query_columns(query);
+	Query *whole = copyObject(query);
+	Subqueries subqueries = {0};
+	DeltaOp *start = NULL;
+	DeltaOp *step = NULL;
+
+	if (IsA(both->rarg, RangeTblRef) &&
+		!can_retract(
+			(Node *) rt_fetch(((RangeTblRef *) both->rarg)->rtindex, body->rtable)
+				->subquery,
+			NULL))
+	{
+		start = compile_operand(body, both, both->larg, all);
+		step = compile_operand(body, both, both->rarg, all);
+	}
+	prepare_lateral(&subqueries, whole);
+	return recursion_create(lateral_create(unit_create(), whole, false, &subqueries),
+							start, step, both->all);
+}

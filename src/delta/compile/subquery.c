@@ -1,0 +1,499 @@
+/*
+ * subquery.c
+ *		Preparing the subqueries of an expression, or a lateral query.
+ *
+ * A subquery stays as the user wrote it, for the server to run.  What it reads is
+ * cut out, compiled, and replaced by holes, as large as they can be:
+ *
+ *		a subquery that ignores the outer row is one hole;
+ *		else, so is its FROM clause with the conditions that ignore that row;
+ *		else, each table in it is a hole.
+ *
+ * A hole has a delta, and can be filled with its old rows or its new ones.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "delta/compile/compile.h"
+#include "timetravel/timetravel.h"
+
+/* Where in the operator's expressions we are. */
+typedef struct Place
+{
+	Subqueries *subqueries;
+	int depth;		 /* how many levels up the operator's input is */
+	bool truth_only; /* under nothing but AND and OR of a filter */
+	bool conjunct;	 /* under nothing but AND */
+} Place;
+
+typedef struct Remapping
+{
+	List *columns;
+	int hole;
+	int depth;
+} Remapping;
+
+static Node *prepare_node(Node *node, Place *place);
+static void prepare_query(Subqueries *subqueries, Query *query, int depth,
+						  SubLink *sublink, bool truth_only);
+
+static Node *
+make_reference(int rtindex)
+{
+	RangeTblRef *reference = makeNode(RangeTblRef);
+
+	reference->rtindex = rtindex;
+	return (Node *) reference;
+}
+
+/* Add a hole to the range table, and make it the whole FROM clause. */
+static int
+select_from_hole(Subqueries *subqueries, Query *query, DeltaOp *input)
+{
+	RangeTblEntry *rte = make_unused_entry();
+
+	rte->eref = make_column_names("hole", input->desc->natts);
+	make_hole(rte, subqueries, input);
+	query->rtable = lappend(query->rtable, rte);
+	query->jointree->fromlist = list_make1(make_reference(list_length(query->rtable)));
+	return list_length(query->rtable);
+}
+
+/* SELECT * FROM a hole that holds the subquery's result. */
+static Query *
+replace_subquery(Subqueries *subqueries, const SubLink *sublink)
+{
+	Query *original = castNode(Query, sublink->subselect);
+	Query *query = make_query();
+	DeltaOp *input = compile_query(
+		original, sublink->subLinkType == EXISTS_SUBLINK ? NIL : query_columns(original),
+		ALL_RANKS);
+
+	query->targetList = make_target_list(
+		desc_vars(input->desc, select_from_hole(subqueries, query, input)));
+	return query;
+}
+
+/* Is each of its rows made from one row of its FROM clause, and each such row kept? */
+static bool
+is_plain(const Query *query)
+{
+	return !query->hasAggs && !query->hasWindowFuncs && !query->hasTargetSRFs &&
+		   !query->groupClause && !query->groupingSets && !query->havingQual &&
+		   !query->hasDistinctOn && !query->limitCount && !query->limitOffset &&
+		   !query->setOperations;
+}
+
+static bool
+has_ambiguous_key(List *keys)
+{
+	ListCell *cell;
+
+	foreach(cell, keys)
+		if (!equal_means_identical(lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* Can this level give different rows for the same input? */
+static bool
+is_erratic(Query *query, bool existence_only)
+{
+	List *outputs = get_tlist_exprs(query->targetList, false);
+	ListCell *cell;
+
+	if (query->hasWindowFuncs || has_ambiguous_key(group_keys(query)))
+		return true;
+	if (!existence_only &&
+		(query->hasDistinctOn || query->limitCount || query->limitOffset ||
+		 ((query->distinctClause || query->setOperations) && has_ambiguous_key(outputs))))
+		return true;
+	foreach(
+		cell,
+		expr_terms(NIL, (Node *) list_make2(query->targetList, query->havingQual), NIL))
+		if (IsA(lfirst(cell), Aggref) && !aggregate_is_repeatable(lfirst(cell)))
+			return true;
+	return false;
+}
+
+/* Add the Vars of one query level to remapping->columns, even those in aggregates. */
+static bool
+collect_columns(Node *node, Remapping *remapping)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == remapping->depth)
+	{
+		Var *var = copyObject((Var *) node);
+
+		var->varlevelsup = 0;
+		remapping->columns = terms_add(remapping->columns, (Node *) var);
+	}
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, collect_columns, remapping);
+	remapping->depth++;
+	query_tree_walker((Query *) node, collect_columns, remapping, QTW_IGNORE_JOINALIASES);
+	remapping->depth--;
+	return false;
+}
+
+static List *
+used_columns(Query *query)
+{
+	Remapping all = {.depth = -1};
+
+	collect_columns((Node *) query, &all);
+	return all.columns;
+}
+
+/* Add the columns that those of joins are made of. */
+static List *
+with_join_parts(Query *query, List *columns)
+{
+	/* The loop goes on over what it appends: joins are made of joins. */
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		Var *var = list_nth(columns, i);
+		List *parts = rt_fetch(var->varno, query->rtable)->joinaliasvars;
+
+		if (parts != NIL)
+			columns = expr_terms(
+				columns, var->varattno ? list_nth(parts, var->varattno - 1) : parts, NIL);
+	}
+	return columns;
+}
+
+static bool
+redirect_columns(Node *node, Remapping *remapping)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == remapping->depth)
+	{
+		Var *var = (Var *) node;
+		int position = term_position(remapping->columns, node);
+
+		if (position > 0)
+			*var = *makeVar(remapping->hole, (AttrNumber) position, var->vartype,
+							var->vartypmod, var->varcollid, var->varlevelsup);
+	}
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, redirect_columns, remapping);
+	remapping->depth++;
+	query_tree_walker((Query *) node, redirect_columns, remapping, 0);
+	remapping->depth--;
+	return false;
+}
+
+/* Does the FROM clause read a table or subquery, and nothing of any outer row? */
+static bool
+from_is_closed(Query *query, List *items)
+{
+	Bitmapset *relids = jointree_relids((Node *) query->jointree);
+	bool reads = false;
+
+	for (int i = -1; (i = bms_next_member(relids, i)) >= 0;)
+	{
+		RangeTblEntry *rte = rt_fetch(i, query->rtable);
+
+		if (rte->rtekind == RTE_CTE || !expr_is_closed((Node *) rte, 1))
+			return false;
+		reads |= rte->rtekind == RTE_RELATION || rte->rtekind == RTE_SUBQUERY;
+	}
+	return reads && expr_is_closed((Node *) items, 1);
+}
+
+/* Make one hole of the FROM clause and the conditions that ignore outer rows. */
+static int
+cut_out_from(Subqueries *subqueries, Query *query, List *items, List **quals)
+{
+	Bitmapset *relids = jointree_relids((Node *) query->jointree);
+	Query original = *query;
+	List *local = NIL;
+	Remapping remapping = {.depth = -1};
+	Step step;
+	ListCell *cell;
+
+	foreach(cell, *quals)
+		if (expr_is_closed(lfirst(cell), 1))
+			local = lappend(local, lfirst(cell));
+	*quals = list_difference_ptr(*quals, local);
+
+	query->jointree =
+		makeFromExpr(NIL, *quals ? (Node *) make_ands_explicit(*quals) : NULL);
+	query->rtable = list_copy(query->rtable);
+	for (int i = -1; (i = bms_next_member(relids, i)) >= 0;)
+		lfirst(list_nth_cell(query->rtable, i - 1)) = make_unused_entry();
+
+	remapping.columns = terms_among(used_columns(query), relids, true);
+	step = compile_from(&original, items, local, remapping.columns);
+	remapping.hole =
+		select_from_hole(subqueries, query, compile_map(step, NIL, remapping.columns).op);
+	redirect_columns((Node *) query, &remapping);
+	return remapping.hole;
+}
+
+/* Make a hole of one table or subquery, with NULL for the columns that nothing uses. */
+static void
+cut_out_entry(Subqueries *subqueries, Query *query, int rtindex, List *used)
+{
+	RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
+	Var whole_row = {.xpr.type = T_Var, .varno = rtindex};
+	List *names;
+	List *columns = entry_columns(rte, rtindex, &names);
+	DeltaOp *input;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		if (query->setOperations == NULL && term_position(used, lfirst(cell)) == 0 &&
+			term_position(used, (Node *) &whole_row) == 0)
+			lfirst(cell) = make_null_like(lfirst(cell));
+	input = compile_map(compile_from(query, list_make1(make_reference(rtindex)), NIL,
+									 expr_terms(NIL, (Node *) columns, NIL)),
+						NIL, columns)
+				.op;
+	rte->eref = makeAlias(rte->eref->aliasname, names);
+	make_hole(rte, subqueries, input);
+}
+
+/* Only an item that no outer join pads is sure to meet the query's own conditions. */
+static void
+cut_out_entries(Subqueries *subqueries, Query *query, int depth, List *items, List *quals,
+				List *tests)
+{
+	Bitmapset *relids = query->setOperations ?
+							bms_add_range(NULL, 1, list_length(query->rtable)) :
+							jointree_relids((Node *) query->jointree);
+	List *used = with_join_parts(query, used_columns(query));
+
+	for (int i = -1; (i = bms_next_member(relids, i)) >= 0;)
+	{
+		RangeTblEntry *rte = rt_fetch(i, query->rtable);
+		bool direct = list_member(items, make_reference(i));
+
+		if (rte->rtekind == RTE_SUBQUERY &&
+			(subqueries->literal || !expr_is_closed((Node *) rte->subquery, 0)))
+			prepare_query(subqueries, rte->subquery, depth + 1, NULL, false);
+		else if (rte->rtekind == RTE_SUBQUERY ||
+				 (rte->rtekind == RTE_RELATION && query->setOperations == NULL))
+		{
+			cut_out_entry(subqueries, query, i, used);
+			watch_hole(subqueries, i, depth, direct ? quals : NIL, direct ? tests : NIL);
+		}
+	}
+}
+
+/* Prepare, in place, a query that may refer to the operator's input "depth" levels up. */
+static void
+prepare_query(Subqueries *subqueries, Query *query, int depth, SubLink *sublink,
+			  bool truth_only)
+{
+	bool existence_only = sublink && sublink->subLinkType == EXISTS_SUBLINK;
+	bool has_tests = sublink && is_plain(query);
+	Place inside = {subqueries, depth, false, false};
+	List *items = NIL;
+	List *quals = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (existence_only && is_plain(query))
+		query->targetList = query->distinctClause = query->sortClause = NIL;
+	subqueries->erratic |= is_erratic(query, existence_only) ||
+						   (sublink && sublink->subLinkType == ARRAY_SUBLINK);
+
+	flatten_joins((Node *) query->jointree, &items, &quals);
+	if (!subqueries->literal && from_is_closed(query, items))
+	{
+		int hole = cut_out_from(subqueries, query, items, &quals);
+
+		watch_hole(subqueries, hole, depth, quals,
+				   has_tests ? sublink_tests(sublink, query, truth_only) : NIL);
+	}
+	else
+		cut_out_entries(subqueries, query, depth, items, quals,
+						has_tests ? sublink_tests(sublink, query, truth_only) : NIL);
+
+	foreach(cell, query->cteList)
+		prepare_query(subqueries,
+					  castNode(Query, lfirst_node(CommonTableExpr, cell)->ctequery),
+					  depth + 1, NULL, false);
+	query_tree_mutator(query, prepare_node, &inside,
+					   QTW_DONT_COPY_QUERY | QTW_IGNORE_RC_SUBQUERIES |
+						   QTW_IGNORE_JOINALIASES);
+}
+
+static Node *
+exists_where(Query *query, Node *qual)
+{
+	Query *copy = copyObject(query);
+
+	copy->targetList = NIL;
+	copy->jointree->quals = qual;
+	copy->hasSubLinks = checkExprHasSubLink(qual);
+	return make_sublink(EXISTS_SUBLINK, copy);
+}
+
+/*
+ * Unless it can become a semi-join, "x IN (hole)" reads the whole hole to answer for
+ * a few rows.  Spelled out with EXISTS, it can use an index.
+ */
+static Node *
+spell_out_in(SubLink *sublink)
+{
+	Query *query = (Query *) sublink->subselect;
+	bool negated = sublink->subLinkType == ALL_SUBLINK;
+	Node *test = sublink_test(sublink, query->targetList);
+	Node *unknown;
+
+	if (negated)
+		test = negate_clause(test);
+	if (!is_plain_comparison(test) ||
+		!op_hashjoinable(((OpExpr *) test)->opno, exprType(get_leftop(test))))
+		return (Node *) sublink;
+
+	unknown = (Node *) make_orclause(list_make2(
+		exists_where(query, make_null_test(copyObject(get_leftop(test)), IS_NULL)),
+		exists_where(query, make_null_test(copyObject(get_rightop(test)), IS_NULL))));
+	return make_case(
+		exists_where(query, test), makeBoolConst(!negated, false),
+		make_case(unknown, makeBoolConst(false, true), makeBoolConst(negated, false)));
+}
+
+static Node *
+prepare_sublink(SubLink *original, const Place *place)
+{
+	SubLink *sublink = copyObject(original);
+	Place operand = {place->subqueries, place->depth, false, false};
+	Query *query = castNode(Query, sublink->subselect);
+
+	sublink->testexpr = prepare_node(sublink->testexpr, &operand);
+
+	/* ARRAY() depends on its query's ORDER BY, which a hole would lose. */
+	if (place->subqueries->literal || sublink->subLinkType == ARRAY_SUBLINK ||
+		!expr_is_closed((Node *) query, 0))
+	{
+		prepare_query(place->subqueries, query, place->depth + 1, sublink,
+					  place->truth_only);
+		return (Node *) sublink;
+	}
+
+	query = replace_subquery(place->subqueries, sublink);
+	sublink->subselect = (Node *) query;
+	watch_hole(place->subqueries, 1, place->depth + 1, NIL,
+			   sublink_tests(sublink, query, place->truth_only));
+	if (sublink->subLinkType == ALL_SUBLINK ||
+		(sublink->subLinkType == ANY_SUBLINK && !place->conjunct))
+		return spell_out_in(sublink);
+	return (Node *) sublink;
+}
+
+static bool
+find_sublinks(Node *node, List **found)
+{
+	if (node != NULL && IsA(node, SubLink))
+		*found = lappend(*found, node);
+	return expression_tree_walker(node, find_sublinks, found);
+}
+
+static Node *
+replace_sublink(Node *node, Node *value)
+{
+	if (node != NULL && IsA(node, SubLink))
+		return value;
+	return expression_tree_mutator(node, replace_sublink, value);
+}
+
+/* Does it use a value that an enclosing CASE or sublink supplies? */
+static bool
+has_placeholder(Node *node, void *context)
+{
+	return node != NULL && (IsA(node, CaseTestExpr) || IsA(node, Param) ||
+							expression_tree_walker(node, has_placeholder, context));
+}
+
+/*
+ * For "x > (SELECT ...)", only the rows between the old value and the new one are
+ * touched.  Returns NULL if the comparison is not of that form.
+ */
+static Node *
+prepare_threshold(Node *node, Subqueries *subqueries)
+{
+	OpExpr *comparison = copyObject((OpExpr *) node);
+	Node *bound = moving_bound((Node *) comparison);
+	List *sublinks = NIL;
+	SubLink *sublink;
+	List *values;
+
+	find_sublinks(bound, &sublinks);
+	if (list_length(sublinks) != 1)
+		return NULL;
+	sublink = linitial(sublinks);
+	if (sublink->subLinkType != EXPR_SUBLINK || !expr_is_closed(sublink->subselect, 0) ||
+		expr_reads_clock(replace_sublink(bound, NULL)) || has_placeholder(node, NULL))
+		return NULL;
+
+	sublink->subselect = (Node *) replace_subquery(subqueries, sublink);
+	values = desc_vars(desc_of(list_make2(sublink, sublink)), SECOND);
+	watch_bound(subqueries, WATCH_SCALAR, comparison,
+				replace_sublink(bound, linitial(values)),
+				replace_sublink(bound, lsecond(values)));
+	return (Node *) comparison;
+}
+
+static Node *
+prepare_node(Node *node, Place *place)
+{
+	Place below = *place;
+	Node *result;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, SubLink))
+		return prepare_sublink((SubLink *) node, place);
+	if (IsA(node, Query))
+		return node;
+	if (IsA(node, FuncExpr) && OidIsValid(as_of_relation((FuncExpr *) node)))
+		place->subqueries->erratic = true; /* history expires */
+	if (place->depth == 0 && is_plain_comparison(node) && checkExprHasSubLink(node) &&
+		(result = prepare_threshold(node, place->subqueries)) != NULL)
+		return result;
+
+	below.conjunct &= IsA(node, List) || is_andclause(node);
+	below.truth_only &= IsA(node, List) || is_andclause(node) || is_orclause(node);
+	return expression_tree_mutator(node, prepare_node, &below);
+}
+
+/* A prepared copy of an operator's conditions, or of its columns. */
+Node *
+prepare_expression(Subqueries *subqueries, Node *expr, bool is_qual)
+{
+	Place place = {subqueries, 0, is_qual, is_qual};
+
+	expr = prepare_node(expr, &place);
+	watch_clock(subqueries, expr);
+	return expr;
+}
+
+void
+prepare_lateral(Subqueries *subqueries, Query *query)
+{
+	prepare_query(subqueries, query, 1, NULL, false);
+	watch_clock(subqueries, (Node *) query);
+}
+
+/* The query just as it is, except that its tables can be rewound. */
+DeltaOp *
+compile_literally(Query *query)
+{
+	Subqueries subqueries = {.literal = true};
+
+	prepare_lateral(&subqueries, query);
+	return lateral_create(unit_create(), query, false, &subqueries);
+}

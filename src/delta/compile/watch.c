@@ -1,0 +1,240 @@
+/*
+ * watch.c
+ *		Working out which outer rows a change inside an expression can touch.
+ *
+ * A row of a subquery's input matters to an outer row only if the two pass the
+ * subquery's WHERE together, and its IN or ALL test.  Any subset of those conditions
+ * is therefore a valid watch, and we keep those that need nothing else.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "delta/compile/compile.h"
+
+typedef struct Rebinding
+{
+	int hole;  /* its number in the subquery's range table */
+	int depth; /* how many levels up the outer row is */
+	bool failed;
+} Rebinding;
+
+static Node *
+rebind(Node *node, Rebinding *rebinding)
+{
+	Var *var = (Var *) node;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var) && var->varlevelsup == 0 && var->varno == rebinding->hole &&
+		var->varattno > 0)
+		return (Node *) makeVar(SECOND, var->varattno, var->vartype, var->vartypmod,
+								var->varcollid, 0);
+	if (IsA(node, Var) && (int) var->varlevelsup == rebinding->depth)
+		return (Node *) makeVar(FIRST, var->varattno, var->vartype, var->vartypmod,
+								var->varcollid, 0);
+	if (IsA(node, Var) || IsA(node, SubLink) || IsA(node, Aggref) ||
+		IsA(node, GroupingFunc) || IsA(node, WindowFunc))
+	{
+		rebinding->failed = true;
+		return node;
+	}
+	return expression_tree_mutator(node, rebind, rebinding);
+}
+
+static void
+add_watch(Subqueries *subqueries, WatchKind kind, List *conditions)
+{
+	subqueries->watches =
+		lappend(subqueries->watches,
+				watch_create(kind, list_length(subqueries->inputs), conditions));
+}
+
+/*
+ * Watch the hole just made.  Its rows matter only if they pass all "quals", and one
+ * of the "tests" if there are any.  Both are at the level of the hole's query.
+ */
+void
+watch_hole(Subqueries *subqueries, int hole, int depth, List *quals, List *tests)
+{
+	ListCell *test;
+
+	foreach(test, tests ? tests : list_make1(NULL))
+	{
+		List *conditions = NIL;
+		ListCell *cell;
+
+		foreach(cell, lfirst(test) ? lappend(list_copy(quals), lfirst(test)) : quals)
+		{
+			Rebinding rebinding = {hole, depth, false};
+			Node *condition = rebind(lfirst(cell), &rebinding);
+
+			if (!rebinding.failed && expr_is_safe(condition))
+				conditions = lappend(conditions, condition);
+		}
+		add_watch(subqueries, WATCH_ROWS, conditions);
+	}
+}
+
+static Node *
+replace_parameters(Node *node, List *target_list)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
+		return (Node *) copyObject(
+			list_nth_node(TargetEntry, target_list, ((Param *) node)->paramid - 1)->expr);
+
+	/* A nested sublink's parameters are its own. */
+	if (IsA(node, SubLink))
+		return node;
+	return expression_tree_mutator(node, replace_parameters, target_list);
+}
+
+/* The test of IN, ANY or ALL, as a condition inside a query with this select list. */
+Node *
+sublink_test(const SubLink *sublink, List *target_list)
+{
+	Node *test = copyObject(sublink->testexpr);
+
+	IncrementVarSublevelsUp(test, 1, 0);
+	return replace_parameters(test, target_list);
+}
+
+static Node *
+make_boolean_test(Node *expr, BoolTestType type)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = (Expr *) expr;
+	test->booltesttype = type;
+	test->location = -1;
+	return (Node *) test;
+}
+
+/* Is it =, <>, <, <=, > or >=?  Such a test is NULL only if an operand is. */
+bool
+is_plain_comparison(Node *node)
+{
+	Oid estimator;
+
+	if (!is_opclause(node) || list_length(((OpExpr *) node)->args) != 2 ||
+		!op_strict(((OpExpr *) node)->opno))
+		return false;
+	estimator = get_oprrest(((OpExpr *) node)->opno);
+	return estimator == F_EQSEL || estimator == F_NEQSEL || estimator == F_SCALARLTSEL ||
+		   estimator == F_SCALARLESEL || estimator == F_SCALARGTSEL ||
+		   estimator == F_SCALARGESEL;
+}
+
+/*
+ * The ways in which a row of "query" can sway the sublink's result; NIL if any row
+ * can.  If "truth_only", false and NULL results are as good as each other.
+ */
+List *
+sublink_tests(const SubLink *sublink, Query *query, bool truth_only)
+{
+	Node *test;
+
+	if (sublink->subLinkType != ANY_SUBLINK && sublink->subLinkType != ALL_SUBLINK)
+		return NIL;
+	test = sublink_test(sublink, query->targetList);
+	if (sublink->subLinkType == ALL_SUBLINK)
+		test = negate_clause(test);
+	else if (truth_only)
+		return list_make1(test);
+
+	if (!is_plain_comparison(test))
+		return list_make1(make_boolean_test(test, IS_NOT_FALSE));
+	return list_make3(test, make_null_test(get_leftop(test), IS_NULL),
+					  make_null_test(get_rightop(test), IS_NULL));
+}
+
+/* If this compares something of the row with something that is not, the latter. */
+Node *
+moving_bound(Node *comparison)
+{
+	for (int side = 0; is_plain_comparison(comparison) && side < 2; side++)
+	{
+		Node *bound = list_nth(((OpExpr *) comparison)->args, side);
+		Node *other = list_nth(((OpExpr *) comparison)->args, 1 - side);
+
+		if (expr_terms(NIL, bound, NIL) == NIL && !expr_is_dependent(other))
+			return bound;
+	}
+	return NULL;
+}
+
+static Node *
+with_bound(OpExpr *comparison, Node *bound)
+{
+	OpExpr *copy = copyObject(comparison);
+
+	lfirst(list_nth_cell(
+		copy->args,
+		moving_bound((Node *) comparison) == get_leftop(comparison) ? 0 : 1)) = bound;
+	return (Node *) copy;
+}
+
+/* Watch the rows that lie between the old and the new bound: two index ranges. */
+void
+watch_bound(Subqueries *subqueries, WatchKind kind, OpExpr *comparison, Node *old_bound,
+			Node *new_bound)
+{
+	Node *was = with_bound(comparison, old_bound);
+	Node *is = with_bound(comparison, new_bound);
+
+	add_watch(subqueries, kind, list_make2(is, negate_clause(copyObject(was))));
+	add_watch(subqueries, kind, list_make2(was, negate_clause(copyObject(is))));
+	add_watch(subqueries, kind,
+			  list_make1(make_orclause(list_make2(make_null_test(old_bound, IS_NULL),
+												  make_null_test(new_bound, IS_NULL)))));
+}
+
+bool
+is_comparison(Node *node)
+{
+	return IsA(node, ScalarArrayOpExpr) || IsA(node, RowCompareExpr) ||
+		   ((IsA(node, OpExpr) || IsA(node, FuncExpr)) && exprType(node) == BOOLOID);
+}
+
+static Node *
+differs(Node *condition, BoolTestType type)
+{
+	return make_call(F_BOOLNE,
+					 list_make2(make_boolean_test(condition, type),
+								make_boolean_test(expr_rewind_clock(condition), type)));
+}
+
+static bool
+find_clock_readings(Node *node, Subqueries *subqueries)
+{
+	if (node == NULL || !expr_reads_clock(node))
+		return false;
+
+	if (IsA(node, Query) || (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) ||
+		is_clock(node))
+		add_watch(subqueries, WATCH_CLOCK, NIL);
+	else if (!is_comparison(node) || checkExprHasSubLink(node))
+		expression_tree_walker(node, find_clock_readings, subqueries);
+	else if (moving_bound(node) != NULL)
+		watch_bound(subqueries, WATCH_CLOCK, (OpExpr *) node,
+					expr_rewind_clock(moving_bound(node)), moving_bound(node));
+	else
+		add_watch(subqueries, WATCH_CLOCK,
+				  list_make1(make_orclause(
+					  list_make2(differs(node, IS_TRUE), differs(node, IS_UNKNOWN)))));
+	return false;
+}
+
+/* Watch the rows for which a comparison with the clock changes its mind. */
+void
+watch_clock(Subqueries *subqueries, Node *expr)
+{
+	find_clock_readings(expr, subqueries);
+}

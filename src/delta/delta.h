@@ -1,0 +1,85 @@
+/*
+ * delta.h
+ *		Working out how a view must change.
+ *
+ * This folder keeps operator state up to date, but never writes a view.  Call it as
+ * the view's owner, under the view's settings.
+ */
+#ifndef PROTONBASE_DELTA_H
+#define PROTONBASE_DELTA_H
+
+#include "nodes/parsenodes.h"
+
+#include "apply/apply.h"
+#include "changelog/changelog.h"
+
+extern void delta_init(void);
+
+/* ---- plan.c ---- */
+
+/* A compiled view.  It stays valid, and its tables locked, until the transaction ends. */
+typedef struct ViewPlan
+{
+	Oid view;
+	const char *obstacle; /* why it cannot be maintained, or NULL */
+	Oid denied;			  /* the table, if that is for lack of the TRIGGER privilege */
+	List *tables;		  /* the relations whose rows it reads, in order of OID */
+	List *constraints;	  /* the unique indexes and upstream keys that it may use */
+	int64 fingerprint;	  /* changes whenever the same rows could give another result */
+	bool depends_on_settings;
+	bool reads_clock;
+	struct PlanDetail *detail;
+} ViewPlan;
+
+extern ViewPlan *view_plan(Oid view);
+extern ViewPlan *view_plan_literal(Oid view);
+extern ViewPlan *query_plan(Query *query);
+extern void plan_check_privileges(const ViewPlan *plan);
+
+/* ---- state.c: the state tables of a plan ---- */
+
+extern List *plan_create_state(ViewPlan *plan);
+extern void plan_attach_state(ViewPlan *plan, List *tables);
+extern void plan_recompute_state(ViewPlan *plan);
+
+/* ---- evaluate.c: under the active snapshot, between bags_begin() and bags_end() ---- */
+
+/* New values for some columns of the rows with some keys; see target_patch(). */
+typedef struct Patch
+{
+	List *attnos;
+	Bag *rows;
+} Patch;
+
+/* Either a delta, or patches and then replacement rows for some keys. */
+typedef struct ViewChange
+{
+	Delta *delta;
+	List *patches;
+	Bag *keys;
+	Bag *rows;
+	bool changed_state;
+	const char *recomputed_whole; /* what did so, if that was all of the query */
+} ViewChange;
+
+extern void plan_begin(ViewPlan *plan, TimestampTz old_clock);
+extern int64 plan_read_changes(ViewPlan *plan, const LogPosition *since,
+							   const List *changed);
+extern int64 plan_changed_rows(const ViewPlan *plan, Oid table);
+extern ViewChange *plan_derive(ViewPlan *plan, bool trust_keys,
+							   const Bitmapset *unique_columns);
+extern void plan_run(ViewPlan *plan, RowSink sink, void *arg);
+extern void plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg);
+
+/* ---- anchor.c ---- */
+
+extern const Key *plan_key(ViewPlan *plan);
+extern List *plan_unique_columns(ViewPlan *plan);
+extern double table_rows(Oid relid);
+
+/* ---- explain.c, indexes.c: lists of strings ---- */
+
+extern List *plan_explain(ViewPlan *plan);
+extern List *plan_missing_indexes(const ViewPlan *plan, bool joins_only);
+
+#endif

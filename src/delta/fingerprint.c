@@ -1,0 +1,138 @@
+/*
+ * fingerprint.c
+ *		A hash of all that decides a view's rows, other than its tables' rows.
+ *
+ * The view's own query never changes, but a plain view or function under it can be
+ * replaced, and a row type can gain a field.  Stored rows and state then no longer
+ * fit, and the next refresh must recompute.  The same goes if a later release, or
+ * another major version of the server, compiles the query differently.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_enum.h"
+#include "catalog/pg_proc.h"
+#include "common/hashfn.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/extension.h"
+#include "delta/detail.h"
+
+static void
+add_text(uint64 *hash, const char *text)
+{
+	*hash = hash_bytes_extended((const unsigned char *) text, (int) strlen(text), *hash);
+}
+
+static void
+add_number(uint64 *hash, uint32 number)
+{
+	*hash = hash_bytes_uint32_extended(number, *hash);
+}
+
+static void
+add_node(uint64 *hash, const void *node)
+{
+	char *text = nodeToString(node);
+
+	add_text(hash, text);
+	pfree(text);
+}
+
+static void
+add_operator(uint64 *hash, DeltaOp *op)
+{
+	TableScan *scan = operator_as_scan(op);
+
+	add_node(hash, op->columns);
+	add_node(hash, op->quals);
+	add_number(hash, list_length(op->inputs));
+	if (operator_is_lateral(op))
+		add_node(hash, lateral_query(op));
+	if (scan != NULL && scan->stage != NULL)
+		add_node(hash, scan->stage->template);
+
+	/* The description has the join type and the like, but for a table, only names. */
+	if (scan != NULL && scan->stage == NULL)
+		add_number(hash, scan->relid);
+	else
+		add_text(hash, op->kind->describe(op));
+}
+
+static void
+add_function(uint64 *hash, Oid function)
+{
+	static const AttrNumber bodies[] = {Anum_pg_proc_prosrc, Anum_pg_proc_probin,
+										Anum_pg_proc_prosqlbody,
+										Anum_pg_proc_proargdefaults};
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	add_number(hash, ((Form_pg_proc) GETSTRUCT(tuple))->proisstrict);
+	for (size_t i = 0; i < lengthof(bodies); i++)
+	{
+		bool isnull;
+		Datum body = SysCacheGetAttr(PROCOID, tuple, bodies[i], &isnull);
+
+		if (!isnull)
+			add_text(hash, TextDatumGetCString(body));
+	}
+	ReleaseSysCache(tuple);
+}
+
+/* Names show in a result only if it is formatted, which counts as reading settings. */
+static void
+add_type(uint64 *hash, Oid type, bool with_names)
+{
+	type = getBaseType(
+		OidIsValid(get_base_element_type(type)) ? get_base_element_type(type) : type);
+	if (type_is_enum(type) && with_names)
+	{
+		CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+
+		for (int i = 0; i < labels->n_members; i++)
+		{
+			Form_pg_enum label = (Form_pg_enum) GETSTRUCT(&labels->members[i]->tuple);
+
+			add_number(hash, label->oid);
+			add_text(hash, NameStr(label->enumlabel));
+		}
+		ReleaseSysCacheList(labels);
+	}
+	else if (type_is_rowtype(type))
+	{
+		TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
+
+		for (int i = 0; i < desc->natts; i++)
+		{
+			Form_pg_attribute field = TupleDescAttr(desc, i);
+
+			add_text(hash, with_names ? NameStr(field->attname) : "");
+			add_number(hash, field->attisdropped);
+			if (!field->attisdropped)
+				add_type(hash, field->atttypid, with_names);
+		}
+	}
+}
+
+int64
+plan_fingerprint(const ViewPlan *plan)
+{
+	const PlanDetail *detail = plan->detail;
+	const char *settings = options_of(plan->view).refresh_settings;
+	uint64 hash = 0;
+	ListCell *cell;
+
+	foreach(cell, detail->operators)
+		add_operator(&hash, lfirst(cell));
+	foreach(cell, detail->facts.functions)
+		add_function(&hash, lfirst_oid(cell));
+	foreach(cell, detail->facts.types)
+		add_type(&hash, lfirst_oid(cell), plan->depends_on_settings);
+	add_text(&hash, settings ? settings : "");
+	return (int64) hash;
+}

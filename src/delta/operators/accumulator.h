@@ -1,0 +1,54 @@
+/*
+ * accumulator.h
+ *		The running values from which an aggregate's result is made.
+ */
+#ifndef PROTONBASE_ACCUMULATOR_H
+#define PROTONBASE_ACCUMULATOR_H
+
+#include "delta/operators/operator.h"
+
+/* A column of an aggregate's state table.  NULL stands for "nothing yet". */
+typedef struct Accumulator
+{
+	Aggref *partial; /* computes it for any set of rows */
+	AttrNumber attno;
+
+	/* Either it adds and subtracts... */
+	PGFunction add;
+	PGFunction subtract;
+
+	/* ...or it is the first value in the order of this operator. */
+	Oid precedes;
+} Accumulator;
+
+typedef struct Accumulators
+{
+	int nkeys; /* the group's key comes before them in the table */
+	List *all;
+} Accumulators;
+
+/* accumulator.c */
+extern Accumulator *accumulate(Accumulators *set, Oid function, Node *argument,
+							   Expr *filter);
+extern bool aggregate_is_extreme(const Aggref *aggregate);
+extern Node *aggregate_result(Accumulators *set, Aggref *aggregate);
+
+/* census.c */
+extern PGDLLEXPORT Datum protonbase_census_add(PG_FUNCTION_ARGS);
+extern Datum census_subtract(PG_FUNCTION_ARGS);
+extern int64 census_count(Datum census, int64 class);
+extern int64 census_total(Datum census);
+extern int64 census_highest(Datum census);
+
+/* What numeric.c makes of the sums; the first argument of numeric_result(). */
+typedef enum NumericResult
+{
+	NUMERIC_SUM,
+	NUMERIC_AVG,
+	NUMERIC_VAR_POP,
+	NUMERIC_VAR_SAMP,
+	NUMERIC_STDDEV_POP,
+	NUMERIC_STDDEV_SAMP
+} NumericResult;
+
+#endif

@@ -1,0 +1,130 @@
+/*
+ * census.c
+ *		How often each of a few integers, called classes, occurs.
+ *
+ * A census is a bigint[] of pairs: a class and its count, in rising order of class,
+ * with no count of zero.  Unlike a maximum, it can be subtracted from.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+
+#include "compat.h"
+#include "delta/operators/accumulator.h"
+
+typedef struct Entry
+{
+	int64 class;
+	int64 count;
+} Entry;
+
+typedef struct Census
+{
+	Entry *entries;
+	int length;
+} Census;
+
+static Census
+census_open(Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+
+	return (Census){(Entry *) ARR_DATA_PTR(array),
+					ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) / 2};
+}
+
+static Entry *
+census_find(Census census, int64 class)
+{
+	for (int i = 0; i < census.length; i++)
+		if (census.entries[i].class == class)
+			return &census.entries[i];
+	return NULL;
+}
+
+/* a + sign * b */
+static Datum
+census_merge(Census a, Census b, int sign)
+{
+	Datum *values = palloc(sizeof(Datum) * 2 * (a.length + b.length));
+	int length = 0;
+
+	for (int i = 0, j = 0; i < a.length || j < b.length;)
+	{
+		int64 class =
+			j == b.length || (i < a.length && a.entries[i].class < b.entries[j].class) ?
+				a.entries[i].class :
+				b.entries[j].class;
+		int64 count = 0;
+
+		if (i < a.length && a.entries[i].class == class)
+			count += a.entries[i++].count;
+		if (j < b.length && b.entries[j].class == class)
+			count += sign * b.entries[j++].count;
+		if (count != 0)
+		{
+			values[length++] = Int64GetDatum(class);
+			values[length++] = Int64GetDatum(count);
+		}
+	}
+	return PointerGetDatum(construct_array(values, length, INT8OID, sizeof(int64),
+										   FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_census_step);
+Datum
+protonbase_census_step(PG_FUNCTION_ARGS)
+{
+	Datum state = PointerGetDatum(PG_GETARG_ARRAYTYPE_P(0));
+	Entry one = {PG_GETARG_INT32(1), 1};
+	Entry *entry = census_find(census_open(state), one.class);
+
+	if (entry == NULL || !AggCheckCallContext(fcinfo, NULL))
+		return census_merge(census_open(state), (Census){&one, 1}, 1);
+	entry->count++;
+	return state;
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_census_add);
+Datum
+protonbase_census_add(PG_FUNCTION_ARGS)
+{
+	return census_merge(census_open(PG_GETARG_DATUM(0)), census_open(PG_GETARG_DATUM(1)),
+						1);
+}
+
+Datum
+census_subtract(PG_FUNCTION_ARGS)
+{
+	return census_merge(census_open(PG_GETARG_DATUM(0)), census_open(PG_GETARG_DATUM(1)),
+						-1);
+}
+
+int64
+census_count(Datum census, int64 class)
+{
+	Entry *entry = census_find(census_open(census), class);
+
+	return entry ? entry->count : 0;
+}
+
+int64
+census_total(Datum census)
+{
+	Census open = census_open(census);
+	int64 total = 0;
+
+	for (int i = 0; i < open.length; i++)
+		total += open.entries[i].count;
+	return total;
+}
+
+/* The census must not be empty. */
+int64
+census_highest(Datum census)
+{
+	Census open = census_open(census);
+
+	return open.entries[open.length - 1].class;
+}

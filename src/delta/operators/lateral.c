@@ -1,0 +1,82 @@
+/*
+ * lateral.c
+ *		Joining each row to the result of a query about it.
+ *
+ * This is LATERAL, and also VALUES and set-returning functions.  The rule is that of
+ * dependent.c.  The columns are the input's and then the query's.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "delta/operators/operator.h"
+
+typedef struct Lateral
+{
+	DeltaOp op;
+	Query *query; /* bound */
+	JoinType type;
+} Lateral;
+
+static Rows
+lateral_emit(DeltaOp *op, Select *select, Version version)
+{
+	Lateral *lateral = (Lateral *) op;
+	Rows rows = operator_emit(operator_input(op, 0), select, version);
+	Query *query = (Query *) dependent_instantiate(op, (Node *) lateral->query,
+												   rows.columns, select, version);
+
+	return select_join(select, lateral->type, rows, select_subquery(select, query, true),
+					   NIL);
+}
+
+static DeltaOp *
+lateral_push(DeltaOp *op, const Probe *probe)
+{
+	DeltaOp *input = operator_input(op, 0);
+
+	if (bms_next_member(expr_columns((Node *) probe->conditions, FIRST),
+						input->desc->natts) > 0)
+		return NULL;
+	return operator_with_input(op, 0, operator_restrict(input, probe));
+}
+
+static char *
+lateral_describe(const DeltaOp *op)
+{
+	return psprintf("Lateral: %s; no state", dependent_describe(op));
+}
+
+static const OperatorKind lateral_kind = {.size = sizeof(Lateral),
+										  .emit = lateral_emit,
+										  .derive = dependent_derive,
+										  .is_linear = dependent_is_linear,
+										  .push = lateral_push,
+										  .describe = lateral_describe};
+
+DeltaOp *
+lateral_create(DeltaOp *input, Query *query, bool keep_unmatched,
+			   const Subqueries *subqueries)
+{
+	List *columns =
+		list_concat(desc_vars(input->desc, FIRST),
+					desc_vars(ExecCleanTypeFromTL(query->targetList), SECOND));
+	Lateral *lateral = operator_allocate(&lateral_kind, list_make1(input), columns);
+
+	lateral->query = query;
+	lateral->type = keep_unmatched ? JOIN_LEFT : JOIN_INNER;
+	dependent_init(&lateral->op, (Node *) query, subqueries);
+	return &lateral->op;
+}
+
+bool
+operator_is_lateral(const DeltaOp *op)
+{
+	return op->kind == &lateral_kind;
+}
+
+Node *
+lateral_query(const DeltaOp *op)
+{
+	return (Node *) ((const Lateral *) op)->query;
+}

@@ -1,0 +1,73 @@
+/*
+ * limit.c
+ *		ORDER BY with LIMIT or OFFSET, and DISTINCT ON.
+ *
+ * prefix.c keeps the rows that come first.  The real clause then runs as a region
+ * over those few, and its result is stored, because ties may fall either way.
+ */
+#include "postgres.h"
+
+#include "common/int.h"
+
+#include "delta/operators/operator.h"
+
+/* The value of LIMIT or OFFSET, which is a constant; "absent" if there is none. */
+static int64
+limit_value(const Node *node, int64 absent)
+{
+	const Const *value = (const Const *) node;
+
+	return value == NULL || value->constisnull ? absent :
+												 DatumGetInt64(value->constvalue);
+}
+
+/* "limits" has constants in its LIMIT and OFFSET. */
+DeltaOp *
+limit_create(DeltaOp *source, List *order, const Query *limits)
+{
+	Query *template = region_template(source, source->desc->natts, NIL);
+	int64 count = limit_value(limits->limitCount, -1);
+	int64 wanted;
+	bool bounded =
+		count >= 0 && order != NIL &&
+		!pg_add_s64_overflow(count, limit_value(limits->limitOffset, 0), &wanted);
+	Stage *stage;
+
+	template->sortClause = order;
+	template->limitOffset = limits->limitOffset;
+	template->limitCount = limits->limitCount;
+	template->limitOption = limits->limitOption;
+	stage = region_create(
+		bounded ? prefix_create(source, NIL, order, wanted) : source, template, NIL,
+		bounded ? "Limit: picks again from the leading rows; keeps its result" :
+				  "Limit without a bound or an order: RECOMPUTES WHOLE when its input "
+				  "changes; keeps its result");
+	stage->passed = source->desc->natts;
+	return scan_stage(stage);
+}
+
+/* "order" is the query's whole ORDER BY. */
+DeltaOp *
+distinct_on_create(DeltaOp *source, List *groups, List *order)
+{
+	Query *template = region_template(source, source->desc->natts, NIL);
+	List *key = clause_columns(groups);
+	List *within = NIL;
+	Stage *stage;
+	ListCell *cell;
+
+	foreach(cell, order)
+		if (!list_member_int(key,
+							 (int) lfirst_node(SortGroupClause, cell)->tleSortGroupRef))
+			within = lappend(within, lfirst(cell));
+
+	template->hasDistinctOn = true;
+	template->distinctClause = groups;
+	template->sortClause = order;
+	stage = region_create(
+		within ? prefix_create(source, groups, within, 1) : source, template, key,
+		"Distinct on: picks again in the touched groups; keeps its result");
+	stage->passed = source->desc->natts;
+	stage->key_is_unique = true;
+	return scan_stage(stage);
+}

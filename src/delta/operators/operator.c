@@ -1,0 +1,232 @@
+/*
+ * operator.c
+ *		What all operators share: deriving deltas once, and fusing.
+ *
+ * An unchanged subtree is never visited.  A run of operators in which one input
+ * alone changed, and each is linear in it, becomes a single query over the delta at
+ * its foot.  Every other operator derives its delta from those of its inputs.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "delta/operators/operator.h"
+
+/* A view has few useful keys, and joins multiply them. */
+#define MAX_KEYS 8
+
+static uint64 evaluation = 0;
+
+void *
+operator_allocate(const OperatorKind *kind, List *inputs, List *columns)
+{
+	DeltaOp *op = palloc0(kind->size);
+	ListCell *cell;
+
+	op->kind = kind;
+	op->inputs = inputs;
+	op->columns = columns;
+	op->desc = desc_of(columns);
+	foreach(cell, inputs)
+		op->opaque |= ((DeltaOp *) lfirst(cell))->opaque;
+	return op;
+}
+
+/* Forget all deltas.  Those derived next go into the current memory context. */
+void
+operators_begin(void)
+{
+	evaluation++;
+	rewinds_begin();
+}
+
+/* Can it have changed?  The stages below it must have been maintained. */
+bool
+operator_changed(DeltaOp *op)
+{
+	ListCell *cell;
+
+	if (op->evaluation == evaluation)
+		return op->changed;
+
+	check_stack_depth();
+	op->evaluation = evaluation;
+	op->delta = NULL;
+	op->changed = op->reads_clock && run_clock_moved();
+	if (operator_as_scan(op) != NULL)
+	{
+		op->delta = delta_create(op->desc);
+		op->kind->derive(op, op->delta);
+		op->changed = delta_size(op->delta) > 0;
+	}
+	foreach(cell, op->inputs)
+		op->changed |= operator_changed(lfirst(cell));
+	return op->changed;
+}
+
+/* The one changed input, if op is linear in it; or NULL. */
+static DeltaOp *
+fusable_input(DeltaOp *op)
+{
+	DeltaOp *found = NULL;
+	ListCell *cell;
+
+	if (op->kind->is_linear == NULL || (op->reads_clock && run_clock_moved()))
+		return NULL;
+	foreach(cell, op->inputs)
+	{
+		if (!operator_changed(lfirst(cell)))
+			continue;
+		if (found != NULL || !op->kind->is_linear(op, foreach_current_index(cell)))
+			return NULL;
+		found = lfirst(cell);
+	}
+	return found;
+}
+
+static void
+derive(DeltaOp *op, Delta *delta)
+{
+	DeltaOp *foot = op;
+	Delta *change;
+
+	for (DeltaOp *next = fusable_input(op); next != NULL; next = fusable_input(next))
+		foot = next;
+	if (foot == op)
+	{
+		op->kind->derive(op, delta);
+		return;
+	}
+	change = operator_delta(foot);
+	if (change->inserted->count > 0)
+		operator_collect(operator_substitute(op, foot, change->inserted), VERSION_NEW,
+						 delta->inserted);
+	if (change->deleted->count > 0)
+		operator_collect(operator_substitute(op, foot, change->deleted), VERSION_NEW,
+						 delta->deleted);
+}
+
+/* The netted delta.  Others may read it too, so do not change it. */
+Delta *
+operator_delta(DeltaOp *op)
+{
+	bool changed = operator_changed(op);
+
+	if (op->delta == NULL)
+	{
+		op->delta = delta_create(op->desc);
+		if (changed)
+			derive(op, op->delta);
+		delta_net(op->delta);
+	}
+	return op->delta;
+}
+
+/* Its rows, as a subquery of "parent". */
+Query *
+operator_query(DeltaOp *op, const Select *parent, Version version)
+{
+	Select *select = select_begin(parent);
+
+	return select_finish(select, operator_emit(op, select, version));
+}
+
+/* Produce all its new rows, from whole tables. */
+void
+operator_run(DeltaOp *op, RowSink sink, void *arg)
+{
+	run_query(operator_query(op, NULL, VERSION_NEW), NULL, sink, arg);
+}
+
+/* Add its rows to a bag, by a query that starts from a change. */
+void
+operator_collect(DeltaOp *op, Version version, Bag *result)
+{
+	Select *select = select_begin(NULL);
+	Query *query = select_finish(select, operator_emit(op, select, version));
+
+	run_query(query, select->bindings, sink_into_bag, result);
+}
+
+/* A copy with another input, to be emitted but not derived. */
+DeltaOp *
+operator_with_input(DeltaOp *op, int position, DeltaOp *input)
+{
+	DeltaOp *copy = palloc(op->kind->size);
+
+	memcpy(copy, op, op->kind->size);
+	copy->inputs = list_copy(op->inputs);
+	lfirst(list_nth_cell(copy->inputs, position)) = input;
+	copy->opaque = operator_is_union(op);
+	for (int i = 0; i < list_length(copy->inputs); i++)
+		copy->opaque |= operator_input(copy, i)->opaque;
+	if (input->narrow && op->kind->is_linear && op->kind->is_linear(op, position))
+		copy->narrow = true;
+	return copy;
+}
+
+/* The tree with these rows in place of one operator; "op" itself if that is not in it. */
+DeltaOp *
+operator_substitute(DeltaOp *op, DeltaOp *replaced, Bag *rows)
+{
+	check_stack_depth();
+	if (op == replaced)
+		return constant_create(rows);
+	for (int i = 0; i < list_length(op->inputs); i++)
+	{
+		DeltaOp *input = operator_substitute(operator_input(op, i), replaced, rows);
+
+		if (input != operator_input(op, i))
+			return operator_with_input(op, i, input);
+	}
+	return op;
+}
+
+List *
+operator_keys(DeltaOp *op, bool strict)
+{
+	return op->kind->keys ? list_truncate(op->kind->keys(op, strict), MAX_KEYS) : NIL;
+}
+
+/* The keys of one input that these bound columns pass on, renumbered. */
+List *
+keys_through(List *keys, List *columns, int varno)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+	{
+		Bitmapset *missing = bms_copy(lfirst(cell));
+		Bitmapset *key = NULL;
+
+		for (int i = 0; i < list_length(columns); i++)
+		{
+			Var *var = list_nth(columns, i);
+
+			if (IsA(var, Var) && var->varno == varno &&
+				bms_is_member(var->varattno, missing))
+			{
+				missing = bms_del_member(missing, var->varattno);
+				key = bms_add_member(key, i + 1);
+			}
+		}
+		if (bms_is_empty(missing))
+			result = lappend(result, key);
+	}
+	return result;
+}
+
+/* Add the scans under an operator to a list, without entering stages. */
+List *
+operator_scans(DeltaOp *op, List *scans)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (operator_as_scan(op) != NULL)
+		return list_append_unique_ptr(scans, op);
+	foreach(cell, op->inputs)
+		scans = operator_scans(lfirst(cell), scans);
+	return scans;
+}

@@ -1,0 +1,290 @@
+/*
+ * operator.h
+ *		The operator tree of a view.
+ *
+ * An operator stands for a multiset X.  It can put X into a query, as it is now
+ * (new) or was at the previous refresh (old), and can derive its delta, X+ and X-:
+ *
+ *		X(new) = X(kept) + X+		X(old) = X(kept) + X-
+ *
+ * Operators store nothing.  What cannot be maintained that way is a *stage*, which
+ * keeps its result in a state table; the operators above it scan that table.
+ */
+#ifndef PROTONBASE_OPERATOR_H
+#define PROTONBASE_OPERATOR_H
+
+#include "delta/query/query.h"
+
+typedef struct DeltaOp DeltaOp;
+typedef struct Stage Stage;
+
+typedef enum Version
+{
+	VERSION_NEW,
+	VERSION_OLD
+} Version;
+
+/* The rows (FIRST) that meet all conditions with some row of a bag (SECOND). */
+typedef struct Probe
+{
+	Bag *rows; /* not empty; NULL if the conditions need none */
+	List *conditions;
+} Probe;
+
+typedef enum WatchKind
+{
+	WATCH_ROWS,	  /* SECOND is any inserted or deleted row of the watched input */
+	WATCH_SCALAR, /* SECOND is its one value: old, then new */
+	WATCH_CLOCK	  /* there is no SECOND */
+} WatchKind;
+
+/*
+ * Which rows of an operator's first input a change elsewhere can touch.  It may
+ * pick too many, never too few, and its conditions must be expr_is_safe().
+ */
+typedef struct Watch
+{
+	WatchKind kind;
+	int input;
+	List *conditions;
+} Watch;
+
+typedef struct OperatorKind
+{
+	size_t size; /* of the struct that begins with a DeltaOp */
+
+	/* Add X to a query. */
+	Rows (*emit)(DeltaOp *op, Select *select, Version version);
+
+	/* Fill in the delta; need not net it. */
+	void (*derive)(DeltaOp *op, Delta *delta);
+
+	/* Is the delta just op(delta of this input), if nothing else changed? */
+	bool (*is_linear)(const DeltaOp *op, int input);
+
+	/* The same rows as operator_restrict(), with the probe moved down; or NULL. */
+	DeltaOp *(*push)(DeltaOp *op, const Probe *probe);
+
+	/* Sets of columns that are unique; if "strict", even counting NULLs as equal. */
+	List *(*keys)(DeltaOp *op, bool strict);
+
+	/* For protonbase.explain(). */
+	char *(*describe)(const DeltaOp *op);
+} OperatorKind;
+
+struct DeltaOp
+{
+	const OperatorKind *kind;
+	TupleDesc desc;
+	List *inputs;
+	List *columns; /* bound expressions, one for each column */
+	List *quals;   /* bound conditions */
+	List *watches;
+	bool reads_clock;
+	bool opaque; /* the planner cannot take a join condition into all of it */
+	bool narrow; /* it has been cut down to what some change touches */
+
+	/* Remembered during one evaluation. */
+	uint64 evaluation;
+	bool changed;
+	Delta *delta;
+};
+
+static inline DeltaOp *
+operator_input(const DeltaOp *op, int input)
+{
+	return list_nth(op->inputs, input);
+}
+
+/* ---- operator.c ---- */
+
+extern void *operator_allocate(const OperatorKind *kind, List *inputs, List *columns);
+extern void operators_begin(void);
+extern bool operator_changed(DeltaOp *op);
+extern Delta *operator_delta(DeltaOp *op);
+extern void operator_collect(DeltaOp *op, Version version, Bag *result);
+extern void operator_run(DeltaOp *op, RowSink sink, void *arg);
+extern Query *operator_query(DeltaOp *op, const Select *parent, Version version);
+extern DeltaOp *operator_with_input(DeltaOp *op, int position, DeltaOp *input);
+extern DeltaOp *operator_substitute(DeltaOp *op, DeltaOp *replaced, Bag *rows);
+extern List *operator_keys(DeltaOp *op, bool strict);
+extern List *keys_through(List *keys, List *columns, int varno);
+extern List *operator_scans(DeltaOp *op, List *scans);
+
+static inline Rows
+operator_emit(DeltaOp *op, Select *select, Version version)
+{
+	Rows rows = op->kind->emit(op, select, version);
+
+	if (select->tap == op)
+		select->tapped = rows.columns;
+	return rows;
+}
+
+/* ---- constant.c ---- */
+
+extern DeltaOp *constant_create(Bag *rows);
+extern DeltaOp *unit_create(void);
+extern bool operator_is_constant(const DeltaOp *op);
+
+/* ---- restrict.c ---- */
+
+extern DeltaOp *operator_restrict(DeltaOp *op, const Probe *probe);
+extern Watch *watch_create(WatchKind kind, int input, List *conditions);
+extern List *operator_probes(DeltaOp *op);
+extern Bag *operator_touched(DeltaOp *op);
+
+/* ---- scan.c, rewind.c ---- */
+
+/* A tracked relation that a view reads, and its delta in the columns read. */
+typedef struct Input
+{
+	Oid relid;
+	List *attnos;
+	TupleDesc desc;
+	Delta *delta;
+} Input;
+
+typedef struct UniqueKey
+{
+	Bitmapset *columns; /* of the scan */
+	bool strict;
+	Oid constraint; /* the index or upstream view that vouches for it */
+} UniqueKey;
+
+/* Reads an input or a stage.  With neither, it is the self-reference of a recursion. */
+typedef struct TableScan
+{
+	DeltaOp op;
+	Oid relid; /* of a tracked relation */
+	List *attnos;
+	List *vars; /* those columns, with their types */
+	List *unique;
+	Input *input; /* set once the tree is complete */
+	Stage *stage;
+	bool is_self;
+	struct Rewind *rewind; /* during one evaluation */
+} TableScan;
+
+extern DeltaOp *scan_table(Relation relation, List *attnos);
+extern DeltaOp *scan_stage(Stage *stage);
+extern DeltaOp *scan_self(TupleDesc desc);
+extern TableScan *operator_as_scan(DeltaOp *op);
+extern Oid scan_relid(const TableScan *scan);
+extern char *describe_columns(Oid relid, const List *attnos);
+extern Rows emit_rewound(TableScan *scan, Select *select);
+extern void rewinds_begin(void);
+
+/* ---- map.c, lateral.c, dependent.c ---- */
+
+/*
+ * What subqueries in an operator's expressions read.  There, each of these inputs
+ * appears as a "hole": a range table entry that names it by position.
+ */
+typedef struct Subqueries
+{
+	List *inputs; /* they follow the operator's first input */
+	List *watches;
+	bool literal; /* compile nothing but the tables themselves */
+	bool erratic; /* running them again may not give the same result */
+} Subqueries;
+
+extern DeltaOp *map_create(DeltaOp *input, List *quals, List *columns,
+						   const Subqueries *subqueries);
+extern DeltaOp *lateral_create(DeltaOp *input, Query *query, bool keep_unmatched,
+							   const Subqueries *subqueries);
+extern bool operator_is_map(const DeltaOp *op);
+extern bool operator_is_lateral(const DeltaOp *op);
+extern Node *lateral_query(const DeltaOp *op);
+extern void make_hole(RangeTblEntry *rte, Subqueries *subqueries, DeltaOp *input);
+extern void dependent_init(DeltaOp *op, Node *exprs, const Subqueries *subqueries);
+extern Node *dependent_instantiate(DeltaOp *op, Node *exprs, List *columns,
+								   const Select *select, Version version);
+extern void dependent_derive(DeltaOp *op, Delta *delta);
+extern bool dependent_is_linear(const DeltaOp *op, int input);
+extern const char *dependent_describe(const DeltaOp *op);
+
+/* ---- join.c, union.c, setop.c ---- */
+
+extern DeltaOp *join_create(JoinType type, DeltaOp *left, DeltaOp *right, List *quals,
+							List *columns);
+extern bool operator_is_join(const DeltaOp *op, JoinType type);
+extern DeltaOp *join_mirror(DeltaOp *op);
+extern bool join_is_lookup(DeltaOp *op, Bitmapset **key);
+extern DeltaOp *union_create(List *arms);
+extern bool operator_is_union(const DeltaOp *op);
+extern DeltaOp *setop_create(SetOperation type, bool all, List *clauses, DeltaOp *left,
+							 DeltaOp *right);
+
+/* ---- stage.c ---- */
+
+typedef struct StageKind
+{
+	size_t size; /* of the struct that begins with a Stage */
+
+	/* Produce all its rows from the sources as they are now. */
+	void (*compute)(Stage *stage, RowSink sink, void *arg);
+
+	/* Bring the state table up to date; called if any source changed. */
+	void (*maintain)(Stage *stage, Target *state);
+} StageKind;
+
+struct Stage
+{
+	const StageKind *kind;
+	const char *description;
+	List *sources;
+	TupleDesc desc;
+	Key *key;			 /* rows are found by it */
+	List *source_key;	 /* columns of the first source by which it is reread */
+	bool rarely_rereads; /* so no index is worth having for that */
+	bool key_is_unique;
+	int passed;		 /* this many columns are the first source's, each row at most once */
+	Query *template; /* its rows, as a query bound to the first source */
+	Oid relid;
+
+	/* The outcome of the last evaluation. */
+	Delta *delta;
+	bool recomputed_whole;
+};
+
+extern void *stage_allocate(const StageKind *kind, List *sources, TupleDesc desc,
+							List *key);
+extern void stage_fill(Stage *stage);
+extern void stage_recompute(Stage *stage);
+extern void stage_maintain(Stage *stage);
+extern void stage_replace_all(Stage *stage, Target *state);
+
+/*
+ * ---- region.c, and the stages built on it ----
+ *
+ * Their SortGroupClauses name a column of the source by its number.
+ */
+extern Stage *region_create(DeltaOp *source, Query *template, List *key,
+							const char *description);
+extern Query *region_template(DeltaOp *source, int passed, List *computed);
+extern List *clause_columns(List *clauses);
+extern void region_run(Query *template, DeltaOp *source, RowSink sink, void *arg);
+extern void region_reread(Stage *stage, Query *template, Bag *keys, RowSink sink,
+						  void *arg);
+extern Bag *region_keys(Stage *stage, Bag *rows);
+extern void region_compute(Stage *stage, RowSink sink, void *arg);
+
+extern DeltaOp *aggregate_create(DeltaOp *source, List *clauses, List *aggregates);
+extern DeltaOp *distinct_create(DeltaOp *source, List *clauses);
+extern DeltaOp *window_create(DeltaOp *source, int passed, List *windows,
+							  List *functions);
+extern DeltaOp *prefix_create(DeltaOp *source, List *groups, List *order, int64 wanted);
+extern DeltaOp *limit_create(DeltaOp *source, List *order, const Query *limits);
+extern DeltaOp *distinct_on_create(DeltaOp *source, List *groups, List *order);
+extern DeltaOp *memo_create(DeltaOp *dependent);
+extern DeltaOp *recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all);
+
+/* ---- accumulator.c ---- */
+
+extern Aggref *make_aggregate(Oid function, Node *argument, Expr *filter);
+extern bool equal_means_identical(Node *expr);
+extern bool aggregate_is_foldable(const Aggref *aggregate);
+extern bool aggregate_is_repeatable(const Aggref *aggregate);
+
+#endif

@@ -1,0 +1,30 @@
+-- Called only by the queries that a refresh builds.
+
+CREATE FUNCTION protonbase_store.is_kept(internal, oid, tid, record) RETURNS boolean
+	AS 'MODULE_PATHNAME', 'protonbase_is_kept' LANGUAGE C STABLE STRICT COST 20;
+COMMENT ON FUNCTION protonbase_store.is_kept IS 'was this row there at the previous refresh?';
+
+CREATE FUNCTION protonbase_store.census_step(bigint[], integer) RETURNS bigint[]
+	AS 'MODULE_PATHNAME', 'protonbase_census_step' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.census_step IS 'count one more value in a census';
+
+CREATE FUNCTION protonbase_store.census_add(bigint[], bigint[]) RETURNS bigint[]
+	AS 'MODULE_PATHNAME', 'protonbase_census_add' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.census_add IS 'the sum of two censuses';
+
+CREATE AGGREGATE protonbase_store.census(integer) (
+	sfunc = protonbase_store.census_step, combinefunc = protonbase_store.census_add,
+	stype = bigint[], initcond = '{}', sspace = 64, parallel = safe);
+COMMENT ON AGGREGATE protonbase_store.census(integer) IS 'how often each value occurs';
+
+CREATE FUNCTION protonbase_store.numeric_class(numeric) RETURNS integer
+	AS 'MODULE_PATHNAME', 'protonbase_numeric_class' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.numeric_class IS
+	'the scale of a number; negative for NaN and the infinities';
+
+CREATE FUNCTION protonbase_store.numeric_result(integer, bigint[], numeric, numeric)
+	RETURNS numeric
+	AS 'MODULE_PATHNAME', 'protonbase_numeric_result' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.numeric_result IS
+	'sum, average, variance or deviation from a census of classes and two sums';
+

@@ -1,0 +1,163 @@
+/*
+ * restrict.c
+ *		"What are your rows for these keys?", and which rows a change touches.
+ *
+ *		restrict(X, probe) = rows x of X for which some p in the probe's bag meets
+ *							 the probe's conditions
+ *
+ * This is a semi-join, which the planner can drive from the bag through any nest of
+ * joins.  It cannot take one into a UNION ALL, so there we move it down ourselves.
+ */
+#include "postgres.h"
+
+#include "delta/operators/operator.h"
+
+typedef struct Restrict
+{
+	DeltaOp op;
+	Bag *rows;
+} Restrict;
+
+static Rows
+restrict_emit(DeltaOp *op, Select *select, Version version)
+{
+	Rows rows = operator_emit(operator_input(op, 0), select, version);
+	List *quals = NIL;
+	List *joining = NIL;
+	ListCell *cell;
+
+	foreach(cell, op->quals)
+	{
+		if (bms_is_member(SECOND, expr_varnos(lfirst(cell))))
+			joining = lappend(joining, lfirst(cell));
+		else
+			quals = lappend(quals, expr_substitute(lfirst(cell), rows.columns, NIL));
+	}
+	if (joining != NIL)
+	{
+		Select *inner = select_begin(select);
+		Rows probe = select_bag(inner, ((Restrict *) op)->rows);
+
+		quals = lappend(quals, select_exists(inner, probe, rows.columns, joining));
+	}
+	return select_filter(rows, quals);
+}
+
+static const OperatorKind restrict_kind = {.size = sizeof(Restrict),
+										   .emit = restrict_emit};
+
+/* The result can be emitted, but not derived. */
+DeltaOp *
+operator_restrict(DeltaOp *op, const Probe *probe)
+{
+	Restrict *result;
+
+	if (probe->conditions == NIL)
+		return op;
+	if (op->opaque && op->kind->push != NULL)
+	{
+		DeltaOp *pushed = op->kind->push(op, probe);
+
+		if (pushed != NULL)
+			return pushed;
+	}
+	result =
+		operator_allocate(&restrict_kind, list_make1(op), desc_vars(op->desc, FIRST));
+	result->op.quals = probe->conditions;
+	result->op.narrow = true;
+	result->rows = probe->rows;
+	return &result->op;
+}
+
+Watch *
+watch_create(WatchKind kind, int input, List *conditions)
+{
+	Watch *watch = palloc(sizeof(Watch));
+
+	*watch = (Watch){kind, input, conditions};
+	return watch;
+}
+
+/* One row: the value that a scalar subquery had, and the one that it has. */
+static Bag *
+old_and_new(const Delta *delta)
+{
+	TupleDesc desc = desc_project(delta->inserted->desc, list_make2_int(1, 1));
+	TupleTableSlot *row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	BagScan sides[2] = {bag_scan(delta->deleted), bag_scan(delta->inserted)};
+	Bag *result = bag_create(desc);
+
+	for (int i = 0; i < 2; i++)
+	{
+		row->tts_isnull[i] = true;
+		if (bag_next(&sides[i]))
+			row->tts_values[i] = slot_getattr(sides[i].row, 1, &row->tts_isnull[i]);
+	}
+	bag_add(result, ExecStoreVirtualTuple(row));
+	return result;
+}
+
+/* NULL if what it watches has not changed. */
+static Probe *
+watch_probe(DeltaOp *op, const Watch *watch)
+{
+	Probe *probe = palloc0(sizeof(Probe));
+	Delta *delta;
+
+	probe->conditions = watch->conditions;
+	if (watch->kind == WATCH_CLOCK)
+		return run_clock_moved() ? probe : NULL;
+
+	delta = operator_delta(operator_input(op, watch->input));
+	if (delta_size(delta) == 0)
+		return NULL;
+	if (watch->kind == WATCH_ROWS)
+		probe->rows = bag_union(delta->inserted, delta->deleted);
+	else if (delta->inserted->count <= 1 && delta->deleted->count <= 1)
+		probe->rows = old_and_new(delta);
+	else
+		probe->conditions = NIL;
+	return probe;
+}
+
+/* Probes that together find every row of the first input that is touched. */
+List *
+operator_probes(DeltaOp *op)
+{
+	List *probes = NIL;
+	ListCell *cell;
+
+	foreach(cell, op->watches)
+	{
+		Probe *probe = watch_probe(op, lfirst(cell));
+
+		if (probe != NULL && probe->conditions == NIL)
+			return list_make1(probe);
+		if (probe != NULL)
+			probes = lappend(probes, probe);
+	}
+	return probes;
+}
+
+/*
+ * The kept rows of the first input that the operator's other changes touch.
+ *
+ * A probe finds all copies of a row or none, so bag arithmetic can both merge the
+ * probes' results and take out the inserted copies.
+ */
+Bag *
+operator_touched(DeltaOp *op)
+{
+	DeltaOp *input = operator_input(op, 0);
+	Bag *touched = bag_create(input->desc);
+	ListCell *cell;
+
+	foreach(cell, operator_probes(op))
+	{
+		Bag *found = bag_create(input->desc);
+
+		operator_collect(operator_restrict(input, lfirst(cell)), VERSION_NEW, found);
+		touched = bag_union(touched, bag_minus(found, touched));
+	}
+	return bag_minus(touched, operator_delta(input)->inserted);
+}

@@ -1,0 +1,367 @@
+/*
+ * plan.c
+ *		Compiling views, and keeping the result until the catalogs change.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
+#include "storage/sinval.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "catalog/extension.h"
+#include "compat.h"
+#include "delta/detail.h"
+
+/* Limits far above real use, below which a plan takes bounded time and memory. */
+#define MAX_SCANS 500
+#define MAX_STAGES 300
+
+typedef enum Purpose
+{
+	FOR_RECOMPUTING,
+	FOR_MAINTAINING,
+	FOR_REWINDING
+} Purpose;
+
+static List *cached_plans = NIL; /* in CacheMemoryContext */
+
+static void
+relation_changed(Datum arg, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, cached_plans)
+	{
+		ViewPlan *plan = lfirst(cell);
+
+		if (!OidIsValid(relid) || relid == plan->view ||
+			list_member_oid(plan->detail->locked, relid))
+			plan->detail->valid = false;
+	}
+}
+
+/* Every new table makes a type, so types are watched only by plans that use some. */
+static void
+catalog_changed(Datum arg, int cache, uint32 hash)
+{
+	ListCell *cell;
+
+	foreach(cell, cached_plans)
+	{
+		PlanDetail *detail = ((ViewPlan *) lfirst(cell))->detail;
+
+		if (cache != TYPEOID || detail->facts.types != NIL)
+			detail->valid = false;
+	}
+}
+
+void
+delta_init(void)
+{
+	static const int caches[] = {PROCOID,  TYPEOID, ENUMOID, OPEROID,
+								 AMOPOPID, COLLOID, AUTHOID, AUTHMEMROLEMEM};
+
+	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+	for (size_t i = 0; i < lengthof(caches); i++)
+		CacheRegisterSyscacheCallback(caches[i], catalog_changed, (Datum) 0);
+	planning_init();
+}
+
+static void
+add_to_input(PlanDetail *detail, TableScan *scan)
+{
+	ListCell *cell;
+
+	foreach(cell, detail->inputs)
+		if (((Input *) lfirst(cell))->relid == scan->relid)
+			scan->input = lfirst(cell);
+	if (scan->input == NULL)
+	{
+		scan->input = palloc0(sizeof(Input));
+		scan->input->relid = scan->relid;
+		detail->inputs = lappend(detail->inputs, scan->input);
+	}
+	scan->input->attnos = list_concat_unique_int(scan->input->attnos, scan->attnos);
+}
+
+static void
+register_operator(ViewPlan *plan, DeltaOp *op)
+{
+	PlanDetail *detail = plan->detail;
+	TableScan *scan = operator_as_scan(op);
+	bool has_stage = scan != NULL && scan->stage != NULL && !scan->is_self;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (list_member_ptr(detail->operators, op))
+		return;
+	foreach(cell, has_stage ? scan->stage->sources : op->inputs)
+		register_operator(plan, lfirst(cell));
+	detail->operators = lappend(detail->operators, op);
+	plan->reads_clock |= op->reads_clock;
+
+	if (has_stage)
+		detail->stages = list_append_unique_ptr(detail->stages, scan->stage);
+	else if (scan != NULL && !scan->is_self)
+	{
+		add_to_input(detail, scan);
+		foreach(cell, scan->unique)
+			plan->constraints = list_append_unique_oid(
+				plan->constraints, ((UniqueKey *) lfirst(cell))->constraint);
+	}
+}
+
+static const char *
+state_obstacle(const PlanDetail *detail)
+{
+	ListCell *cell;
+
+	if (list_length(detail->stages) > MAX_STAGES)
+		return "more than " CppAsString2(MAX_STAGES) " operators that keep state";
+	foreach(cell, detail->stages)
+	{
+		TupleDesc desc = ((Stage *) lfirst(cell))->desc;
+
+		if (desc->natts > MaxHeapAttributeNumber)
+			return "an aggregate or window whose state has more than 1600 columns";
+		for (int i = 0; i < desc->natts; i++)
+			if (get_typtype(TupleDescAttr(desc, i)->atttypid) == TYPTYPE_PSEUDO)
+				return psprintf(
+					"a value of type %s in the result of an aggregate, window, LIMIT "
+					"or recursive query",
+					format_type_be(TupleDescAttr(desc, i)->atttypid));
+	}
+	return NULL;
+}
+
+static void
+describe_inputs(PlanDetail *detail)
+{
+	ListCell *cell;
+
+	foreach(cell, detail->inputs)
+	{
+		Input *input = lfirst(cell);
+		Relation relation = table_open(input->relid, NoLock);
+
+		list_sort(input->attnos, list_int_cmp);
+		input->desc = desc_project(RelationGetDescr(relation), input->attnos);
+		table_close(relation, NoLock);
+	}
+}
+
+/* Returns an obstacle, or NULL. */
+static const char *
+compile(ViewPlan *plan, Purpose purpose)
+{
+	PlanDetail *detail = plan->detail;
+	Query *query = copyObject(detail->query);
+	const char *obstacle = NULL;
+	DeltaOp *root;
+
+	if (detail->facts.scans > MAX_SCANS)
+		return "more than " CppAsString2(MAX_SCANS) " tables";
+	if (purpose == FOR_MAINTAINING &&
+		((obstacle = inline_ctes(query)) || (obstacle = make_order_explicit(query))))
+		return obstacle;
+
+	root = purpose == FOR_MAINTAINING ?
+			   compile_query(query, query_columns(query), ALL_RANKS) :
+			   compile_literally(query);
+	register_operator(plan, root);
+	describe_inputs(detail);
+	obstacle = state_obstacle(detail);
+	if (obstacle != NULL)
+		detail->stages = NIL;
+	else
+		detail->root = root;
+	return obstacle;
+}
+
+/* Capture is a trigger of a sort, and shows its owner as much.  Views are always logged.
+ */
+static void
+check_trigger_privilege(ViewPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+	{
+		Oid table = lfirst_oid(cell);
+
+		if (plan->obstacle == NULL && get_rel_relkind(table) != RELKIND_MATVIEW &&
+			pg_class_aclcheck(table, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+		{
+			plan->denied = table;
+			plan->obstacle = psprintf("table \"%s\" without the TRIGGER privilege on it",
+									  get_rel_name(table));
+		}
+	}
+}
+
+static void
+lock_relations(const ViewPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+		changelog_lock(lfirst_oid(cell));
+	foreach(cell, plan->detail->locked)
+		if (!list_member_oid(plan->tables, lfirst_oid(cell)))
+			LockRelationOid(lfirst_oid(cell), AccessShareLock);
+}
+
+static void
+find_relations(ViewPlan *plan)
+{
+	PlanDetail *detail = plan->detail;
+	ListCell *cell;
+
+	plan->tables = list_copy(detail->facts.tables);
+	list_sort(plan->tables, list_oid_cmp);
+	lock_relations(plan);
+
+	detail->locked = list_copy(detail->facts.relations);
+	foreach(cell, plan->tables)
+		detail->locked = list_concat_unique_oid(
+			detail->locked, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
+	foreach(cell, detail->facts.types)
+		if (OidIsValid(get_typ_typrelid(lfirst_oid(cell))))
+			detail->locked = list_append_unique_oid(detail->locked,
+													get_typ_typrelid(lfirst_oid(cell)));
+}
+
+static void
+remember(ViewPlan *plan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
+
+	cached_plans = lappend(cached_plans, plan);
+	MemoryContextSetParent(plan->detail->context, CacheMemoryContext);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The plan goes into a context of its own, under the current one. */
+static ViewPlan *
+build(Oid view, Query *definition, Purpose purpose)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "protonbase view plan", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	ViewPlan *plan = palloc0(sizeof(ViewPlan));
+	PlanDetail *detail = plan->detail = palloc0(sizeof(PlanDetail));
+	Query *query = copyObject(definition);
+
+	plan->view = view;
+	detail->context = context;
+	detail->plans.context =
+		AllocSetContextCreate(context, "protonbase delta plans", ALLOCSET_DEFAULT_SIZES);
+	AcquireRewriteLocks(query, true, false);
+	detail->query = linitial_node(Query, QueryRewrite(query));
+	detail->desc = ExecCleanTypeFromTL(detail->query->targetList);
+	detail->facts = query_facts(detail->query);
+	find_relations(plan);
+
+	plan->depends_on_settings = detail->facts.depends_on_settings;
+	plan->obstacle =
+		purpose == FOR_RECOMPUTING ? "refresh_mode = full" : detail->facts.obstacle;
+	check_trigger_privilege(plan);
+	if (plan->obstacle == NULL)
+		plan->obstacle = compile(plan, purpose);
+	if (plan->obstacle == NULL)
+		plan->fingerprint = plan_fingerprint(plan);
+	MemoryContextSwitchTo(caller);
+	return plan;
+}
+
+static ViewPlan *
+build_for_view(Oid view, Purpose purpose)
+{
+	Relation relation = table_open(view, NoLock);
+	ViewPlan *plan =
+		build(view, linitial_node(Query, relation->rd_rules->rules[0]->actions), purpose);
+
+	table_close(relation, NoLock);
+	return plan;
+}
+
+/* A plan that has been handed out may still be in use, so it goes with the transaction.
+ */
+static void
+discard_invalid_plans(void)
+{
+	ListCell *cell;
+
+	foreach(cell, cached_plans)
+	{
+		ViewPlan *plan = lfirst(cell);
+
+		if (!plan->detail->valid)
+		{
+			cached_plans = foreach_delete_current(cached_plans, cell);
+			MemoryContextSetParent(plan->detail->context, TopTransactionContext);
+		}
+	}
+}
+
+/* The plan of a view that the caller has locked. */
+ViewPlan *
+view_plan(Oid view)
+{
+	ViewPlan *plan;
+	uint64 invalidations;
+	ListCell *cell;
+
+	foreach(cell, cached_plans)
+	{
+		plan = lfirst(cell);
+		if (plan->view != view || !plan->detail->valid)
+			continue;
+		lock_relations(plan);
+		if (plan->detail->valid)
+			return plan;
+	}
+	discard_invalid_plans();
+
+	/* A change that came in meanwhile may have been missed: use the plan only once. */
+	invalidations = SharedInvalidMessageCounter;
+	plan = build_for_view(view, options_of(view).refresh_mode == REFRESH_MODE_FULL ?
+									FOR_RECOMPUTING :
+									FOR_MAINTAINING);
+	plan->detail->valid = invalidations == SharedInvalidMessageCounter;
+	remember(plan);
+	return plan;
+}
+
+/* A plan for plan_run_rewound() alone, which shares no operator with the view's own. */
+ViewPlan *
+view_plan_literal(Oid view)
+{
+	return build_for_view(view, FOR_REWINDING);
+}
+
+/* A plan to explain, for an analyzed SELECT. */
+ViewPlan *
+query_plan(Query *query)
+{
+	return build(InvalidOid, query, FOR_MAINTAINING);
+}
+
+/* Raise an error unless the current user may run the view's query. */
+void
+plan_check_privileges(const ViewPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->detail->facts.levels)
+		compat_check_privileges(lfirst(cell));
+}

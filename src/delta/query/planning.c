@@ -1,0 +1,260 @@
+/*
+ * planning.c
+ *		Planning the queries that compute deltas.
+ *
+ * Such a query joins a few changed rows to many large tables.  The good order
+ * starts at those rows and works outward, wherever they stand in the FROM clause.
+ * An exhaustive search finds it too slowly, and join_collapse_limit hides it, so
+ * we flatten every join and search greedily.  The planner still decides which
+ * orders are legal: nothing here can change a result.
+ */
+#include "postgres.h"
+
+#include "optimizer/cost.h"
+#include "optimizer/geqo.h"
+#include "optimizer/joininfo.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/selfuncs.h"
+
+#include "compat.h"
+#include "delta/query/query.h"
+
+/* Up to this many relations, the exhaustive search is quick enough. */
+#define MAX_EXHAUSTIVE 5
+
+/* What one more row costs in the joins still to come, in planner units. */
+#define ROW_PENALTY 2.0
+
+static join_search_hook_type next_join_search;
+static set_rel_pathlist_hook_type next_set_rel_pathlist;
+static get_relation_stats_hook_type next_get_relation_stats;
+
+static bool planning_delta = false;
+
+/* Is it the padded side of a left join that "joined" could take it into? */
+static bool
+only_adds_columns(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, root->join_info_list)
+	{
+		SpecialJoinInfo *join = lfirst(cell);
+
+		if (join->jointype == JOIN_LEFT &&
+			bms_overlap(join->min_righthand, rel->relids) &&
+			!bms_overlap(join->min_righthand, joined->relids))
+			return true;
+	}
+	return false;
+}
+
+typedef enum Candidates
+{
+	RESTRICTING, /* joined by a condition that can remove rows: take the cheapest */
+	PADDING,	 /* left-joined: take any, since the order matters little */
+	UNCONNECTED
+} Candidates;
+
+static Candidates
+classify(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *rel)
+{
+	if (!have_relevant_joinclause(root, joined, rel) &&
+		!have_join_order_restriction(root, joined, rel))
+		return UNCONNECTED;
+	return only_adds_columns(root, joined, rel) ? PADDING : RESTRICTING;
+}
+
+static double
+weight(const RelOptInfo *rel)
+{
+	return rel->cheapest_total_path->total_cost + ROW_PENALTY * rel->rows;
+}
+
+/* Join one more relation of the given class to "joined"; NIL if none can be. */
+static List *
+extend(PlannerInfo *root, List *rels, RelOptInfo *joined, Candidates wanted)
+{
+	RelOptInfo *best = NULL;
+	RelOptInfo *partner = NULL;
+	ListCell *cell;
+
+	foreach(cell, rels)
+	{
+		RelOptInfo *rel = lfirst(cell);
+		RelOptInfo *candidate;
+
+		if (rel == joined || classify(root, joined, rel) != wanted)
+			continue;
+		candidate = make_join_rel(root, joined, rel);
+		if (candidate == NULL || candidate->pathlist == NIL)
+			continue;
+		set_cheapest(candidate);
+		if (best == NULL || weight(candidate) < weight(best))
+		{
+			best = candidate;
+			partner = rel;
+		}
+		if (wanted == PADDING)
+			break;
+	}
+	if (best == NULL)
+		return NIL;
+	return lcons(best, list_delete_ptr(list_delete_ptr(rels, joined), partner));
+}
+
+/* Make one join, as early in the list as possible; NIL at a dead end. */
+static List *
+join_once(PlannerInfo *root, List *rels)
+{
+	List *result = NIL;
+
+	for (int i = 0; result == NIL && i < list_length(rels); i++)
+	{
+		result = extend(root, rels, list_nth(rels, i), RESTRICTING);
+		if (result == NIL)
+			result = extend(root, rels, list_nth(rels, i), PADDING);
+	}
+	for (int i = 0; result == NIL && i < list_length(rels); i++)
+		result = extend(root, rels, list_nth(rels, i), UNCONNECTED);
+	return result;
+}
+
+/* Bags first, then the smallest. */
+static int
+compare_starts(const ListCell *a, const ListCell *b)
+{
+	const RelOptInfo *x = lfirst(a);
+	const RelOptInfo *y = lfirst(b);
+	int bags = (y->rtekind == RTE_NAMEDTUPLESTORE) - (x->rtekind == RTE_NAMEDTUPLESTORE);
+
+	return bags != 0 ? bags : (x->rows > y->rows) - (x->rows < y->rows);
+}
+
+static RelOptInfo *
+greedy_search(PlannerInfo *root, List *initial_rels)
+{
+	List *rels = list_copy(initial_rels);
+	int known = list_length(root->join_rel_list);
+
+	list_sort(rels, compare_starts);
+	while (list_length(rels) > 1)
+		rels = join_once(root, rels);
+	if (rels != NIL)
+		return linitial(rels);
+
+	/* LATERAL can lead to a dead end.  Leave no trace for the next search. */
+	root->join_rel_list = list_truncate(root->join_rel_list, known);
+	root->join_rel_hash = NULL;
+	return NULL;
+}
+
+static RelOptInfo *
+search_joins(PlannerInfo *root, int levels_needed, List *initial_rels)
+{
+	RelOptInfo *result = NULL;
+
+	if (planning_delta && levels_needed > MAX_EXHAUSTIVE)
+		result = greedy_search(root, initial_rels);
+	if (result != NULL)
+		return result;
+	if (next_join_search)
+		return next_join_search(root, levels_needed, initial_rels);
+	if (enable_geqo && levels_needed >= geqo_threshold)
+		return geqo(root, levels_needed, initial_rels);
+	return standard_join_search(root, levels_needed, initial_rels);
+}
+
+static void
+add_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
+{
+	if (planning_delta && rte->rtekind == RTE_NAMEDTUPLESTORE &&
+		strcmp(rte->eref->aliasname, HASHABLE_BAG) == 0)
+		bagscan_add_paths(root, rel, rte);
+	if (next_set_rel_pathlist)
+		next_set_rel_pathlist(root, rel, rti, rte);
+}
+
+/*
+ * The old rows of a table are a UNION ALL, for which the planner has no
+ * statistics.  Lend it those of the first arm, which is the table.
+ */
+static bool
+lend_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attno,
+				VariableStatData *data)
+{
+	if (planning_delta && rte->rtekind == RTE_SUBQUERY && rte->inh && attno > 0 &&
+		data->rel != NULL && root->simple_rte_array[data->rel->relid] == rte)
+	{
+		ListCell *cell;
+
+		foreach(cell, root->append_rel_list)
+		{
+			AppendRelInfo *arm = lfirst(cell);
+			VariableStatData lent;
+
+			if (arm->parent_relid != data->rel->relid)
+				continue;
+			examine_variable(root, list_nth(arm->translated_vars, attno - 1), 0, &lent);
+			data->statsTuple = lent.statsTuple;
+			data->freefunc = lent.freefunc;
+			data->acl_ok = lent.acl_ok;
+			data->isunique = lent.isunique;
+			return true;
+		}
+	}
+	return next_get_relation_stats && next_get_relation_stats(root, rte, attno, data);
+}
+
+static void
+set_for_planning(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
+}
+
+/* Scribbles on the query. */
+PlannedStmt *
+plan_delta_query(Query *query, const char *source)
+{
+	int level = NewGUCNestLevel();
+	bool outer = planning_delta;
+	PlannedStmt *plan;
+
+	set_for_planning("from_collapse_limit", "1000");
+	set_for_planning("join_collapse_limit", "1000");
+	set_for_planning("jit", "off");
+
+	/* The pages that a change leads to are mostly those in use. */
+	if (random_page_cost > 1.1)
+		set_for_planning("random_page_cost", "1.1");
+
+	planning_delta = true;
+	PG_TRY();
+	{
+		plan = pg_plan_query(query, source, 0, NULL);
+	}
+	PG_FINALLY();
+	{
+		planning_delta = outer;
+	}
+	PG_END_TRY();
+
+	AtEOXact_GUC(false, level);
+	return plan;
+}
+
+void
+planning_init(void)
+{
+	next_join_search = join_search_hook;
+	join_search_hook = search_joins;
+	next_set_rel_pathlist = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_paths;
+	next_get_relation_stats = get_relation_stats_hook;
+	get_relation_stats_hook = lend_statistics;
+	bagscan_init();
+}

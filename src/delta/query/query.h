@@ -1,0 +1,126 @@
+/*
+ * query.h
+ *		Building Query trees over tables and bags, and running them.
+ *
+ * No SQL text is involved: trees go straight to the planner.
+ */
+#ifndef PROTONBASE_QUERY_H
+#define PROTONBASE_QUERY_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pathnodes.h"
+#include "nodes/parsenodes.h"
+
+#include "apply/apply.h"
+
+/*
+ * ---- expr.c ----
+ *
+ * An operator's expressions are "bound": Var(1, n) is column n of its first input
+ * and Var(2, n) of its second, at any depth of subquery.  In a user's query, the
+ * "terms" are what a lower step computes: Vars, aggregates and window functions.
+ */
+#define FIRST 1
+#define SECOND 2
+
+extern List *expr_terms(List *terms, Node *expr, List *whole);
+extern int term_position(List *terms, Node *term);
+extern List *terms_add(List *terms, Node *term);
+extern Node *expr_bind(Node *expr, List *first, List *second);
+extern Node *expr_substitute(Node *expr, List *first, List *second);
+extern Bitmapset *expr_varnos(Node *expr);
+extern Bitmapset *expr_columns(Node *expr, int varno);
+extern bool expr_is_closed(Node *expr, int levels);
+extern bool expr_is_dependent(Node *expr);
+extern bool expr_is_safe(Node *condition);
+extern Var *expr_as_column(Node *expr);
+extern Var *desc_var(TupleDesc desc, int varno, int attno);
+extern List *desc_vars(TupleDesc desc, int varno);
+extern TupleDesc desc_of(List *exprs);
+extern Node *make_null_like(Node *expr);
+extern Node *make_null_test(Node *expr, NullTestType test);
+extern Node *make_case(Node *condition, Node *then, Node *otherwise);
+extern Node *make_call(Oid function, List *arguments);
+extern Node *make_equality(Node *left, Node *right);
+extern Node *make_int8(int64 value);
+extern Node *make_sublink(SubLinkType type, Query *query);
+
+/* ---- clock.c ---- */
+
+#define OLD_CLOCK_PARAM 1 /* the value of now() at the previous refresh */
+
+extern bool is_clock(Node *node);
+extern bool expr_reads_clock(Node *expr);
+extern Node *expr_rewind_clock(Node *expr);
+
+/* ---- select.c ---- */
+
+/* What a statement's named tuplestores and parameters stand for. */
+typedef struct Bindings
+{
+	List *bags;
+	List *pointers; /* parameters of type internal, numbered after the old clock */
+} Bindings;
+
+/* One level of a statement under construction. */
+typedef struct Select
+{
+	Query *query;
+	Bindings *bindings;
+	const void *tap; /* an operator whose columns the caller wants... */
+	List *tapped;	 /* ...and those columns, once it has been emitted */
+} Select;
+
+/* A piece of a Select's FROM clause, and the expressions that it yields. */
+typedef struct Rows
+{
+	Node *from;
+	List *columns;
+} Rows;
+
+extern Query *make_query(void);
+extern Alias *make_column_names(const char *name, int count);
+extern List *make_target_list(List *exprs);
+extern Select *select_begin(const Select *parent);
+extern Rows select_table(Select *select, Oid relid, List *columns);
+extern Rows select_bag(Select *select, Bag *bag);
+extern Rows select_one_row(Select *select);
+extern Rows select_subquery(Select *select, Query *subquery, bool lateral);
+extern Node *select_pointer(Select *select, void *pointer);
+extern Rows select_filter(Rows rows, List *quals);
+extern Rows select_join(Select *select, JoinType type, Rows left, Rows right,
+						List *quals);
+extern Node *select_exists(Select *inner, Rows rows, List *outer, List *quals);
+extern Query *select_finish(Select *select, Rows rows);
+extern Query *select_union_all(List *arms, TupleDesc desc);
+extern void query_drop_unused_joins(Query *query);
+extern Bitmapset *jointree_relids(Node *node);
+
+/* ---- run.c ---- */
+
+typedef struct PlanCache
+{
+	MemoryContext context;
+	List *entries;
+} PlanCache;
+
+extern void run_begin(PlanCache *cache, TimestampTz old_clock);
+extern bool run_clock_moved(void);
+extern void run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg);
+extern void sink_into_bag(TupleTableSlot *row, void *bag);
+extern char *bag_name(int position);
+
+/* ---- planning.c ---- */
+
+extern void planning_init(void);
+extern struct PlannedStmt *plan_delta_query(Query *query, const char *source);
+
+/* ---- bagscan.c ---- */
+
+/* The alias of a bag that is small enough to hash, and is joined like a table. */
+#define HASHABLE_BAG "deleted rows"
+
+extern void bagscan_init(void);
+extern void bagscan_add_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte);
+
+#endif

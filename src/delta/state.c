@@ -1,0 +1,155 @@
+/*
+ * state.c
+ *		Creating and loading the state tables of a plan.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_collation.h"
+#include "commands/vacuum.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/extension.h"
+#include "delta/detail.h"
+
+static Oid
+create_table(const ViewPlan *plan, const Stage *stage, int number)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(stage->desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(stage->desc, i);
+		AttrNumber attno = (AttrNumber) (i + 1);
+
+		TupleDescInitEntry(desc, attno, psprintf("c%d", attno), column->atttypid,
+						   column->atttypmod, 0);
+		if (OidIsValid(column->attcollation))
+			TupleDescInitEntryCollation(desc, attno, column->attcollation);
+	}
+	return store_create_table(psprintf("state_%u_%d", plan->view, number), desc);
+}
+
+/* A value of any length fits a hash index, though that takes just one column. */
+static void
+create_lookup_index(const Lookup *lookup)
+{
+	Stage *stage = lookup->scan->stage;
+	List *elements = NIL;
+	ListCell *cell;
+
+	foreach(cell, lookup->attnos)
+	{
+		Form_pg_attribute column = TupleDescAttr(stage->desc, lfirst_int(cell) - 1);
+		TypeCacheEntry *type = lookup_type_cache(
+			column->atttypid, TYPECACHE_BTREE_OPFAMILY | TYPECACHE_HASH_PROC);
+		IndexElem *element = makeNode(IndexElem);
+
+		element->name = psprintf("c%d", lfirst_int(cell));
+		if (column->attlen > 0 && OidIsValid(type->btree_opf) &&
+			list_length(elements) < INDEX_MAX_KEYS)
+			elements = lappend(elements, element);
+		else if (elements == NIL && OidIsValid(type->hash_proc))
+		{
+			store_create_index(stage->relid, "hash", list_make1(element));
+			return;
+		}
+	}
+	if (elements != NIL)
+		store_create_index(stage->relid, "btree", elements);
+}
+
+/* Each index made may serve other lookups, so ask again after it. */
+static void
+create_indexes(const ViewPlan *plan, const Stage *stage)
+{
+	List *tried = NIL;
+	bool again = true;
+
+	locator_ensure(stage->relid, stage->key);
+	while (again)
+	{
+		ListCell *cell;
+
+		again = false;
+		foreach(cell, plan_missing_lookups(plan))
+		{
+			Lookup *lookup = lfirst(cell);
+
+			if (!again && lookup->scan->stage == stage &&
+				!list_member(tried, lookup->attnos))
+			{
+				tried = lappend(tried, lookup->attnos);
+				create_lookup_index(lookup);
+				again = true;
+			}
+		}
+	}
+}
+
+/* Autovacuum would get to it, but the next stage's plan needs statistics now. */
+static void
+analyze(Oid relid)
+{
+	VacuumParams parameters = {.options = VACOPT_ANALYZE, .log_min_duration = -1};
+	Oid user;
+	int context;
+
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(catalog_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
+	analyze_rel(relid, NULL, &parameters, NIL, true, NULL);
+	SetUserIdAndSecContext(user, context);
+	CommandCounterIncrement();
+}
+
+/* Create, load and attach new state tables, and return their OIDs. */
+List *
+plan_create_state(ViewPlan *plan)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->detail->stages)
+		tables = lappend_oid(tables,
+							 create_table(plan, lfirst(cell), list_length(tables) + 1));
+	plan_attach_state(plan, tables);
+	foreach(cell, plan->detail->stages)
+	{
+		Stage *stage = lfirst(cell);
+
+		stage_fill(stage);
+		create_indexes(plan, stage);
+		analyze(stage->relid);
+	}
+	return tables;
+}
+
+/* The tables must have been created for a plan with the same fingerprint. */
+void
+plan_attach_state(ViewPlan *plan, List *tables)
+{
+	PlanDetail *detail = plan->detail;
+	MemoryContext caller = MemoryContextSwitchTo(detail->context);
+	ListCell *stage;
+	ListCell *table;
+
+	forboth(stage, detail->stages, table, tables)
+	{
+		((Stage *) lfirst(stage))->relid = lfirst_oid(table);
+		detail->locked = list_append_unique_oid(detail->locked, lfirst_oid(table));
+		LockRelationOid(lfirst_oid(table), AccessShareLock);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+void
+plan_recompute_state(ViewPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->detail->stages)
+		stage_recompute(lfirst(cell));
+}
