@@ -11,6 +11,9 @@
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "ddl/table.h"
+#include "ddl/view.h"
+#include "delta/delta.h"
+#include "refresh/refresh.h"
 #include "stream/stream.h"
 #include "tableam/tableam.h"
 #include "timetravel/timetravel.h"
@@ -37,6 +40,9 @@ _PG_init(void)
 	tableam_init();
 	table_ddl_init();
 	stream_init();
+	delta_init();
+	refresh_init();
+	view_ddl_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */
 	timetravel_init();

@@ -1,0 +1,91 @@
+/*
+ * explain.c
+ *		protonbase.explain() and protonbase.explain_query().
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "nodes/parsenodes.h"
+#include "parser/analyze.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+
+#include "refresh/internal.h"
+
+static Datum
+return_lines(FunctionCallInfo fcinfo, const List *lines)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach(cell, lines)
+	{
+		Datum line = CStringGetTextDatum(lfirst(cell));
+		bool isnull = false;
+
+		tuplestore_putvalues(result->setResult, result->setDesc, &line, &isnull);
+	}
+	return (Datum) 0;
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_explain);
+Datum
+protonbase_explain(PG_FUNCTION_ARGS)
+{
+	Oid view = PG_GETARG_OID(0);
+	Caller caller;
+	List *lines;
+
+	view_open_to_inspect(view, false);
+	caller = become_owner(view);
+	lines = plan_explain(view_plan_with_state(view));
+	become_caller(caller);
+	return return_lines(fcinfo, lines);
+}
+
+static Query *
+analyze_select(const char *sql)
+{
+	List *statements = pg_parse_query(sql);
+	RawStmt *statement = list_length(statements) == 1 ? linitial(statements) : NULL;
+	Query *query = NULL;
+
+	if (statement != NULL && IsA(statement->stmt, SelectStmt))
+		query = parse_analyze_fixedparams(statement, sql, NULL, 0, NULL);
+	if (query == NULL || query->commandType != CMD_SELECT || query->hasModifyingCTE)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("explain_query() takes a single SELECT that changes nothing"),
+				 errhint("Pass the part of CREATE MATERIALIZED VIEW that follows AS.")));
+	return query;
+}
+
+/* Errors in the text point into it, not into the statement that called us. */
+static void
+point_into_text(void *sql)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(sql);
+	}
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_explain_query);
+Datum
+protonbase_explain_query(PG_FUNCTION_ARGS)
+{
+	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	ErrorContextCallback context = {error_context_stack, point_into_text, sql};
+	ViewPlan *plan;
+
+	error_context_stack = &context;
+	plan = query_plan(analyze_select(sql));
+	error_context_stack = context.previous;
+	plan_check_privileges(plan);
+	return return_lines(fcinfo, plan_explain(plan));
+}

@@ -1,0 +1,45 @@
+-- The last refreshes of each view, in a ring: see refresh/history.c.
+CREATE TABLE protonbase_store.refresh_history (
+    view oid NOT NULL,
+    slot integer NOT NULL,
+    refresh_id bigint NOT NULL,
+    action text NOT NULL,
+    reason text,
+    started_at timestamptz NOT NULL,
+    data_as_of timestamptz NOT NULL,
+    duration interval NOT NULL,
+    changes_read bigint NOT NULL,
+    rows_inserted bigint NOT NULL,
+    rows_deleted bigint NOT NULL,
+    inputs oid[] NOT NULL,
+    inputs_since bigint[],          -- the view's old position, if it had one
+    outputs_since bigint[] NOT NULL, -- its own log just before the apply
+    until bigint[] NOT NULL,        -- the new position, in the inputs and in its own log
+    PRIMARY KEY (view, slot)
+) USING heap;
+CREATE SEQUENCE protonbase_store.refresh_ids;
+
+CREATE VIEW protonbase.refresh_history WITH (security_barrier) AS
+SELECT refresh_id, view::regclass AS view_name, action, reason, started_at, data_as_of,
+       duration, changes_read, rows_inserted, rows_deleted
+FROM protonbase_store.refresh_history
+WHERE has_table_privilege(view, 'SELECT') OR pg_has_role('pg_read_all_stats', 'USAGE')
+ORDER BY refresh_id;
+GRANT SELECT ON protonbase.refresh_history TO PUBLIC;
+
+COMMENT ON VIEW protonbase.refresh_history IS
+    'the last 1000 refreshes of each view that you may read, or of all for pg_monitor';
+COMMENT ON COLUMN protonbase.refresh_history.refresh_id IS 'rises with each refresh';
+COMMENT ON COLUMN protonbase.refresh_history.view_name IS 'the materialized view';
+COMMENT ON COLUMN protonbase.refresh_history.action IS 'incremental, full or noop';
+COMMENT ON COLUMN protonbase.refresh_history.reason IS 'why the query was recomputed';
+COMMENT ON COLUMN protonbase.refresh_history.started_at IS 'when the refresh began';
+COMMENT ON COLUMN protonbase.refresh_history.data_as_of IS
+    'everything committed before this is in the view';
+COMMENT ON COLUMN protonbase.refresh_history.duration IS 'how long it took, without its commit';
+COMMENT ON COLUMN protonbase.refresh_history.changes_read IS
+    'rows read from change logs; an update is two';
+COMMENT ON COLUMN protonbase.refresh_history.rows_inserted IS
+    'rows added to the view; an update counts here and as deleted';
+COMMENT ON COLUMN protonbase.refresh_history.rows_deleted IS 'rows removed from the view';
+

@@ -1,0 +1,77 @@
+/*
+ * internal.h
+ *		What the files of this folder share.
+ */
+#ifndef PROTONBASE_REFRESH_INTERNAL_H
+#define PROTONBASE_REFRESH_INTERNAL_H
+
+#include "catalog/extension.h"
+#include "delta/delta.h"
+#include "refresh/refresh.h"
+
+typedef enum RefreshAction
+{
+	ACTION_NOOP,
+	ACTION_INCREMENTAL,
+	ACTION_FULL
+} RefreshAction;
+
+/* One refresh of one view. */
+typedef struct Refresh
+{
+	Oid view;
+	ViewPlan *plan;
+	ViewState *state;
+	LogPosition *position; /* NULL if it has none to catch up from */
+	TimestampTz started_at;
+
+	/* What it did. */
+	RefreshAction action;
+	const char *reason;
+	int64 changes_read;
+	TargetCounts written;
+} Refresh;
+
+/* refresh.c */
+extern void report_concurrent_refresh(Oid view);
+
+/* owner.c */
+typedef struct Caller
+{
+	Oid user;
+	int security_context;
+	int settings_level;
+} Caller;
+
+extern Caller become_owner(Oid view);
+extern void become_caller(Caller caller);
+extern char *settings_capture(void);
+
+/* manage.c */
+extern ViewState *managed_state(Oid view);
+extern void view_open_to_inspect(Oid view, bool runs_query);
+extern ViewPlan *view_plan_with_state(Oid view);
+extern void view_track_inputs(const ViewPlan *plan);
+extern void view_drop_state(ViewState *state);
+extern Oid view_filenode(Oid view);
+extern Oid view_owner(Oid view);
+extern void view_fix_settings(Oid view);
+
+/* strategy.c */
+#define LOG_WAS_CUT "a change log was cut"
+
+extern void strategy_init(void);
+extern const char *strategy_forbids_delta(const Refresh *refresh);
+extern const char *strategy_survey_logs(const Refresh *refresh, List **changed);
+extern const char *strategy_weigh_delta(const Refresh *refresh, const List *changed);
+
+/* incremental.c, full.c */
+extern bool refresh_incrementally(Refresh *refresh);
+extern void refresh_fully(Refresh *refresh);
+
+/* history.c */
+extern void refresh_history_add(const Refresh *refresh, const LogPosition *before,
+								const LogPosition *after);
+extern void refresh_history_forget(Oid view);
+
+#endif

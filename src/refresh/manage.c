@@ -1,0 +1,288 @@
+/*
+ * manage.c
+ *		The life of a managed view between refreshes: from gaining a mode to losing it.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "refresh/internal.h"
+
+static FormData_pg_class
+class_of(Oid view)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(view));
+	FormData_pg_class form;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for relation %u", view);
+	memcpy(&form, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
+	ReleaseSysCache(tuple);
+	return form;
+}
+
+Oid
+view_filenode(Oid view)
+{
+	return class_of(view).relfilenode;
+}
+
+Oid
+view_owner(Oid view)
+{
+	return class_of(view).relowner;
+}
+
+bool
+view_is_populated(Oid view)
+{
+	return class_of(view).relispopulated;
+}
+
+/* Its latest state; an error if the relation is not a view of ours. */
+ViewState *
+managed_state(Oid view)
+{
+	ViewState *state = view_state_fetch(view, NULL);
+	const char *name = get_rel_name(view);
+
+	if (name == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("materialized view with OID %u does not exist", view)));
+	if (state == NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			 errmsg("\"%s\" is not a materialized view with a refresh_mode", name),
+			 errhint(
+				 "Give it one with ALTER MATERIALIZED VIEW ... SET (refresh_mode = 'auto').")));
+	return state;
+}
+
+/*
+ * Lock a view for a function that reports on it.  To see what its query gives, the
+ * user must be one who could refresh it; for anything less, one who can read it.
+ */
+void
+view_open_to_inspect(Oid view, bool runs_query)
+{
+	managed_state(view);
+	if (!compat_may_refresh(view) && runs_query)
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(view));
+	if (!compat_owns_relation(view, GetUserId()) &&
+		pg_class_aclcheck(view, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_MATVIEW, get_rel_name(view));
+	LockRelationOid(view, AccessShareLock);
+	managed_state(view);
+}
+
+/* Its plan, which knows its state tables if it has any that fit. */
+ViewPlan *
+view_plan_with_state(Oid view)
+{
+	ViewPlan *plan = view_plan(view);
+	ViewState *state = managed_state(view);
+
+	if (plan->fingerprint == state->fingerprint)
+		plan_attach_state(plan, state->state_tables);
+	return plan;
+}
+
+/* Have it read the logs of the plan's tables, or of none if it is recomputed anyway. */
+void
+view_track_inputs(const ViewPlan *plan)
+{
+	List *inputs = plan->obstacle ? NIL : plan->tables;
+
+	if (!equal(inputs, reader_inputs(plan->view)))
+		reader_register(plan->view, inputs);
+}
+
+/* Make the current settings those of every later refresh. */
+void
+view_fix_settings(Oid view)
+{
+	DefElem *option =
+		makeDefElem("refresh_settings", (Node *) makeString(settings_capture()), -1);
+
+	LockRelationOid(view, ShareUpdateExclusiveLock);
+	options_store(view, lappend(options_stored(view), option));
+}
+
+void
+view_drop_state(ViewState *state)
+{
+	ListCell *cell;
+
+	foreach(cell, state->state_tables)
+		store_drop_table(lfirst_oid(cell));
+	state->state_tables = NIL;
+	state->fingerprint = 0;
+}
+
+static void
+report_obstacle(const ViewPlan *plan, int level)
+{
+	const char *name = get_rel_name(plan->view);
+
+	if (OidIsValid(plan->denied))
+		ereport(
+			level,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for table %s", get_rel_name(plan->denied)),
+			 errdetail("Capturing changes for \"%s\" takes the TRIGGER privilege.", name),
+			 errhint(
+				 "Have it granted to the view's owner, or use refresh_mode = 'auto'.")));
+	else
+		ereport(
+			level,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("materialized view \"%s\" cannot be refreshed incrementally: %s",
+					name, plan->obstacle),
+			 errhint(
+				 "Change the query, or use refresh_mode = 'auto' to have it recomputed.")));
+}
+
+static void
+advise_indexes(const ViewPlan *plan)
+{
+	StringInfoData statements;
+	ListCell *cell;
+
+	initStringInfo(&statements);
+	foreach(cell, plan_missing_indexes(plan, true))
+		appendStringInfo(&statements, "%s%s", statements.len > 0 ? "\n" : "",
+						 (char *) lfirst(cell));
+	if (statements.len > 0)
+		ereport(NOTICE,
+				(errmsg("a join of materialized view \"%s\" has no usable index",
+						get_rel_name(plan->view)),
+				 errdetail("A refresh may read a whole table to find the partners of a "
+						   "changed row."),
+				 errhint("%s", statements.data)));
+}
+
+static void
+report_plan(const ViewPlan *plan, RefreshMode mode, bool lenient)
+{
+	if (plan->obstacle == NULL && !lenient)
+		advise_indexes(plan);
+	else if (plan->obstacle != NULL && mode == REFRESH_MODE_INCREMENTAL)
+		report_obstacle(plan, lenient ? WARNING : ERROR);
+	else if (plan->obstacle != NULL && mode == REFRESH_MODE_AUTO)
+		ereport(NOTICE,
+				(errmsg("materialized view \"%s\" will be recomputed at each refresh: %s",
+						get_rel_name(plan->view), plan->obstacle)));
+}
+
+/* "lenient" is for a restore, which has not granted privileges yet and must go on. */
+void
+view_adopt(Oid view, bool lenient)
+{
+	ViewState *state = view_state_fetch(view, NULL);
+	RelationOptions options = options_of(view);
+	Caller caller = become_owner(view);
+	ViewPlan *plan = view_plan(view);
+	bool is_new = state == NULL;
+
+	if (is_new)
+	{
+		state = palloc(sizeof(ViewState));
+		*state = (ViewState){
+			.view = view, .filenode = view_filenode(view), .data_as_of = DT_NOBEGIN};
+		reader_register(view, NIL);
+	}
+	if (is_new || state->obstacle != NULL || plan->obstacle != NULL)
+		report_plan(plan, options.refresh_mode, lenient);
+	if (plan->depends_on_settings && options.refresh_settings == NULL)
+		view_fix_settings(view);
+	view_track_inputs(plan);
+
+	if (plan->obstacle != NULL)
+		view_drop_state(state);
+	state->obstacle = plan->obstacle;
+	view_state_store(state);
+	CommandCounterIncrement();
+	become_caller(caller);
+	changelog_sync(view);
+}
+
+void
+view_release(Oid view)
+{
+	ViewState *state = view_state_fetch(view, NULL);
+
+	if (state == NULL)
+		return;
+	view_drop_state(state);
+	view_state_delete(view);
+	refresh_history_forget(view);
+	reader_register(view, NIL);
+	reader_forget(view);
+	if (get_rel_name(view) != NULL)
+	{
+		locator_drop_all(view);
+		changelog_sync(view);
+	}
+}
+
+void
+view_overwritten(Oid view)
+{
+	ViewState *state = managed_state(view);
+
+	view_drop_state(state);
+	state->data_as_of = DT_NOBEGIN;
+	state->generation++;
+	view_state_store(state);
+	reader_advance(view, NULL);
+	changelog_cut(view);
+}
+
+/*
+ * Called while the change to pg_class is not yet visible.  Following every move that we
+ * see is what lets a refresh notice one that we did not.
+ */
+void
+view_moved(Oid view)
+{
+	ViewState *state = view_state_fetch(view, NULL);
+	Relation pg_class;
+	Oid filenode;
+
+	if (state == NULL || state->filenode != view_filenode(view))
+		return;
+	pg_class = table_open(RelationRelationId, AccessShareLock);
+	filenode = ((Form_pg_class) GETSTRUCT(catalog_fetch(pg_class, view, SnapshotSelf)))
+				   ->relfilenode;
+	table_close(pg_class, AccessShareLock);
+	if (filenode != state->filenode)
+	{
+		state->filenode = filenode;
+		view_state_store(state);
+	}
+}
+
+void
+view_indexed(Oid view)
+{
+	ViewState *state = view_state_fetch(view, NULL);
+	Caller caller;
+	const Key *key;
+
+	if (state == NULL || state->obstacle != NULL || !view_is_populated(view))
+		return;
+	caller = become_owner(view);
+	key = plan_key(view_plan_with_state(view));
+	become_caller(caller);
+	locator_give_way(view, key);
+}

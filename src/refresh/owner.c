@@ -1,0 +1,112 @@
+/*
+ * owner.c
+ *		The user and the settings under which a view's query runs.
+ *
+ * Whoever refreshes a view, its query runs as its owner, in a security-restricted
+ * operation with a safe search_path.  If its result depends on settings such as
+ * TimeZone, the option refresh_settings holds those under which it was created.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "refresh/internal.h"
+#include "timetravel/timetravel.h"
+
+/* What built-in stable functions read.  Any user may set each of these. */
+static const char *const fixed_settings[] = {
+	"TimeZone",		"DateStyle",		  "IntervalStyle", "timezone_abbreviations",
+	"lc_monetary",	"lc_numeric",		  "lc_time",	   "default_text_search_config",
+	"bytea_output", "extra_float_digits", "xmlbinary"};
+
+/* The current values, as "name=value;name=value". */
+char *
+settings_capture(void)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		appendStringInfo(&text, "%s%s=%s", i > 0 ? ";" : "", fixed_settings[i],
+						 GetConfigOption(fixed_settings[i], false, false));
+	return text.data;
+}
+
+static void
+set_locally(const char *name, const char *value)
+{
+	if (strcmp(GetConfigOption(name, false, false), value) != 0)
+		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+						  0, false);
+}
+
+static bool
+is_fixed_setting(const char *name)
+{
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		if (pg_strcasecmp(name, fixed_settings[i]) == 0)
+			return true;
+	return false;
+}
+
+static void
+apply_settings(const char *settings)
+{
+	char *rest = NULL;
+
+	for (char *name = strtok_r(pstrdup(settings), ";", &rest); name != NULL;
+		 name = strtok_r(NULL, ";", &rest))
+	{
+		char *value = strchr(name, '=');
+
+		if (value != NULL)
+			*value++ = '\0';
+		if (value == NULL || !is_fixed_setting(name))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("invalid entry \"%s\" in option \"refresh_settings\"", name),
+				 errhint(
+					 "The option has the form '%s'. RESET it to take the values of this "
+					 "session.",
+					 settings_capture())));
+		set_locally(name, value);
+	}
+}
+
+/* Pass the result to become_caller().  After an error the transaction restores all. */
+Caller
+become_owner(Oid view)
+{
+	const char *settings = options_of(view).refresh_settings;
+	Caller caller;
+
+	/* This also keeps a view's own functions from starting another refresh. */
+	if (InSecurityRestrictedOperation())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("cannot run the query of materialized view \"%s\" within a "
+						"security-restricted operation",
+						get_rel_name(view)),
+				 errhint("Do it in a statement of its own.")));
+
+	GetUserIdAndSecContext(&caller.user, &caller.security_context);
+	SetUserIdAndSecContext(view_owner(view),
+						   caller.security_context | SECURITY_RESTRICTED_OPERATION);
+	caller.settings_level = NewGUCNestLevel();
+	set_locally("search_path", "pg_catalog, pg_temp");
+	set_locally("row_security", "on");
+	set_locally(AS_OF_SETTING, "");
+	if (settings != NULL)
+		apply_settings(settings);
+	return caller;
+}
+
+void
+become_caller(Caller caller)
+{
+	AtEOXact_GUC(false, caller.settings_level);
+	SetUserIdAndSecContext(caller.user, caller.security_context);
+}

@@ -1,0 +1,251 @@
+/*
+ * refresh.c
+ *		The course of a refresh: locks, snapshot, and the record of it.
+ *
+ * All locks are taken, and all capture is in place, before the snapshot.  Logs and
+ * tables are then read under that snapshot alone, which becomes the view's position.
+ * Rows, state and position commit together.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/objectaddress.h"
+#include "commands/async.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "refresh/internal.h"
+
+#define NOTIFY_CHANNEL "protonbase"
+
+void
+refresh_init(void)
+{
+	strategy_init();
+}
+
+/*
+ * A lock on the view as an object: any mode on the relation that excluded other
+ * refreshes would exclude autovacuum too.  Take it before any lock on the relation, so
+ * that its holder can get a strong one without meeting those who wait behind it.
+ */
+void
+refresh_lock(Oid view)
+{
+	LockDatabaseObject(RelationRelationId, view, 0, ExclusiveLock);
+}
+
+void
+refresh_check_permission(Oid view)
+{
+	PreventCommandIfReadOnly("REFRESH MATERIALIZED VIEW");
+	PreventCommandIfParallelMode("REFRESH MATERIALIZED VIEW");
+	if (!compat_may_refresh(view))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(view));
+}
+
+/* All that may wait for another transaction, or that writers must see first. */
+static void
+prepare(Oid view)
+{
+	Caller caller;
+	ViewPlan *plan;
+
+	refresh_lock(view);
+	LockRelationOid(view, RowExclusiveLock);
+	managed_state(view);
+	if (!view_is_populated(view))
+		LockRelationOid(view, AccessExclusiveLock);
+
+	caller = become_owner(view);
+	plan = view_plan(view);
+	plan_check_privileges(plan);
+	if (plan->depends_on_settings && options_of(view).refresh_settings == NULL)
+		view_fix_settings(view);
+	view_track_inputs(plan);
+	if (plan->obstacle == NULL && reader_position(view) == NULL)
+		reader_start(view);
+	become_caller(caller);
+}
+
+void
+report_concurrent_refresh(Oid view)
+{
+	ereport(ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg("could not serialize access due to concurrent refresh of \"%s\"",
+					get_rel_name(view)),
+			 errhint("Retry the transaction.")));
+}
+
+/* A transaction's own snapshot can be older than the view's rows. */
+static void
+check_not_overtaken(const ViewState *latest)
+{
+	ViewState *seen;
+
+	if (!IsolationUsesXactSnapshot())
+		return;
+	seen = view_state_fetch(latest->view, GetActiveSnapshot());
+	if (seen == NULL || seen->generation != latest->generation)
+		report_concurrent_refresh(latest->view);
+}
+
+/* A view is no fresher than the views that it reads. */
+static TimestampTz
+through_upstream(const ViewPlan *plan, TimestampTz as_of)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->tables)
+	{
+		ViewState *upstream =
+			get_rel_relkind(lfirst_oid(cell)) == RELKIND_MATVIEW ?
+				view_state_fetch(lfirst_oid(cell), GetActiveSnapshot()) :
+				NULL;
+
+		if (upstream != NULL)
+			as_of = Min(as_of, upstream->data_as_of);
+	}
+	return as_of;
+}
+
+static void
+advance_state(Refresh *refresh)
+{
+	ViewState *state = refresh->state;
+	ViewPlan *plan = refresh->plan;
+	List *key_columns = plan_unique_columns(plan);
+
+	/* Views downstream rely on this key, and must plan again without it. */
+	if (!equal(key_columns, state->key_columns))
+		CacheInvalidateRelcacheByRelid(refresh->view);
+	state->key_columns = key_columns;
+	state->constraints = plan->constraints;
+	state->filenode = view_filenode(refresh->view);
+	state->clock = GetCurrentTransactionStartTimestamp();
+	state->obstacle = plan->obstacle;
+	state->generation++;
+	if (plan->obstacle == NULL)
+		reader_advance(refresh->view, GetActiveSnapshot());
+}
+
+static void
+announce_change(Oid view)
+{
+	Async_Notify(NOTIFY_CHANNEL,
+				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(view)),
+											get_rel_name(view)));
+}
+
+static void
+see_own_writes(void)
+{
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+}
+
+static void
+finish(Refresh *refresh, const LogPosition *before, TimestampTz as_of)
+{
+	ViewState *state = refresh->state;
+
+	if (refresh->action != ACTION_NOOP)
+		advance_state(refresh);
+	state->data_as_of = through_upstream(refresh->plan, as_of);
+	state->refreshes++;
+	view_state_store(state);
+	refresh_history_add(refresh, before, log_position_of(GetActiveSnapshot()));
+	see_own_writes();
+	if (refresh->written.inserted + refresh->written.deleted > 0)
+		announce_change(refresh->view);
+}
+
+static void
+refresh_context(void *view)
+{
+	errcontext("refresh of materialized view \"%s\"", (const char *) view);
+}
+
+static void
+run(Refresh *refresh, TimestampTz as_of, bool record_noop)
+{
+	ErrorContextCallback context = {error_context_stack, refresh_context,
+									get_rel_name(refresh->view)};
+	Caller caller = become_owner(refresh->view);
+	LogPosition *before;
+
+	/* Not the plan from before: refreshing a view upstream may have changed its key. */
+	refresh->plan = view_plan(refresh->view);
+	refresh->state = managed_state(refresh->view);
+	check_not_overtaken(refresh->state);
+	if (refresh->plan->obstacle == NULL)
+	{
+		changelog_check_settled(refresh->plan->tables);
+		refresh->position = reader_position(refresh->view);
+	}
+	see_own_writes();
+	before = log_position_of(GetActiveSnapshot());
+
+	error_context_stack = &context;
+	if (!refresh_incrementally(refresh))
+		refresh_fully(refresh);
+	error_context_stack = context.previous;
+
+	see_own_writes();
+	if (record_noop || refresh->action != ACTION_NOOP)
+		finish(refresh, before, as_of);
+	become_caller(caller);
+}
+
+/* An instant such that the snapshot taken next sees all that committed before it. */
+static TimestampTz
+settled_instant(void)
+{
+	TimestampTz instant;
+
+	if (IsolationUsesXactSnapshot())
+		return GetCurrentTransactionStartTimestamp();
+	instant = history_now();
+	history_settle(instant);
+	return instant;
+}
+
+RefreshOutcome
+refresh_views(const List *views, bool record_noop)
+{
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "protonbase refresh", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	TimestampTz started_at = GetCurrentTimestamp();
+	RefreshOutcome outcome = {0};
+	TimestampTz as_of;
+	ListCell *cell;
+
+	foreach(cell, views)
+		prepare(lfirst_oid(cell));
+	as_of = settled_instant();
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	foreach(cell, views)
+	{
+		Refresh refresh = {.view = lfirst_oid(cell), .started_at = started_at};
+
+		MemoryContextReset(context);
+		run(&refresh, as_of, record_noop);
+		outcome.rows_inserted += refresh.written.inserted;
+		outcome.did_work |= refresh.action != ACTION_NOOP;
+		started_at = GetCurrentTimestamp();
+	}
+	PopActiveSnapshot();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+	return outcome;
+}

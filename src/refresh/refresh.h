@@ -1,0 +1,51 @@
+/*
+ * refresh.h
+ *		Refreshing views, and taking them under our management.
+ */
+#ifndef PROTONBASE_REFRESH_H
+#define PROTONBASE_REFRESH_H
+
+#include "nodes/pg_list.h"
+
+extern void refresh_init(void);
+
+/* ---- refresh.c ---- */
+
+/* Take the lock under which a view is refreshed or changes mode.  Readers ignore it. */
+extern void refresh_lock(Oid view);
+
+/* Raise an error unless the current user may refresh this view. */
+extern void refresh_check_permission(Oid view);
+
+typedef struct RefreshOutcome
+{
+	bool did_work; /* not every view was already up to date */
+	int64 rows_inserted;
+} RefreshOutcome;
+
+/*
+ * Refresh views in this order, all from one snapshot, whatever the caller's rights.
+ * Unless "record_noop", nothing is written for a view that is up to date.
+ */
+extern RefreshOutcome refresh_views(const List *views, bool record_noop);
+
+/* ---- manage.c ---- */
+
+/* A view has gained a refresh_mode, or its options have changed. */
+extern void view_adopt(Oid view, bool lenient);
+
+/* It has lost its refresh_mode, or been dropped. */
+extern void view_release(Oid view);
+
+/* The server has run its own REFRESH on it, normally WITH NO DATA. */
+extern void view_overwritten(Oid view);
+
+/* The server is moving its rows to new storage. */
+extern void view_moved(Oid view);
+
+/* The user has indexed it. */
+extern void view_indexed(Oid view);
+
+extern bool view_is_populated(Oid view);
+
+#endif

@@ -1,0 +1,113 @@
+/*
+ * strategy.c
+ *		Deciding between a delta and recomputing.
+ *
+ * Each function returns a reason to recompute, or NULL.  The decision rests on this
+ * change alone, so one bulk update does not sway the refreshes after it.
+ */
+#include "postgres.h"
+
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "refresh/internal.h"
+
+/* So many changed rows are always treated incrementally. */
+#define SMALL_CHANGE 1000
+
+/*
+ * The share of the view that a change may touch before recomputing is cheaper.  A view
+ * with an anchor computes only new rows; any other computes the old ones too.
+ */
+#define BREAK_EVEN_WITH_KEY 0.8
+#define BREAK_EVEN_WITHOUT_KEY 0.3
+
+typedef enum Strategy
+{
+	STRATEGY_AUTO,
+	STRATEGY_INCREMENTAL,
+	STRATEGY_FULL
+} Strategy;
+
+static const struct config_enum_entry strategies[] = {
+	{"auto", STRATEGY_AUTO, false},
+	{"incremental", STRATEGY_INCREMENTAL, false},
+	{"full", STRATEGY_FULL, false},
+	{NULL, 0, false}};
+
+static int strategy = STRATEGY_AUTO;
+
+void
+strategy_init(void)
+{
+	DefineCustomEnumVariable(
+		"protonbase.refresh_strategy",
+		"How a refresh computes the change to a materialized view.",
+		"\"auto\" recomputes the query when that is cheaper than a delta.", &strategy,
+		STRATEGY_AUTO, strategies, PGC_USERSET, 0, NULL, NULL, NULL);
+}
+
+/* What is known before any log is read. */
+const char *
+strategy_forbids_delta(const Refresh *refresh)
+{
+	if (refresh->plan->obstacle != NULL)
+		return refresh->plan->obstacle;
+	if (!view_is_populated(refresh->view))
+		return "the view was not populated";
+	if (refresh->state->filenode != view_filenode(refresh->view))
+		return "the view was rewritten without protonbase_ivm loaded";
+	if (refresh->position == NULL)
+		return "the view has no position in the change logs";
+	if (refresh->state->fingerprint != refresh->plan->fingerprint)
+		return "a definition or setting under the view has changed";
+	return strategy == STRATEGY_FULL ? "protonbase.refresh_strategy = full" : NULL;
+}
+
+/* Find the inputs that have changes, without reading any of those inputs. */
+const char *
+strategy_survey_logs(const Refresh *refresh, List **changed)
+{
+	ListCell *cell;
+
+	foreach(cell, refresh->plan->tables)
+	{
+		int64 pending = changelog_pending(lfirst_oid(cell), refresh->position,
+										  GetActiveSnapshot(), 1);
+
+		if (pending < 0)
+			return LOG_WAS_CUT;
+		if (pending > 0)
+			*changed = lappend_oid(*changed, lfirst_oid(cell));
+	}
+	return NULL;
+}
+
+/*
+ * With the changes read and netted.  We take it that changing a share of any table
+ * touches that share of the view.
+ */
+const char *
+strategy_weigh_delta(const Refresh *refresh, const List *changed)
+{
+	double untouched = 1;
+	int64 total = 0;
+	ListCell *cell;
+
+	foreach(cell, changed)
+		total += plan_changed_rows(refresh->plan, lfirst_oid(cell));
+	if (strategy == STRATEGY_INCREMENTAL || total <= SMALL_CHANGE)
+		return NULL;
+
+	foreach(cell, changed)
+	{
+		double rows = (double) plan_changed_rows(refresh->plan, lfirst_oid(cell));
+
+		untouched *= 1 - Min(1, rows / Max(table_rows(lfirst_oid(cell)), 1));
+	}
+	if (1 - untouched < (plan_key(refresh->plan)->by_image ? BREAK_EVEN_WITHOUT_KEY :
+															 BREAK_EVEN_WITH_KEY))
+		return NULL;
+	return "so much has changed that recomputing is cheaper";
+}
