@@ -27,7 +27,7 @@ limit_create(DeltaOp *source, List *order, const Query *limits)
 {
 	Query *template = region_template(source, source->desc->natts, NIL);
 	int64 count = limit_value(limits->limitCount, -1);
-	int64 wanted;
+	int64 wanted = 0;
 	bool bounded =
 		count >= 0 && order != NIL &&
 		!pg_add_s64_overflow(count, limit_value(limits->limitOffset, 0), &wanted);
