@@ -61,6 +61,7 @@ class Runner:
         self.features = features
         self.shrink_seconds = shrink_seconds
         self.counts = Counter()
+        self.reported = set()
         self.db = cluster.create_database("proptest")
 
     def try_seed(self, seed):
@@ -69,6 +70,10 @@ class Runner:
         failure, steps = self.play(scenario, set())
         if not failure:
             return None
+        if failure.symptom in self.reported:
+            return Failure(failure.symptom, f"-- seed {seed}, an error already shown\n")
+        if failure.symptom != "wrong rows" and not self.db.broken:
+            self.reported.add(failure.symptom)
         counts = self.counts.copy()
         failure, steps = self.shrink(scenario, failure, steps)
         self.counts = counts
