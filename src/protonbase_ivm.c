@@ -36,6 +36,7 @@ _PG_init(void)
 					 "the server.")));
 
 	catalog_init();
+	replication_init();
 	changelog_init();
 	tableam_init();
 	table_ddl_init();

@@ -1,5 +1,7 @@
 """Capture and commit times across restarts, replication and upgrades."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
@@ -52,6 +54,29 @@ def test_a_prepared_transaction_that_got_no_time_is_adopted_in_order(new_cluster
     witness.check()
 
 
+def test_a_reader_waits_for_a_transaction_that_has_its_time_but_is_not_visible(new_cluster):
+    cluster = new_cluster({"synchronous_standby_names": "absent", "synchronous_commit": "local"})
+    witness = watched(cluster)
+    writer, reader = cluster.connect("test"), cluster.connect("test")
+    writer.execute("SET synchronous_commit = on")
+
+    def is_waiting(connection, event):
+        activity = "SELECT wait_event FROM pg_stat_activity WHERE pid = %s"
+        return value(witness.db, activity, [connection.info.backend_pid]) == event
+
+    with ThreadPoolExecutor() as pool:
+        try:
+            pool.submit(writer.execute, "DELETE FROM t WHERE id > 1")
+            wait_until(lambda: is_waiting(writer, "SyncRep"))
+            count = pool.submit(
+                value, reader, f"SELECT count(*) FROM {witness.past(witness.mark())}"
+            )
+            wait_until(lambda: is_waiting(reader, "Extension"))
+        finally:
+            writer.cancel()
+        assert count.result() == 1
+
+
 def test_commit_times_do_not_follow_a_clock_that_steps_back(new_cluster):
     cluster = new_cluster()
     witness = watched(cluster)
@@ -78,7 +103,10 @@ def test_without_the_library_writes_are_refused(new_cluster, kind):
 @pytest.mark.parametrize(
     ("kind", "ddl"),
     [
-        ("heap", "ALTER TABLE t DISABLE TRIGGER ALL; DELETE FROM t; ALTER TABLE t ENABLE TRIGGER ALL"),
+        (
+            "heap",
+            "ALTER TABLE t DISABLE TRIGGER ALL; DELETE FROM t; ALTER TABLE t ENABLE TRIGGER ALL",
+        ),
         ("heap", "ALTER TABLE t ALTER note TYPE text USING 'other'"),
         ("heap", "ALTER TABLE t DROP note, ADD note int"),
         ("partitioned", "ALTER TABLE t DETACH PARTITION part"),
@@ -149,6 +177,26 @@ def test_a_subscriber_captures_the_initial_copy_and_each_change_once(new_cluster
     witness.check()
 
 
+def test_a_publication_for_all_tables_leaves_ours_out(new_cluster):
+    publisher = new_cluster({"wal_level": "logical"})
+    source = watched(publisher)
+    source.run("CREATE PUBLICATION p FOR ALL TABLES")
+    db = new_cluster({"wal_retrieve_retry_interval": "100ms"}).create_database("test")
+    db.execute(TABLE)
+    replica = Witness(db)
+    db.execute(f"CREATE SUBSCRIPTION s CONNECTION '{publisher.conninfo('test')}' PUBLICATION p")
+    subscribed = "SELECT srrelid::regclass::text, srsubstate::text FROM pg_subscription_rel"
+    wait_until(lambda: db.execute(subscribed).fetchall() == [("t", "r")])
+
+    source.run(
+        "UPDATE t SET note = (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 999) i)"
+    )
+    source.check()
+    source.run("SELECT protonbase.purge_history('t')", "DELETE FROM t WHERE id > 1")
+    wait_until(lambda: value(db, "SELECT count(*) FROM t") == 1)
+    replica.check()
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_pg_upgrade_keeps_history_and_capture(new_cluster, kind):
     old, new = new_cluster(), new_cluster(start=False)
@@ -161,3 +209,6 @@ def test_pg_upgrade_keeps_history_and_capture(new_cluster, kind):
     witness.db = new.connect("test")
     witness.run("DELETE FROM t WHERE id < 5")
     witness.check()
+    published = """SELECT relname FROM pg_class WHERE relkind = 'r' AND relrewrite = 0
+                   AND relnamespace::regnamespace::text LIKE 'protonbase%'"""
+    assert witness.db.execute(published).fetchall() == []

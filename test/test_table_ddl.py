@@ -76,6 +76,20 @@ def test_what_cannot_be_logged_cuts(db, ddl):
     around(db, ddl).check_cut()
 
 
+def test_an_event_trigger_cannot_write_past_disabled_triggers(db):
+    db.execute(
+        """CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql AS
+               $$ BEGIN INSERT INTO t VALUES (100, 100); END $$;
+           CREATE EVENT TRIGGER audit ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+               EXECUTE FUNCTION audit()"""
+    )
+    witness = around(db, "ALTER TABLE t DISABLE TRIGGER ALL")
+    if value(db, "SHOW default_table_access_method") == "heap":
+        witness.check_cut()
+    else:
+        witness.check()
+
+
 def test_virtual_columns_are_computed_in_the_past(db):
     if db.info.server_version < 180000:
         pytest.skip("virtual generated columns need PostgreSQL 18")
@@ -111,8 +125,9 @@ def test_tracking_ends_with_the_last_reader(db):
 
 @pytest.mark.parametrize("behaviour", ["RESTRICT", "CASCADE"])
 def test_tables_outlive_the_extension(db, behaviour):
-    around(db)
+    around(db, "ALTER TABLE t SET (history_retention = '1 day')")
     db.execute(f"DROP EXTENSION protonbase_ivm {behaviour}")
     db.execute("INSERT INTO t VALUES (0, 0); CREATE INDEX ON t (id)")
+    db.execute("ALTER TABLE t SET (fillfactor = 90); REFRESH MATERIALIZED VIEW t_witness")
     assert value(db, "SELECT count(*) FROM t") == 15
     assert value(db, "SELECT count(*) FROM pg_trigger") == 0

@@ -20,7 +20,9 @@ class Witness:
         return f"SELECT {self.columns} FROM {source}"
 
     def rows(self, source: str) -> list[Any]:
-        return self.db.execute(f"SELECT r::text FROM ({self.query(source)}) r ORDER BY 1").fetchall()
+        return self.db.execute(
+            f"SELECT r::text FROM ({self.query(source)}) r ORDER BY 1"
+        ).fetchall()
 
     def past(self, instant: Any) -> str:
         return f"protonbase.as_of(NULL::{self.table}, '{instant}')"

@@ -35,6 +35,10 @@ extern Oid store_create_table(const char *name, TupleDesc columns);
 extern void store_drop_table(Oid relid);
 extern Oid store_create_index(Oid relid, const char *method, List *elements);
 
+/* replication.c: keeping our tables out of logical replication */
+extern void replication_init(void);
+extern void replication_exclude(Oid relid);
+
 /* options.c: our entries in pg_class.reloptions */
 typedef enum RefreshMode
 {

@@ -19,6 +19,8 @@
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
+#include "commands/tablespace.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -56,6 +58,7 @@ store_create_table(const char *name, TupleDesc columns)
 
 	NewRelationCreateToastTable(relid, (Datum) 0);
 	CommandCounterIncrement();
+	replication_exclude(relid);
 	return relid;
 }
 
@@ -81,11 +84,14 @@ store_create_index(Oid relid, const char *method, List *elements)
 {
 	IndexStmt *stmt = makeNode(IndexStmt);
 	Oid schema = get_rel_namespace(relid);
+	Oid space = get_rel_tablespace(relid);
 	ObjectAddress index;
 
 	stmt->idxname = ChooseRelationName(get_rel_name(relid), NULL, "ivm", schema, false);
 	stmt->relation = makeRangeVar(get_namespace_name(schema), get_rel_name(relid), -1);
 	stmt->accessMethod = pstrdup(method);
+	stmt->tableSpace =
+		get_tablespace_name(OidIsValid(space) ? space : MyDatabaseTableSpace);
 	stmt->indexParams = elements;
 	stmt->transformed = true;
 

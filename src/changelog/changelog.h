@@ -205,10 +205,11 @@ extern int64 changelog_prune(Oid relid);
 /* ---- Following DDL, for src/ddl and src/tableam ---- */
 
 /* What a statement may have done to a relation. */
-#define ALTERED_VALUES 0x01	  /* a rewrite, if there was one, changed values */
-#define ALTERED_FORMULA 0x02  /* a generated column has a new expression */
-#define ALTERED_TRIGGERS 0x04 /* triggers were enabled or disabled */
-#define ALTERED_PARENTS 0x08  /* it joined or left a hierarchy, with its children */
+#define ALTERED_VALUES 0x01		  /* a rewrite, if there was one, changed values */
+#define ALTERED_FORMULA 0x02	  /* a generated column has a new expression */
+#define ALTERED_TRIGGERS 0x04	  /* triggers were enabled or disabled */
+#define ALTERED_PARENTS 0x08	  /* it joined or left a hierarchy, with its children */
+#define ALTERED_THEN_WRITTEN 0x10 /* other statements changed rows during it */
 
 typedef struct Alteration
 {
@@ -226,6 +227,9 @@ extern void changelog_after_truncate(Relation table, Oid filenode);
 
 /* Under pg_upgrade: give back its triggers to the relation that this log serves. */
 extern void changelog_restore_capture(const char *log_name);
+
+/* How many statements that change rows have run in this session. */
+extern uint64 changelog_statement_count;
 
 /* Run a statement that changes rows outside the executor, as COPY does. */
 extern void changelog_run_statement(void (*run)(void *), void *arg);

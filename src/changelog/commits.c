@@ -138,13 +138,12 @@ CommitRow
 commits_newest(List **untimed)
 {
 	CommitRow newest = {.committed_at = DT_NOBEGIN, .settled = DT_NOBEGIN};
-	List *relids = state_tracked();
-	Snapshot latest = state_snapshot(NULL);
 	ListCell *cell;
 
-	foreach(cell, relids)
+	foreach(cell, state_tracked())
 	{
-		CommitScan *scan = commit_scan_begin(lfirst_oid(cell), DT_NOBEGIN, latest);
+		/* An MVCC snapshot would set serializable writers in conflict with each other. */
+		CommitScan *scan = commit_scan_begin(lfirst_oid(cell), DT_NOBEGIN, SnapshotSelf);
 		HeapTuple tuple;
 
 		while ((tuple = commit_scan_next(scan, BackwardScanDirection)) != NULL &&
@@ -159,7 +158,6 @@ commits_newest(List **untimed)
 		}
 		commit_scan_end(scan);
 	}
-	UnregisterSnapshot(latest);
 	return newest;
 }
 

@@ -165,28 +165,39 @@ follow_layout(Oid relid)
 	layout_index_key(relid, log);
 }
 
+static bool
+holds_lock(Oid relid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	return compat_lock_held(&tag, mode);
+}
+
+/* May a change have got past capture while its triggers were not as they should be? */
+static bool
+may_have_missed(Oid member, int flags)
+{
+	if (!(flags & ALTERED_TRIGGERS) && !triggers_are_enabled(member))
+		return true;
+
+	/* Event triggers run before we can put the triggers right. */
+	return (flags & ALTERED_THEN_WRITTEN) && holds_lock(member, RowExclusiveLock) &&
+		   !triggers_are_whole(member);
+}
+
 /* Follow a change to a table that remains a member of a tracked relation. */
 static void
 follow_storage(const MemberRow *row, int flags)
 {
 	bool rewritten = row->filenode != filenode_of(row->member);
 	bool cut = (rewritten && (flags & ALTERED_VALUES)) || (flags & ALTERED_FORMULA) ||
-			   (!(flags & ALTERED_TRIGGERS) && !triggers_are_enabled(row->member));
+			   may_have_missed(row->member, flags);
 
 	if (rewritten)
 		state_put_member(row->relid, row->member, filenode_of(row->member));
 	if (rewritten || cut)
 		track_break(row->relid, cut);
-}
-
-/* Dropping a trigger takes that lock, which a concurrent DETACH gets only at its end. */
-static bool
-is_locked_exclusively(Oid relid)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
-	return compat_lock_held(&tag, AccessExclusiveLock);
 }
 
 /* Make a table a member of just the tracked relations at and above it. */
@@ -214,9 +225,10 @@ follow_member(Oid member, int flags)
 	foreach(cell, wanted)
 		move_member(lfirst_oid(cell), member, +1);
 
+	/* Dropping a trigger takes a lock that a concurrent DETACH gets only at its end. */
 	if (state_memberships(member) != NIL)
 		triggers_install(member);
-	else if (is_locked_exclusively(member))
+	else if (holds_lock(member, AccessExclusiveLock))
 		triggers_remove(member);
 }
 

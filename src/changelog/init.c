@@ -44,7 +44,7 @@ changelog_init(void)
 	DefineCustomIntVariable(
 		"protonbase.history_retention",
 		"How far back time travel reaches on relations without a retention of their own.",
-		NULL, &default_retention, default_retention, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_S,
+		NULL, &default_retention, default_retention, 0, INT_MAX, PGC_SUSET, GUC_UNIT_S,
 		NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"protonbase.max_log_size", "The size past which a change log is cut.",

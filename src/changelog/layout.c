@@ -202,6 +202,36 @@ create_index(Oid log, List *attnums)
 	store_create_index(log, "btree", elements);
 }
 
+/* ALTER TABLE, as the log's owner and unseen by event triggers. */
+static void
+alter_log(Oid log, AlterTableType subtype, void *definition)
+{
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+	Oid user;
+	int context;
+
+	command->subtype = subtype;
+	command->def = definition;
+
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(catalog_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
+	EventTriggerInhibitCommandCollection();
+	AlterTableInternal(log, list_make1(command), false);
+	EventTriggerUndoInhibitCommandCollection();
+	SetUserIdAndSecContext(user, context);
+	CommandCounterIncrement();
+}
+
+/* Nothing plans queries on a log, and statistics would outlive the rows they sample. */
+static void
+disable_analyze(Oid log)
+{
+	DefElem *threshold =
+		makeDefElem("autovacuum_analyze_threshold", (Node *) makeInteger(INT_MAX), -1);
+
+	alter_log(log, AT_SetRelOptions, list_make1(threshold));
+}
+
 /* Create an empty log for a relation that the caller has locked against DDL. */
 Oid
 layout_create(Oid relid)
@@ -226,29 +256,10 @@ layout_create(Oid relid)
 
 	log = store_create_table(psprintf(LOG_NAME_FORMAT, relid), columns);
 	tidy_columns(relid, log);
+	disable_analyze(log);
 	create_index(log, list_make2_int(LOG_XID, LOG_COMMAND));
 	layout_index_key(relid, log);
 	return log;
-}
-
-/* ALTER TABLE, as the log's owner and unseen by event triggers. */
-static void
-add_column(Oid log, ColumnDef *def)
-{
-	AlterTableCmd *command = makeNode(AlterTableCmd);
-	Oid user;
-	int context;
-
-	command->subtype = AT_AddColumn;
-	command->def = (Node *) def;
-
-	GetUserIdAndSecContext(&user, &context);
-	SetUserIdAndSecContext(catalog_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
-	EventTriggerInhibitCommandCollection();
-	AlterTableInternal(log, list_make1(command), false);
-	EventTriggerUndoInhibitCommandCollection();
-	SetUserIdAndSecContext(user, context);
-	CommandCounterIncrement();
 }
 
 /* Make old rows of the log show the default that old rows of "sample" show. */
@@ -284,7 +295,7 @@ layout_follow(Oid relid, Oid log, Oid sample)
 	for (AttrNumber attnum = column_count(log) - LOG_HEADER + 1;
 		 attnum <= column_count(relid); attnum++)
 	{
-		add_column(log, mirror_definition(relid, attnum));
+		alter_log(log, AT_AddColumn, mirror_definition(relid, attnum));
 		if (!OidIsValid(column_of(relid, attnum).type))
 			continue;
 		added = lappend_int(added, attnum);
@@ -293,6 +304,9 @@ layout_follow(Oid relid, Oid log, Oid sample)
 							   get_attname(relid, attnum, false));
 	}
 	tidy_columns(relid, log);
+
+	/* It may have gained a TOAST table. */
+	replication_exclude(log);
 	return added;
 }
 

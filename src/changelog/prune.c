@@ -14,6 +14,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/heap.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -441,6 +442,7 @@ purge(Oid relid)
 	LockRelationOid(log_of(relid).table, AccessExclusiveLock);
 	expire_everything(relid);
 	refill_log(relid, spool_log(relid, PG_INT64_MAX));
+	RemoveStatistics(log_of(relid).table, 0);
 	track_end_history(relid);
 }
 

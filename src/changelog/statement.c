@@ -45,6 +45,8 @@ static ExecutorFinish_hook_type next_executor_finish;
 
 static Statement *innermost = NULL;
 
+uint64 changelog_statement_count = 0;
+
 static void
 close_writers(Statement *statement)
 {
@@ -64,6 +66,7 @@ changelog_run_statement(void (*run)(void *), void *arg)
 	statement.context = CurrentMemoryContext;
 	statement.nwriters = 0;
 
+	changelog_statement_count++;
 	innermost = &statement;
 	PG_TRY();
 	{

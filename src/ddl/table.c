@@ -15,6 +15,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
@@ -115,7 +116,7 @@ first_touch(int level)
 }
 
 static void
-follow_touches(int level)
+follow_touches(int level, int flags)
 {
 	List *alterations = NIL;
 	int first = first_touch(level);
@@ -131,6 +132,7 @@ follow_touches(int level)
 			Touch *entry = lfirst(cell);
 			Oid relid = entry->alteration.relid;
 
+			entry->alteration.flags |= flags;
 			if (entry->dropped || (is_table(relid) && get_rel_namespace(relid) != store))
 				alterations = merge_touch(alterations, entry);
 		}
@@ -146,7 +148,7 @@ static void
 end_transaction(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		follow_touches(0);
+		follow_touches(0, 0);
 	else
 		touches = NIL;
 }
@@ -216,25 +218,42 @@ before_statement(Node *stmt)
 		history_before_commit_prepared(((TransactionStmt *) stmt)->gid);
 }
 
+static bool
+is_in_schema(const RangeVar *name, const char *schema)
+{
+	return name->schemaname != NULL && strcmp(name->schemaname, schema) == 0;
+}
+
+/* Our own tables are being created, by the extension's script or by pg_upgrade. */
 static void
-after_statement(Node *stmt)
+after_own_statement(Node *stmt)
+{
+	if (IsA(stmt, CreateStmt))
+	{
+		RangeVar *table = ((CreateStmt *) stmt)->relation;
+
+		if (is_in_schema(table, STORE_SCHEMA) || is_in_schema(table, PUBLIC_SCHEMA))
+			replication_exclude(RangeVarGetRelid(table, NoLock, false));
+	}
+
+	/* pg_upgrade indexes a log when all tables are in place. */
+	else if (IsA(stmt, IndexStmt) &&
+			 is_in_schema(((IndexStmt *) stmt)->relation, STORE_SCHEMA))
+		changelog_restore_capture(((IndexStmt *) stmt)->relation->relname);
+}
+
+static void
+after_statement(Node *stmt, bool wrote)
 {
 	if (IsA(stmt, AlterTableStmt))
 		touch_named(((AlterTableStmt *) stmt)->relation, statement_flags);
 	else if (is_commit_prepared(stmt))
 		history_after_commit_prepared();
-
-	/* pg_upgrade indexes a log when all tables are in place. */
-	else if (IsA(stmt, IndexStmt) && IsBinaryUpgrade)
-	{
-		RangeVar *table = ((IndexStmt *) stmt)->relation;
-
-		if (table->schemaname != NULL && strcmp(table->schemaname, STORE_SCHEMA) == 0)
-			changelog_restore_capture(table->relname);
-	}
+	else if (creating_extension || IsBinaryUpgrade)
+		after_own_statement(stmt);
 
 	if (!IsA(stmt, TransactionStmt))
-		follow_touches(depth);
+		follow_touches(depth, wrote ? ALTERED_THEN_WRITTEN : 0);
 }
 
 typedef struct UtilityCall
@@ -262,6 +281,7 @@ static void
 watch_statement(UtilityCall *call)
 {
 	int outer_flags = statement_flags;
+	uint64 writes = changelog_statement_count;
 
 	depth++;
 	statement_flags = 0;
@@ -269,7 +289,7 @@ watch_statement(UtilityCall *call)
 	{
 		before_statement(call->plan->utilityStmt);
 		call_next(call);
-		after_statement(call->plan->utilityStmt);
+		after_statement(call->plan->utilityStmt, changelog_statement_count != writes);
 	}
 	PG_FINALLY();
 	{

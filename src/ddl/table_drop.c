@@ -19,7 +19,6 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -64,23 +63,28 @@ before_drop_tables(List *names)
 	changelog_before_drop(relids);
 }
 
+/* The relations that use the access method, and those that have our options. */
 static List *
-tables_using(Oid method)
+relations_to_release(Oid method, List **with_options)
 {
 	Relation pg_class = table_open(RelationRelationId, AccessShareLock);
-	List *relids = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
+	SysScanDesc scan = systable_beginscan(pg_class, InvalidOid, false, NULL, 0, NULL);
+	List *with_method = NIL;
 	HeapTuple tuple;
 
-	ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(method));
-	scan = systable_beginscan(pg_class, InvalidOid, false, NULL, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		relids = lappend_oid(relids, ((Form_pg_class) GETSTRUCT(tuple))->oid);
+	{
+		Form_pg_class form = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (form->relam == method)
+			with_method = lappend_oid(with_method, form->oid);
+		if (!heap_attisnull(tuple, Anum_pg_class_reloptions, NULL) &&
+			options_stored(form->oid) != NIL)
+			*with_options = lappend_oid(*with_options, form->oid);
+	}
 	systable_endscan(scan);
 	table_close(pg_class, AccessShareLock);
-	return relids;
+	return with_method;
 }
 
 /* The storage is heap's already, so only the catalog changes. */
@@ -103,17 +107,26 @@ convert_to_heap(Oid relid)
 	table_close(pg_class, RowExclusiveLock);
 }
 
-/* Tables must outlive the access method, even under CASCADE. */
+/*
+ * Relations must outlive the extension, even under CASCADE, and must not keep
+ * options that would make ALTER TABLE or a restore fail.
+ */
 static void
-before_drop_extensions(List *names)
+before_drop_extension(void)
 {
-	Oid method = get_table_am_oid(ACCESS_METHOD_NAME, true);
+	List *with_options = NIL;
 	ListCell *cell;
 
-	if (list_member(names, makeString(EXTENSION_NAME)) && OidIsValid(method) &&
-		has_privs_of_role(GetUserId(), catalog_owner()))
-		foreach(cell, tables_using(method))
-			convert_to_heap(lfirst_oid(cell));
+	if (!has_privs_of_role(GetUserId(), catalog_owner()))
+		return;
+	foreach(cell, relations_to_release(get_table_am_oid(ACCESS_METHOD_NAME, false),
+									   &with_options))
+		convert_to_heap(lfirst_oid(cell));
+	foreach(cell, with_options)
+	{
+		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+		options_store(lfirst_oid(cell), NIL);
+	}
 }
 
 void
@@ -121,6 +134,7 @@ table_before_drop(DropStmt *stmt)
 {
 	if (stmt->removeType == OBJECT_TABLE)
 		before_drop_tables(stmt->objects);
-	else if (stmt->removeType == OBJECT_EXTENSION)
-		before_drop_extensions(stmt->objects);
+	else if (stmt->removeType == OBJECT_EXTENSION &&
+			 list_member(stmt->objects, makeString(EXTENSION_NAME)))
+		before_drop_extension();
 }
