@@ -72,6 +72,7 @@ compile_partitioning(Query *query, Step input, List *passed, List *calls, int64 
 	List *partition = bind_clauses(window_of(query, linitial(calls))->partitionClause,
 								   query->targetList, &exprs);
 	List *stored = list_copy(exprs);
+	List *originals = NIL;
 	List *windows = NIL;
 	List *bound = copyObject(calls);
 	DeltaOp *source;
@@ -86,7 +87,14 @@ compile_partitioning(Query *query, Step input, List *passed, List *calls, int64 
 		window->partitionClause = partition;
 		window->orderClause =
 			bind_clauses(window->orderClause, query->targetList, &exprs);
-		windows = list_append_unique(windows, window);
+
+		/* The planner wants windows numbered without gaps. */
+		originals = terms_add(originals, (Node *) window_of(query, call));
+		window->winref = term_position(originals, (Node *) window_of(query, call));
+		call->winref = window->winref;
+		if (list_length(windows) < list_length(originals))
+			windows = lappend(windows, window);
+
 		foreach(argument, call->args)
 			lfirst(argument) =
 				add_argument(&exprs, lfirst(argument), (Node *) call->aggfilter);
