@@ -22,6 +22,16 @@ BEGIN
 END
 $$;
 
+CREATE FUNCTION protonbase.refresh_inputs(anyelement, refresh_id bigint)
+	RETURNS TABLE (op text, committed_at timestamptz, xid xid8, data anyelement)
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_refresh_inputs';
+COMMENT ON FUNCTION protonbase.refresh_inputs IS 'the changes of one input that a refresh consumed';
+
+CREATE FUNCTION protonbase.refresh_outputs(anyelement, refresh_id bigint)
+	RETURNS TABLE (op text, committed_at timestamptz, xid xid8, data anyelement)
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_refresh_outputs';
+COMMENT ON FUNCTION protonbase.refresh_outputs IS 'the rows that a refresh retracted from its view and added';
+
 -- The C code reads these two tables as structs: see registry.c.
 -- The first is public because whoever dumps or restores a database must reach it.
 CREATE TABLE protonbase.stream_definitions (

@@ -1,0 +1,126 @@
+"""Streams through crashes, dumps, concurrent writers and the death of a consumer."""
+
+import random
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from cluster import TOP, value, wait_until
+from exact import create_view, difference
+
+READ = "SELECT op, (data).* FROM protonbase.read_stream(NULL::t, 's', %s)"
+
+
+def read(db, max_rows=None):
+    return db.execute(READ, [max_rows]).fetchall()
+
+
+@contextmanager
+def consumer(cluster):
+    script = TOP / "examples" / "mirror.py"
+    arguments = [cluster.conninfo("test"), "v", "copy", "k"]
+    with subprocess.Popen([sys.executable, script, *arguments]) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_mirror_is_exact_after_its_consumer_is_killed_mid_batch(db, cluster):
+    db.execute("CREATE TABLE t AS SELECT i % 50 AS k, i AS n FROM generate_series(1, 500) i")
+    create_view(db, "v", "SELECT k, sum(n) FROM t GROUP BY k")
+    db.execute("CREATE TABLE copy (LIKE v, PRIMARY KEY (k))")
+
+    def mirrored():
+        return not difference(db, "copy", "TABLE v")
+
+    with consumer(cluster):
+        wait_until(mirrored)
+        # The consumer stops at this row, half way through its next batch.
+        blocker = cluster.connect("test")
+        blocker.execute("BEGIN; SELECT FROM copy WHERE k = 25 FOR UPDATE")
+        db.execute("UPDATE t SET k = k + 10, n = n + 1; REFRESH MATERIALIZED VIEW v")
+        wait_until(lambda: value(db, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
+    blocker.execute("ROLLBACK")
+    assert not mirrored()
+
+    db.execute("DELETE FROM t WHERE k % 7 = 0; REFRESH MATERIALIZED VIEW v")
+    with consumer(cluster):
+        wait_until(mirrored)
+
+
+@pytest.mark.parametrize("method", ["heap", "protonbase"])
+def test_batches_among_writers_add_up_to_the_table(db, cluster, method):
+    db.execute(f"CREATE TABLE t (id int PRIMARY KEY, n int) USING {method}")
+    db.execute("ALTER TABLE t SET (history_retention = '0')")
+
+    def write(seed):
+        writer, dice = cluster.connect("test"), random.Random(seed)
+        for _ in range(300):
+            with writer.transaction(force_rollback=dice.random() < 0.1):
+                upsert = "INSERT INTO t VALUES (%s, 0) ON CONFLICT (id) DO UPDATE SET n = t.n + 1"
+                change = dice.choice([upsert, upsert, "DELETE FROM t WHERE id = %s"])
+                writer.execute(change, [dice.randrange(10)])
+
+    rows, dice = Counter(), random.Random(0)
+
+    def apply(events):
+        for op, *row in events:
+            rows[tuple(row)] += 1 if op[0] == "+" else -1
+            assert rows[tuple(row)] in (0, 1)
+
+    with ThreadPoolExecutor() as pool:
+        writers = [pool.submit(write, seed) for seed in range(3)]
+        db.execute("SELECT protonbase.create_stream('s', 't', initial_rows => true)")
+        while not all(writer.done() for writer in writers):
+            with db.transaction(force_rollback=True):
+                read(db, 5)
+            apply(read(db, dice.choice([1, 5, None])))
+            db.execute("SELECT protonbase.prune()")
+    for writer in writers:
+        writer.result()
+    apply(read(db))
+    assert +rows == Counter(db.execute("TABLE t"))
+
+
+def test_stream_keeps_its_place_through_a_crash(new_cluster):
+    cluster = new_cluster()
+    db = cluster.create_database("test")
+    db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't')")
+    for n in range(3):
+        db.execute("INSERT INTO t VALUES (%s)", [n])
+    assert read(db, 1) == [("+I", 0)]
+    db.execute("BEGIN")
+    assert read(db, 1) == [("+I", 1)]
+    cluster.crash()
+    assert read(cluster.connect("test")) == [("+I", 1), ("+I", 2)]
+
+
+def test_stream_that_falls_off_the_log_fails(new_cluster):
+    db = new_cluster({"protonbase.max_log_size": "1MB"}).create_database("test")
+    db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't')")
+    db.execute("INSERT INTO t SELECT generate_series(1, 50000)")
+    db.execute("SELECT protonbase.prune()")
+    assert value(db, "SELECT pending_changes FROM protonbase.streams") is None
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has lost changes"):
+        read(db)
+
+
+def test_restored_stream_reports_its_loss_until_it_is_replaced(db, cluster):
+    db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't', 'append')")
+    db.execute("INSERT INTO t VALUES (1)")
+    copy = cluster.create_database("copy", extension=False)
+    cluster.psql(cluster.run("pg_dump", "test").stdout, "copy")
+
+    listed = "SELECT stream_name, relation::text, mode, pending_changes FROM protonbase.streams"
+    assert copy.execute(listed).fetchall() == [("s", "t", "append", None)]
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="restored from a dump"):
+        read(copy)
+    copy.execute("SELECT protonbase.drop_stream('s')")
+    copy.execute("SELECT protonbase.create_stream('s', 't', initial_rows => true)")
+    assert read(copy) == [("+I", 1)]
