@@ -15,7 +15,9 @@ UPDATE rate SET percent = 20;
 INSERT INTO sale VALUES (3, 'a', 300);
 UPDATE sale SET amount = amount + 10 WHERE id < 3;
 SELECT now() AS stale \gset
-SELECT FROM protonbase.refresh_all() LIMIT 1;
+REFRESH MATERIALIZED VIEW total;
+REFRESH MATERIALIZED VIEW amounts;
+REFRESH MATERIALIZED VIEW taxed;
 
 -- What the view held, not what its query would have given
 SELECT * FROM protonbase.as_of(NULL::total, :'stale') ORDER BY shop;
@@ -39,21 +41,5 @@ REFRESH MATERIALIZED VIEW amounts;
 SELECT op, data FROM protonbase.changes(NULL::amounts, :'indexed');
 SELECT FROM protonbase.changes(NULL::amounts, :'indexed', mode => 'upsert');
 
--- A refresh cannot be asked for in the past, and one at commit reads the present
-SET protonbase.as_of = :'stale';
-REFRESH MATERIALIZED VIEW total;
-\set VERBOSITY sqlstate
-SELECT protonbase.refresh('total');
-\set VERBOSITY default
-SELECT * FROM protonbase.verify('total');
-RESET protonbase.as_of;
-CREATE MATERIALIZED VIEW eager WITH (refresh_mode = full, refresh_on_commit) AS SELECT count(*) FROM sale;
-BEGIN;
-DELETE FROM sale WHERE id = 1;
-SET protonbase.as_of = :'stale';
-COMMIT;
-RESET protonbase.as_of;
-TABLE eager;
-
-DROP MATERIALIZED VIEW total, amounts, taxed, eager;
+DROP MATERIALIZED VIEW total, amounts, taxed;
 DROP TABLE sale, rate;

@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
+#include "catalog/extension.h"
 #include "stream/internal.h"
 #include "timetravel/timetravel.h"
 
@@ -51,7 +52,8 @@ struct EventWriter
 static RowKey
 view_key(Relation view)
 {
-	List *implied = NIL; /*VIEWKEY*/
+	ViewState *state = view_state_fetch(RelationGetRelid(view), NULL);
+	List *implied = state ? state->key_columns : NIL;
 	ListCell *cell;
 
 	foreach(cell, RelationGetIndexList(view))

@@ -13,7 +13,6 @@
 #include "access/table.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -58,16 +57,12 @@ position_field(Relation history, HeapTuple row, const char *name)
 static PastRefresh
 decode_refresh(Relation history, HeapTuple row)
 {
-	ArrayType *inputs = DatumGetArrayTypeP(field(history, row, "inputs"));
-	PastRefresh refresh = {.id = DatumGetInt64(field(history, row, "refresh_id")),
-						   .view = DatumGetObjectId(field(history, row, "view")),
-						   .inputs_since = position_field(history, row, "inputs_since"),
-						   .outputs_since = position_field(history, row, "outputs_since"),
-						   .until = position_field(history, row, "until")};
-
-	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(inputs), ARR_DIMS(inputs)); i++)
-		refresh.inputs = lappend_oid(refresh.inputs, ((Oid *) ARR_DATA_PTR(inputs))[i]);
-	return refresh;
+	return (PastRefresh){.id = DatumGetInt64(field(history, row, "refresh_id")),
+						 .view = DatumGetObjectId(field(history, row, "view")),
+						 .inputs = oid_array_to_list(field(history, row, "inputs")),
+						 .inputs_since = position_field(history, row, "inputs_since"),
+						 .outputs_since = position_field(history, row, "outputs_since"),
+						 .until = position_field(history, row, "until")};
 }
 
 /* The refresh that argument 1 names.  That of a view which the user may not read is
