@@ -8,10 +8,12 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 
 #include "compat.h"
 #include "delta/compile/compile.h"
@@ -47,12 +49,16 @@ sole_ordered_entry(Query *query)
 	return subquery != NULL && subquery->sortClause != NIL ? item->rtindex : 0;
 }
 
+/* Of the built-in aggregates, those that gather their input into one value do. */
 static bool
 depends_on_order(const Aggref *aggregate)
 {
+	char result = TypeCategory(aggregate->aggtype);
+
 	return aggregate->aggkind == AGGKIND_NORMAL && aggregate->aggorder == NIL &&
 		   aggregate->aggdistinct == NIL && !aggregate_is_foldable(aggregate) &&
-		   aggregate->aggtype != FLOAT4OID && aggregate->aggtype != FLOAT8OID;
+		   (aggregate->aggfnoid >= FirstNormalObjectId || result == TYPCATEGORY_ARRAY ||
+			result == TYPCATEGORY_STRING || result == TYPCATEGORY_USER);
 }
 
 /* Make the subquery's hidden sort columns real ones.  They come last. */
