@@ -115,7 +115,7 @@ def test_chinook_joins(db, shared_file):
 def test_walk_through_runs_as_written(db, cluster, shared_file):
     """Each "-- expect" line lists the rows of every query since the previous one."""
     script = re.sub("(?m)^-- expect", r"\\echo expect", shared_file("acceptance/demo.sql"))
-    script = re.sub(r"(?ms)^(SELECT (?!\(EXTRACT).*?;)$", r"\\echo query\n\1", script)
+    script = re.sub(r"(?ms)(?<!AS\n)^(SELECT (?!\(EXTRACT).*?;)$", r"\\echo query\n\1", script)
     output = cluster.psql(f"\\pset null NULL\n\\f ,\n{script}", "test", "protonbase-psql")
     results, checked = [], 0
     for line in output.splitlines():

@@ -54,6 +54,12 @@ STABLE = {
     "text": "to_char(<time>, 'YYYY-MM-DD HH24')",
 }
 
+USER_FUNCTIONS = [
+    """CREATE FUNCTION costly(n numeric) RETURNS int LANGUAGE plpgsql IMMUTABLE COST 1000
+       AS 'BEGIN RETURN coalesce(n % 3, 4); END'""",
+    "CREATE AGGREGATE total(numeric) (sfunc = numeric_add, stype = numeric, initcond = 0)",
+]
+
 # (kind of result, call).  "@" is where FILTER or OVER goes; <kind>, repeated, is one value.
 AGGREGATES = [
     *[("int", "count(*)@")] * 3,
@@ -145,6 +151,8 @@ class Expressions:
             return dice.optional(subquery, leaf)
         stable = kind in STABLE and of_kind(scope, "time") and dice.chance(0.4, "stable")
         template = STABLE[kind] if stable else dice.choice(SCALARS[kind])
+        if kind == "int" and dice.chance(0.2, "user_functions"):
+            template = "costly(<int>)"
         text = PLACEHOLDER.sub(lambda match: self.scalar(match[1], scope, depth - 1), template)
         return dice.optional(text, leaf)
 
@@ -176,7 +184,8 @@ class Expressions:
         suffix = ""
         if self.dice.chance(0.15):
             suffix = self.dice.optional(f" FILTER (WHERE {self.scalar('bool', scope, 1)})")
-        return self.call(AGGREGATES + SORTING_AGGREGATES, scope, suffix)
+        own = [("num", "total(<int>)@")] * ("user_functions" in self.dice.features)
+        return self.call(AGGREGATES + SORTING_AGGREGATES + own, scope, suffix)
 
     def sort_key(self, scope):
         column = self.dice.choice(scope)

@@ -91,7 +91,20 @@ class Queries:
             rows = [f"({literal(dice, 'int')}, {literal(dice, 'text')})" for _ in range(3)]
             text, scope = self.derived(Query(f"VALUES {dice.listed(rows)}", ["int", "text"]))
             return f"{text}(c0, c1)", scope
-        return self.named(dice.choice(self.relations))
+        if self.spend(0.08, "outer_joins"):
+            return self.join_using()
+        text, scope = self.named(dice.choice(self.relations))
+        if dice.chance(0.04, "whole_rows"):
+            scope.append(Column(f"to_json({text.split()[1]})", "json", plain=False))
+        return text, scope
+
+    def join_using(self):
+        """A join whose merged column belongs to neither side."""
+        dice, alias = self.dice, self.dice.name("j")
+        (left, left_scope), (right, right_scope) = map(self.named, dice.choices(self.tables, k=2))
+        kind, column = dice.choice(["INNER", "LEFT", "RIGHT", "FULL"]), dice.choice(["id", "a"])
+        text = f"({left} {kind} JOIN {right} USING ({column}) AS {alias})"
+        return text, [Column(f"{alias}.{column}", "int"), *left_scope, *right_scope]
 
     def joined(self):
         text, scope = self.item()
@@ -126,11 +139,21 @@ class Queries:
                 equality.replace(" = ", " IS NOT DISTINCT FROM "),
                 equality.replace(" = ", " < "),
                 f"({equality} OR {expressions.equality(left, right)})",
+                self.either_case(equality, left, right),
             ]
             return dice.optional(dice.choice(alternatives), equality)
         if dice.chance(0.25):
             return equality + dice.optional(f" AND {expressions.scalar('bool', left + right)}")
         return equality
+
+    def either_case(self, equality, *scopes):
+        """An OR from which the planner derives the equality and a filter on each side."""
+
+        def case():
+            filters = [self.expressions.scalar("bool", scope, 1) for scope in scopes]
+            return " AND ".join([equality, *filters])
+
+        return f"({case()} OR {case()})"
 
     def inner_join(self, left):
         text, right = self.right_side()

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from .draft import Dice
+from .expressions import USER_FUNCTIONS
 from .queries import Queries
-from .schema import Relation, column_value, new_table, row
+from .schema import Relation, column_value, many_rows, new_table, row
 
 PLANNER_SETTINGS = ["enable_seqscan", "enable_hashjoin", "enable_nestloop", "enable_hashagg"]
 
@@ -32,6 +33,11 @@ class Scenario:
             self.add(f"SET {dice.choice(PLANNER_SETTINGS)} = off")
         for _ in range(dice.randint(2, 4)):
             self.create_table()
+        if dice.chance(0.25, "bulk"):
+            self.add(many_rows(dice, dice.choice(self.tables)))
+            self.add("SET work_mem = '64kB'")
+        for statement in USER_FUNCTIONS * ("user_functions" in features):
+            self.add(statement)
         for _ in range(4):
             self.create_view()
         for _ in range(dice.randint(4, 7)):
@@ -39,6 +45,7 @@ class Scenario:
                 (6, None, self.plain_round),
                 (2, "transactions", self.transaction_round),
                 (1, "prepared", self.prepared_round),
+                (1, "maintenance", self.maintenance_round),
             )()
         self.refresh(1)
 
@@ -73,7 +80,7 @@ class Scenario:
         if dice.chance(0.4, "pipelines"):
             self.upstream.append(Relation(name, query.columns()))
 
-    def refresh(self, probability=0.85):
+    def refresh(self, probability=0.85, may_recompute=False):
         """Refreshes most views, so that some lag; a few by recomputing, to go on from there."""
         dice = self.dice
         for name, query, mark in self.views:
@@ -84,6 +91,7 @@ class Scenario:
             if not incremental:
                 strategy = "SET protonbase.refresh_strategy"
                 sql = f"{strategy} = full; {sql}; {strategy} = incremental"
+            incremental = incremental and not may_recompute
             self.steps.append(
                 Step(dice.optional(dice.optional(sql), mark=mark), name, query, incremental)
             )
@@ -140,12 +148,40 @@ class Scenario:
         self.add(f"{dice.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} PREPARED 'late'", mark)
         self.refresh()
 
+    def maintenance_round(self):
+        """What a DBA does while changes are pending."""
+        dice, table = self.dice, self.dice.choice(self.tables)
+        self.change(1, 2, [table])
+        statements = [
+            f"VACUUM FULL {table.name}",
+            f"VACUUM ANALYZE {table.name}",
+            f"CREATE INDEX ON {table.name} (b, a)",
+            "SELECT protonbase.prune()",
+            f"ALTER TABLE {table.name} ADD {dice.name('added')} int DEFAULT 7",
+        ]
+        if table.key and table.not_null and dice.chance(0.25):
+            statements, table.key = (
+                [f"ALTER TABLE {table.name} DROP CONSTRAINT {table.name}_pkey"],
+                [],
+            )
+        self.add(statement := dice.choice(statements))
+        self.change(0, 2, [table])
+        self.refresh(1, may_recompute=statement.startswith("ALTER"))
+
     # Statements that change a table, and never violate its key.
 
     def where(self):
         dice = self.dice
         by_id = f"id = {dice.randrange(9)}"
-        conditions = [by_id, by_id, f"a = {dice.randrange(5)}", "b IS NULL", "id % 2 = 0", "b < 2"]
+        conditions = [
+            by_id,
+            by_id,
+            f"a = {dice.randrange(5)}",
+            "b IS NULL",
+            "id % 2 = 0",
+            "b < 2",
+            "a > 2",
+        ]
         return "" if dice.chance(0.08) else dice.optional(f" WHERE {dice.choice(conditions)}")
 
     def insert(self, table, count=None):

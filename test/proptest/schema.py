@@ -71,6 +71,16 @@ def row(dice, table):
     return f"({dice.listed(values, table.marks)})"
 
 
+def many_rows(dice, table):
+    """An INSERT of more rows than an operator keeps at hand, with keys of their own."""
+    values = ["g", f"g % {dice.choice([7, 43])}", "g * 7 % 61"]
+    for column in list(table.columns)[3:]:
+        cases = " ".join(f"WHEN {i} THEN {column_value(dice, table, column)}" for i in range(5))
+        values.append(f"CASE g % 5 {cases} END")
+    series = f"generate_series(10, {dice.optional(110, 50)}) g"
+    return f"INSERT INTO {table.name} SELECT {dice.listed(values, table.marks)} FROM {series}"
+
+
 def new_table(dice):
     """A table, and the statements that create it."""
     table = Table(dice.name("t"), {"id": "int", "a": "int", "b": "int"})
