@@ -12,15 +12,20 @@ SELECT format('protonbase.as_of(NULL::item, %L)', :'t') AS past \gset
 UPDATE item SET shop = 3 - shop, name = 'moved' WHERE id % 3 = 0;
 DELETE FROM item_2 WHERE id % 5 = 0;
 INSERT INTO item_1 VALUES (1, 0, 'Item 9', 0);
-CREATE TABLE wanted AS SELECT 2 AS shop, 9 AS id;
+CREATE TABLE wanted AS SELECT 9 AS id;
 ANALYZE item, wanted;
 
 EXPLAIN (COSTS OFF) SELECT * FROM :past WHERE shop = 2 AND id = 9;
 SELECT * FROM :past WHERE shop = 2 AND id = 9;
 EXPLAIN (COSTS OFF) SELECT * FROM :past WHERE lower(name) = 'item 9';
 SELECT * FROM :past WHERE lower(name) = 'item 9';
-EXPLAIN (COSTS OFF) SELECT name FROM wanted JOIN :past p USING (shop, id);
-SELECT name FROM wanted JOIN :past p USING (shop, id);
+
+-- Versions write a join's condition in different ways, so leave it out
+CREATE FUNCTION plan_of(query text) RETURNS SETOF text LANGUAGE plpgsql
+	AS $$ BEGIN RETURN QUERY EXECUTE 'EXPLAIN (COSTS OFF) ' || query; END $$;
+SELECT line FROM plan_of('SELECT name FROM wanted JOIN ' || :'past' || ' USING (id) WHERE shop = 2') line
+WHERE line NOT LIKE '%Filter%';
+SELECT name FROM wanted JOIN :past p USING (id) WHERE p.shop = 2;
 SELECT count(*) FROM :past WHERE shop = 4294967298;
 
 -- The changes in a hash table, then in a sort on disk
@@ -51,4 +56,5 @@ MOVE LAST FROM c;
 FETCH BACKWARD ALL FROM c;
 COMMIT;
 
+DROP FUNCTION plan_of;
 DROP TABLE item, saved, wanted, tag;

@@ -47,8 +47,8 @@ typedef struct PastTable
 	Expr *instant; /* NULL for the session's */
 	bool with_children;
 	Bitmapset *columns;
-	Bitmapset *indexed_columns; /* those that lead an index */
-	List *indexed_expressions;	/* over our own range table entry */
+	Bitmapset *indexed_columns;
+	List *indexed_expressions; /* over our own range table entry */
 } PastTable;
 
 static set_rel_pathlist_hook_type next_pathlist_hook;
@@ -99,8 +99,9 @@ find_indexed(PastTable *table)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
-		table->indexed_columns =
-			bms_add_member(table->indexed_columns, index->rd_index->indkey.values[0]);
+		for (int i = 0; i < index->rd_index->indnkeyatts; i++)
+			table->indexed_columns =
+				bms_add_member(table->indexed_columns, index->rd_index->indkey.values[i]);
 		if (index->rd_index->indisvalid && RelationGetIndexPredicate(index) == NIL)
 			table->indexed_expressions = list_concat(table->indexed_expressions,
 													 RelationGetIndexExpressions(index));
@@ -332,7 +333,7 @@ add_scan_path(PastTable *table, Relids outer)
 		clamp_row_est(Min(path->param_info ? path->param_info->ppi_rows : rel->rows,
 						  present->planTree->plan_rows));
 	if (key)
-		changes = 1;
+		changes = 1 + present->planTree->plan_rows * CHANGED_FRACTION;
 	cost_qual_eval(&filter, restrictions, table->root);
 	path->startup_cost = present->planTree->startup_cost + changes * cpu_tuple_cost;
 	path->total_cost =
