@@ -69,6 +69,13 @@ ALTER TABLE account RENAME balance TO amount;
 VACUUM FULL account;
 SELECT a, * FROM protonbase.as_of(NULL::account, :'t2') a ORDER BY id;
 
+-- A statement prepared before a column changed its type fails once, and then follows
+ALTER TABLE account ADD COLUMN code varchar;
+PREPARE coded AS SELECT count(code) FROM protonbase.as_of(NULL::account, now());
+ALTER TABLE account ALTER code TYPE text;
+EXECUTE coded;
+EXECUTE coded;
+
 -- Duplicates, types without equality, and values that are equal but not the same
 CREATE TABLE bag (doc json, n numeric, big text) USING protonbase;
 INSERT INTO bag SELECT '{}', n, (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 500) i)

@@ -26,6 +26,7 @@
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
+#include "utils/plancache.h"
 #include "utils/rel.h"
 #include "utils/selfuncs.h"
 #include "utils/syscache.h"
@@ -62,7 +63,18 @@ static const CustomPathMethods path_methods = {.CustomName = PAST_SCAN_NAME,
 
 /* ---- Describing the table ---- */
 
-/* The columns that expressions read.  A cached query may predate ALTER TABLE. */
+/* The plan cache does not know that NULL::t depends on t, so tell it to parse again. */
+static void
+report_stale_query(Relation relation)
+{
+	ResetPlanCache();
+	ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("a column of \"%s\" has changed since the query was parsed",
+						   RelationGetRelationName(relation)),
+					errhint("Run the statement again.")));
+}
+
+/* The columns that expressions read. */
 static Bitmapset *
 columns_read(Relation relation, Index rtindex, List *expressions)
 {
@@ -81,11 +93,7 @@ columns_read(Relation relation, Index rtindex, List *expressions)
 				 var->vartype)
 			columns = bms_add_member(columns, var->varattno);
 		else
-			ereport(ERROR,
-					(errcode(ERRCODE_DATATYPE_MISMATCH),
-					 errmsg("a column of \"%s\" has changed since the query was parsed",
-							RelationGetRelationName(relation)),
-					 errhint("Prepare the statement again.")));
+			report_stale_query(relation);
 	}
 	return columns;
 }
