@@ -30,7 +30,7 @@ def stock_refresh(run: Run) -> Samples:
 
 
 class PgIvm:
-    """The same view under pg_ivm, in a database of its own, where the server has it."""
+    """The view under pg_ivm, which needs the join columns too, where the server has it."""
 
     def __init__(self, run: Run) -> None:
         self.db = None
@@ -38,7 +38,7 @@ class PgIvm:
         if value(run.cluster.connect(), available):
             self.db = wide18.database(run, "pg_ivm", extension=False)
             self.db.execute("CREATE EXTENSION pg_ivm; SET jit = off")
-            self.db.execute("SELECT pgivm.create_immv('v', %s)", [QUERY])
+            self.db.execute("SELECT pgivm.create_immv('v', %s)", [wide18.with_join_columns()])
             self.db.execute("CREATE INDEX ON v (id); ANALYZE v")
         self.limit = run.size(60, 5)
 
@@ -182,7 +182,7 @@ def sizes(run: Run) -> None:
         for name, curve in curves.items():
             curve[count] = statistics.median(contest.get(name, [stock]))
         better = min("incremental", "full", key=lambda name: curves[name][count])
-        case = f"Strategy auto, {count:,} orders"
+        case = f"Strategy auto, {count:,} of {run.orders:,} orders"
         run.report.compare(case, contest["auto"], rival, contest[rival], at_most=1)
         run.report.compare(case, contest["auto"], f"our {better}", contest[better], at_most=1.3)
 

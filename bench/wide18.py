@@ -36,6 +36,12 @@ def narrowed(tables: int) -> str:
     return f"SELECT {columns} {' '.join(FROM.splitlines()[:tables])}"
 
 
+def with_join_columns() -> str:
+    columns = sorted(set(re.findall(r"\w+\.\w+", FROM)) - {"o.id"})
+    items = "".join(f", {column} AS {column.replace('.', '_')}" for column in columns)
+    return QUERY.replace(FROM, f"{items} {FROM}")
+
+
 def spread(count: int, among: int, first: int) -> str:
     """So many ids, evenly spread over the table."""
     step = max(1, among // count)

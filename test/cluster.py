@@ -174,7 +174,9 @@ class Cluster:
         options.setdefault("input", "")
         result = subprocess.run(command, capture_output=True, text=True, **options)
         if check and result.returncode != 0:
-            raise RuntimeError(f"{command[0]} failed:\n{result.stdout[-4000:]}{result.stderr}")
+            raise RuntimeError(
+                f"{command[0]} failed ({result.returncode}):\n{result.stdout[-4000:]}{result.stderr}"
+            )
         return result
 
     def run_as_owner(self, *command: str | Path, check: bool = True) -> Process:

@@ -334,7 +334,8 @@ drop_unused_joins(Query *query, Node *node, Bitmapset **used)
 		if (join->jointype == JOIN_LEFT &&
 			!bms_overlap(*used, jointree_relids(join->rarg)))
 		{
-			/* The planner looks for outer joins in the range table, and must find each. */
+			/* The planner looks for outer joins in the range table, and must find each.
+			 */
 			rt_fetch(join->rtindex, query->rtable)->jointype = JOIN_INNER;
 			return drop_unused_joins(query, join->larg, used);
 		}
