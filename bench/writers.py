@@ -48,7 +48,7 @@ def writers(run: Run) -> None:
     contest = Contest()
     for _ in contest.turns(run.repeats, warm_up=0):
         for table in TABLES:
-            update = f"UPDATE {table} SET balance = balance + 1 WHERE id = :id"
+            update = f"UPDATE {table} SET balance = balance + 1 WHERE id = :id;\n"
             rate = run.pgbench(f"\\set id random(1, 100000)\n{update}", "-c4", "-j2", duration)
             contest[table].append(1000 / rate)
     check_views(db, views)
