@@ -198,6 +198,10 @@ lend_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attno,
 
 			if (arm->parent_relid != data->rel->relid)
 				continue;
+
+			/* OR clauses are weighed before the arms are set up. */
+			if (root->simple_rel_array[arm->child_relid] == NULL)
+				break;
 			examine_variable(root, list_nth(arm->translated_vars, attno - 1), 0, &lent);
 			data->statsTuple = lent.statsTuple;
 			data->freefunc = lent.freefunc;
