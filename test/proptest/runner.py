@@ -116,7 +116,11 @@ class Runner:
         except Failure as caught:
             failure = caught
         except psycopg.Error as error:
-            failure = Failure(symptom_of(error), str(error))
+            # A user's aggregate may depend on the order of its input, so this refusal is right.
+            if "ORDER BY of a subquery" in str(error) and "user_functions" in self.features:
+                self.counts["scenarios cut short"] += 1
+            else:
+                failure = Failure(symptom_of(error), str(error))
         return failure, steps
 
     def reconnect(self):
