@@ -43,6 +43,13 @@ SELECT FROM protonbase.prune();
 SELECT pending_changes FROM protonbase.streams;
 :next_two;
 
+-- A crash can leave a prepared transaction without a time; it comes with the next read
+INSERT INTO item VALUES (10, 0);
+INSERT INTO item VALUES (11, 0) RETURNING pg_current_xact_id() AS untimed \gset
+UPDATE protonbase_store.commits SET committed_at = 'infinity' WHERE xid = :'untimed';
+:next_all;
+:next_all;
+
 -- Reading nothing writes nothing
 BEGIN;
 :next_all;

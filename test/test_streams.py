@@ -101,10 +101,23 @@ def test_stream_keeps_its_place_through_a_crash(new_cluster):
     assert read(cluster.connect("test")) == [("+I", 1), ("+I", 2)]
 
 
-def test_stream_that_falls_off_the_log_fails(new_cluster):
+def test_stream_that_has_caught_up_lets_go_of_the_log(db):
+    db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't')")
+    db.execute("INSERT INTO t VALUES (1)")
+    assert value(db, "SELECT held_by FROM protonbase.tables") == ["stream s"]
+    with db.transaction():
+        assert read(db) == [("+I", 1)]
+    assert value(db, "SELECT held_by FROM protonbase.tables") == []
+
+
+@pytest.mark.parametrize("mid_backlog", [False, True])
+def test_stream_that_falls_off_the_log_fails(new_cluster, mid_backlog):
     db = new_cluster({"protonbase.max_log_size": "1MB"}).create_database("test")
     db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't')")
-    db.execute("INSERT INTO t SELECT generate_series(1, 50000)")
+    db.execute("INSERT INTO t VALUES (0)")
+    db.execute("INSERT INTO t SELECT generate_series(1, 500000)")
+    if mid_backlog:
+        assert read(db, 1) == [("+I", 0)]
     db.execute("SELECT protonbase.prune()")
     assert value(db, "SELECT pending_changes FROM protonbase.streams") is None
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has lost changes"):

@@ -170,6 +170,9 @@ extern LogScan *history_scan_unseen(Relation relation, const Bitmapset *columns,
  */
 extern CommandId history_own_command(Oid relid);
 
+/* As we commit, give a time to transactions that have committed without one. */
+extern void commits_adopt(void);
+
 /* The relation's columns on which its log is indexed: its primary key, or NIL. */
 extern List *changelog_key(Relation relation);
 

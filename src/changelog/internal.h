@@ -274,7 +274,6 @@ typedef struct CommitScan
 extern void commits_note(Oid relid);
 extern void commits_record(bool preparing);
 extern void commits_end_transaction(void);
-extern void commits_adopt(void);
 extern void commits_start_clock(void);
 extern CommitRow commits_newest(List **untimed);
 extern TimestampTz commit_time_of(FullTransactionId xid, Snapshot snapshot);

@@ -104,19 +104,11 @@ scan_backlog(const Stream *stream, Relation relation, const Bitmapset *columns,
 {
 	LogPosition *position =
 		OidIsValid(stream->reader) ? reader_position(stream->reader) : NULL;
-	LogScan *scan;
 
 	if (position == NULL)
 		return NULL;
-	scan = history_scan_unseen(relation, columns, position, stream->read_until, until,
+	return history_scan_unseen(relation, columns, position, stream->read_until, until,
 							   snapshot);
-
-	/* The log may have been emptied, and our position taken, before the scan locked it.
-	 */
-	if (reader_position(stream->reader) != NULL)
-		return scan;
-	changelog_scan_end(scan);
-	return NULL;
 }
 
 static void
@@ -149,11 +141,22 @@ read_initial_rows(Stream *stream, EventWriter *writer)
 	stream_update(stream);
 }
 
+/* Does a snapshot from before "until" see changes that still lack a commit time? */
+static bool
+sees_untimed(Relation relation, Snapshot snapshot, TimestampTz until)
+{
+	LogScan *scan = history_scan_begin(relation, NULL, until, DT_NOEND, snapshot);
+	int sign;
+	bool found = changelog_scan_next(scan, &sign) != NULL || changelog_scan_was_cut(scan);
+
+	changelog_scan_end(scan);
+	return found;
+}
+
 /* A read that finds nothing writes nothing. */
 static void
 read_changes(Stream *stream, Relation relation, EventWriter *writer, int64 enough)
 {
-	/* All that this snapshot sees of others has a time up to "until". */
 	Snapshot consumed = RegisterSnapshot(GetLatestSnapshot());
 	TimestampTz until = history_now();
 	TimestampTz before = stream->read_until;
@@ -173,14 +176,15 @@ read_changes(Stream *stream, Relation relation, EventWriter *writer, int64 enoug
 	changelog_scan_end(scan);
 
 	if (stream->read_until != before)
-	{
 		stream_update(stream);
-		/* In the transaction that began it, the position has seen some of our own
-		 * changes. */
-		if (reached_end &&
-			!FullTransactionIdEquals(stream->began_in, GetTopFullTransactionId()))
-			reader_advance(stream->reader, consumed);
-	}
+
+	/* The position must not pass what is still to come, nor unsee our own earlier
+	 * changes. */
+	if (reached_end && sees_untimed(relation, consumed, until))
+		commits_adopt();
+	else if (reached_end && stream->read_until != before &&
+			 !FullTransactionIdEquals(stream->began_in, GetTopFullTransactionId()))
+		reader_advance(stream->reader, consumed);
 	UnregisterSnapshot(snapshot);
 	UnregisterSnapshot(consumed);
 }
