@@ -2,8 +2,8 @@
  * options.c
  *		CREATE and ALTER statements that carry our options.
  *
- * We take the options out, let the server run the rest with all its checks and event
- * triggers, and then store them and act on them.
+ * We take the options out, let the server run the rest with all its checks, and then
+ * store them and act on them.
  */
 #include "postgres.h"
 
@@ -14,7 +14,6 @@
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -139,30 +138,23 @@ created_by_us(Oid relid)
  * A view is created empty and then refreshed: the statement's own snapshot is older
  * than the capture, and would miss the writers that installing it waits for.
  */
-void
-create_with_options(Utility *utility)
+static void
+create_relation(Utility *utility)
 {
-	Node *stmt = utility->plan->utilityStmt;
+	Node *stmt = utility_writable_statement(utility);
 	bool is_view = IsA(stmt, CreateTableAsStmt) &&
 				   ((CreateTableAsStmt *) stmt)->objtype == OBJECT_MATVIEW;
 	bool populate = is_view && !((CreateTableAsStmt *) stmt)->into->skipData;
-	List *options;
+	List *options = options_extract(options_in(stmt));
 	Oid existing;
 	Oid relid;
 
-	if (!has_our_options(*options_in(stmt)))
-	{
-		utility_run(utility);
-		return;
-	}
-	stmt = utility_writable_statement(utility);
-	options = options_extract(options_in(stmt));
 	check_options(options, is_view ? RELKIND_MATVIEW : RELKIND_RELATION);
 	if (is_view)
 		((CreateTableAsStmt *) stmt)->into->skipData = true;
 
 	existing = created_relation(stmt);
-	utility_run(utility);
+	utility_run_part(utility);
 	CommandCounterIncrement();
 	relid = created_relation(stmt);
 	if (relid == existing || !created_by_us(relid))
@@ -177,6 +169,15 @@ create_with_options(Utility *utility)
 		if (utility->result != NULL)
 			SetQueryCompletion(utility->result, CMDTAG_SELECT, outcome.rows_inserted);
 	}
+}
+
+void
+create_with_options(Utility *utility)
+{
+	if (has_our_options(*options_in(utility->plan->utilityStmt)))
+		utility_extend(utility, create_relation);
+	else
+		utility_run(utility);
 }
 
 static bool
@@ -208,61 +209,86 @@ concerns_us(const AlterTableStmt *stmt)
 			options_stored(RangeVarGetRelid(stmt->relation, NoLock, true)) != NIL);
 }
 
-/* Apply the statement's SET and RESET to our options, and leave it with the rest. */
-static List *
-take_changes(AlterTableStmt *stmt, List *options)
+/*
+ * A RESET of options that the server does not have is harmless.  Unlike an empty list
+ * it takes a weak lock, and unlike no command at all it shows in event triggers.
+ */
+static void
+reduce_to_nothing(AlterTableCmd *command, List *ours)
 {
-	ListCell *cell;
-
-	foreach(cell, stmt->cmds)
-	{
-		AlterTableCmd *command = lfirst(cell);
-		List *ours =
-			changes_options(command) ? options_extract((List **) &command->def) : NIL;
-		ListCell *option;
-
-		foreach(option, ours)
-			options = list_delete_ptr(
-				options, find_option(options, lfirst_node(DefElem, option)->defname));
-		if (command->subtype == AT_SetRelOptions)
-			options = list_concat(options, ours);
-		else if (find_option(ours, "refresh_mode") != NULL)
-			options = NIL; /* the others mean nothing without it */
-		if (changes_options(command) && command->def == NULL)
-			stmt->cmds = foreach_delete_current(stmt->cmds, cell);
-	}
-	return options;
+	command->subtype = AT_ResetRelOptions;
+	command->def =
+		(Node *) list_make1(makeDefElem(linitial_node(DefElem, ours)->defname, NULL, -1));
 }
 
-void
-alter_with_options(Utility *utility)
+/* Apply one SET or RESET to our options, and leave it with the server's. */
+static List *
+take_changes(AlterTableCmd *command, List *options)
 {
-	AlterTableStmt *stmt = (AlterTableStmt *) utility->plan->utilityStmt;
-	Oid relid =
-		concerns_us(stmt) ? AlterTableLookupRelation(stmt, AccessShareLock) : InvalidOid;
+	List *ours = options_extract((List **) &command->def);
+	bool resets = command->subtype == AT_ResetRelOptions;
+	ListCell *cell;
+
+	foreach(cell, ours)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (resets && option->arg != NULL)
+			ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+							errmsg("RESET must not include values for parameters")));
+		options = list_delete_ptr(options, find_option(options, option->defname));
+	}
+	if (command->def == NULL)
+		reduce_to_nothing(command, ours);
+	if (!resets)
+		return list_concat(options, ours);
+
+	/* The others mean nothing without a mode. */
+	return find_option(ours, "refresh_mode") != NULL ? NIL : options;
+}
+
+/* Check the user's rights and lock the relation; a view against refreshes first. */
+static Oid
+lock_for_alter(AlterTableStmt *stmt)
+{
+	Oid relid;
+
+	do
+	{
+		relid = AlterTableLookupRelation(stmt, NoLock);
+		if (get_rel_relkind(relid) == RELKIND_MATVIEW)
+			refresh_lock(relid);
+	} while (relid != AlterTableLookupRelation(stmt, ShareUpdateExclusiveLock));
+	return relid;
+}
+
+static void
+alter_relation(Utility *utility)
+{
+	AlterTableStmt *stmt = (AlterTableStmt *) utility_writable_statement(utility);
+	Oid relid = lock_for_alter(stmt);
 	char relkind = get_rel_relkind(relid);
 	List *before;
 	List *after;
+	ListCell *cell;
 
 	if (relkind != RELKIND_MATVIEW && relkind != RELKIND_RELATION &&
 		relkind != RELKIND_PARTITIONED_TABLE)
 	{
-		utility_run(utility);
+		utility_run_part(utility);
 		return;
 	}
-	PreventCommandIfReadOnly(GetCommandTagName(CreateCommandTag((Node *) stmt)));
-	if (relkind == RELKIND_MATVIEW)
-		refresh_lock(relid);
-	LockRelationOid(relid, ShareUpdateExclusiveLock);
 
 	before = options_stored(relid);
-	after = take_changes((AlterTableStmt *) utility_writable_statement(utility),
-						 copyObject(before));
+	after = copyObject(before);
+	foreach(cell, stmt->cmds)
+		if (changes_options(lfirst(cell)))
+			after = take_changes(lfirst(cell), after);
 	check_options(after, relkind);
 	PG_TRY();
 	{
 		options_lift(relid);
-		utility_run(utility);
+		utility_run_part(utility);
 	}
 	PG_FINALLY();
 	{
@@ -275,4 +301,13 @@ alter_with_options(Utility *utility)
 		options_store(relid, after);
 	else
 		put_in_force(relid, after, false);
+}
+
+void
+alter_with_options(Utility *utility)
+{
+	if (concerns_us((AlterTableStmt *) utility->plan->utilityStmt))
+		utility_extend(utility, alter_relation);
+	else
+		utility_run(utility);
 }

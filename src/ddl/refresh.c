@@ -11,6 +11,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "commands/event_trigger.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
@@ -37,18 +38,19 @@ lock_managed_view(const RangeVar *name)
 	{
 		refresh_check_permission(view);
 		refresh_lock(view);
+		LockRelationOid(view, RowExclusiveLock);
 		locked = view;
 	}
 	return view;
 }
 
-/* Even a plain view may gain a mode while the server waits for its lock. */
+/* After the server's own REFRESH.  A view may gain a mode while that waits for its lock.
+ */
 static void
-refresh_natively(const Utility *utility, const RangeVar *name)
+note_native_refresh(const RangeVar *name)
 {
 	Oid view;
 
-	utility_run(utility);
 	CommandCounterIncrement();
 	view = find_managed_view(name);
 	if (OidIsValid(view))
@@ -56,47 +58,40 @@ refresh_natively(const Utility *utility, const RangeVar *name)
 }
 
 static void
-refresh_with_events(const Utility *utility, Oid view)
-{
-	Node *stmt = utility->plan->utilityStmt;
-	ObjectAddress address;
-	RefreshOutcome outcome;
-
-	EventTriggerDDLCommandStart(stmt);
-	outcome = refresh_views(list_make1_oid(view), true);
-	if (utility->result != NULL)
-		SetQueryCompletion(utility->result, CMDTAG_REFRESH_MATERIALIZED_VIEW,
-						   outcome.rows_inserted);
-
-	ObjectAddressSet(address, RelationRelationId, view);
-	EventTriggerCollectSimpleCommand(address, InvalidObjectAddress, stmt);
-	EventTriggerDDLCommandEnd(stmt);
-}
-
-void
-refresh_statement(Utility *utility)
+refresh_managed_view(Utility *utility)
 {
 	RefreshMatViewStmt *stmt = (RefreshMatViewStmt *) utility->plan->utilityStmt;
 	Oid view = lock_managed_view(stmt->relation);
-	bool began_events;
+	ObjectAddress address;
+	RefreshOutcome outcome;
 
 	/* The server empties the view, or raises its own error about CONCURRENTLY. */
 	if (!OidIsValid(view) || stmt->skipData ||
 		(stmt->concurrent && !view_is_populated(view)))
 	{
-		refresh_natively(utility, stmt->relation);
+		utility_run_part(utility);
+		note_native_refresh(stmt->relation);
 		return;
 	}
 
-	began_events = EventTriggerBeginCompleteQuery();
-	PG_TRY();
+	outcome = refresh_views(list_make1_oid(view), true);
+	if (utility->result != NULL)
+		SetQueryCompletion(utility->result, CMDTAG_REFRESH_MATERIALIZED_VIEW,
+						   outcome.rows_inserted);
+	ObjectAddressSet(address, RelationRelationId, view);
+	EventTriggerCollectSimpleCommand(address, InvalidObjectAddress, (Node *) stmt);
+}
+
+void
+refresh_statement(Utility *utility)
+{
+	RangeVar *name = ((RefreshMatViewStmt *) utility->plan->utilityStmt)->relation;
+
+	if (OidIsValid(find_managed_view(name)))
+		utility_extend(utility, refresh_managed_view);
+	else
 	{
-		refresh_with_events(utility, view);
+		utility_run(utility);
+		note_native_refresh(name);
 	}
-	PG_FINALLY();
-	{
-		if (began_events)
-			EventTriggerEndCompleteQuery();
-	}
-	PG_END_TRY();
 }

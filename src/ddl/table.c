@@ -277,8 +277,8 @@ call_next(void *arg)
 						 call->params, call->environment, call->dest, call->result);
 }
 
-static void
-watch_statement(UtilityCall *call)
+void
+table_watch_statement(Node *stmt, void (*run)(void *), void *arg)
 {
 	int outer_flags = statement_flags;
 	uint64 writes = changelog_statement_count;
@@ -287,9 +287,9 @@ watch_statement(UtilityCall *call)
 	statement_flags = 0;
 	PG_TRY();
 	{
-		before_statement(call->plan->utilityStmt);
-		call_next(call);
-		after_statement(call->plan->utilityStmt, changelog_statement_count != writes);
+		before_statement(stmt);
+		run(arg);
+		after_statement(stmt, changelog_statement_count != writes);
 	}
 	PG_FINALLY();
 	{
@@ -316,7 +316,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 			 ((CopyStmt *) plan->utilityStmt)->is_from)
 		changelog_run_statement(call_next, &call);
 	else
-		watch_statement(&call);
+		table_watch_statement(plan->utilityStmt, call_next, &call);
 }
 
 void

@@ -63,9 +63,9 @@ before_drop_tables(List *names)
 	changelog_before_drop(relids);
 }
 
-/* The relations that use the access method, and those that have our options. */
+/* The relations that use the access method. */
 static List *
-relations_to_release(Oid method, List **with_options)
+relations_using(Oid method)
 {
 	Relation pg_class = table_open(RelationRelationId, AccessShareLock);
 	SysScanDesc scan = systable_beginscan(pg_class, InvalidOid, false, NULL, 0, NULL);
@@ -78,9 +78,6 @@ relations_to_release(Oid method, List **with_options)
 
 		if (form->relam == method)
 			with_method = lappend_oid(with_method, form->oid);
-		if (!heap_attisnull(tuple, Anum_pg_class_reloptions, NULL) &&
-			options_stored(form->oid) != NIL)
-			*with_options = lappend_oid(*with_options, form->oid);
 	}
 	systable_endscan(scan);
 	table_close(pg_class, AccessShareLock);
@@ -107,26 +104,16 @@ convert_to_heap(Oid relid)
 	table_close(pg_class, RowExclusiveLock);
 }
 
-/*
- * Relations must outlive the extension, even under CASCADE, and must not keep
- * options that would make ALTER TABLE or a restore fail.
- */
+/* Relations must outlive the extension, even under CASCADE. */
 static void
 before_drop_extension(void)
 {
-	List *with_options = NIL;
 	ListCell *cell;
 
 	if (!has_privs_of_role(GetUserId(), catalog_owner()))
 		return;
-	foreach(cell, relations_to_release(get_table_am_oid(ACCESS_METHOD_NAME, false),
-									   &with_options))
+	foreach(cell, relations_using(get_table_am_oid(ACCESS_METHOD_NAME, false)))
 		convert_to_heap(lfirst_oid(cell));
-	foreach(cell, with_options)
-	{
-		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
-		options_store(lfirst_oid(cell), NIL);
-	}
 }
 
 void

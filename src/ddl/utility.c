@@ -10,12 +10,14 @@
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_class.h"
+#include "commands/event_trigger.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/extension.h"
+#include "ddl/table.h"
 #include "ddl/view.h"
 #include "refresh/refresh.h"
 
@@ -35,6 +37,60 @@ utility_run(const Utility *utility)
 	next_process_utility(utility->plan, utility->text, utility->read_only_tree,
 						 utility->context, utility->params, utility->environment,
 						 utility->dest, utility->result);
+}
+
+/*
+ * Run a statement to which we add work, with the server's read-only check and event
+ * triggers around the whole of it, so that a trigger never sees it half done.
+ */
+void
+utility_extend(Utility *utility, void (*run)(Utility *))
+{
+	Node *stmt = utility->plan->utilityStmt;
+	const char *command = GetCommandTagName(CreateCommandTag(stmt));
+	bool began_events;
+
+	if (utility->context == PROCESS_UTILITY_SUBCOMMAND)
+	{
+		run(utility);
+		return;
+	}
+	PreventCommandIfReadOnly(command);
+	PreventCommandIfParallelMode(command);
+	began_events = EventTriggerBeginCompleteQuery();
+	PG_TRY();
+	{
+		EventTriggerDDLCommandStart(stmt);
+		run(utility);
+		EventTriggerSQLDrop(stmt);
+		EventTriggerDDLCommandEnd(stmt);
+	}
+	PG_FINALLY();
+	{
+		if (began_events)
+			EventTriggerEndCompleteQuery();
+	}
+	PG_END_TRY();
+}
+
+static void
+run_as_subcommand(void *arg)
+{
+	Utility part = *(const Utility *) arg;
+
+	part.context = PROCESS_UTILITY_SUBCOMMAND;
+	utility_run(&part);
+}
+
+/* The server's part of such a statement, which fires no event triggers of its own. */
+void
+utility_run_part(const Utility *utility)
+{
+	if (utility->context == PROCESS_UTILITY_SUBCOMMAND)
+		utility_run(utility);
+	else
+		table_watch_statement(utility->plan->utilityStmt, run_as_subcommand,
+							  unconstify(Utility *, utility));
 }
 
 /* The statement, copied first if it belongs to a cached plan. */

@@ -24,6 +24,8 @@ typedef struct Utility
 } Utility;
 
 extern void utility_run(const Utility *utility);
+extern void utility_extend(Utility *utility, void (*run)(Utility *));
+extern void utility_run_part(const Utility *utility);
 extern Node *utility_writable_statement(Utility *utility);
 
 /* options.c */
