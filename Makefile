@@ -53,6 +53,7 @@ make test-cassert    the same, on a server with assertions, built from the tree 
 make test-discard    the SQL tests on that server, with debug_discard_caches = 1
 make test-asan       all tests on that server, with the library under ASan and UBSan
 make proptest        compare generated views with their queries; ARGS=--help lists the options
+make soak            mix writers, refreshes, DDL and crashes for 20 minutes; ARGS=--help
 make fuzz            fuzz the translator under sanitizers
 make bench           measure; ARGS=--quick for small sizes, ARGS=--help lists the cases
 make lint            check format and run the static checkers
@@ -60,18 +61,20 @@ make format          format C and Python
 make dist, make deb  package the last commit for PGXN, or for Debian
 make clean           remove all that was built
 
-test, proptest and bench take PG=15, 16, 17 or 18, and never touch an existing cluster.
+test, proptest, soak and bench take PG=15, 16, 17 or 18, and never touch an existing cluster.
 endef
 
 PYTHON_WITH_SERVER = $(TOP)scripts/install-packages build && $(TOP)scripts/with-server /usr/bin/python3
 
-.PHONY: help test proptest bench lint format
+.PHONY: help test proptest soak bench lint format
 help:
 	@:$(info $(HELP))
 test:
 	@$(TOP)scripts/test -k '$(T)'
 proptest:
 	@$(PYTHON_WITH_SERVER) -m proptest $(ARGS)
+soak:
+	@$(PYTHON_WITH_SERVER) -m soak $(ARGS)
 bench:
 	@$(PYTHON_WITH_SERVER) $(TOP)bench $(ARGS)
 lint:

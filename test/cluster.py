@@ -9,6 +9,7 @@ import os
 import pwd
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -117,6 +118,25 @@ class Cluster:
         """Stops with no checkpoint and starts again, through recovery."""
         self.stop("immediate")
         self.start()
+
+    def postmaster(self) -> int:
+        return int((self.data / "postmaster.pid").read_text().split()[0])
+
+    def processes(self) -> list[int]:
+        """The process IDs of the postmaster's children."""
+        pid = self.postmaster()
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+    def kill(self) -> None:
+        """Ends every process of the server with SIGKILL."""
+        os.kill(self.postmaster(), signal.SIGSTOP)
+        pids = [*self.processes(), self.postmaster()]
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in pids))
+        # Where nothing reaps orphans, the dead postmaster would seem to hold its locks.
+        for lock in self.data / "postmaster.pid", self.dir / f".s.PGSQL.{self.port}.lock":
+            lock.unlink()
 
     def promote(self) -> None:
         self.run_as_owner("pg_ctl", "promote", "-D", self.data)
