@@ -44,6 +44,7 @@ _PG_init(void)
 	delta_init();
 	refresh_init();
 	view_ddl_init();
+	hints_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */
 	timetravel_init();

@@ -63,13 +63,16 @@ options_is_ours(const DefElem *def)
 static void
 reject_misspelling(const DefElem *def)
 {
-	if (pg_strncasecmp(def->defname, "refr", 4) == 0 ||
-		pg_strncasecmp(def->defname, "hist", 4) == 0)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("unrecognized parameter \"%s\"", def->defname),
-			 errhint("The options of protonbase_ivm are refresh_mode, refresh_interval, "
+	static const char *const guesses[] = {"refr", "hist", "incr", "mode", "inte", "rete"};
+
+	for (size_t i = 0; i < lengthof(guesses); i++)
+		if (pg_strncasecmp(def->defname, guesses[i], strlen(guesses[i])) == 0)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("unrecognized parameter \"%s\"", def->defname),
+				 errhint(
+					 "The options of protonbase_ivm are refresh_mode, refresh_interval, "
 					 "refresh_on_commit, refresh_settings and history_retention.")));
 }
 
@@ -142,6 +145,12 @@ parse_duration(DefElem *def, int64 minimum, const char *hint)
 	ErrorContextCallback context = {error_context_stack, duration_error_context, def};
 	Interval *span;
 	int64 result = 0;
+
+	/* An interval's parser skips punctuation: to it, a line of crontab is a few seconds.
+	 */
+	if (def->arg != NULL && strchr(defGetString(def), '*') != NULL)
+		invalid_value(def, "Give an interval such as '5 minutes'. For a calendar, have "
+						   "pg_cron run REFRESH MATERIALIZED VIEW.");
 
 	error_context_stack = &context;
 	span = DatumGetIntervalP(

@@ -25,6 +25,10 @@ extern void changelog_init(void);
 /* Why changes to this relation cannot be captured ("unlogged table"), or NULL. */
 extern const char *changelog_obstacle(Oid relid);
 
+/* The way past any obstacle, for an error's hint. */
+#define TRACKABLE_HINT                                                                   \
+	"Use an ordinary logged table, or a materialized view with a refresh_mode."
+
 /*
  * Start or stop tracking a relation, according to whether anything needs its
  * log: a reader, its access method, history_retention or refresh_mode.

@@ -44,12 +44,10 @@ has_our_options(List *definitions)
 		return options_extract(&definitions) != NIL;
 	foreach(cell, definitions)
 		if (options_is_ours(lfirst(cell)))
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("unrecognized parameter \"%s\"",
-						lfirst_node(DefElem, cell)->defname),
-				 errhint("Run CREATE EXTENSION protonbase_ivm in this database first.")));
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("unrecognized parameter \"%s\"",
+								   lfirst_node(DefElem, cell)->defname),
+							errhint(NOT_INSTALLED_HINT)));
 	return false;
 }
 

@@ -35,4 +35,9 @@ extern void alter_with_options(Utility *utility);
 /* refresh.c */
 extern void refresh_statement(Utility *utility);
 
+/* hints.c */
+#define NOT_INSTALLED_HINT "Run CREATE EXTENSION protonbase_ivm in this database first."
+
+extern void hints_init(void);
+
 #endif

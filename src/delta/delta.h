@@ -22,6 +22,7 @@ typedef struct ViewPlan
 {
 	Oid view;
 	const char *obstacle; /* why it cannot be maintained, or NULL */
+	const char *remedy;	  /* a way past it that leaves the query alone, or NULL */
 	Oid denied;			  /* the table, if that is for lack of the TRIGGER privilege */
 	List *tables;		  /* the relations whose rows it reads, in order of OID */
 	List *constraints;	  /* the unique indexes and upstream keys that it may use */

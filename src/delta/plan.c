@@ -274,6 +274,7 @@ build(Oid view, Query *definition, Purpose purpose)
 	plan->depends_on_settings = detail->facts.depends_on_settings;
 	plan->obstacle =
 		purpose == FOR_RECOMPUTING ? "refresh_mode = full" : detail->facts.obstacle;
+	plan->remedy = detail->facts.remedy;
 	check_trigger_privilege(plan);
 	if (plan->obstacle == NULL)
 		plan->obstacle = compile(plan, purpose);

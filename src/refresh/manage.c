@@ -143,13 +143,12 @@ report_obstacle(const ViewPlan *plan, int level)
 			 errhint(
 				 "Have it granted to the view's owner, or use refresh_mode = 'auto'.")));
 	else
-		ereport(
-			level,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("materialized view \"%s\" cannot be refreshed incrementally: %s",
-					name, plan->obstacle),
-			 errhint(
-				 "Change the query, or use refresh_mode = 'auto' to have it recomputed.")));
+		ereport(level,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("materialized view \"%s\" cannot be refreshed incrementally: %s",
+						name, plan->obstacle),
+				 errhint("%s, or use refresh_mode = 'auto' to have it recomputed.",
+						 plan->remedy ? plan->remedy : "Change the query")));
 }
 
 static void

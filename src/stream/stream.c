@@ -210,7 +210,9 @@ protonbase_read_stream(PG_FUNCTION_ARGS)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATATYPE_MISMATCH),
 				 errmsg("stream \"%s\" reads \"%s\", not \"%s\"", NameStr(stream->name),
-						get_rel_name(stream->relid), RelationGetRelationName(relation))));
+						get_rel_name(stream->relid), RelationGetRelationName(relation)),
+				 errhint("Pass NULL::%s as the first argument.",
+						 format_type_be(get_rel_type_id(stream->relid)))));
 	if (!OidIsValid(stream->reader))
 		report_lost(stream);
 
@@ -268,7 +270,8 @@ check_may_stream(Oid relid, const char *mode)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot create a stream on \"%s\"",
 							   RelationGetRelationName(relation)),
-						errdetail("Changes cannot be captured: %s.", obstacle)));
+						errdetail("Changes cannot be captured: %s.", obstacle),
+						errhint(TRACKABLE_HINT)));
 	event_mode(mode, relation);
 	relation_close(relation, NoLock);
 }
@@ -307,8 +310,12 @@ protonbase_create_stream(PG_FUNCTION_ARGS)
 
 	stream_lock(name);
 	if (stream_find(name) != NULL)
-		ereport(ERROR, (errcode(ERRCODE_DUPLICATE_OBJECT),
-						errmsg("stream \"%s\" already exists", name)));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DUPLICATE_OBJECT),
+			 errmsg("stream \"%s\" already exists", name),
+			 errhint(
+				 "Choose another name, or remove it with protonbase.drop_stream().")));
 	namestrcpy(&stream.name, name);
 	namestrcpy(&stream.mode, mode);
 	stream.reader = new_reader_oid();

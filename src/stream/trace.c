@@ -89,7 +89,8 @@ find_refresh(FunctionCallInfo fcinfo)
 		pg_class_aclcheck(refresh.view, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 						errmsg("refresh %lld is not in protonbase.refresh_history",
-							   (long long) PG_GETARG_INT64(1))));
+							   (long long) PG_GETARG_INT64(1)),
+						errhint("Pass a refresh_id that it still lists.")));
 	return refresh;
 }
 
@@ -129,7 +130,8 @@ protonbase_refresh_inputs(PG_FUNCTION_ARGS)
 		ereport(ERROR,
 				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				 errmsg("\"%s\" is not an input of \"%s\"",
-						RelationGetRelationName(relation), get_rel_name(refresh.view))));
+						RelationGetRelationName(relation), get_rel_name(refresh.view)),
+				 errhint("protonbase.explain() lists the inputs of a view.")));
 	return_changes(fcinfo, relation, &refresh, refresh.inputs_since);
 	return (Datum) 0;
 }

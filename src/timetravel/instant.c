@@ -39,11 +39,24 @@ instant_from_nanoseconds(Datum nanoseconds)
 	return instant;
 }
 
+static void
+hint_at_forms(void *arg)
+{
+	errhint("An instant is a timestamp, an interval back from now such as '-1h', or "
+			"nanoseconds since 1970.");
+}
+
 static Datum
 parse_with(PGFunction input_function, const char *text)
 {
-	return DirectFunctionCall3(input_function, CStringGetDatum(text),
-							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+	ErrorContextCallback context = {error_context_stack, hint_at_forms, NULL};
+	Datum result;
+
+	error_context_stack = &context;
+	result = DirectFunctionCall3(input_function, CStringGetDatum(text),
+								 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+	error_context_stack = context.previous;
+	return result;
 }
 
 TimestampTz
@@ -117,11 +130,9 @@ past_start(Relation relation, Snapshot snapshot)
 	ereport(ERROR,
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			 errmsg("relation \"%s\" has no history", RelationGetRelationName(relation)),
+			 obstacle ? errdetail("Changes cannot be captured: %s.", obstacle) : 0,
 			 obstacle ?
-				 errdetail("Changes cannot be captured: %s.", obstacle) :
-			 relation->rd_rel->relkind == RELKIND_MATVIEW ?
-				 errhint("Keep it from now on with ALTER MATERIALIZED VIEW ... SET "
-						 "(refresh_mode = 'auto').") :
+				 errhint(TRACKABLE_HINT) :
 				 errhint("Keep it from now on with ALTER TABLE ... SET ACCESS METHOD "
 						 "protonbase, or SET (history_retention = '1 day').")));
 }
@@ -130,12 +141,14 @@ void
 past_check_reaches(Relation relation, TimestampTz start, TimestampTz instant)
 {
 	if (instant < start)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("instant %s is before the history of \"%s\"",
-						instant_to_text(instant), RelationGetRelationName(relation)),
-				 errdetail("Its history starts at %s.", instant_to_text(start)),
-				 errhint("The option history_retention says how much history is kept.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			 errmsg("instant %s is before the history of \"%s\"",
+					instant_to_text(instant), RelationGetRelationName(relation)),
+			 errdetail("Its history starts at %s.", instant_to_text(start)),
+			 errhint(
+				 "Ask for a later instant. History begins when tracking does, and lasts for history_retention.")));
 }
 
 void

@@ -51,6 +51,14 @@ refuse_if(Admission *admission, bool condition, const char *obstacle)
 		refuse(admission, obstacle);
 }
 
+/* Call just before refuse(), where there is a better way out than another query. */
+static void
+suggest(Admission *admission, const char *remedy)
+{
+	if (admission->facts.obstacle == NULL)
+		admission->facts.remedy = remedy;
+}
+
 static bool
 admit_function(Oid function, void *context)
 {
@@ -60,6 +68,10 @@ admit_function(Oid function, void *context)
 	if (function >= FirstNormalObjectId)
 		admission->facts.functions =
 			list_append_unique_oid(admission->facts.functions, function);
+	if (function >= FirstNormalObjectId &&
+		(class == FUNCTION_VOLATILE || class == FUNCTION_READS_STATE))
+		suggest(admission,
+				"Declare the function IMMUTABLE if only its arguments decide its result");
 	if (class == FUNCTION_READS_SETTINGS)
 		admission->facts.depends_on_settings = true;
 	else if (class == FUNCTION_VOLATILE)
@@ -79,6 +91,8 @@ admit_tracked(Admission *admission, Oid relid)
 	admission->facts.relations =
 		list_append_unique_oid(admission->facts.relations, relid);
 	admission->facts.tables = list_append_unique_oid(admission->facts.tables, relid);
+	if (obstacle != NULL && get_rel_relkind(relid) == RELKIND_MATVIEW)
+		suggest(admission, "Give that view a refresh_mode with ALTER MATERIALIZED VIEW");
 	if (obstacle != NULL)
 		refuse(admission, psprintf("%s \"%s\"", obstacle, get_rel_name(relid)));
 }

@@ -12,6 +12,7 @@
 typedef struct QueryFacts
 {
 	const char *obstacle; /* the first construct that cannot be maintained, or NULL */
+	const char *remedy;	  /* a way past it that leaves the query alone, or NULL */
 	List *levels;		  /* the query and all its subqueries */
 	List *relations;	  /* every relation named, plain views included */
 	List *tables;		  /* those whose rows are read */

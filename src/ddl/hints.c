@@ -1,0 +1,74 @@
+/*
+ * hints.c
+ *		Hints on the server's own errors, where they come of a usual mistake with us.
+ *
+ * The server raises these before any of our code runs, so we can only recognise them
+ * on their way out, by their untranslated message and the text of the statement.
+ */
+#include "postgres.h"
+
+#include "tcop/tcopprot.h"
+
+#include "ddl/view.h"
+
+typedef struct Mistake
+{
+	const char *message_id;	  /* the format string of the server's message */
+	const char *in_message;	  /* what the finished message contains */
+	const char *in_statement; /* what the statement contains, in lower case */
+	const char *hint;
+} Mistake;
+
+static const Mistake mistakes[] = {
+	{"schema \"%s\" does not exist", "\"protonbase\"", "protonbase.", NOT_INSTALLED_HINT},
+	{"relation \"%s.%s\" does not exist", "\"protonbase.", "protonbase.",
+	 "Check the name, and that this database has had CREATE EXTENSION protonbase_ivm."},
+	{"access method \"%s\" does not exist", "\"protonbase\"", "protonbase",
+	 NOT_INSTALLED_HINT},
+	{"invalid input syntax for type %s: \"%s\"", " oid", "protonbase.",
+	 "Cast the name of a relation, as in view_name = 'my_view'::regclass."},
+	{"unrecognized parameter \"%s\"", "\"refresh_", "view",
+	 "This option applies only to materialized views."},
+	{"could not determine polymorphic type because input has type %s", "", "protonbase.",
+	 "Name the table as in NULL::my_table."}};
+
+static emit_log_hook_type next_emit_log_hook;
+
+static bool
+mentions(const char *text, const char *word)
+{
+	size_t length = strlen(word);
+
+	for (; *text != '\0'; text++)
+		if (pg_strncasecmp(text, word, length) == 0)
+			return true;
+	return false;
+}
+
+static char *
+hint_for(const ErrorData *error)
+{
+	for (size_t i = 0; i < lengthof(mistakes); i++)
+		if (strcmp(error->message_id, mistakes[i].message_id) == 0 &&
+			strstr(error->message, mistakes[i].in_message) != NULL &&
+			mentions(debug_query_string, mistakes[i].in_statement))
+			return pstrdup(mistakes[i].hint);
+	return NULL;
+}
+
+/* Runs in ErrorContext, before the report goes to the log and the client. */
+static void
+add_hint(ErrorData *error)
+{
+	if (error->hint == NULL && error->message_id != NULL && debug_query_string != NULL)
+		error->hint = hint_for(error);
+	if (next_emit_log_hook)
+		next_emit_log_hook(error);
+}
+
+void
+hints_init(void)
+{
+	next_emit_log_hook = emit_log_hook;
+	emit_log_hook = add_hint;
+}
