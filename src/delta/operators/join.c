@@ -196,7 +196,7 @@ static Probe
 probe_of_left(DeltaOp *op, const Probe *probe)
 {
 	List *others = probe->rows ? desc_vars(probe->rows->desc, SECOND) : NIL;
-	Probe result = {probe->rows, NIL};
+	Probe result = {probe->rows, NIL, probe->is_scalar};
 	ListCell *cell;
 
 	foreach(cell, probe->conditions)

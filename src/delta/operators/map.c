@@ -26,7 +26,7 @@ map_push(DeltaOp *op, const Probe *probe)
 {
 	List *others = probe->rows ? desc_vars(probe->rows->desc, SECOND) : NIL;
 	Bitmapset *read = expr_columns((Node *) probe->conditions, FIRST);
-	Probe below = {probe->rows};
+	Probe below = *probe;
 
 	for (int i = -1; (i = bms_next_member(read, i)) >= 0;)
 		if (expr_is_dependent(list_nth(op->columns, i - 1)))

@@ -29,6 +29,7 @@ typedef struct Probe
 {
 	Bag *rows; /* not empty; NULL if the conditions need none */
 	List *conditions;
+	bool is_scalar; /* the bag is one row of bounds */
 } Probe;
 
 typedef enum WatchKind

@@ -15,30 +15,49 @@
 typedef struct Restrict
 {
 	DeltaOp op;
-	Bag *rows;
+	Probe probe;
 } Restrict;
+
+/* Unlike the columns of a join, the planner takes two of these for a narrow range. */
+static List *
+scalar_subqueries(Bag *row, const Select *outer)
+{
+	List *values = NIL;
+
+	for (int i = 0; i < row->desc->natts; i++)
+	{
+		Select *select = select_begin(outer);
+		Rows rows = select_bag(select, row);
+
+		rows.columns = list_make1(list_nth(rows.columns, i));
+		values = lappend(values, make_sublink(EXPR_SUBLINK, select_finish(select, rows)));
+	}
+	return values;
+}
 
 static Rows
 restrict_emit(DeltaOp *op, Select *select, Version version)
 {
+	const Probe *probe = &((Restrict *) op)->probe;
 	Rows rows = operator_emit(operator_input(op, 0), select, version);
+	List *bounds = probe->is_scalar ? scalar_subqueries(probe->rows, select) : NIL;
 	List *quals = NIL;
 	List *joining = NIL;
 	ListCell *cell;
 
-	foreach(cell, op->quals)
+	foreach(cell, probe->conditions)
 	{
-		if (bms_is_member(SECOND, expr_varnos(lfirst(cell))))
+		if (!probe->is_scalar && bms_is_member(SECOND, expr_varnos(lfirst(cell))))
 			joining = lappend(joining, lfirst(cell));
 		else
-			quals = lappend(quals, expr_substitute(lfirst(cell), rows.columns, NIL));
+			quals = lappend(quals, expr_substitute(lfirst(cell), rows.columns, bounds));
 	}
 	if (joining != NIL)
 	{
 		Select *inner = select_begin(select);
-		Rows probe = select_bag(inner, ((Restrict *) op)->rows);
+		Rows keys = select_bag(inner, probe->rows);
 
-		quals = lappend(quals, select_exists(inner, probe, rows.columns, joining));
+		quals = lappend(quals, select_exists(inner, keys, rows.columns, joining));
 	}
 	return select_filter(rows, quals);
 }
@@ -63,9 +82,8 @@ operator_restrict(DeltaOp *op, const Probe *probe)
 	}
 	result =
 		operator_allocate(&restrict_kind, list_make1(op), desc_vars(op->desc, FIRST));
-	result->op.quals = probe->conditions;
 	result->op.narrow = true;
-	result->rows = probe->rows;
+	result->probe = *probe;
 	return &result->op;
 }
 
@@ -111,7 +129,8 @@ watch_probe(DeltaOp *op, const Watch *watch)
 	delta = operator_delta(operator_input(op, watch->input));
 	if (delta_size(delta) == 0)
 		return NULL;
-	if (watch->kind == WATCH_ROWS)
+	probe->is_scalar = watch->kind == WATCH_SCALAR;
+	if (!probe->is_scalar)
 		probe->rows = bag_union(delta->inserted, delta->deleted);
 	else if (delta->inserted->count <= 1 && delta->deleted->count <= 1)
 		probe->rows = old_and_new(delta);

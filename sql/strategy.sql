@@ -1,0 +1,48 @@
+-- Each refresh chooses between a delta and recomputing, by the size of its own change.
+CREATE TABLE t (id int PRIMARY KEY, n int, unread int);
+INSERT INTO t SELECT i, i FROM generate_series(1, 1000) i;
+CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS SELECT id, n * 2 AS twice FROM t;
+
+REFRESH MATERIALIZED VIEW v;
+UPDATE t SET n = n + 1;
+REFRESH MATERIALIZED VIEW v;
+INSERT INTO t SELECT i, i FROM generate_series(1001, 5000) i;
+ANALYZE t;
+SET protonbase.refresh_strategy = incremental;
+REFRESH MATERIALIZED VIEW v;
+RESET protonbase.refresh_strategy;
+UPDATE t SET unread = 1;
+REFRESH MATERIALIZED VIEW v;
+UPDATE t SET n = n + 1;
+VACUUM ANALYZE t;
+REFRESH MATERIALIZED VIEW v;
+UPDATE t SET n = 0 WHERE id = 5;
+REFRESH MATERIALIZED VIEW v;
+SET protonbase.refresh_strategy = full;
+REFRESH MATERIALIZED VIEW v;
+RESET protonbase.refresh_strategy;
+
+SELECT action, reason, rows_inserted, rows_deleted FROM protonbase.refresh_history;
+SELECT * FROM protonbase.verify('v');
+
+-- An operator that had to recompute the whole query says so.
+CREATE MATERIALIZED VIEW ranks WITH (refresh_mode = incremental) AS
+    SELECT id, rank() OVER (ORDER BY n) FROM t;
+DELETE FROM t WHERE id = 5000;
+REFRESH MATERIALIZED VIEW ranks;
+SELECT action, reason, rows_inserted, rows_deleted FROM protonbase.refresh_history
+ORDER BY refresh_id DESC LIMIT 1;
+
+-- With too little memory to hash a change, the old rows come from a sort.
+SET client_min_messages = warning;
+CREATE MATERIALIZED VIEW pairs WITH (refresh_mode = incremental) AS
+    SELECT a.n, b.n AS m FROM t a JOIN t b ON b.id = a.n;
+UPDATE t SET n = n % 4000 + 1;
+SET maintenance_work_mem = '1MB';
+SET work_mem = '64kB';
+SET protonbase.refresh_strategy = incremental;
+REFRESH MATERIALIZED VIEW pairs;
+SELECT action FROM protonbase.refresh_history ORDER BY refresh_id DESC LIMIT 1;
+SELECT count(*), (SELECT count(*) FROM protonbase.verify('pairs')) AS wrong FROM pairs;
+
+DROP TABLE t CASCADE;
