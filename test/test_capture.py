@@ -39,7 +39,7 @@ def test_each_kind_of_statement(db):
                 changed AS (UPDATE t SET n = 0 WHERE id = 9)
            INSERT INTO t SELECT id + 100, n FROM gone""",
         "TRUNCATE t",
-        "BEGIN; INSERT INTO t VALUES (1, 1); TRUNCATE t; TRUNCATE t; INSERT INTO t VALUES (2, 2); END",
+        "INSERT INTO t VALUES (1, 1); TRUNCATE t; TRUNCATE t; INSERT INTO t VALUES (2, 2)",
     )
     witness.check()
 

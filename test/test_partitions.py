@@ -52,7 +52,7 @@ def test_writes_at_any_level_reach_every_level(db):
         "ALTER TABLE t DETACH PARTITION low; DELETE FROM low",
         "ALTER TABLE t DETACH PARTITION high; DELETE FROM high",
         "ALTER TABLE t DETACH PARTITION high CONCURRENTLY",
-        "UPDATE low SET note = (SELECT string_agg(md5(i::text), '') FROM generate_series(1, 999) i);"
+        "UPDATE low SET note = array(SELECT md5(i::text) FROM generate_series(1, 999) i)::text;"
         "DROP TABLE low",
         "DROP TABLE high",
         "ALTER TABLE t ADD x int DEFAULT 3",
