@@ -292,14 +292,16 @@ compat_index_new_row(ResultRelInfo *table, TupleTableSlot *row, EState *estate)
 #endif
 }
 
-/* May the current user refresh this view? */
+/* May the role refresh this view? */
 static inline bool
-compat_may_refresh(Oid view)
+compat_may_maintain(Oid view, Oid owner, Oid role)
 {
 #if PG_VERSION_NUM >= 170000
-	return pg_class_aclcheck(view, GetUserId(), ACL_MAINTAIN) == ACLCHECK_OK;
+	bool missing = false;
+
+	return pg_class_aclcheck_ext(view, role, ACL_MAINTAIN, &missing) == ACLCHECK_OK;
 #else
-	return compat_owns_relation(view, GetUserId());
+	return has_privs_of_role(role, owner);
 #endif
 }
 

@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "apply/target.h"
+#include "catalog/extension.h"
 
 /* A stored row's tag is its TID.  Wanted rows sort before them. */
 #define WANTED (-1)
@@ -195,6 +196,7 @@ void
 merge_add(TupleTableSlot *row, void *merge)
 {
 	sort_row(merge, row, WANTED);
+	progress_count_row();
 }
 
 static HeldRow *

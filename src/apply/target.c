@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "apply/target.h"
+#include "catalog/extension.h"
 #include "compat.h"
 
 static List *
@@ -115,6 +116,7 @@ target_fetch(Target *target, Bag *keys)
 static void
 note_change(Target *target, TupleTableSlot *row, int sign)
 {
+	progress_count_row();
 	if (target->log != NULL)
 		changelog_write(target->log, row, sign);
 	if (target->record != NULL)

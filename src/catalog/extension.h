@@ -39,6 +39,59 @@ extern Oid store_create_index(Oid relid, const char *method, List *elements);
 extern void replication_init(void);
 extern void replication_exclude(Oid relid);
 
+/* shared.c: areas of shared memory, each with a lock */
+typedef struct SharedArea
+{
+	const char *name;
+	Size (*size)(void);
+	void (*attach)(void); /* finds or creates the area's contents */
+	struct LWLock *lock;  /* set before that */
+} SharedArea;
+
+extern void shared_area_register(SharedArea *area);
+
+/* progress.c: running refreshes */
+typedef enum RefreshPhase
+{
+	PHASE_QUEUED,
+	PHASE_PREPARING,
+	PHASE_READING,
+	PHASE_DERIVING,
+	PHASE_RECOMPUTING,
+	PHASE_APPLYING,
+	PHASE_INDEXING
+} RefreshPhase;
+
+typedef struct Progress
+{
+	int pid; /* 0 if the entry is idle */
+	Oid database;
+	Oid view;
+	RefreshPhase phase;
+	TimestampTz started_at;
+	int64 rows; /* in this phase */
+} Progress;
+
+extern volatile Progress *my_progress;
+
+extern void progress_init(void);
+extern void progress_begin(Oid view, RefreshPhase phase);
+extern void progress_end(void);
+extern List *progress_list(void);
+
+static inline void
+progress_enter(RefreshPhase phase)
+{
+	my_progress->rows = 0;
+	my_progress->phase = phase;
+}
+
+static inline void
+progress_count_row(void)
+{
+	my_progress->rows++;
+}
+
 /* options.c: our entries in pg_class.reloptions */
 typedef enum RefreshMode
 {

@@ -60,6 +60,9 @@ extern LogPosition *log_position_of(Snapshot snapshot);
 extern Datum log_position_to_datum(const LogPosition *position); /* a bigint[] */
 extern LogPosition *log_position_from_datum(Datum datum);
 
+/* Has "position" seen all that the transaction of "mark" had written by then? */
+extern bool log_position_follows(const LogPosition *position, const LogPosition *mark);
+
 /* ---- Readers: views and streams, named by OID, which hold logs back ---- */
 
 /*
@@ -123,6 +126,20 @@ extern LogScan *changelog_scan_between(Relation relation, const Bitmapset *colum
  */
 extern int64 changelog_pending(Oid relid, const LogPosition *since, Snapshot snapshot,
 							   int64 limit);
+
+/* ---- Monitoring, which never waits ---- */
+
+typedef struct Backlog
+{
+	int64 changes;		/* -1 if unknown, as across a cut */
+	TimestampTz oldest; /* commit time; DT_NOEND if none, DT_NOBEGIN if unknown */
+} Backlog;
+
+/* A reader's inputs and position as the snapshot sees them, usable or not. */
+extern LogPosition *reader_peek(Oid reader, Snapshot snapshot, List **inputs);
+
+extern Backlog changelog_backlog(Oid relid, const LogPosition *since, Snapshot snapshot);
+extern int64 changelog_bytes(Oid relid); /* -1 if unknown */
 
 /* ---- History: changes by commit time ---- */
 

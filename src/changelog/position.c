@@ -141,3 +141,9 @@ position_horizon(const LogPosition *position)
 		return position->own;
 	return horizon;
 }
+
+bool
+log_position_follows(const LogPosition *position, const LogPosition *mark)
+{
+	return position_sees(position, mark->own, mark->command - 1);
+}

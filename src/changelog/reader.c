@@ -41,16 +41,31 @@ decode_reader(Relation table, HeapTuple tuple)
 	return reader;
 }
 
-/* The latest state of a reader; one that does not exist has no inputs. */
+/* A reader that does not exist has no inputs. */
 static Reader *
-load_reader(Oid oid)
+fetch_reader(Oid oid, Snapshot snapshot)
 {
 	Relation table = catalog_open("readers", AccessShareLock);
-	HeapTuple tuple = catalog_fetch(table, oid, NULL);
+	HeapTuple tuple = catalog_fetch(table, oid, snapshot);
 	Reader *reader = tuple ? decode_reader(table, tuple) : palloc0(sizeof(Reader));
 
 	table_close(table, AccessShareLock);
 	return reader;
+}
+
+static Reader *
+load_reader(Oid oid)
+{
+	return fetch_reader(oid, NULL);
+}
+
+LogPosition *
+reader_peek(Oid oid, Snapshot snapshot, List **inputs)
+{
+	Reader *reader = fetch_reader(oid, snapshot);
+
+	*inputs = reader->inputs;
+	return reader->position;
 }
 
 static void

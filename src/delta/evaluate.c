@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/extension.h"
 #include "delta/detail.h"
 
 void
@@ -33,8 +34,11 @@ read_input(Input *input, const LogPosition *since)
 	relation = table_open(input->relid, NoLock);
 	scan = changelog_scan_begin(relation, columns, since, GetActiveSnapshot());
 	for (; (row = changelog_scan_next(scan, &sign)) != NULL; count++)
+	{
+		progress_count_row();
 		bag_add_columns(sign > 0 ? input->delta->inserted : input->delta->deleted, row,
 						input->attnos);
+	}
 	if (changelog_scan_was_cut(scan))
 		count = -1;
 	changelog_scan_end(scan);

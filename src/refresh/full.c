@@ -36,6 +36,7 @@ load_row(TupleTableSlot *row, void *arg)
 
 	table_tuple_insert(load->heap, row, load->command, LOAD_OPTIONS, load->bulk);
 	load->count++;
+	progress_count_row();
 }
 
 /* Fill new storage and swap it in, which also builds the indexes. */
@@ -57,6 +58,7 @@ load_view(Refresh *refresh)
 	SetMatViewPopulatedState(view, true);
 	pgstat_count_heap_insert(view, load.count);
 	table_close(view, NoLock);
+	progress_enter(PHASE_INDEXING);
 	finish_heap_swap(refresh->view, heap, false, false, true, true, RecentXmin,
 					 ReadNextMultiXactId(), persistence);
 	changelog_cut(refresh->view);
@@ -70,6 +72,7 @@ merge_view(Refresh *refresh)
 	Merge *merge = merge_begin(view, NULL);
 
 	plan_run(refresh->plan, merge_add, merge);
+	progress_enter(PHASE_APPLYING);
 	merge_end(merge);
 	refresh->written = target_close(view);
 }
@@ -100,6 +103,7 @@ refresh_fully(Refresh *refresh)
 	if (populated && refresh->state->filenode != view_filenode(refresh->view))
 		changelog_cut(refresh->view);
 
+	progress_enter(PHASE_RECOMPUTING);
 	bags_begin();
 	plan_begin(refresh->plan, GetCurrentTransactionStartTimestamp());
 	recompute_state(refresh);
@@ -109,6 +113,7 @@ refresh_fully(Refresh *refresh)
 		load_view(refresh);
 	bags_end();
 
+	progress_enter(PHASE_INDEXING);
 	if (refresh->plan->obstacle == NULL)
 		locator_ensure(refresh->view, plan_key(refresh->plan));
 	refresh->action = ACTION_FULL;

@@ -47,10 +47,12 @@ enum
 static const char *const action_names[] = {
 	[ACTION_NOOP] = "noop", [ACTION_INCREMENTAL] = "incremental", [ACTION_FULL] = "full"};
 
-static void
-delete_rows(Relation table, Oid view, int slot)
+/* Copies of a view's rows.  A NULL snapshot means the latest. */
+static List *
+fetch_rows(Relation table, Oid view, int slot, Snapshot snapshot)
 {
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	Snapshot registered = RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
+	List *rows = NIL;
 	ScanKeyData keys[2];
 	SysScanDesc scan;
 	HeapTuple tuple;
@@ -60,12 +62,22 @@ delete_rows(Relation table, Oid view, int slot)
 	ScanKeyInit(&keys[1], HISTORY_SLOT + 1, BTEqualStrategyNumber, F_INT4EQ,
 				Int32GetDatum(slot));
 	list_free(RelationGetIndexList(table)); /* sets rd_pkindex */
-	scan = systable_beginscan(table, table->rd_pkindex, true, latest,
+	scan = systable_beginscan(table, table->rd_pkindex, true, registered,
 							  slot == ALL_SLOTS ? 1 : 2, keys);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		CatalogTupleDelete(table, &tuple->t_self);
+		rows = lappend(rows, heap_copytuple(tuple));
 	systable_endscan(scan);
-	UnregisterSnapshot(latest);
+	UnregisterSnapshot(registered);
+	return rows;
+}
+
+static void
+delete_rows(Relation table, Oid view, int slot)
+{
+	ListCell *cell;
+
+	foreach(cell, fetch_rows(table, view, slot, NULL))
+		CatalogTupleDelete(table, &((HeapTuple) lfirst(cell))->t_self);
 }
 
 /* "before" and "after" are the refresh's snapshot, without and with its own writes. */
@@ -111,4 +123,59 @@ refresh_history_forget(Oid view)
 
 	delete_rows(table, view, ALL_SLOTS);
 	table_close(table, RowExclusiveLock);
+}
+
+/* Read the row of a view's Nth refresh.  Returns false if there is none. */
+static bool
+read_refresh(Oid view, int64 number, Snapshot snapshot, Datum *values, bool *nulls)
+{
+	Relation table = catalog_open("refresh_history", AccessShareLock);
+	List *rows = fetch_rows(table, view, (int) (number % RING_SIZE), snapshot);
+
+	if (rows != NIL)
+		heap_deform_tuple(linitial(rows), RelationGetDescr(table), values, nulls);
+	table_close(table, AccessShareLock);
+	return rows != NIL;
+}
+
+RefreshTiming
+refresh_history_latest(const ViewState *state, Snapshot snapshot)
+{
+	Datum values[HISTORY_COLUMNS];
+	bool nulls[HISTORY_COLUMNS];
+
+	if (!read_refresh(state->view, state->refreshes, snapshot, values, nulls))
+		return (RefreshTiming){.duration = -1};
+	return (RefreshTiming){DatumGetTimestampTz(values[HISTORY_STARTED_AT]),
+						   DatumGetIntervalP(values[HISTORY_DURATION])->time};
+}
+
+/*
+ * Find the first refresh that changed the view and that "since" has not seen.  Returns
+ * its inputs, and in *before its old position in them; or NIL if there is no telling.
+ */
+List *
+refresh_history_first_unseen(Oid view, const LogPosition *since, Snapshot snapshot,
+							 LogPosition **before)
+{
+	ViewState *state = view_state_fetch(view, snapshot);
+	int64 latest = state ? state->refreshes : 0;
+	Datum values[HISTORY_COLUMNS];
+	bool nulls[HISTORY_COLUMNS];
+	List *inputs = NIL;
+
+	for (int64 number = latest; number > Max(latest - RING_SIZE, 0); number--)
+	{
+		if (!read_refresh(view, number, snapshot, values, nulls) ||
+			log_position_follows(since, log_position_from_datum(values[HISTORY_UNTIL])))
+			break;
+		if (nulls[HISTORY_INPUTS_SINCE] ||
+			DatumGetInt64(values[HISTORY_ROWS_INSERTED]) +
+					DatumGetInt64(values[HISTORY_ROWS_DELETED]) ==
+				0)
+			continue;
+		inputs = oid_array_to_list(values[HISTORY_INPUTS]);
+		*before = log_position_from_datum(values[HISTORY_INPUTS_SINCE]);
+	}
+	return inputs;
 }

@@ -38,15 +38,18 @@ catch_up(Refresh *refresh, const List *changed)
 	Target *view;
 
 	plan_begin(plan, refresh->state->clock);
+	progress_enter(PHASE_READING);
 	refresh->changes_read = plan_read_changes(plan, refresh->position, changed);
 	refresh->reason =
 		refresh->changes_read < 0 ? LOG_WAS_CUT : strategy_weigh_delta(refresh, changed);
 	if (refresh->reason != NULL)
 		return false;
 
+	progress_enter(PHASE_DERIVING);
 	locator_ensure(refresh->view, plan_key(plan));
 	view = target_open(refresh->view, plan_key(plan), NULL);
 	change = plan_derive(plan, keys_held, target_unique_columns(view));
+	progress_enter(PHASE_APPLYING);
 	apply_change(view, change);
 	refresh->written = target_close(view);
 

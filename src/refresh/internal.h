@@ -34,6 +34,10 @@ typedef struct Refresh
 
 /* refresh.c */
 extern void report_concurrent_refresh(Oid view);
+extern bool role_may_refresh(Oid role, Oid view);
+extern void refresh_prepare(Oid view);
+extern void refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop);
+extern TimestampTz through_upstream(const ViewPlan *plan, TimestampTz as_of);
 
 /* owner.c */
 typedef struct Caller
@@ -70,8 +74,20 @@ extern bool refresh_incrementally(Refresh *refresh);
 extern void refresh_fully(Refresh *refresh);
 
 /* history.c */
+typedef struct RefreshTiming
+{
+	TimestampTz started_at;
+	int64 duration; /* microseconds, or -1 if there was no refresh */
+} RefreshTiming;
+
 extern void refresh_history_add(const Refresh *refresh, const LogPosition *before,
 								const LogPosition *after);
 extern void refresh_history_forget(Oid view);
+extern RefreshTiming refresh_history_latest(const ViewState *state, Snapshot snapshot);
+extern List *refresh_history_first_unseen(Oid view, const LogPosition *since,
+										  Snapshot snapshot, LogPosition **before);
+
+/* activity.c */
+extern void activity_init(void);
 
 #endif

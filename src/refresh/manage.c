@@ -76,7 +76,7 @@ void
 view_open_to_inspect(Oid view, bool runs_query)
 {
 	managed_state(view);
-	if (!compat_may_refresh(view) && runs_query)
+	if (!role_may_refresh(GetUserId(), view) && runs_query)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(view));
 	if (!compat_owns_relation(view, GetUserId()) &&
 		pg_class_aclcheck(view, GetUserId(), ACL_SELECT) != ACLCHECK_OK)

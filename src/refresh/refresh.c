@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/objectaddress.h"
@@ -17,8 +18,8 @@
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -30,6 +31,8 @@ void
 refresh_init(void)
 {
 	strategy_init();
+	progress_init();
+	activity_init();
 }
 
 /*
@@ -43,23 +46,37 @@ refresh_lock(Oid view)
 	LockDatabaseObject(RelationRelationId, view, 0, ExclusiveLock);
 }
 
+/* Needs no lock: the answer for a view that has been dropped is no. */
+bool
+role_may_refresh(Oid role, Oid view)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(view));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return compat_may_maintain(view, owner, role);
+}
+
 void
 refresh_check_permission(Oid view)
 {
 	PreventCommandIfReadOnly("REFRESH MATERIALIZED VIEW");
 	PreventCommandIfParallelMode("REFRESH MATERIALIZED VIEW");
-	if (!compat_may_refresh(view))
+	if (!role_may_refresh(GetUserId(), view))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(view));
 }
 
-/* All that may wait for another transaction, or that writers must see first. */
-static void
-prepare(Oid view)
+/* Under the refresh lock: all that may wait for another transaction, or that writers must
+ * see first. */
+void
+refresh_prepare(Oid view)
 {
 	Caller caller;
 	ViewPlan *plan;
 
-	refresh_lock(view);
 	LockRelationOid(view, RowExclusiveLock);
 	managed_state(view);
 	if (!view_is_populated(view))
@@ -100,7 +117,7 @@ check_not_overtaken(const ViewState *latest)
 }
 
 /* A view is no fresher than the views that it reads. */
-static TimestampTz
+TimestampTz
 through_upstream(const ViewPlan *plan, TimestampTz as_of)
 {
 	ListCell *cell;
@@ -113,7 +130,11 @@ through_upstream(const ViewPlan *plan, TimestampTz as_of)
 				NULL;
 
 		if (upstream != NULL)
-			as_of = Min(as_of, upstream->data_as_of);
+		{
+			TimestampTz complete_until = view_data_as_of(upstream);
+
+			as_of = Min(as_of, complete_until);
+		}
 	}
 	return as_of;
 }
@@ -175,8 +196,9 @@ refresh_context(void *view)
 	errcontext("refresh of materialized view \"%s\"", (const char *) view);
 }
 
-static void
-run(Refresh *refresh, TimestampTz as_of, bool record_noop)
+/* Refresh a prepared view under the active snapshot. */
+void
+refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 {
 	ErrorContextCallback context = {error_context_stack, refresh_context,
 									get_rel_name(refresh->view)};
@@ -204,48 +226,4 @@ run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	if (record_noop || refresh->action != ACTION_NOOP)
 		finish(refresh, before, as_of);
 	become_caller(caller);
-}
-
-/* An instant such that the snapshot taken next sees all that committed before it. */
-static TimestampTz
-settled_instant(void)
-{
-	TimestampTz instant;
-
-	if (IsolationUsesXactSnapshot())
-		return GetCurrentTransactionStartTimestamp();
-	instant = history_now();
-	history_settle(instant);
-	return instant;
-}
-
-RefreshOutcome
-refresh_views(const List *views, bool record_noop)
-{
-	MemoryContext context = AllocSetContextCreate(
-		CurrentMemoryContext, "protonbase refresh", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-	TimestampTz started_at = GetCurrentTimestamp();
-	RefreshOutcome outcome = {0};
-	TimestampTz as_of;
-	ListCell *cell;
-
-	foreach(cell, views)
-		prepare(lfirst_oid(cell));
-	as_of = settled_instant();
-	PushCopiedSnapshot(GetTransactionSnapshot());
-	foreach(cell, views)
-	{
-		Refresh refresh = {.view = lfirst_oid(cell), .started_at = started_at};
-
-		MemoryContextReset(context);
-		run(&refresh, as_of, record_noop);
-		outcome.rows_inserted += refresh.written.inserted;
-		outcome.did_work |= refresh.action != ACTION_NOOP;
-		started_at = GetCurrentTimestamp();
-	}
-	PopActiveSnapshot();
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(context);
-	return outcome;
 }

@@ -7,6 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+#include "catalog/extension.h"
+
 extern void refresh_init(void);
 
 /* ---- refresh.c ---- */
@@ -16,6 +18,8 @@ extern void refresh_lock(Oid view);
 
 /* Raise an error unless the current user may refresh this view. */
 extern void refresh_check_permission(Oid view);
+
+/* ---- batch.c ---- */
 
 typedef struct RefreshOutcome
 {
@@ -28,6 +32,33 @@ typedef struct RefreshOutcome
  * Unless "record_noop", nothing is written for a view that is up to date.
  */
 extern RefreshOutcome refresh_views(const List *views, bool record_noop);
+
+/* ---- graph.c ---- */
+
+extern List *graph_sources(Oid view);
+extern List *graph_owners_closure(Oid view);
+
+/* ---- activity.c ---- */
+
+#define ERROR_LENGTH 256
+
+/* Times are 0 for never. */
+typedef struct ViewActivity
+{
+	TimestampTz read_at;
+	TimestampTz confirmed_as_of; /* see view_data_as_of() */
+	int64 confirmed_generation;
+	TimestampTz claimed_at; /* by a background worker */
+	int failures;			/* of background workers, in a row */
+	TimestampTz failed_at;	/* 0 again after a success */
+	char error[ERROR_LENGTH];
+} ViewActivity;
+
+extern ViewActivity activity_of(Oid view);
+extern ViewActivity *activity_acquire(Oid view);
+extern void activity_release(void);
+extern void activity_note_error(Oid view, const ErrorData *error);
+extern TimestampTz view_data_as_of(const ViewState *state);
 
 /* ---- manage.c ---- */
 

@@ -1,0 +1,269 @@
+/*
+ * activity.c
+ *		What happens to views that cannot be written to a table.
+ *
+ * A failure rolls back, a reader may be on a standby, and an idle view must write no
+ * WAL, so these facts live in shared memory.  Like the server's own statistics, they
+ * outlast a clean shutdown but not a crash.  When the table is full, the entry that was
+ * left alone for longest makes way, which also disposes of those of dropped views.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/fd.h"
+#include "storage/ipc.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
+#include "utils/timestamp.h"
+
+#include "refresh/pipeline.h"
+
+#define MAX_ENTRIES 8192
+#define SAVED_FILE PGSTAT_STAT_PERMANENT_DIRECTORY "/protonbase_ivm.stat"
+
+/* Change this with the layout of an entry. */
+#define SAVED_FORMAT 1
+
+/* A session notes its reads of one view no more often than this. */
+#define READ_RESOLUTION USECS_PER_SEC
+
+typedef struct EntryKey
+{
+	Oid database;
+	Oid view;
+} EntryKey;
+
+typedef struct Entry
+{
+	EntryKey key;
+	TimestampTz touched_at;
+	ViewActivity activity;
+} Entry;
+
+static Size activity_size(void);
+static void attach_activity(void);
+
+static SharedArea area = {"protonbase view activity", activity_size, attach_activity};
+static HTAB *entries = NULL;
+static ExecutorStart_hook_type next_executor_start;
+
+static Size
+activity_size(void)
+{
+	return hash_estimate_size(MAX_ENTRIES, sizeof(Entry));
+}
+
+/* In the postmaster, when every other process has gone. */
+static void
+save_entries(int code, Datum arg)
+{
+	FILE *file = code == 0 ? AllocateFile(SAVED_FILE, PG_BINARY_W) : NULL;
+	int32 format = SAVED_FORMAT;
+	HASH_SEQ_STATUS status;
+	Entry *entry;
+	bool failed;
+
+	if (file == NULL)
+		return;
+	failed = fwrite(&format, sizeof(format), 1, file) != 1;
+	hash_seq_init(&status, entries);
+	while ((entry = hash_seq_search(&status)) != NULL)
+		failed |= fwrite(entry, sizeof(Entry), 1, file) != 1;
+	if (FreeFile(file) != 0 || failed)
+		ereport(LOG, (errcode_for_file_access(),
+					  errmsg("could not write file \"%s\": %m", SAVED_FILE)));
+}
+
+/* Only what is still true if the data directory has been restored or rewound since. */
+static void
+load_entries(void)
+{
+	FILE *file = AllocateFile(SAVED_FILE, PG_BINARY_R);
+	int32 format;
+	Entry saved;
+
+	if (file == NULL)
+		return;
+	if (fread(&format, sizeof(format), 1, file) == 1 && format == SAVED_FORMAT)
+		for (int i = 0; i < MAX_ENTRIES && fread(&saved, sizeof(Entry), 1, file) == 1;
+			 i++)
+		{
+			saved.activity.confirmed_as_of = 0;
+			saved.activity.failures = 0;
+			saved.activity.error[sizeof(saved.activity.error) - 1] = '\0';
+			*(Entry *) hash_search(entries, &saved.key, HASH_ENTER, NULL) = saved;
+		}
+	FreeFile(file);
+	unlink(SAVED_FILE);
+}
+
+static void
+attach_activity(void)
+{
+	HASHCTL control = {.keysize = sizeof(EntryKey), .entrysize = sizeof(Entry)};
+
+	entries = ShmemInitHash(area.name, MAX_ENTRIES, MAX_ENTRIES, &control,
+							HASH_ELEM | HASH_BLOBS);
+	if (!IsUnderPostmaster)
+	{
+		load_entries();
+		on_shmem_exit(save_entries, (Datum) 0);
+	}
+}
+
+static void
+evict_oldest(void)
+{
+	HASH_SEQ_STATUS status;
+	Entry *oldest = NULL;
+	Entry *entry;
+
+	hash_seq_init(&status, entries);
+	while ((entry = hash_seq_search(&status)) != NULL)
+		if (oldest == NULL || entry->touched_at < oldest->touched_at)
+			oldest = entry;
+	hash_search(entries, oldest, HASH_REMOVE, NULL);
+}
+
+/* The shared entry, to change briefly and then activity_release(). */
+ViewActivity *
+activity_acquire(Oid view)
+{
+	EntryKey key = {MyDatabaseId, view};
+	TimestampTz now = GetCurrentTimestamp();
+	Entry *entry;
+
+	LWLockAcquire(area.lock, LW_EXCLUSIVE);
+	entry = hash_search(entries, &key, HASH_FIND, NULL);
+	if (entry == NULL)
+	{
+		if (hash_get_num_entries(entries) >= MAX_ENTRIES)
+			evict_oldest();
+		entry = hash_search(entries, &key, HASH_ENTER, NULL);
+		*entry = (Entry){.key = key};
+	}
+	entry->touched_at = now;
+	return &entry->activity;
+}
+
+void
+activity_release(void)
+{
+	LWLockRelease(area.lock);
+}
+
+ViewActivity
+activity_of(Oid view)
+{
+	EntryKey key = {MyDatabaseId, view};
+	ViewActivity activity = {0};
+	Entry *entry;
+
+	LWLockAcquire(area.lock, LW_SHARED);
+	entry = hash_search(entries, &key, HASH_FIND, NULL);
+	if (entry != NULL)
+		activity = entry->activity;
+	LWLockRelease(area.lock);
+	return activity;
+}
+
+/* Its transaction has yet to abort, which is what releases a lock that it held here. */
+void
+activity_note_error(Oid view, const ErrorData *error)
+{
+	const char *message = error->message ? error->message : "unknown error";
+	int length = pg_mbcliplen(message, (int) strlen(message), ERROR_LENGTH - 1);
+	ViewActivity *activity;
+
+	if (LWLockHeldByMe(area.lock))
+		return;
+	activity = activity_acquire(view);
+	activity->failed_at = GetCurrentTimestamp();
+	strlcpy(activity->error, message, length + 1);
+	activity_release();
+}
+
+void
+activity_note_success(Oid view)
+{
+	ViewActivity *activity;
+
+	if (activity_of(view).failed_at == 0)
+		return;
+	activity = activity_acquire(view);
+	activity->failed_at = 0;
+	activity->failures = 0;
+	activity_release();
+}
+
+/* A refresh has found that the view, in this state, lacked nothing at "as_of". */
+void
+activity_confirm(const ViewState *state, TimestampTz as_of)
+{
+	ViewActivity *activity = activity_acquire(state->view);
+
+	activity->confirmed_generation = state->generation;
+	activity->confirmed_as_of = as_of;
+	activity_release();
+}
+
+/* The state's data_as_of, or a later one from a refresh that had nothing to write. */
+TimestampTz
+view_data_as_of(const ViewState *state)
+{
+	ViewActivity activity = activity_of(state->view);
+
+	if (activity.confirmed_as_of == 0 ||
+		activity.confirmed_generation != state->generation)
+		return state->data_as_of;
+	return Max(state->data_as_of, activity.confirmed_as_of);
+}
+
+static void
+note_read(Oid view)
+{
+	static struct
+	{
+		Oid view;
+		TimestampTz noted_at;
+	} recent[64];
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+	int slot = (int) (view % lengthof(recent));
+
+	if (recent[slot].view == view && now < recent[slot].noted_at + READ_RESOLUTION)
+		return;
+	recent[slot].view = view;
+	recent[slot].noted_at = now;
+	if (is_managed(view))
+	{
+		activity_acquire(view)->read_at = now;
+		activity_release();
+	}
+}
+
+/* Refreshes and verify() run security-restricted, and are not what makes a view used. */
+static void
+start_executor(QueryDesc *query, int flags)
+{
+	ListCell *cell;
+
+	next_executor_start(query, flags);
+	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) || InSecurityRestrictedOperation())
+		return;
+	foreach(cell, query->plannedstmt->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_MATVIEW)
+			note_read(lfirst_node(RangeTblEntry, cell)->relid);
+}
+
+void
+activity_init(void)
+{
+	shared_area_register(&area);
+	next_executor_start =
+		ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+	ExecutorStart_hook = start_executor;
+}

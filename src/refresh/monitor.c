@@ -1,0 +1,233 @@
+/*
+ * monitor.c
+ *		The rows of the views protonbase.views and protonbase.refresh_progress.
+ *
+ * The functions behind them may be called by anyone who can name them, so each checks
+ * for itself what the user may see.  None waits for a refresh, or writes.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_authid.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "refresh/pipeline.h"
+
+/* Of protonbase_store.view_facts() */
+enum
+{
+	FACT_VIEW,
+	FACT_MODE,
+	FACT_REASON,
+	FACT_INTERVAL,
+	FACT_ON_COMMIT,
+	FACT_DATA_AS_OF,
+	FACT_UPSTREAM,
+	FACT_REFRESHED_AT,
+	FACT_DURATION,
+	FACT_ERROR,
+	FACT_FAILED_AT,
+	FACT_READ_AT,
+	FACT_COLUMNS
+};
+
+static const char *const phase_names[] = {[PHASE_QUEUED] = "waiting for another refresh",
+										  [PHASE_PREPARING] = "preparing",
+										  [PHASE_READING] = "reading changes",
+										  [PHASE_DERIVING] = "computing delta",
+										  [PHASE_RECOMPUTING] = "recomputing",
+										  [PHASE_APPLYING] = "applying",
+										  [PHASE_INDEXING] = "building indexes"};
+
+/* An error can quote the rows of the view's tables, so reading the view is not enough. */
+static bool
+may_see_errors(Oid view)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
+		   role_may_refresh(GetUserId(), view);
+}
+
+static bool
+may_see(Oid view)
+{
+	bool missing = false;
+
+	return is_managed(view) &&
+		   (may_see_errors(view) || pg_class_aclcheck_ext(view, GetUserId(), ACL_SELECT,
+														  &missing) == ACLCHECK_OK);
+}
+
+static Datum
+interval_of(int64 microseconds)
+{
+	Interval *span = palloc0(sizeof(Interval));
+
+	span->day = (int32) (microseconds / USECS_PER_DAY);
+	span->time = microseconds % USECS_PER_DAY;
+	return IntervalPGetDatum(span);
+}
+
+static void
+add_facts(ReturnSetInfo *result, const ViewState *state, RelationOptions options)
+{
+	ViewActivity activity = activity_of(state->view);
+	TimestampTz data_as_of = view_data_as_of(state);
+	RefreshTiming last = refresh_history_latest(state, GetActiveSnapshot());
+	Datum values[FACT_COLUMNS] = {
+		[FACT_VIEW] = ObjectIdGetDatum(state->view),
+		[FACT_MODE] = CStringGetTextDatum(refresh_mode_name(options.refresh_mode)),
+		[FACT_REASON] = CStringGetTextDatum(state->obstacle ? state->obstacle : ""),
+		[FACT_INTERVAL] = interval_of(options.refresh_interval),
+		[FACT_ON_COMMIT] = BoolGetDatum(options.refresh_on_commit),
+		[FACT_DATA_AS_OF] = TimestampTzGetDatum(data_as_of),
+		[FACT_UPSTREAM] = oid_list_to_array(graph_upstream(state->view)),
+		[FACT_REFRESHED_AT] = TimestampTzGetDatum(last.started_at),
+		[FACT_DURATION] = interval_of(last.duration),
+		[FACT_ERROR] = CStringGetTextDatum(
+			may_see_errors(state->view) ? activity.error : "<insufficient privilege>"),
+		[FACT_FAILED_AT] = TimestampTzGetDatum(activity.failed_at),
+		[FACT_READ_AT] = TimestampTzGetDatum(activity.read_at)};
+	bool nulls[FACT_COLUMNS] = {[FACT_REASON] = state->obstacle == NULL,
+								[FACT_REFRESHED_AT] = last.duration < 0,
+								[FACT_DURATION] = last.duration < 0,
+								[FACT_INTERVAL] = options.refresh_interval < 0,
+								[FACT_DATA_AS_OF] = data_as_of == DT_NOBEGIN,
+								[FACT_ERROR] = activity.failed_at == 0,
+								[FACT_FAILED_AT] = activity.failed_at == 0,
+								[FACT_READ_AT] = activity.read_at == 0};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+/* What costs little to know, for every view that the user may see. */
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_view_facts);
+Datum
+protonbase_view_facts(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, view_state_fetch_all(GetActiveSnapshot()))
+	{
+		ViewState *state = lfirst(cell);
+		RelationOptions options = options_of(state->view);
+
+		if (options.refresh_mode != REFRESH_MODE_NONE && may_see(state->view))
+			add_facts((ReturnSetInfo *) fcinfo->resultinfo, state, options);
+	}
+	return (Datum) 0;
+}
+
+/* The rest is worked out only for the rows and columns that a query asks for. */
+static Backlog
+backlog_of(Oid view)
+{
+	List *known = NIL;
+
+	if (!may_see(view))
+		return (Backlog){-1, DT_NOBEGIN};
+	return view_backlog(view, GetActiveSnapshot(), &known);
+}
+
+static Datum
+count_or_null(FunctionCallInfo fcinfo, int64 count)
+{
+	fcinfo->isnull = count < 0;
+	return Int64GetDatum(count);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_pending_changes);
+Datum
+protonbase_pending_changes(PG_FUNCTION_ARGS)
+{
+	return count_or_null(fcinfo, backlog_of(PG_GETARG_OID(0)).changes);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_staleness);
+Datum
+protonbase_staleness(PG_FUNCTION_ARGS)
+{
+	TimestampTz oldest = backlog_of(PG_GETARG_OID(0)).oldest;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (oldest == DT_NOBEGIN)
+		PG_RETURN_NULL();
+	return interval_of(oldest < now ? now - oldest : 0);
+}
+
+/* With its indexes; -1 if it is locked or gone. */
+static int64
+table_bytes(Oid relid)
+{
+	LOCAL_FCINFO(call, 1);
+	Datum bytes;
+
+	if (!ConditionalLockRelationOid(relid, AccessShareLock))
+		return -1;
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){ObjectIdGetDatum(relid), false};
+	bytes = pg_total_relation_size(call);
+	UnlockRelationOid(relid, AccessShareLock);
+	return call->isnull ? -1 : DatumGetInt64(bytes);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_state_bytes);
+Datum
+protonbase_state_bytes(PG_FUNCTION_ARGS)
+{
+	ViewState *state = view_state_fetch(PG_GETARG_OID(0), GetActiveSnapshot());
+	int64 total = 0;
+	ListCell *cell;
+
+	if (state == NULL || !may_see(state->view))
+		PG_RETURN_NULL();
+	foreach(cell, state->state_tables)
+	{
+		int64 bytes = table_bytes(lfirst_oid(cell));
+
+		if (bytes < 0)
+			PG_RETURN_NULL();
+		total += bytes;
+	}
+	PG_RETURN_INT64(total);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_log_bytes);
+Datum
+protonbase_log_bytes(PG_FUNCTION_ARGS)
+{
+	Oid view = PG_GETARG_OID(0);
+
+	return count_or_null(fcinfo, may_see(view) ? changelog_bytes(view) : -1);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_running_refreshes);
+Datum
+protonbase_running_refreshes(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, progress_list())
+	{
+		Progress *progress = lfirst(cell);
+		Datum values[] = {Int32GetDatum(progress->pid), ObjectIdGetDatum(progress->view),
+						  CStringGetTextDatum(phase_names[progress->phase]),
+						  Int64GetDatum(progress->rows),
+						  TimestampTzGetDatum(progress->started_at)};
+		bool nulls[lengthof(values)] = {false};
+
+		/* A view that is being created is visible to no one else yet. */
+		if (has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
+			may_see(progress->view))
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
