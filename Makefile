@@ -44,6 +44,12 @@ $(OBJS): %.o: %.c $(TOP)$(EXTENSION).control $(wildcard $(TOP)src/*.h $(TOP)src/
 	@mkdir -p $(@D)
 	$(COMPILE.c) -o $@ $<
 
+# Only a build needs these: `make test` and the like install what they lack.
+$(OBJS) $(SHIM): | $(includedir_server)/postgres.h
+$(includedir_server)/postgres.h:
+	$(error $(PG_CONFIG) leads to no server headers. Install them (postgresql-server-dev-VERSION \
+		on Debian), or set PG_CONFIG to the pg_config of your server)
+
 define HELP
 make, make install   build and install for the server of PG_CONFIG
 make uninstall       remove what was installed

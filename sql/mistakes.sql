@@ -14,6 +14,12 @@ CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS SELECT minutes(s
 CREATE MATERIALIZED VIEW plain AS TABLE track;
 CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS TABLE plain;
 
+-- A function that relies on search_path.
+\set SHOW_CONTEXT never
+CREATE FUNCTION hours(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN minutes($1) / 60; END';
+INSERT INTO track VALUES (1, 7200);
+CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS SELECT hours(seconds) FROM track;
+
 -- Names and instants.
 SELECT * FROM protonbase.tables WHERE table_name = 'track';
 SELECT * FROM protonbase.as_of('track', '-1h');
@@ -24,7 +30,7 @@ SELECT * FROM protonbase.as_of(NULL::plain, now());
 SELECT * FROM pg_class WHERE oid = 'track';
 
 DROP TABLE track CASCADE;
-DROP FUNCTION minutes;
+DROP FUNCTION minutes, hours;
 
 -- A database without the extension.
 DROP EXTENSION protonbase_ivm;

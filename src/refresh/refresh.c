@@ -194,6 +194,13 @@ static void
 refresh_context(void *view)
 {
 	errcontext("refresh of materialized view \"%s\"", (const char *) view);
+
+	/* The view's own names were resolved at CREATE, so this one is in a function. */
+	if (geterrcode() == ERRCODE_UNDEFINED_FUNCTION ||
+		geterrcode() == ERRCODE_UNDEFINED_TABLE ||
+		geterrcode() == ERRCODE_UNDEFINED_OBJECT)
+		errhint(
+			"A refresh runs with search_path = pg_catalog, pg_temp. Qualify the name with its schema, or use ALTER FUNCTION ... SET search_path.");
 }
 
 /* Refresh a prepared view under the active snapshot. */
