@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 
 from cluster import value, wait_until
@@ -79,8 +78,8 @@ def test_a_partition_dropped_by_cascade_cuts(db):
 def test_an_unlogged_partition_is_never_read_as_captured(db):
     witness = Witness(db)
     witness.run("ALTER TABLE low SET UNLOGGED", "DELETE FROM low WHERE id = 1")
-    with pytest.raises(psycopg.errors.FeatureNotSupported, match="unlogged table"):
-        witness.refresh()
+    assert witness.refresh() == "full"
+    assert "unlogged table" in value(db, "SELECT reason FROM protonbase.views")
     witness.run("ALTER TABLE low SET LOGGED")
     witness.check_cut()
 
