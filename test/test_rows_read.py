@@ -39,6 +39,11 @@ CASES = {
     "keyed join": ("SELECT s.id, name FROM sale s LEFT JOIN person p ON s.person = p.id", MIXED),
     "self join": ("SELECT a.name, b.name AS n FROM person a JOIN person b ON b.id = a.boss", MIXED),
     "fan-out": ("SELECT k.id, amount FROM kind k LEFT JOIN sale s ON s.kind = k.id", MOVE),
+    "range join": (
+        """SELECT s.id, p.name FROM sale s
+           LEFT JOIN person p ON p.id = 9 AND s.amount BETWEEN p.id AND p.id + 0.1""",
+        "UPDATE person SET name = 'x' WHERE id = 9",
+    ),
     "union all": (
         """SELECT name, amount FROM person p JOIN (
                SELECT person, amount FROM sale WHERE kind < 9
@@ -72,6 +77,11 @@ CASES = {
     "except all": ("SELECT person FROM sale EXCEPT ALL SELECT person FROM refund", MIXED),
     "intersect": ("SELECT person FROM sale INTERSECT SELECT person FROM refund", MIXED),
     "exists": (f"SELECT name FROM person p WHERE EXISTS (SELECT {OWN} AND amount < 20)", MIXED),
+    "exists with an inequality": (
+        """SELECT id FROM sale a
+           WHERE EXISTS (SELECT FROM sale b WHERE b.person = a.person AND b.kind <> a.kind)""",
+        MIXED,
+    ),
     "not exists": (f"SELECT name FROM person p WHERE NOT EXISTS (SELECT {OWN})", MIXED),
     "exists with fan-out": (
         "SELECT name FROM kind k WHERE EXISTS (SELECT FROM sale s WHERE s.kind = k.id)",

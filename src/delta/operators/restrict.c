@@ -10,6 +10,9 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
 #include "delta/operators/operator.h"
 
 typedef struct Restrict
@@ -35,6 +38,26 @@ scalar_subqueries(Bag *row, const Select *outer)
 	return values;
 }
 
+/* Is it an equality between the two sides, on which they can be hashed or sorted? */
+static bool
+is_equality(Node *condition)
+{
+	OpExpr *equality = (OpExpr *) condition;
+
+	return is_opclause(condition) && list_length(equality->args) == 2 &&
+		   bms_num_members(expr_varnos(condition)) == 2 &&
+		   (op_hashjoinable(equality->opno, exprType(get_leftop(condition))) ||
+			op_mergejoinable(equality->opno, exprType(get_leftop(condition))));
+}
+
+static Node *
+exists_in(Bag *bag, List *conditions, const Select *outer, List *columns)
+{
+	Select *select = select_begin(outer);
+
+	return select_exists(select, select_bag(select, bag), columns, conditions);
+}
+
 static Rows
 restrict_emit(DeltaOp *op, Select *select, Version version)
 {
@@ -43,22 +66,24 @@ restrict_emit(DeltaOp *op, Select *select, Version version)
 	List *bounds = probe->is_scalar ? scalar_subqueries(probe->rows, select) : NIL;
 	List *quals = NIL;
 	List *joining = NIL;
+	List *equalities = NIL;
 	ListCell *cell;
 
 	foreach(cell, probe->conditions)
 	{
-		if (!probe->is_scalar && bms_is_member(SECOND, expr_varnos(lfirst(cell))))
-			joining = lappend(joining, lfirst(cell));
-		else
+		if (probe->is_scalar || !bms_is_member(SECOND, expr_varnos(lfirst(cell))))
 			quals = lappend(quals, expr_substitute(lfirst(cell), rows.columns, bounds));
+		else
+			joining = lappend(joining, lfirst(cell));
+		if (!probe->is_scalar && is_equality(lfirst(cell)))
+			equalities = lappend(equalities, lfirst(cell));
 	}
-	if (joining != NIL)
-	{
-		Select *inner = select_begin(select);
-		Rows keys = select_bag(inner, probe->rows);
 
-		quals = lappend(quals, select_exists(inner, keys, rows.columns, joining));
-	}
+	/* The planner starts a semi-join from the bag only if it has equalities alone. */
+	if (equalities != NIL && list_length(equalities) < list_length(joining))
+		quals = lappend(quals, exists_in(probe->rows, equalities, select, rows.columns));
+	if (joining != NIL)
+		quals = lappend(quals, exists_in(probe->rows, joining, select, rows.columns));
 	return select_filter(rows, quals);
 }
 
@@ -115,12 +140,60 @@ old_and_new(const Delta *delta)
 	return result;
 }
 
-/* NULL if what it watches has not changed. */
+/* If the conditions have no equality, a column that one compares with the bag; or NULL.
+ */
+static Var *
+range_column(const List *conditions)
+{
+	Var *found = NULL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		OpExpr *test = lfirst(cell);
+
+		if (is_equality((Node *) test))
+			return NULL;
+		if (!is_opclause(test) || !op_strict(test->opno) ||
+			bms_num_members(expr_varnos((Node *) test)) < 2)
+			continue;
+		for (int side = 0; found == NULL && side < list_length(test->args); side++)
+		{
+			Var *column = expr_as_column(list_nth(test->args, side));
+
+			if (column != NULL && column->varno == FIRST &&
+				OidIsValid(lookup_type_cache(column->vartype, TYPECACHE_LT_OPR)->lt_opr))
+				found = column;
+		}
+	}
+	return found;
+}
+
+/*
+ * A semi-join on a range would read all of the input, but a plain join can use an index.
+ * So find the column's matching values by a join, and probe for those.
+ */
+static Probe *
+probe_by_values(DeltaOp *input, const Probe *probe, Var *column)
+{
+	DeltaOp *join = join_create(JOIN_INNER, input, constant_create(probe->rows),
+								probe->conditions, list_make1(column));
+	Probe *result = palloc0(sizeof(Probe));
+
+	result->rows = bag_create(join->desc);
+	operator_collect(join, VERSION_NEW, result->rows);
+	result->conditions = list_make1(
+		make_equality((Node *) column, (Node *) desc_var(join->desc, SECOND, 1)));
+	return result->rows->count > 0 ? result : NULL;
+}
+
+/* NULL if it can touch nothing. */
 static Probe *
 watch_probe(DeltaOp *op, const Watch *watch)
 {
 	Probe *probe = palloc0(sizeof(Probe));
 	Delta *delta;
+	Var *column;
 
 	probe->conditions = watch->conditions;
 	if (watch->kind == WATCH_CLOCK)
@@ -136,7 +209,9 @@ watch_probe(DeltaOp *op, const Watch *watch)
 		probe->rows = old_and_new(delta);
 	else
 		probe->conditions = NIL;
-	return probe;
+
+	column = probe->is_scalar ? NULL : range_column(probe->conditions);
+	return column ? probe_by_values(operator_input(op, 0), probe, column) : probe;
 }
 
 /* Probes that together find every row of the first input that is touched. */

@@ -87,8 +87,8 @@ hash_clauses(RelOptInfo *rel, List *clauses)
 	return result;
 }
 
-static void
-add_path_for(PlannerInfo *root, RelOptInfo *rel, Relids outer)
+static Path *
+make_path(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 {
 	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, outer);
 	List *clauses = list_concat_copy(rel->baserestrictinfo,
@@ -103,7 +103,7 @@ add_path_for(PlannerInfo *root, RelOptInfo *rel, Relids outer)
 	path->path.rows = parameters ? parameters->ppi_rows : rel->rows;
 	path->path.total_cost = cpu_tuple_cost * 3 * (hashed ? path->path.rows : rel->tuples);
 	path->methods = &path_methods;
-	add_path(rel, &path->path);
+	return &path->path;
 }
 
 /* Offer a path for each way in which the other arms of the UNION ALL can be probed. */
@@ -115,6 +115,7 @@ bagscan_add_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL || IS_DUMMY_REL(rel) ||
 		!bms_is_empty(rel->lateral_relids))
 		return;
+	add_path(rel, make_path(root, rel, NULL));
 	foreach(arms, root->append_rel_list)
 	{
 		AppendRelInfo *arm = lfirst(arms);
@@ -124,10 +125,14 @@ bagscan_add_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte)
 		if (arm->parent_relid != root->append_rel_array[rel->relid]->parent_relid ||
 			sibling == NULL || sibling == rel)
 			continue;
+
+		/* Not add_path(): a probe must be on offer even if a scan looks as cheap. */
 		foreach(cell, sibling->pathlist)
-			add_path_for(root, rel, PATH_REQ_OUTER((Path *) lfirst(cell)));
+			if (((Path *) lfirst(cell))->param_info != NULL)
+				rel->pathlist =
+					lappend(rel->pathlist,
+							make_path(root, rel, PATH_REQ_OUTER((Path *) lfirst(cell))));
 	}
-	add_path_for(root, rel, NULL);
 }
 
 static Plan *

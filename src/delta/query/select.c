@@ -109,13 +109,14 @@ select_table(Select *select, Oid relid, List *columns)
 	return rows;
 }
 
-/* Row counts within a factor of two of a power of four share a plan. */
+/*
+ * Row counts from one power of four to the next share a plan.  We round down: a plan
+ * for too few rows still costs in proportion to them, and one for too many may not.
+ */
 static double
 rounded_count(int64 count)
 {
-	int bits = pg_leftmost_one_pos64(Max(count, 1)) + 1;
-
-	return (double) (INT64CONST(1) << (bits / 2 * 2));
+	return (double) (INT64CONST(1) << pg_leftmost_one_pos64(Max(count, 1)) / 2 * 2);
 }
 
 Rows
