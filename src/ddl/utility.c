@@ -14,7 +14,6 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "ddl/table.h"
@@ -25,10 +24,10 @@ static ProcessUtility_hook_type next_process_utility;
 static object_access_hook_type next_object_access;
 
 /*
- * Views that a statement has set about dropping.  Their state tables may be part of the
- * same cascade, so we clean up when it is over.  In TopMemoryContext.
+ * Has a statement set about dropping a view?  Its state tables may be part of the same
+ * cascade, so we clean up when that is over.
  */
-static List *dropped_views = NIL;
+static bool dropped_view = false;
 
 /* Hand the statement on to the server. */
 void
@@ -118,37 +117,23 @@ note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject
 	if (access == OAT_POST_ALTER)
 		view_moved(object);
 	else
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-		dropped_views = lappend_oid(dropped_views, object);
-		MemoryContextSwitchTo(caller);
-	}
+		dropped_view = true;
 }
 
-/* A view that still exists is left over from a statement that failed. */
 static void
 release_dropped_views(void)
 {
-	List *views = list_copy(dropped_views);
-	ListCell *cell;
-
-	list_free(dropped_views);
-	dropped_views = NIL;
+	dropped_view = false;
 	CommandCounterIncrement();
-	foreach(cell, catalog_is_installed() ? views : NIL)
-		if (get_rel_name(lfirst_oid(cell)) == NULL)
-			view_release(lfirst_oid(cell));
+	if (catalog_is_installed())
+		view_release_orphans();
 }
 
 static void
 forget_dropped_views(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_ABORT)
-	{
-		list_free(dropped_views);
-		dropped_views = NIL;
-	}
+		dropped_view = false;
 }
 
 /* Options that outlived the extension would make the next dump fail to restore. */
@@ -222,7 +207,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	else
 		utility_run(&utility);
 
-	if (dropped_views != NIL && !IsA(stmt, TransactionStmt))
+	if (dropped_view && !IsA(stmt, TransactionStmt))
 		release_dropped_views();
 }
 

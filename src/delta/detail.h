@@ -65,4 +65,7 @@ extern void keyed_derive(ViewPlan *plan, const Bitmapset *unique_columns,
 						 ViewChange *change);
 extern List *plan_missing_lookups(const ViewPlan *plan);
 
+/* callees.c */
+extern List *with_callees(const List *callers);
+
 #endif

@@ -129,7 +129,7 @@ plan_fingerprint(const ViewPlan *plan)
 
 	foreach(cell, detail->operators)
 		add_operator(&hash, lfirst(cell));
-	foreach(cell, detail->facts.functions)
+	foreach(cell, with_callees(detail->facts.functions))
 		add_function(&hash, lfirst_oid(cell));
 	foreach(cell, detail->facts.types)
 		add_type(&hash, lfirst_oid(cell), plan->depends_on_settings);

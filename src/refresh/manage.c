@@ -227,10 +227,28 @@ view_release(Oid view)
 	refresh_history_forget(view);
 	reader_register(view, NIL);
 	reader_forget(view);
-	if (get_rel_name(view) != NULL)
+	if (get_rel_relkind(view) == RELKIND_MATVIEW)
 	{
 		locator_drop_all(view);
 		changelog_sync(view);
+	}
+}
+
+void
+view_release_orphans(void)
+{
+	ListCell *cell;
+
+	foreach(cell, view_state_fetch_all(NULL))
+	{
+		Oid view = ((ViewState *) lfirst(cell))->view;
+
+		/* Whoever is creating or dropping it holds this lock. */
+		if (get_rel_relkind(view) == RELKIND_MATVIEW ||
+			!ConditionalLockRelationOid(view, ShareUpdateExclusiveLock))
+			continue;
+		if (get_rel_relkind(view) != RELKIND_MATVIEW)
+			view_release(view);
 	}
 }
 

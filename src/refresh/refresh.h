@@ -65,8 +65,11 @@ extern TimestampTz view_data_as_of(const ViewState *state);
 /* A view has gained a refresh_mode, or its options have changed. */
 extern void view_adopt(Oid view, bool lenient);
 
-/* It has lost its refresh_mode, or been dropped. */
+/* It has lost its refresh_mode. */
 extern void view_release(Oid view);
+
+/* Release the views that have been dropped, even while the library was not loaded. */
+extern void view_release_orphans(void);
 
 /* The server has run its own REFRESH on it, normally WITH NO DATA. */
 extern void view_overwritten(Oid view);
