@@ -52,12 +52,16 @@ ALTER TABLE t DISABLE ROW LEVEL SECURITY;
 
 -- Another role can do nothing with the view.
 SET ROLE regress_stranger;
+\set VERBOSITY sqlstate
 REFRESH MATERIALIZED VIEW v;
 ALTER MATERIALIZED VIEW v RESET (refresh_mode);
 ALTER TABLE t SET (history_retention = '1 year');
 SELECT * FROM protonbase.verify('v');
 SELECT * FROM protonbase.explain('v');
+SELECT protonbase.refresh('v');
+SELECT count(*) FROM protonbase.views;
 SELECT count(*) FROM protonbase.refresh_history;
+\set VERBOSITY default
 
 -- The owner's code, in the query or in an index, runs as the owner and is confined.
 SET ROLE regress_analyst;

@@ -158,7 +158,8 @@ def test_a_server_started_once_without_the_library(new_cluster):
     cluster.configure({"shared_preload_libraries": "protonbase_ivm"})
     cluster.restart()
     db = cluster.connect("test")
+    assert value(db, "SELECT count(*) FROM protonbase.views") == len(VIEWS) - 1
     create_view(db, "totals", VIEWS["totals"])
     check_recovers(db)
-    db.execute("DROP TABLE sale, customer CASCADE")
+    db.execute("DROP TABLE sale, customer CASCADE; SELECT protonbase.prune()")
     assert value(db, f"{HIDDEN} AND relname ~ '[0-9]'") == 0

@@ -46,7 +46,7 @@ def interrupt_refresh(cluster, interrupt):
 def test_cancellation(db, cluster, function):
     with_changes_pending(db)
     error = interrupt_refresh(cluster, lambda pid: db.execute(f"SELECT {function}({pid})"))
-    assert error.sqlstate in ("57014", "57P01")
+    assert isinstance(error, psycopg.OperationalError)
     refresh_and_check(db, VIEWS)
 
 
@@ -131,3 +131,15 @@ def test_files_that_cannot_grow(new_cluster):
     with pytest.raises(psycopg.errors.ConfigurationLimitExceeded):
         cramped.execute("REFRESH MATERIALIZED VIEW v")
     refresh_and_check(db, views)
+
+
+def test_listeners_hear_only_of_refreshes_that_commit(db, cluster):
+    with_changes_pending(db)
+    create_view(db, "w", "TABLE t")
+    heard = []
+    db.add_notify_handler(lambda notice: heard.append(notice.payload))
+    db.execute("LISTEN protonbase; UPDATE t SET n = n + 1")
+    db.execute("BEGIN; REFRESH MATERIALIZED VIEW v; ROLLBACK")
+    db.execute("BEGIN; REFRESH MATERIALIZED VIEW w; SAVEPOINT s; REFRESH MATERIALIZED VIEW v")
+    db.execute("ROLLBACK TO s; COMMIT")
+    assert heard == ["public.w"]

@@ -39,6 +39,10 @@ extern void refresh_prepare(Oid view);
 extern void refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop);
 extern TimestampTz through_upstream(const ViewPlan *plan, TimestampTz as_of);
 
+/* notify.c */
+extern void notify_init(void);
+extern void notify_at_commit(Oid view);
+
 /* owner.c */
 typedef struct Caller
 {

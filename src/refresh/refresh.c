@@ -12,7 +12,6 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/objectaddress.h"
-#include "commands/async.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
@@ -25,11 +24,10 @@
 #include "compat.h"
 #include "refresh/internal.h"
 
-#define NOTIFY_CHANNEL "protonbase"
-
 void
 refresh_init(void)
 {
+	notify_init();
 	strategy_init();
 	progress_init();
 	activity_init();
@@ -160,14 +158,6 @@ advance_state(Refresh *refresh)
 }
 
 static void
-announce_change(Oid view)
-{
-	Async_Notify(NOTIFY_CHANNEL,
-				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(view)),
-											get_rel_name(view)));
-}
-
-static void
 see_own_writes(void)
 {
 	CommandCounterIncrement();
@@ -187,7 +177,7 @@ finish(Refresh *refresh, const LogPosition *before, TimestampTz as_of)
 	refresh_history_add(refresh, before, log_position_of(GetActiveSnapshot()));
 	see_own_writes();
 	if (refresh->written.inserted + refresh->written.deleted > 0)
-		announce_change(refresh->view);
+		notify_at_commit(refresh->view);
 }
 
 static void

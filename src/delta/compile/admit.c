@@ -28,10 +28,14 @@
 /* Each grouping set has a state table. */
 #define MAX_GROUPING_SETS 256
 
+/* Queries within queries, through plain views and CTEs too. */
+#define MAX_NESTING 100
+
 typedef struct Admission
 {
 	QueryFacts facts;
 	Query *query;	  /* the level being walked */
+	int depth;		  /* how many are around it */
 	bool clock_is_ok; /* we are inside a comparison */
 } Admission;
 
@@ -213,7 +217,11 @@ admit_query(Admission *admission, Query *query)
 			refuse(admission,
 				   psprintf("security barrier view \"%s\"", rte->eref->aliasname));
 	}
+	refuse_if(admission, admission->depth > MAX_NESTING,
+			  "more than " CppAsString2(MAX_NESTING) " levels of nested queries");
+	admission->depth++;
 	query_tree_walker(query, admit_node, admission, QTW_IGNORE_JOINALIASES);
+	admission->depth--;
 	admission->query = outer;
 }
 
