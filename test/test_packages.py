@@ -71,6 +71,8 @@ def test_make_install_and_uninstall(server, new_cluster, clone):
 def test_pgxn_installs_the_zip(server, new_cluster, clone):
     run("make", "dist", cwd=clone)
     archive = clone / f"protonbase_ivm-{RELEASE}.zip"
+    # pgxn asks for sudo unless it can write here.
+    Path(run(server / "bin" / "pg_config", "--libdir").strip()).mkdir(exist_ok=True)
     run("pgxn", "install", "--nosudo", "--pg_config", server / "bin" / "pg_config", archive)
     shutil.rmtree(clone)
     take_the_tour(new_cluster(bindir=server / "bin"))
@@ -95,7 +97,7 @@ def add_a_version(clone):
 
 def definitions(cluster, dbname):
     """What the extension consists of, with each function's and each relation's shape."""
-    script = "\\dx+ protonbase_ivm\n\\df+ protonbase*.*\n\\d+ protonbase.*\n"
+    script = "\\dx+ protonbase_ivm\n\\df+ protonbase*.*\n\\d protonbase*.*\n"
     return cluster.psql(script, dbname)
 
 
@@ -131,6 +133,7 @@ def test_update_from_the_oldest_release(server, new_cluster, clone):
     assert value(db, "SELECT sum(n) FROM protonbase.as_of(NULL::t, %s)", [instant]) == 30
     changes = db.execute("SELECT op, (data).id FROM protonbase.read_stream(NULL::t, 's')")
     assert changes.fetchall() == [("+I", 3), ("+I", 4)]
+    db.execute("SELECT protonbase.drop_stream('s'); DROP TABLE t, u CASCADE")
     cluster.create_database("new")
     assert definitions(cluster, "old") == definitions(cluster, "new")
 
