@@ -328,4 +328,26 @@ compat_update_row(ResultRelInfo *table, ItemPointer tid, TupleTableSlot *row,
 
 /* ---- Workers and shared memory ---- */
 
+#include "catalog/pg_database.h"
+
+static inline bool
+compat_owns_database(Oid database)
+{
+#if PG_VERSION_NUM >= 160000
+	return object_ownercheck(DatabaseRelationId, database, GetUserId());
+#else
+	return pg_database_ownercheck(database, GetUserId());
+#endif
+}
+
+/* The last entry in an array of settings and their values. */
+#if PG_VERSION_NUM >= 170000
+#define COMPAT_NO_TRANSACTION_TIMEOUT                                                    \
+	{                                                                                    \
+		"transaction_timeout", "0"                                                       \
+	}
+#else
+#define COMPAT_NO_TRANSACTION_TIMEOUT
+#endif
+
 #endif

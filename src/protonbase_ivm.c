@@ -17,6 +17,7 @@
 #include "stream/stream.h"
 #include "tableam/tableam.h"
 #include "timetravel/timetravel.h"
+#include "worker/worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -43,6 +44,7 @@ _PG_init(void)
 	stream_init();
 	delta_init();
 	refresh_init();
+	worker_init();
 	view_ddl_init();
 	hints_init();
 

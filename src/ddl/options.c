@@ -22,6 +22,7 @@
 #include "changelog/changelog.h"
 #include "ddl/view.h"
 #include "refresh/refresh.h"
+#include "worker/worker.h"
 
 static DefElem *
 find_option(const List *options, const char *name)
@@ -84,6 +85,8 @@ put_in_force(Oid relid, List *options, bool restoring)
 	/* pg_upgrade brings our tables along, with all that follows from the options. */
 	if (IsBinaryUpgrade)
 		return;
+	if (find_option(options, "refresh_interval") != NULL)
+		worker_wake_at_commit();
 	if (get_rel_relkind(relid) != RELKIND_MATVIEW)
 	{
 		const char *obstacle = options ? changelog_obstacle(relid) : NULL;

@@ -93,6 +93,7 @@ load_entries(void)
 			 i++)
 		{
 			saved.activity.confirmed_as_of = 0;
+			saved.activity.claimed_at = saved.activity.retry_at = 0;
 			saved.activity.failures = 0;
 			saved.activity.error[sizeof(saved.activity.error) - 1] = '\0';
 			*(Entry *) hash_search(entries, &saved.key, HASH_ENTER, NULL) = saved;
@@ -197,6 +198,7 @@ activity_note_success(Oid view)
 	activity = activity_acquire(view);
 	activity->failed_at = 0;
 	activity->failures = 0;
+	activity->retry_at = 0;
 	activity_release();
 }
 

@@ -48,6 +48,16 @@ view_is_populated(Oid view)
 	return class_of(view).relispopulated;
 }
 
+bool
+view_is_ready(Oid view)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(view));
+
+	return HeapTupleIsValid(tuple) &&
+		   ((Form_pg_class) GETSTRUCT(tuple))->relispopulated &&
+		   options_of(view).refresh_mode != REFRESH_MODE_NONE;
+}
+
 /* Its latest state; an error if the relation is not a view of ours. */
 ViewState *
 managed_state(Oid view)

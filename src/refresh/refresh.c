@@ -44,6 +44,15 @@ refresh_lock(Oid view)
 	LockDatabaseObject(RelationRelationId, view, 0, ExclusiveLock);
 }
 
+bool
+refresh_try_lock(Oid view)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, view, 0);
+	return LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
 /* Needs no lock: the answer for a view that has been dropped is no. */
 bool
 role_may_refresh(Oid role, Oid view)

@@ -15,6 +15,7 @@ extern void refresh_init(void);
 
 /* Take the lock under which a view is refreshed or changes mode.  Readers ignore it. */
 extern void refresh_lock(Oid view);
+extern bool refresh_try_lock(Oid view);
 
 /* Raise an error unless the current user may refresh this view. */
 extern void refresh_check_permission(Oid view);
@@ -49,6 +50,7 @@ typedef struct ViewActivity
 	TimestampTz confirmed_as_of; /* see view_data_as_of() */
 	int64 confirmed_generation;
 	TimestampTz claimed_at; /* by a background worker */
+	TimestampTz retry_at;	/* when one is to try again */
 	int failures;			/* of background workers, in a row */
 	TimestampTz failed_at;	/* 0 again after a success */
 	char error[ERROR_LENGTH];
@@ -81,5 +83,8 @@ extern void view_moved(Oid view);
 extern void view_indexed(Oid view);
 
 extern bool view_is_populated(Oid view);
+
+/* Is it ours and populated?  This one needs no lock. */
+extern bool view_is_ready(Oid view);
 
 #endif

@@ -1,0 +1,72 @@
+/*
+ * internal.h
+ *		What the launcher and its workers share.
+ *
+ * One launcher, connected to no database, starts a worker in each database when
+ * something is due there.  A worker finds the work for itself, and stays while its
+ * database has views with a refresh_interval.  Each has a post in shared memory, through
+ * which it tells the launcher when the next task is due, and is told to leave.
+ */
+#ifndef PROTONBASE_WORKER_INTERNAL_H
+#define PROTONBASE_WORKER_INTERNAL_H
+
+#include "datatype/timestamp.h"
+#include "postmaster/bgworker.h"
+#include "storage/latch.h"
+
+#include "worker/worker.h"
+
+#define MILLISECONDS(n) ((n) *INT64CONST(1000))
+#define SECONDS(n) ((n) *USECS_PER_SEC)
+
+/* With more requests than this, every database is woken. */
+#define MAX_WAKE_REQUESTS 32
+
+typedef struct Post
+{
+	Oid database;	 /* InvalidOid if the post is vacant */
+	uint32 ticket;	 /* tells its worker from those of an earlier launcher */
+	Latch *latch;	 /* NULL until the worker has started */
+	bool busy;		 /* with a task */
+	bool woken;		 /* since it last read the schedule */
+	bool dismissed;	 /* it must leave after its round, to make room */
+	TimestampTz due; /* the database's next task that no worker has in hand */
+} Post;
+
+typedef struct Office
+{
+	Latch *launcher;
+	uint32 last_ticket;
+	int nrequests;
+	Oid requests[MAX_WAKE_REQUESTS]; /* databases to wake */
+	Post posts[FLEXIBLE_ARRAY_MEMBER];
+} Office;
+
+/* office.c */
+extern int max_workers;
+extern int prune_interval; /* seconds; 0 for never */
+
+extern Office *office_enter(void);
+extern void office_leave(void);
+extern BackgroundWorker describe_worker(const char *type, const char *function);
+extern void background_start(Oid database);
+extern void background_sleep(TimestampTz until);
+
+/* schedule.c */
+typedef struct Task
+{
+	Oid view; /* InvalidOid for pruning */
+	int64 interval;
+	TimestampTz complete_until;
+	TimestampTz due;
+} Task;
+
+extern List *schedule_read(bool *has_views);
+extern bool task_claim(Task *task);
+extern void task_perform(Task *task);
+
+/* launcher.c, worker.c */
+extern PGDLLEXPORT void protonbase_launcher_main(Datum arg);
+extern PGDLLEXPORT void protonbase_worker_main(Datum arg);
+
+#endif

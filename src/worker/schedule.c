@@ -1,0 +1,318 @@
+/*
+ * schedule.c
+ *		A database's tasks: when each is due, and doing one.
+ *
+ * There is a task for each view with a refresh_interval, and one for pruning.  The
+ * schedule is stored nowhere.  It follows from each view's data_as_of, which survives a
+ * crash, and from its activity, where workers claim it and count its failures.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "changelog/changelog.h"
+#include "refresh/refresh.h"
+#include "worker/internal.h"
+
+/* The wait after a failure doubles, up to the view's interval or to a minimum. */
+#define FIRST_BACKOFF MILLISECONDS(250)
+#define LONGEST_BACKOFF SECONDS(30)
+#define MAX_DOUBLINGS 30
+
+/* When to look again at a view that was locked. */
+#define LOCKED_DELAY MILLISECONDS(500)
+
+/* A time that lies ahead means that the clock has stepped back, and counts for nothing.
+ */
+static TimestampTz
+due_time(const Task *task, const ViewActivity *activity, TimestampTz now)
+{
+	TimestampTz last = task->complete_until <= now ? task->complete_until : 0;
+
+	if (activity->claimed_at > now)
+		return now;
+	if (activity->retry_at != 0)
+		return activity->retry_at;
+	return Max(last, activity->claimed_at) + task->interval;
+}
+
+static List *
+add_task(List *tasks, Oid view, int64 interval, TimestampTz complete_until)
+{
+	Task *task = palloc(sizeof(Task));
+	ViewActivity activity = activity_of(view);
+
+	*task = (Task){view, interval, complete_until};
+	task->due = due_time(task, &activity, GetCurrentTimestamp());
+	return lappend(tasks, task);
+}
+
+/* The first pruning comes one interval after the first visit. */
+static List *
+add_pruning(List *tasks)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	ViewActivity *activity = activity_acquire(InvalidOid);
+
+	if (activity->claimed_at == 0)
+		activity->claimed_at = now;
+	activity_release();
+	return add_task(tasks, InvalidOid, SECONDS(prune_interval), 0);
+}
+
+static int
+compare_due(const ListCell *a, const ListCell *b)
+{
+	return timestamp_cmp_internal(((Task *) lfirst(a))->due, ((Task *) lfirst(b))->due);
+}
+
+typedef struct Reading
+{
+	MemoryContext context;
+	List *found;
+	bool has_views;
+} Reading;
+
+static void
+read_tasks(void *arg)
+{
+	Reading *reading = arg;
+	ListCell *cell;
+
+	MemoryContextSwitchTo(reading->context);
+	reading->found = NIL;
+	if (!catalog_is_installed())
+		return;
+	foreach(cell, view_state_fetch_all(NULL))
+	{
+		ViewState *state = lfirst(cell);
+		int64 interval = options_of(state->view).refresh_interval;
+
+		if (interval >= 0)
+			reading->found =
+				add_task(reading->found, state->view, interval, view_data_as_of(state));
+	}
+	reading->has_views = reading->found != NIL;
+	if (prune_interval > 0)
+		reading->found = add_pruning(reading->found);
+}
+
+/*
+ * Run an action in a transaction of its own.  If that fails, log the error, unless it
+ * only met a lock, and return it.
+ */
+static ErrorData *
+in_transaction(void (*action)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		SetCurrentStatementStartTimestamp();
+		StartTransactionCommand();
+		PushActiveSnapshot(GetTransactionSnapshot());
+		action(arg);
+		PopActiveSnapshot();
+		CommitTransactionCommand();
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+			EmitErrorReport();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	return error;
+}
+
+/* The Tasks, earliest first.  If they cannot be read, we try again at the next visit. */
+List *
+schedule_read(bool *has_views)
+{
+	Reading reading = {CurrentMemoryContext};
+	ErrorData *error;
+
+	do
+		error = in_transaction(read_tasks, &reading);
+	while (error != NULL && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+							 error->sqlerrcode == ERRCODE_QUERY_CANCELED));
+	*has_views = reading.has_views;
+	list_sort(reading.found, compare_due);
+	return reading.found;
+}
+
+/* Take the task for ourselves, unless another worker has since; set when it is next due.
+ */
+bool
+task_claim(Task *task)
+{
+	ViewActivity *activity = activity_acquire(task->view);
+	TimestampTz now = GetCurrentTimestamp();
+	bool ours = due_time(task, activity, now) <= now;
+
+	if (ours)
+	{
+		activity->claimed_at = now;
+		activity->retry_at = 0;
+	}
+	task->due = due_time(task, activity, now);
+	activity_release();
+	return ours;
+}
+
+static void
+report_task(const char *verb, Oid relid)
+{
+	char *name = get_rel_name(relid);
+	char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	if (name != NULL && schema != NULL)
+		pgstat_report_activity(
+			STATE_RUNNING,
+			psprintf("%s %s", verb, quote_qualified_identifier(schema, name)));
+}
+
+static void
+prune_log(void *relid)
+{
+	report_task("prune", *(Oid *) relid);
+	if (catalog_is_installed())
+		changelog_prune(*(Oid *) relid);
+}
+
+static void
+list_logs(void *arg)
+{
+	Reading *reading = arg;
+
+	MemoryContextSwitchTo(reading->context);
+	reading->found = catalog_is_installed() ? changelog_tracked() : NIL;
+}
+
+static void
+prune_logs(void)
+{
+	Reading logs = {CurrentMemoryContext};
+	ListCell *cell;
+
+	in_transaction(list_logs, &logs);
+	foreach(cell, logs.found)
+		in_transaction(prune_log, &lfirst_oid(cell));
+}
+
+/*
+ * A view and those upstream of it must share a snapshot, and so a transaction, only
+ * where it joins several inputs.  Below that each takes its own, so that a slow view
+ * does not keep the one above it locked.
+ */
+typedef struct Steps
+{
+	MemoryContext context;
+	Oid view;
+	List *batches; /* lists of views, upstream first */
+	bool is_busy;
+} Steps;
+
+static bool
+has_one_input(Oid view)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, graph_sources(view))
+		count += get_rel_relkind(lfirst_oid(cell)) != RELKIND_VIEW;
+	return count == 1;
+}
+
+/* A view that is not populated is left so: it may be part of a restore. */
+static void
+plan_steps(void *arg)
+{
+	Steps *steps = arg;
+	List *views;
+
+	MemoryContextSwitchTo(steps->context);
+	steps->is_busy = !refresh_try_lock(steps->view);
+	if (steps->is_busy || !view_is_ready(steps->view))
+		return;
+	views = graph_owners_closure(steps->view);
+	while (list_length(views) > 1 && has_one_input(llast_oid(views)))
+	{
+		steps->batches = lcons(list_make1_oid(llast_oid(views)), steps->batches);
+		views = list_delete_last(views);
+	}
+	steps->batches = lcons(views, steps->batches);
+}
+
+static void
+refresh_batch(void *arg)
+{
+	List *views = NIL;
+	ListCell *cell;
+
+	foreach(cell, (List *) arg)
+		if (view_is_ready(lfirst_oid(cell)))
+			views = lappend_oid(views, lfirst_oid(cell));
+	if (views == NIL)
+		return;
+	report_task("refresh", llast_oid(views));
+	refresh_views(views, false);
+}
+
+static void
+postpone(Task *task, const ErrorData *error)
+{
+	ViewActivity *activity = activity_acquire(task->view);
+	int64 delay = LOCKED_DELAY;
+
+	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+	{
+		activity->failures = Min(activity->failures + 1, MAX_DOUBLINGS);
+		delay = Min(FIRST_BACKOFF << (activity->failures - 1),
+					Max(task->interval, LONGEST_BACKOFF));
+	}
+	else if (error == NULL)
+		delay = Min(delay, task->interval);
+	task->due = activity->retry_at = GetCurrentTimestamp() + delay;
+	activity_release();
+}
+
+static void
+refresh_view(Task *task)
+{
+	Steps steps = {CurrentMemoryContext, task->view};
+	ErrorData *error = in_transaction(plan_steps, &steps);
+	ListCell *cell;
+
+	foreach(cell, steps.batches)
+		if (error == NULL)
+			error = in_transaction(refresh_batch, lfirst(cell));
+	if (error != NULL)
+		activity_note_error(task->view, error);
+	if (error != NULL || steps.is_busy)
+		postpone(task, error);
+}
+
+void
+task_perform(Task *task)
+{
+	if (OidIsValid(task->view))
+		refresh_view(task);
+	else
+		prune_logs();
+}

@@ -1,0 +1,13 @@
+/*
+ * worker.h
+ *		Refreshing and pruning in the background.
+ */
+#ifndef PROTONBASE_WORKER_H
+#define PROTONBASE_WORKER_H
+
+extern void worker_init(void);
+
+/* Have this database's schedule read again, once our transaction has committed. */
+extern void worker_wake_at_commit(void);
+
+#endif
