@@ -172,3 +172,23 @@ def test_no_table_is_read_without_a_change_that_matters(db, change):
     with db.transaction(force_rollback=True):
         db.execute(change)
         assert rows_read_by_refresh(db, ["public"]) == 0
+
+
+def test_a_lookup_with_no_index_can_use_parallel_workers(db):
+    query = "SELECT p.name, r.amount FROM person p JOIN refund r ON r.id = p.id"
+    create_view(db, "v", query)
+    plans = []
+    with db.transaction(force_rollback=True):
+        db.execute(
+            """LOAD 'auto_explain';
+               SET LOCAL max_parallel_workers_per_gather = 2; SET LOCAL parallel_setup_cost = 0;
+               SET LOCAL parallel_tuple_cost = 0; SET LOCAL min_parallel_table_scan_size = 0;
+               UPDATE person SET name = 'x' WHERE id = 8;
+               SET LOCAL auto_explain.log_level = notice;
+               SET LOCAL auto_explain.log_nested_statements = on;
+               SET LOCAL auto_explain.log_min_duration = 0"""
+        )
+        db.add_notice_handler(lambda notice: plans.append(notice.message_primary))
+        db.execute("REFRESH MATERIALIZED VIEW v")
+        assert any("Parallel Seq Scan on refund" in plan for plan in plans)
+        check_exact(db, "v", query)

@@ -77,6 +77,11 @@ extern const char *strategy_weigh_delta(const Refresh *refresh, const List *chan
 extern bool refresh_incrementally(Refresh *refresh);
 extern void refresh_fully(Refresh *refresh);
 
+/* idle.c */
+extern void idle_init(void);
+extern bool transaction_is_idle(void);
+extern void transaction_stays_idle(void);
+
 /* history.c */
 typedef struct RefreshTiming
 {

@@ -31,6 +31,7 @@ refresh_init(void)
 	strategy_init();
 	progress_init();
 	activity_init();
+	idle_init();
 }
 
 /*
@@ -177,6 +178,7 @@ static void
 finish(Refresh *refresh, const LogPosition *before, TimestampTz as_of)
 {
 	ViewState *state = refresh->state;
+	bool idle = refresh->action == ACTION_NOOP && transaction_is_idle();
 
 	if (refresh->action != ACTION_NOOP)
 		advance_state(refresh);
@@ -185,6 +187,8 @@ finish(Refresh *refresh, const LogPosition *before, TimestampTz as_of)
 	view_state_store(state);
 	refresh_history_add(refresh, before, log_position_of(GetActiveSnapshot()));
 	see_own_writes();
+	if (idle)
+		transaction_stays_idle();
 	if (refresh->written.inserted + refresh->written.deleted > 0)
 		notify_at_commit(refresh->view);
 }

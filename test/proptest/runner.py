@@ -180,8 +180,18 @@ class Runner:
             self.check_action(step.view)
         self.counts["views"] += step.sql.startswith("CREATE")
 
+    def regrouped_into_error(self, view):
+        """Looking groups up by a quotient may divide in a row that a join would drop."""
+        query = """SELECT reason = 'the delta raised SQLSTATE 22012' AND EXISTS (
+                       SELECT FROM protonbase.explain(view_name) line WHERE line ~ '; keeps ')
+                   FROM protonbase.refresh_history
+                   WHERE view_name = %s::regclass ORDER BY refresh_id DESC LIMIT 1"""
+        return self.db.execute(query, [view]).fetchone()[0]
+
     def check_action(self, view):
         action = last_action(self.db, view)
+        if action == "full" and self.regrouped_into_error(view):
+            action = "abandoned"
         if action == "full":
             raise Failure("not incremental")
         self.counts[f"{action} refreshes"] += 1

@@ -239,7 +239,7 @@ plan_delta_query(Query *query, const char *source)
 	planning_delta = true;
 	PG_TRY();
 	{
-		plan = pg_plan_query(query, source, 0, NULL);
+		plan = pg_plan_query(query, source, CURSOR_OPT_PARALLEL_OK, NULL);
 	}
 	PG_FINALLY();
 	{

@@ -160,7 +160,7 @@ stop_receiving(DestReceiver *self)
 
 /*
  * Pass each row of the query to "sink", which runs in the caller's memory context.
- * With NULL bindings the query may use parallel workers, and the sink must cope.
+ * The query may use parallel workers, so the sink must not update or delete rows.
  */
 void
 run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg)
