@@ -41,5 +41,14 @@ REFRESH MATERIALIZED VIEW amounts;
 SELECT op, data FROM protonbase.changes(NULL::amounts, :'indexed');
 SELECT FROM protonbase.changes(NULL::amounts, :'indexed', mode => 'upsert');
 
+-- No refresh can be asked for in the past, and a check of a view reads the present
+SET protonbase.as_of = :'stale';
+\set VERBOSITY terse
+REFRESH MATERIALIZED VIEW total;
+SELECT protonbase.refresh('total');
+SELECT protonbase.refresh_all();
+SELECT * FROM protonbase.verify('total');
+RESET protonbase.as_of;
+
 DROP MATERIALIZED VIEW total, amounts, taxed;
 DROP TABLE sale, rate;
