@@ -364,10 +364,11 @@ separate_distinct(DeltaOp *source, List *clauses, List *aggregates)
 	}
 	if (distinct == NIL)
 		return source;
-	foreach(cell, aggregates)
-		if (lfirst_node(Aggref, cell)->aggfilter == NULL &&
-			!list_member_ptr(distinct, lfirst(cell)))
-			lfirst_node(Aggref, cell)->aggfilter = is_plain;
+
+	/* A FILTER of its own is not enough: a constant or a key holds in every arm. */
+	foreach(cell, list_difference_ptr(aggregates, distinct))
+		lfirst_node(Aggref, cell)->aggfilter = (Expr *) make_and_qual(
+			(Node *) lfirst_node(Aggref, cell)->aggfilter, (Node *) is_plain);
 
 	foreach(cell, columns)
 		blank = lappend(blank, make_null_like(lfirst(cell)));
@@ -386,6 +387,17 @@ separate_distinct(DeltaOp *source, List *clauses, List *aggregates)
 	return union_create(arms);
 }
 
+/* DISTINCT keeps its values in a table, and no column can hold an anonymous record. */
+static bool
+can_fold(Node *term)
+{
+	Aggref *call = (Aggref *) term;
+
+	return IsA(term, Aggref) && aggregate_is_foldable(call) &&
+		   (call->aggdistinct == NIL ||
+			get_typtype(linitial_oid(call->aggargtypes)) != TYPTYPE_PSEUDO);
+}
+
 /*
  * The source's first columns are the key, one for each clause.  The aggregates are
  * bound to it.  The result has the key and then the aggregates.
@@ -398,7 +410,7 @@ aggregate_create(DeltaOp *source, List *clauses, List *aggregates)
 	ListCell *cell;
 
 	foreach(cell, aggregates)
-		foldable &= IsA(lfirst(cell), Aggref) && aggregate_is_foldable(lfirst(cell));
+		foldable &= can_fold(lfirst(cell));
 	if (foldable)
 	{
 		aggregates = copyObject(aggregates);
