@@ -25,7 +25,7 @@ typedef struct ViewPlan
 	const char *remedy;	  /* a way past it that leaves the query alone, or NULL */
 	Oid denied;			  /* the table, if that is for lack of the TRIGGER privilege */
 	List *tables;		  /* the relations whose rows it reads, in order of OID */
-	List *constraints;	  /* the unique indexes and upstream keys that it may use */
+	List *constraints;	  /* a hash for each unique key that it may use */
 	int64 fingerprint;	  /* changes whenever the same rows could give another result */
 	bool depends_on_settings;
 	bool reads_clock;
@@ -76,6 +76,7 @@ extern void plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg);
 
 extern const Key *plan_key(ViewPlan *plan);
 extern List *plan_unique_columns(ViewPlan *plan);
+extern bool plan_keys_hold(const ViewPlan *plan);
 extern double table_rows(Oid relid);
 
 /* ---- explain.c, indexes.c: lists of strings ---- */

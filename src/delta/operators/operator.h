@@ -150,7 +150,8 @@ typedef struct UniqueKey
 {
 	Bitmapset *columns; /* of the scan */
 	bool strict;
-	Oid constraint; /* the index or upstream view that vouches for it */
+	Oid constraint;		 /* a hash of the above, and of the index or view that vouches */
+	TransactionId since; /* which made the index valid */
 } UniqueKey;
 
 /* Reads an input or a stage.  With neither, it is the self-reference of a recursion. */
