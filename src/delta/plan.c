@@ -159,6 +159,18 @@ describe_inputs(PlanDetail *detail)
 	}
 }
 
+/* Rewrite the query into the forms that the compiler takes, or return an obstacle. */
+static const char *
+simplify(Query *query)
+{
+	const char *obstacle = inline_ctes(query);
+
+	if (obstacle != NULL)
+		return obstacle;
+	expand_whole_rows(query);
+	return make_order_explicit(query);
+}
+
 /* Returns an obstacle, or NULL. */
 static const char *
 compile(ViewPlan *plan, Purpose purpose)
@@ -170,8 +182,7 @@ compile(ViewPlan *plan, Purpose purpose)
 
 	if (detail->facts.scans > MAX_SCANS)
 		return "more than " CppAsString2(MAX_SCANS) " tables";
-	if (purpose == FOR_MAINTAINING &&
-		((obstacle = inline_ctes(query)) || (obstacle = make_order_explicit(query))))
+	if (purpose == FOR_MAINTAINING && (obstacle = simplify(query)) != NULL)
 		return obstacle;
 
 	root = purpose == FOR_MAINTAINING ?
@@ -267,6 +278,7 @@ build(Oid view, Query *definition, Purpose purpose)
 		AllocSetContextCreate(context, "protonbase delta plans", ALLOCSET_DEFAULT_SIZES);
 	AcquireRewriteLocks(query, true, false);
 	detail->query = linitial_node(Query, QueryRewrite(query));
+	expand_default_arguments(detail->query);
 	detail->desc = ExecCleanTypeFromTL(detail->query->targetList);
 	detail->facts = query_facts(detail->query);
 	find_relations(plan);

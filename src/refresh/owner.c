@@ -19,7 +19,7 @@
 static const char *const fixed_settings[] = {
 	"TimeZone",		"DateStyle",		  "IntervalStyle", "timezone_abbreviations",
 	"lc_monetary",	"lc_numeric",		  "lc_time",	   "default_text_search_config",
-	"bytea_output", "extra_float_digits", "xmlbinary"};
+	"bytea_output", "extra_float_digits", "xmlbinary",	   "xmloption"};
 
 /* The current values, as "name=value;name=value". */
 char *

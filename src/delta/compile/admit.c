@@ -71,7 +71,8 @@ admit_function(Oid function, void *context)
 
 	if (function >= FirstNormalObjectId)
 		admission->facts.functions =
-			list_append_unique_oid(admission->facts.functions, function);
+			list_concat_unique_oid(admission->facts.functions,
+								   lcons_oid(function, aggregate_functions(function)));
 	if (function >= FirstNormalObjectId &&
 		(class == FUNCTION_VOLATILE || class == FUNCTION_READS_STATE))
 		suggest(admission,
@@ -278,7 +279,9 @@ admit_node(Node *node, Admission *admission)
 	if (node == NULL)
 		return false;
 
-	if (IsA(node, Query) || IsA(node, Aggref) || IsA(node, WindowFunc))
+	/* A comparison may hold the clock as (SELECT now()), but no deeper. */
+	if ((IsA(node, Query) && ((Query *) node)->rtable != NIL) || IsA(node, Aggref) ||
+		IsA(node, WindowFunc))
 		admission->clock_is_ok = false;
 	else if (IsA(node, RangeTblFunction) || is_comparison(node))
 		admission->clock_is_ok = true;

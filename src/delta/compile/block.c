@@ -230,7 +230,7 @@ compile_query(Query *query, List *columns, int64 ranks)
 
 	check_stack_depth();
 	if (query->cteList != NIL)
-		return project_columns(compile_recursion(query), columns);
+		return compile_recursion(query, columns);
 
 	/* The key of DISTINCT comes first, as aggregate_create() wants it. */
 	distinct = bind_clauses(query->distinctClause, query->targetList, &exprs);

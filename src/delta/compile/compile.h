@@ -32,10 +32,14 @@ typedef enum FunctionClass
 
 extern QueryFacts query_facts(Query *query);
 extern FunctionClass function_class(Oid function);
+extern List *aggregate_functions(Oid aggregate);
+extern void expand_default_arguments(Query *query);
 
-/* ---- cte.c, ordering.c: rewrites; each returns an obstacle, or NULL ---- */
+/* ---- cte.c, whole_rows.c, ordering.c: rewrites; a string is an obstacle ---- */
 
 extern const char *inline_ctes(Query *query);
+extern void expand_whole_rows(Query *query);
+extern RowExpr *whole_row(RangeTblEntry *rte, const Var *var);
 extern const char *make_order_explicit(Query *query);
 
 /* ---- The compiler proper ---- */
@@ -78,11 +82,12 @@ extern int64 ranks_wanted(Query *subquery, List *quals);
 
 /* setops.c */
 extern Step compile_set_operation(Query *query, List *needs);
-extern DeltaOp *compile_recursion(Query *query);
+extern DeltaOp *compile_recursion(Query *query, List *columns);
 
 /* subquery.c: these take bound expressions */
 extern Node *prepare_expression(Subqueries *subqueries, Node *expr, bool is_qual);
 extern void prepare_lateral(Subqueries *subqueries, Query *query);
+extern List *used_columns(Query *query);
 extern DeltaOp *compile_literally(Query *query);
 
 /* watch.c */

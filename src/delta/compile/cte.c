@@ -4,7 +4,7 @@
  *
  * With no volatile function in it, a query gives the same rows however often it is
  * run.  A recursive one becomes (WITH RECURSIVE r AS (...) SELECT * FROM r), which is
- * the only use of WITH that the compiler meets.
+ * the only use of WITH that the compiler meets, outside the step of a recursion.
  */
 #include "postgres.h"
 
@@ -111,6 +111,26 @@ wrap_recursive(CommonTableExpr *cte, int *budget)
 	return query;
 }
 
+/* Does it read the working table of a recursion more than this many levels up? */
+static bool
+reads_outer_recursion(Node *node, int *depth)
+{
+	bool found;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->self_reference &&
+			   (int) ((RangeTblEntry *) node)->ctelevelsup > *depth;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, reads_outer_recursion, depth);
+	(*depth)++;
+	found = query_tree_walker((Query *) node, reads_outer_recursion, depth,
+							  QTW_EXAMINE_RTES_BEFORE);
+	(*depth)--;
+	return found;
+}
+
 /* Inner levels first.  A WITH list has each query after those that it uses. */
 static bool
 inline_levels(Node *node, int *budget)
@@ -123,17 +143,26 @@ inline_levels(Node *node, int *budget)
 		return expression_tree_walker(node, inline_levels, budget);
 
 	query_tree_walker(query, inline_levels, budget, QTW_IGNORE_JOINALIASES);
-	while (query->cteList != NIL)
+	query->hasRecursive = false;
+	for (int kept = 0; kept < list_length(query->cteList);)
 	{
-		CommonTableExpr *cte = linitial(query->cteList);
+		CommonTableExpr *cte = list_nth(query->cteList, kept);
 		Inlining inlining = {cte->ctename, (Query *) cte->ctequery, -1, budget};
+		int depth = 0;
 
-		query->cteList = list_delete_first(query->cteList);
+		/* Two scans of one working table would share out its rows between them. */
+		if (reads_outer_recursion(cte->ctequery, &depth))
+		{
+			cte->ctematerialized = CTEMaterializeAlways;
+			query->hasRecursive |= cte->cterecursive;
+			kept++;
+			continue;
+		}
+		query->cteList = list_delete_nth_cell(query->cteList, kept);
 		if (cte->cterecursive)
 			inlining.replacement = wrap_recursive(cte, budget);
 		visit_references(node, &inlining);
 	}
-	query->hasRecursive = false;
 	return false;
 }
 

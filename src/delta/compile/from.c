@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -236,20 +235,6 @@ entry_columns(RangeTblEntry *rte, int varno, List **names)
 	return vars;
 }
 
-static Node *
-whole_row(RangeTblEntry *rte, const Var *var)
-{
-	RowExpr *row = makeNode(RowExpr);
-	bool anonymous = var->vartype == RECORDOID;
-
-	compat_expand_entry(rte, var->varno, !anonymous, anonymous ? &row->colnames : NULL,
-						&row->args);
-	row->row_typeid = var->vartype;
-	row->row_format = COERCE_IMPLICIT_CAST;
-	row->location = -1;
-	return (Node *) row;
-}
-
 /* What a column stands for, if the entry does not hold it as such; else NULL. */
 static Node *
 definition_of(RangeTblEntry *rte, const Var *var)
@@ -257,7 +242,7 @@ definition_of(RangeTblEntry *rte, const Var *var)
 	Node *definition = NULL;
 
 	if (var->varattno == InvalidAttrNumber)
-		return whole_row(rte, var);
+		return (Node *) whole_row(rte, var);
 	if (rte->rtekind == RTE_JOIN)
 		return list_nth(rte->joinaliasvars, var->varattno - 1);
 	if (rte->rtekind == RTE_RELATION)

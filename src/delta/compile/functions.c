@@ -13,6 +13,8 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -25,7 +27,7 @@ static const char *const formatting_names[] = {
 	"convert",	  "domain_in",	 "enum_",	  "format",			 "json",
 	"length",	  "multirange_", "quote_",	  "range_",			 "record_",
 	"textanycat", "time_in",	 "timetz_in", "to_char",		 "to_number",
-	"ts_match",	  "ts_headline"};
+	"ts_match",	  "ts_headline", "xml"};
 
 /* ...and so do those that take or return one of these types... */
 static const Oid formatted_types[] = {DATEOID,	   TIMESTAMPOID, TIMESTAMPTZOID,
@@ -63,34 +65,52 @@ reads_only_settings(Form_pg_proc proc)
 	return false;
 }
 
-/* An aggregate is always marked immutable, whatever it is made of. */
-static FunctionClass
-aggregate_class(Oid function)
+/* The functions that compute an aggregate; NIL for any other kind of function. */
+List *
+aggregate_functions(Oid aggregate)
 {
-	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
-	Form_pg_aggregate aggregate;
-	FunctionClass result;
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate));
+	Form_pg_aggregate form;
+	List *functions;
 
 	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", function);
-	aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
-	result = function_class(aggregate->aggtransfn);
-	if (OidIsValid(aggregate->aggfinalfn))
-		result = Max(result, function_class(aggregate->aggfinalfn));
+		return NIL;
+	form = (Form_pg_aggregate) GETSTRUCT(tuple);
+	functions = list_make1_oid(form->aggtransfn);
+	if (OidIsValid(form->aggfinalfn))
+		functions = lappend_oid(functions, form->aggfinalfn);
 	ReleaseSysCache(tuple);
+	return functions;
+}
+
+/* An aggregate is always marked immutable, whatever it is made of. */
+static FunctionClass
+aggregate_class(Oid aggregate)
+{
+	FunctionClass result = FUNCTION_PURE;
+	ListCell *cell;
+
+	foreach(cell, aggregate_functions(aggregate))
+		result = Max(result, function_class(lfirst_oid(cell)));
 	return result;
+}
+
+static HeapTuple
+lookup_function(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	return tuple;
 }
 
 FunctionClass
 function_class(Oid function)
 {
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	Form_pg_proc proc;
+	HeapTuple tuple = lookup_function(function);
+	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(tuple);
 	FunctionClass result = FUNCTION_PURE;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	proc = (Form_pg_proc) GETSTRUCT(tuple);
 
 	if (proc->prokind == PROKIND_AGGREGATE)
 		result = aggregate_class(function);
@@ -103,4 +123,30 @@ function_class(Oid function)
 		result = FUNCTION_READS_SETTINGS; /* despite their marking */
 	ReleaseSysCache(tuple);
 	return result;
+}
+
+static bool
+add_defaults(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, add_defaults, context, 0);
+	if (IsA(node, FuncExpr))
+	{
+		FuncExpr *call = (FuncExpr *) node;
+		HeapTuple tuple = lookup_function(call->funcid);
+
+		call->args =
+			expand_function_arguments(call->args, false, call->funcresulttype, tuple);
+		ReleaseSysCache(tuple);
+	}
+	return expression_tree_walker(node, add_defaults, context);
+}
+
+/* Left to the planner, a DEFAULT now() or DEFAULT random() would escape our notice. */
+void
+expand_default_arguments(Query *query)
+{
+	add_defaults((Node *) query, NULL);
 }

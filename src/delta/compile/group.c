@@ -47,6 +47,27 @@ add_dependent_key(Grouping *grouping, Node *column)
 	return true;
 }
 
+/* Besides keys, they may name columns that depend on a grouped primary key. */
+static List *
+bind_direct_arguments(const Grouping *grouping, List *arguments, List **exprs)
+{
+	List *terms = expr_terms(grouping->keys, (Node *) arguments, grouping->keys);
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, terms)
+	{
+		Node *term = lfirst(cell);
+
+		columns =
+			lappend(columns, foreach_current_index(cell) < list_length(grouping->keys) ?
+								 expr_bind(term, terms, NIL) :
+								 add_argument(exprs, term, NULL));
+	}
+	return (List *) expr_substitute(expr_bind((Node *) arguments, terms, NIL), columns,
+									NIL);
+}
+
 static Node *
 bind_aggregate(Grouping *grouping, Node *term, List **exprs)
 {
@@ -65,8 +86,7 @@ bind_aggregate(Grouping *grouping, Node *term, List **exprs)
 											   (Node *) call->aggfilter);
 	}
 	call->aggfilter = (Expr *) add_argument(exprs, (Node *) call->aggfilter, NULL);
-	call->aggdirectargs =
-		(List *) expr_bind((Node *) call->aggdirectargs, grouping->keys, NIL);
+	call->aggdirectargs = bind_direct_arguments(grouping, call->aggdirectargs, exprs);
 	return (Node *) call;
 }
 
@@ -116,13 +136,14 @@ static List *
 rebind_aggregates(const Grouping *grouping, List *columns, List *keys)
 {
 	List *result = (List *) expr_substitute((Node *) grouping->bound, columns, NIL);
+	List *direct = list_concat_copy(keys, list_copy_tail(columns, list_length(keys)));
 	ListCell *original;
 	ListCell *cell;
 
 	forboth(original, grouping->bound, cell, result)
 		if (IsA(lfirst(cell), Aggref))
 			lfirst_node(Aggref, cell)->aggdirectargs = (List *) expr_substitute(
-				(Node *) lfirst_node(Aggref, original)->aggdirectargs, keys, NIL);
+				(Node *) lfirst_node(Aggref, original)->aggdirectargs, direct, NIL);
 	return result;
 }
 

@@ -110,20 +110,6 @@ find_aggregates(Node *node, List **found)
 	return expression_tree_walker(node, find_aggregates, found);
 }
 
-/* Would a whole-row reference show the sort columns that we must add? */
-static bool
-shows_sort_columns(Query *query, int varno, List *aggregates)
-{
-	Query *subquery = rt_fetch(varno, query->rtable)->subquery;
-	bool whole_row = false;
-	ListCell *cell;
-
-	foreach(cell, aggregates)
-		whole_row |= bms_is_member(
-			0, expr_columns((Node *) lfirst_node(Aggref, cell)->args, varno));
-	return whole_row && llast_node(TargetEntry, subquery->targetList)->resjunk;
-}
-
 /* A ranking, an offset, a frame of rows, or an aggregate such as array_agg(). */
 static bool
 depends_on_position(Query *query, const WindowFunc *call)
@@ -158,7 +144,7 @@ order_aggregates(Query *query)
 	{
 		if (!depends_on_order(lfirst(cell)))
 			continue;
-		if (varno == 0 || shows_sort_columns(query, varno, aggregates))
+		if (varno == 0)
 			return true;
 		order_aggregate(lfirst(cell), rt_fetch(varno, query->rtable), varno);
 	}
@@ -200,6 +186,7 @@ find_implicit_order(Node *node, void *context)
 							 QTW_IGNORE_JOINALIASES);
 }
 
+/* Call expand_whole_rows() first: this may add columns to a subquery. */
 const char *
 make_order_explicit(Query *query)
 {

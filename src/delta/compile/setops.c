@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
@@ -101,7 +102,28 @@ compile_set_operation(Query *query, List *needs)
 		needs};
 }
 
-/* Can a new input row take a row out of its result? */
+/* Does a join hold a lateral item?  It may have to run as a subquery, just as written. */
+static bool
+has_nested_lateral(Query *query)
+{
+	List *items = NIL;
+	List *quals = NIL;
+	ListCell *cell;
+
+	flatten_joins((Node *) query->jointree, &items, &quals);
+	foreach(cell, items)
+	{
+		Bitmapset *relids =
+			IsA(lfirst(cell), JoinExpr) ? jointree_relids(lfirst(cell)) : NULL;
+
+		for (int i = -1; (i = bms_next_member(relids, i)) >= 0;)
+			if (rt_fetch(i, query->rtable)->lateral)
+				return true;
+	}
+	return false;
+}
+
+/* Can a new input row take a row out of its result, for all that we can tell? */
 static bool
 can_retract(Node *node, void *context)
 {
@@ -121,21 +143,50 @@ can_retract(Node *node, void *context)
 	return query->hasAggs || query->hasWindowFuncs || query->groupClause ||
 		   query->groupingSets || query->havingQual || query->distinctClause ||
 		   query->limitCount || query->limitOffset || query->cteList ||
+		   has_nested_lateral(query) ||
 		   query_tree_walker(query, can_retract, context, QTW_EXAMINE_RTES_BEFORE);
 }
 
-/* The query is WITH RECURSIVE r AS (start UNION step) SELECT * FROM r. */
+/* Run the recursion as it is written, for these columns. */
+static DeltaOp *
+compile_whole(Query *query, List *columns)
+{
+	Query *whole = copyObject(query);
+	Subqueries subqueries = {0};
+	List *exprs = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		exprs = lappend(
+			exprs,
+			list_nth_node(TargetEntry, whole->targetList, lfirst_int(cell) - 1)->expr);
+	whole->targetList = make_target_list(exprs);
+	prepare_lateral(&subqueries, whole);
+	return lateral_create(unit_create(), whole, false, &subqueries);
+}
+
+static bool
+has_anonymous_records(const SetOperationStmt *node)
+{
+	return list_member_oid(node->colTypes, RECORDOID) ||
+		   list_member_oid(node->colTypes, RECORDARRAYOID);
+}
+
+/* These columns of WITH RECURSIVE r AS (start UNION step) SELECT * FROM r. */
 DeltaOp *
-compile_recursion(Query *query)
+compile_recursion(Query *query, List *columns)
 {
 	Query *body =
 		castNode(Query, linitial_node(CommonTableExpr, query->cteList)->ctequery);
 	SetOperationStmt *both = castNode(SetOperationStmt, body->setOperations);
 	List *all = query_columns(query);
-	Query *whole = copyObject(query);
-	Subqueries subqueries = {0};
 	DeltaOp *start = NULL;
 	DeltaOp *step = NULL;
+
+	/* SEARCH and CYCLE make such columns.  We cannot store them, nor go on without them.
+	 */
+	if (has_anonymous_records(both))
+		return recursion_create(compile_whole(query, columns), NULL, NULL, true);
 
 	if (IsA(both->rarg, RangeTblRef) &&
 		!can_retract(
@@ -146,7 +197,6 @@ compile_recursion(Query *query)
 		start = compile_operand(body, both, both->larg, all);
 		step = compile_operand(body, both, both->rarg, all);
 	}
-	prepare_lateral(&subqueries, whole);
-	return recursion_create(lateral_create(unit_create(), whole, false, &subqueries),
-							start, step, both->all);
+	return project_columns(
+		recursion_create(compile_whole(query, all), start, step, both->all), columns);
 }

@@ -72,9 +72,14 @@ replace_subquery(Subqueries *subqueries, const SubLink *sublink)
 {
 	Query *original = castNode(Query, sublink->subselect);
 	Query *query = make_query();
-	DeltaOp *input = compile_query(
-		original, sublink->subLinkType == EXISTS_SUBLINK ? NIL : query_columns(original),
-		ALL_RANKS);
+	DeltaOp *input;
+
+	/* Any change of the hole touches every outer row, so let it change only if EXISTS
+	 * does. */
+	if (sublink->subLinkType == EXISTS_SUBLINK)
+		input = distinct_create(compile_query(original, NIL, ALL_RANKS), NIL);
+	else
+		input = compile_query(original, query_columns(original), ALL_RANKS);
 
 	query->targetList = make_target_list(
 		desc_vars(input->desc, select_from_hole(subqueries, query, input)));
@@ -144,7 +149,8 @@ collect_columns(Node *node, Remapping *remapping)
 	return false;
 }
 
-static List *
+/* The columns of its own range table that the query reads, at any depth. */
+List *
 used_columns(Query *query)
 {
 	Remapping all = {.depth = -1};

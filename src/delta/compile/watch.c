@@ -200,6 +200,7 @@ bool
 is_comparison(Node *node)
 {
 	return IsA(node, ScalarArrayOpExpr) || IsA(node, RowCompareExpr) ||
+		   IsA(node, DistinctExpr) ||
 		   ((IsA(node, OpExpr) || IsA(node, FuncExpr)) && exprType(node) == BOOLOID);
 }
 
@@ -217,8 +218,9 @@ find_clock_readings(Node *node, Subqueries *subqueries)
 	if (node == NULL || !expr_reads_clock(node))
 		return false;
 
-	if (IsA(node, Query) || (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) ||
-		is_clock(node))
+	/* The test of a sublink, or of a simple CASE, means nothing out of its place. */
+	if (IsA(node, Query) || IsA(node, SubLink) ||
+		(IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) || is_clock(node))
 		add_watch(subqueries, WATCH_CLOCK, NIL);
 	else if (!is_comparison(node) || checkExprHasSubLink(node))
 		expression_tree_walker(node, find_clock_readings, subqueries);
