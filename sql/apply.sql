@@ -37,6 +37,15 @@ ALTER TABLE late ADD PRIMARY KEY (id);
 REFRESH MATERIALIZED VIEW of_late;
 TABLE of_late;
 
+-- Nor does a unique column that could be NULL until now.
+CREATE TABLE nullable (id int UNIQUE, n int);
+INSERT INTO nullable VALUES (NULL, 1), (NULL, 2), (3, 3);
+CREATE MATERIALIZED VIEW of_nullable WITH (refresh_mode = incremental) AS TABLE nullable;
+DELETE FROM nullable WHERE id IS NULL;
+ALTER TABLE nullable ALTER id SET NOT NULL;
+REFRESH MATERIALIZED VIEW of_nullable;
+TABLE of_nullable;
+
 -- A function that is not as immutable as it says: verify shows it, and a delete fails.
 CREATE FUNCTION fickle(n int) RETURNS text IMMUTABLE LANGUAGE plpgsql
     AS $$ BEGIN RETURN n || current_setting('application_name'); END $$;
@@ -51,5 +60,5 @@ SET protonbase.refresh_strategy = full;
 REFRESH MATERIALIZED VIEW wrong;
 TABLE wrong;
 
-DROP TABLE item, late CASCADE;
+DROP TABLE item, late, nullable CASCADE;
 DROP FUNCTION fickle;

@@ -11,13 +11,11 @@
 
 #include "access/table.h"
 #include "access/transam.h"
-#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/plancat.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "delta/detail.h"
 
@@ -348,26 +346,4 @@ plan_unique_columns(ViewPlan *plan)
 		MemoryContextSwitchTo(caller);
 	}
 	return detail->unique;
-}
-
-/* An index says nothing of the rows that a snapshot older than itself sees. */
-bool
-plan_keys_hold(const ViewPlan *plan)
-{
-	ListCell *cell;
-
-	foreach(cell, plan->detail->operators)
-	{
-		TableScan *scan = operator_as_scan(lfirst(cell));
-
-		for (int i = 0; scan != NULL && i < list_length(scan->unique); i++)
-		{
-			TransactionId since = ((UniqueKey *) list_nth(scan->unique, i))->since;
-
-			if (!TransactionIdIsCurrentTransactionId(since) &&
-				XidInMVCCSnapshot(since, GetActiveSnapshot()))
-				return false;
-		}
-	}
-	return true;
 }

@@ -25,7 +25,6 @@ typedef struct ViewPlan
 	const char *remedy;	  /* a way past it that leaves the query alone, or NULL */
 	Oid denied;			  /* the table, if that is for lack of the TRIGGER privilege */
 	List *tables;		  /* the relations whose rows it reads, in order of OID */
-	List *constraints;	  /* a hash for each unique key that it may use */
 	int64 fingerprint;	  /* changes whenever the same rows could give another result */
 	bool depends_on_settings;
 	bool reads_clock;
@@ -36,6 +35,17 @@ extern ViewPlan *view_plan(Oid view);
 extern ViewPlan *view_plan_literal(Oid view);
 extern ViewPlan *query_plan(Query *query);
 extern void plan_check_privileges(const ViewPlan *plan);
+
+/* ---- constraints.c ---- */
+
+typedef struct Constraints
+{
+	List *holding; /* opaque numbers, to be stored with the position */
+	bool all_hold; /* every key that the plan relies on, under the active snapshot */
+	bool all_held; /* and at the old position */
+} Constraints;
+
+extern Constraints plan_constraints(const ViewPlan *plan, const List *before);
 
 /* ---- state.c: the state tables of a plan ---- */
 
@@ -76,7 +86,6 @@ extern void plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg);
 
 extern const Key *plan_key(ViewPlan *plan);
 extern List *plan_unique_columns(ViewPlan *plan);
-extern bool plan_keys_hold(const ViewPlan *plan);
 extern double table_rows(Oid relid);
 
 /* ---- explain.c, indexes.c: lists of strings ---- */

@@ -112,12 +112,7 @@ register_operator(ViewPlan *plan, DeltaOp *op)
 	if (has_stage)
 		detail->stages = list_append_unique_ptr(detail->stages, scan->stage);
 	else if (scan != NULL && !scan->is_self)
-	{
 		add_to_input(detail, scan);
-		foreach(cell, scan->unique)
-			plan->constraints = list_append_unique_oid(
-				plan->constraints, ((UniqueKey *) lfirst(cell))->constraint);
-	}
 }
 
 static const char *

@@ -32,8 +32,7 @@ static bool
 catch_up(Refresh *refresh, const List *changed)
 {
 	ViewPlan *plan = refresh->plan;
-	bool keys_held =
-		list_difference_oid(plan->constraints, refresh->state->constraints) == NIL;
+	Constraints keys = plan_constraints(plan, refresh->state->constraints);
 	ViewChange *change;
 	Target *view;
 
@@ -48,7 +47,8 @@ catch_up(Refresh *refresh, const List *changed)
 	progress_enter(PHASE_DERIVING);
 	locator_ensure(refresh->view, plan_key(plan));
 	view = target_open(refresh->view, plan_key(plan), NULL);
-	change = plan_derive(plan, keys_held, target_unique_columns(view));
+	change =
+		plan_derive(plan, keys.all_hold && keys.all_held, target_unique_columns(view));
 	progress_enter(PHASE_APPLYING);
 	apply_change(view, change);
 	refresh->written = target_close(view);

@@ -152,14 +152,14 @@ advance_state(Refresh *refresh)
 {
 	ViewState *state = refresh->state;
 	ViewPlan *plan = refresh->plan;
-	bool keys_hold = plan_keys_hold(plan);
-	List *key_columns = keys_hold ? plan_unique_columns(plan) : NIL;
+	Constraints constraints = plan_constraints(plan, state->constraints);
+	List *key_columns = constraints.all_hold ? plan_unique_columns(plan) : NIL;
 
 	/* Views downstream rely on this key, and must plan again without it. */
 	if (!equal(key_columns, state->key_columns))
 		CacheInvalidateRelcacheByRelid(refresh->view);
 	state->key_columns = key_columns;
-	state->constraints = keys_hold ? plan->constraints : NIL;
+	state->constraints = constraints.holding;
 	state->filenode = view_filenode(refresh->view);
 	state->clock = GetCurrentTransactionStartTimestamp();
 	state->obstacle = plan->obstacle;

@@ -150,8 +150,8 @@ typedef struct UniqueKey
 {
 	Bitmapset *columns; /* of the scan */
 	bool strict;
-	Oid constraint;		 /* a hash of the above, and of the index or view that vouches */
-	TransactionId since; /* which made the index valid */
+	List *attnos; /* the same, of the table */
+	Oid source;	  /* the index or upstream view that vouches for it */
 } UniqueKey;
 
 /* Reads an input or a stage.  With neither, it is the self-reference of a recursion. */

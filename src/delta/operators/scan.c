@@ -9,9 +9,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
-#include "access/htup_details.h"
 #include "catalog/pg_am.h"
-#include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -157,13 +155,12 @@ scan_create(TupleDesc desc, List *attnos)
 
 /* Note that these attributes are unique, if the scan reads them all. */
 static void
-add_key(TableScan *scan, const List *attnos, bool strict, Oid voucher,
-		TransactionId since)
+add_key(TableScan *scan, List *attnos, bool strict, Oid source)
 {
 	UniqueKey *key = palloc(sizeof(UniqueKey));
 	ListCell *cell;
 
-	*key = (UniqueKey){NULL, strict, hash_combine(murmurhash32(voucher), strict), since};
+	*key = (UniqueKey){NULL, strict, attnos, source};
 	foreach(cell, attnos)
 	{
 		int position = position_of(scan->attnos, lfirst_int(cell));
@@ -171,7 +168,6 @@ add_key(TableScan *scan, const List *attnos, bool strict, Oid voucher,
 		if (position == 0)
 			return;
 		key->columns = bms_add_member(key->columns, position);
-		key->constraint = hash_combine(key->constraint, murmurhash32(lfirst_int(cell)));
 	}
 	scan->unique = lappend(scan->unique, key);
 }
@@ -200,8 +196,7 @@ add_index_key(TableScan *scan, Relation relation, Relation index)
 		attnos = lappend_int(attnos, column->attnum);
 		not_null &= compat_is_never_null(RelationGetDescr(relation), column->attnum);
 	}
-	add_key(scan, attnos, not_null || form->indnullsnotdistinct, RelationGetRelid(index),
-			HeapTupleHeaderGetXmin(index->rd_indextuple->t_data));
+	add_key(scan, attnos, not_null || form->indnullsnotdistinct, RelationGetRelid(index));
 }
 
 DeltaOp *
@@ -216,7 +211,7 @@ scan_table(Relation relation, List *attnos)
 		ViewState *upstream = view_state_fetch(scan->relid, NULL);
 
 		if (upstream != NULL && upstream->key_columns != NIL)
-			add_key(scan, upstream->key_columns, true, scan->relid, FrozenTransactionId);
+			add_key(scan, upstream->key_columns, true, scan->relid);
 	}
 
 	/* An index says nothing about the rows of inheritance children. */
