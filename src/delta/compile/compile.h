@@ -65,8 +65,17 @@ extern Node *add_argument(List **exprs, Node *expr, Node *filter);
 
 /* from.c */
 extern Step compile_from(Query *query, List *items, List *quals, List *needs);
+extern List *conjuncts(Node *qual);
+extern void flatten_inner_join(JoinExpr *join, List **items, List **quals);
 extern void flatten_joins(Node *node, List **items, List **quals);
 extern List *terms_among(List *terms, const Bitmapset *relids, bool inside);
+
+/* item.c */
+extern Step compile_item(Query *query, Node *node, List *needs, int64 ranks);
+extern Step join_steps(JoinType type, Step left, Step right, List *quals, List *needs);
+extern Step join_laterally(Query *query, Step input, Node *node, List *quals, List *needs,
+						   bool keep);
+extern List *lateral_terms(Query *query, const Bitmapset *relids);
 extern List *entry_columns(RangeTblEntry *rte, int varno, List **names);
 extern RangeTblEntry *make_unused_entry(void);
 
@@ -87,8 +96,16 @@ extern DeltaOp *compile_recursion(Query *query, List *columns);
 /* subquery.c: these take bound expressions */
 extern Node *prepare_expression(Subqueries *subqueries, Node *expr, bool is_qual);
 extern void prepare_lateral(Subqueries *subqueries, Query *query);
-extern List *used_columns(Query *query);
 extern DeltaOp *compile_literally(Query *query);
+
+/* holes.c: a number returned is the hole's place in the range table */
+extern Node *make_reference(int rtindex);
+extern List *used_columns(Query *query);
+extern List *with_join_parts(Query *query, List *columns);
+extern bool from_is_closed(Query *query, List *items);
+extern int select_from_hole(Subqueries *subqueries, Query *query, DeltaOp *input);
+extern int cut_out_from(Subqueries *subqueries, Query *query, List *items, List **quals);
+extern void cut_out_entry(Subqueries *subqueries, Query *query, int rtindex, List *used);
 
 /* watch.c */
 extern void watch_hole(Subqueries *subqueries, int hole, int depth, List *quals,

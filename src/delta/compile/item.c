@@ -1,0 +1,257 @@
+/*
+ * item.c
+ *		Compiling one item of FROM: a table, a subquery, a function or an outer join.
+ *
+ * An item that reads other items, and an outer join whose condition holds a subquery
+ * or the clock, become a lateral query.  from.c puts the items together.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+
+#include "compat.h"
+#include "delta/compile/compile.h"
+
+/* The Vars that these entries read from others in the same FROM clause. */
+List *
+lateral_terms(Query *query, const Bitmapset *relids)
+{
+	List *terms = NIL;
+
+	for (int i = -1; (i = bms_next_member(relids, i)) >= 0;)
+	{
+		RangeTblEntry *rte = rt_fetch(i, query->rtable);
+
+		if (rte->lateral)
+			terms = expr_terms(terms,
+							   (Node *) list_make4(rte->subquery, rte->functions,
+												   rte->tablefunc, rte->values_lists),
+							   NIL);
+	}
+	return terms_among(terms, relids, false);
+}
+
+RangeTblEntry *
+make_unused_entry(void)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_RESULT;
+	rte->eref = makeAlias("unused", NIL);
+	return rte;
+}
+
+typedef struct Lifting
+{
+	const Bitmapset *inside;
+	int depth;
+} Lifting;
+
+static bool
+lift_outside_vars(Node *node, Lifting *lifting)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+	{
+		Var *var = (Var *) node;
+
+		if ((int) var->varlevelsup == lifting->depth &&
+			!bms_is_member(var->varno, lifting->inside))
+			var->varlevelsup++;
+		return false;
+	}
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, lift_outside_vars, lifting);
+	lifting->depth++;
+	query_tree_walker((Query *) node, lift_outside_vars, lifting, 0);
+	lifting->depth--;
+	return false;
+}
+
+/* Join "input" to LATERAL (SELECT needs FROM node WHERE quals). */
+Step
+join_laterally(Query *query, Step input, Node *node, List *quals, List *needs, bool keep)
+{
+	Query *lateral = make_query();
+	Lifting lifting = {jointree_relids(node), -1};
+	Bitmapset *outside = bms_add_range(NULL, 1, list_length(query->rtable));
+	List *exprs;
+	ListCell *cell;
+
+	needs = terms_among(needs, lifting.inside, true);
+	outside = bms_del_members(outside, lifting.inside);
+	exprs = (List *) compat_unmark_nullable((Node *) copyObject(list_make2(needs, quals)),
+											outside);
+	foreach(cell, query->rtable)
+		lateral->rtable = lappend(
+			lateral->rtable, bms_is_member(foreach_current_index(cell) + 1, outside) ?
+								 make_unused_entry() :
+								 copyObject(lfirst_node(RangeTblEntry, cell)));
+	lateral->targetList = make_target_list(linitial(exprs));
+	lateral->jointree =
+		makeFromExpr(list_make1(copyObject(node)),
+					 quals ? (Node *) make_ands_explicit(lsecond(exprs)) : NULL);
+	lateral->hasSubLinks = query->hasSubLinks;
+	lift_outside_vars((Node *) lateral, &lifting);
+	return compile_lateral(input, lateral, needs, keep);
+}
+
+Step
+join_steps(JoinType type, Step left, Step right, List *quals, List *needs)
+{
+	return (Step){
+		join_create(type, left.op, right.op,
+					(List *) expr_bind((Node *) quals, left.provides, right.provides),
+					(List *) expr_bind((Node *) needs, left.provides, right.provides)),
+		needs};
+}
+
+static Step
+compile_outer_join(Query *query, JoinExpr *join, List *needs)
+{
+	Node *left = join->jointype == JOIN_RIGHT ? join->rarg : join->larg;
+	Node *right = join->jointype == JOIN_RIGHT ? join->larg : join->rarg;
+	Bitmapset *padded = jointree_relids(right);
+	List *lateral = lateral_terms(query, padded);
+	List *local = NIL;
+	List *quals = NIL;
+	List *inputs;
+	Step step;
+	ListCell *cell;
+
+	foreach(cell, conjuncts(join->quals))
+	{
+		if (join->jointype != JOIN_FULL &&
+			bms_is_subset(expr_varnos(lfirst(cell)), padded) &&
+			expr_is_dependent(lfirst(cell)))
+			local = lappend(local, lfirst(cell));
+		else
+			quals = lappend(quals, lfirst(cell));
+	}
+	inputs = expr_terms(needs, (Node *) list_make2(quals, lateral), NIL);
+	step = compile_from(query, list_make1(left), NIL, terms_among(inputs, padded, false));
+
+	if (lateral != NIL || expr_is_dependent((Node *) quals))
+		return join_laterally(query, step, right, list_concat(quals, local), needs, true);
+	return join_steps(
+		join->jointype == JOIN_FULL ? JOIN_FULL : JOIN_LEFT, step,
+		compile_from(query, list_make1(right), local, terms_among(inputs, padded, true)),
+		quals, needs);
+}
+
+/* Its columns; dropped ones are NULL constants with empty names. */
+List *
+entry_columns(RangeTblEntry *rte, int varno, List **names)
+{
+	List *vars;
+
+	compat_expand_entry(rte, varno, true, names, &vars);
+	return vars;
+}
+
+/* What a column stands for, if the entry does not hold it as such; else NULL. */
+static Node *
+definition_of(RangeTblEntry *rte, const Var *var)
+{
+	Node *definition = NULL;
+
+	if (var->varattno == InvalidAttrNumber)
+		return (Node *) whole_row(rte, var);
+	if (rte->rtekind == RTE_JOIN)
+		return list_nth(rte->joinaliasvars, var->varattno - 1);
+	if (rte->rtekind == RTE_RELATION)
+	{
+		Relation relation = table_open(rte->relid, NoLock);
+
+		if (compat_is_virtual(
+				TupleDescAttr(RelationGetDescr(relation), var->varattno - 1)))
+		{
+			definition = applyRelabelType(build_column_default(relation, var->varattno),
+										  var->vartype, var->vartypmod, var->varcollid,
+										  COERCE_IMPLICIT_CAST, -1, false);
+			ChangeVarNodes(definition, 1, var->varno, 0);
+		}
+		table_close(relation, NoLock);
+	}
+	return definition;
+}
+
+static int
+compare_columns(const ListCell *a, const ListCell *b)
+{
+	return ((Var *) lfirst(a))->varattno - ((Var *) lfirst(b))->varattno;
+}
+
+static Step
+compile_entry(Query *query, RangeTblRef *reference, List *needs, int64 ranks)
+{
+	RangeTblEntry *rte = rt_fetch(reference->rtindex, query->rtable);
+	Step step = {NULL, list_copy(needs)};
+	List *attnos = NIL;
+	ListCell *cell;
+
+	list_sort(step.provides, compare_columns);
+	foreach(cell, step.provides)
+		attnos = lappend_int(attnos, lfirst_node(Var, cell)->varattno);
+
+	if (rte->rtekind == RTE_RELATION)
+	{
+		Relation relation = table_open(rte->relid, NoLock);
+
+		step.op = scan_table(relation, attnos);
+		table_close(relation, NoLock);
+	}
+	else if (rte->rtekind == RTE_SUBQUERY)
+		step.op = compile_query(rte->subquery, attnos, ranks);
+	else if (rte->rtekind == RTE_CTE)
+		step.op = project_columns(
+			scan_self(desc_of(entry_columns(rte, reference->rtindex, NULL))), attnos);
+	else
+		step = join_laterally(query, (Step){unit_create(), NIL}, (Node *) reference, NIL,
+							  needs, false);
+	return step;
+}
+
+/* One item with no lateral reference.  The step may provide more than it must. */
+Step
+compile_item(Query *query, Node *node, List *needs, int64 ranks)
+{
+	JoinExpr *join = IsA(node, JoinExpr) ? (JoinExpr *) node : NULL;
+	int own = join ? join->rtindex : castNode(RangeTblRef, node)->rtindex;
+	List *definitions = NIL;
+	List *items = NIL;
+	List *quals = NIL;
+	bool derived = false;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, needs)
+	{
+		Var *var = lfirst(cell);
+		Node *definition =
+			var->varno == own ? definition_of(rt_fetch(own, query->rtable), var) : NULL;
+
+		definitions = lappend(definitions, definition ? definition : (Node *) var);
+		derived |= definition != NULL;
+	}
+	if (derived)
+	{
+		List *inputs = expr_terms(NIL, (Node *) definitions, NIL);
+
+		return (Step){
+			compile_map(compile_item(query, node, inputs, ranks), NIL, definitions).op,
+			needs};
+	}
+
+	if (join == NULL)
+		return compile_entry(query, (RangeTblRef *) node, needs, ranks);
+	if (join->jointype != JOIN_INNER)
+		return compile_outer_join(query, join, needs);
+	flatten_inner_join(join, &items, &quals);
+	return compile_from(query, items, quals, needs);
+}
