@@ -42,7 +42,9 @@ def feed(run: Run) -> None:
 
     case, third = f"Staleness at {rate:,.0f} rows a second for {seconds} s", len(samples) // 3
     percentiles = statistics.quantiles(samples, n=100)
-    run.report.row(case, f"median {figure(percentiles[49])} ms, 99% {figure(percentiles[98])} ms")
+    staleness = f"median {figure(percentiles[49])} ms, 99% {figure(percentiles[98])} ms"
+    # The writers' schedule is random, so their rate only comes near its target.
+    run.report.row(case, staleness, "", "", run.report.verdict("10,000 a second", rate >= 9700))
     case = "Staleness in the last third"
     run.report.compare(case, samples[-third:], "the first third", samples[:third], at_most=1.25)
 

@@ -73,6 +73,7 @@ typedef struct Delta
 	Bag *deleted;
 } Delta;
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): scan is the name being declared */
 #define foreach_row(scan, bag) for (BagScan scan = bag_scan(bag); bag_next(&scan);)
 
 extern void bags_begin(void);
