@@ -214,6 +214,9 @@ extern LogWriter *changelog_writer_open(Relation relation);
 extern void changelog_write(LogWriter *writer, TupleTableSlot *row, int sign);
 extern void changelog_writer_close(LogWriter *writer);
 
+/* The relations whose logs our transaction has written, even if that was undone. */
+extern List *changelog_written(void);
+
 /* ---- Pruning ---- */
 
 /* The OIDs of all relations that have a log. */

@@ -58,6 +58,12 @@ commits_note(Oid relid)
 	MemoryContextSwitchTo(caller);
 }
 
+List *
+changelog_written(void)
+{
+	return written;
+}
+
 void
 commits_end_transaction(void)
 {

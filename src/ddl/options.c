@@ -302,6 +302,9 @@ alter_relation(Utility *utility)
 		options_store(relid, after);
 	else
 		put_in_force(relid, after, false);
+	if (options_parse(after, relkind).refresh_on_commit &&
+		!options_parse(before, relkind).refresh_on_commit && !IsBinaryUpgrade)
+		on_commit_reconsider(relid);
 }
 
 void

@@ -37,7 +37,7 @@ lock_managed_view(const RangeVar *name)
 	while (OidIsValid(view = find_managed_view(name)) && view != locked)
 	{
 		refresh_check_permission(view);
-		refresh_lock(view);
+		refresh_lock_views(list_make1_oid(view));
 		LockRelationOid(view, RowExclusiveLock);
 		locked = view;
 	}

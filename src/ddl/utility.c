@@ -185,6 +185,16 @@ index_statement(const Utility *utility, const IndexStmt *stmt)
 }
 
 static void
+replace_view(const Utility *utility, const ViewStmt *stmt)
+{
+	Oid relid = RangeVarGetRelid(stmt->view, NoLock, true);
+
+	utility_run(utility);
+	if (OidIsValid(relid) && !IsBinaryUpgrade && catalog_is_installed())
+		on_commit_reconsider(relid);
+}
+
+static void
 process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params,
 				QueryEnvironment *environment, DestReceiver *dest,
@@ -204,6 +214,8 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		drop_statement(&utility);
 	else if (IsA(stmt, IndexStmt) && context != PROCESS_UTILITY_SUBCOMMAND)
 		index_statement(&utility, (IndexStmt *) stmt);
+	else if (IsA(stmt, ViewStmt) && ((ViewStmt *) stmt)->replace)
+		replace_view(&utility, (ViewStmt *) stmt);
 	else
 		utility_run(&utility);
 

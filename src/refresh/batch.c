@@ -175,13 +175,20 @@ for_each_view(Batch *batch, const List *views, void (*step)(Batch *))
 	MemoryContextDelete(context);
 }
 
+/* Our commit will need the locks of the views that watch these. */
 static void
 lock_views(Batch *batch, const List *views)
 {
-	List *sorted = list_copy(views);
+	List *sorted = list_concat_unique_oid(on_commit_views(views), views);
 
 	list_sort(sorted, list_oid_cmp);
 	for_each_view(batch, sorted, lock_view);
+}
+
+void
+refresh_lock_views(const List *views)
+{
+	lock_views(&(Batch){0}, views);
 }
 
 /* An instant such that the snapshot taken next sees all that committed before it. */

@@ -63,6 +63,8 @@ load_view(Refresh *refresh)
 					 ReadNextMultiXactId(), persistence);
 	changelog_cut(refresh->view);
 	refresh->written.inserted = load.count;
+	if (options_of(refresh->view).refresh_on_commit)
+		on_commit_reconsider(refresh->view);
 }
 
 static void

@@ -96,6 +96,10 @@ extern RefreshTiming refresh_history_latest(const ViewState *state, Snapshot sna
 extern List *refresh_history_first_unseen(Oid view, const LogPosition *since,
 										  Snapshot snapshot, LogPosition **before);
 
+/* oncommit.c */
+extern void on_commit_init(void);
+extern List *on_commit_watchable(Oid view, const List *relids, int level);
+
 /* activity.c */
 extern void activity_init(void);
 

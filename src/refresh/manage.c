@@ -107,14 +107,21 @@ view_plan_with_state(Oid view)
 	return plan;
 }
 
-/* Have it read the logs of the plan's tables, or of none if it is recomputed anyway. */
+/*
+ * Have it read the logs of the plan's tables.  If it is recomputed anyway, it needs them
+ * only to learn which commits concern it.
+ */
 void
 view_track_inputs(const ViewPlan *plan)
 {
 	List *inputs = plan->obstacle ? NIL : plan->tables;
 
-	if (!equal(inputs, reader_inputs(plan->view)))
-		reader_register(plan->view, inputs);
+	if (plan->obstacle != NULL && options_of(plan->view).refresh_on_commit)
+		inputs = on_commit_watchable(plan->view, plan->tables, WARNING);
+	if (equal(inputs, reader_inputs(plan->view)))
+		return;
+	reader_register(plan->view, inputs);
+	on_commit_reconsider(plan->view);
 }
 
 /* Make the current settings those of every later refresh. */
@@ -212,6 +219,8 @@ view_adopt(Oid view, bool lenient)
 	}
 	if (is_new || state->obstacle != NULL || plan->obstacle != NULL)
 		report_plan(plan, options.refresh_mode, lenient);
+	if (options.refresh_on_commit && !lenient)
+		on_commit_watchable(view, plan->tables, ERROR);
 	if (plan->depends_on_settings && options.refresh_settings == NULL)
 		view_fix_settings(view);
 	view_track_inputs(plan);

@@ -18,6 +18,9 @@ extern List *graph_closure(Oid view);
 /* batch.c */
 extern ErrorData *attempt(void (*action)(void *), void *arg);
 
+/* oncommit.c */
+extern List *on_commit_views(const List *written);
+
 /* activity.c */
 extern void activity_note_success(Oid view);
 extern void activity_confirm(const ViewState *state, TimestampTz as_of);

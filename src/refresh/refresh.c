@@ -32,6 +32,7 @@ refresh_init(void)
 	progress_init();
 	activity_init();
 	idle_init();
+	on_commit_init();
 }
 
 /*
@@ -77,8 +78,7 @@ refresh_check_permission(Oid view)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(view));
 }
 
-/* Under the refresh lock: all that may wait for another transaction, or that writers must
- * see first. */
+/* Under the refresh lock: all else that may wait, or that writers must see first. */
 void
 refresh_prepare(Oid view)
 {
@@ -96,7 +96,7 @@ refresh_prepare(Oid view)
 	if (plan->depends_on_settings && options_of(view).refresh_settings == NULL)
 		view_fix_settings(view);
 	view_track_inputs(plan);
-	if (plan->obstacle == NULL && reader_position(view) == NULL)
+	if (reader_position(view) == NULL)
 		reader_start(view);
 	become_caller(caller);
 }

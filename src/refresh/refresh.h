@@ -34,6 +34,17 @@ typedef struct RefreshOutcome
  */
 extern RefreshOutcome refresh_views(const List *views, bool record_noop);
 
+/* Lock views, and those that will follow them at commit, in the order that all use. */
+extern void refresh_lock_views(const List *views);
+
+/* ---- oncommit.c ---- */
+
+/*
+ * A view has begun to refresh on commit, or a view of any kind reads other relations
+ * than before.  Blocks the writers whom that concerns until we commit.
+ */
+extern void on_commit_reconsider(Oid relid);
+
 /* ---- graph.c ---- */
 
 extern List *graph_sources(Oid view);

@@ -201,7 +201,10 @@ list_logs(void *arg)
 	Reading *reading = arg;
 
 	MemoryContextSwitchTo(reading->context);
-	reading->found = catalog_is_installed() ? changelog_tracked() : NIL;
+	if (!catalog_is_installed())
+		return;
+	view_release_orphans();
+	reading->found = changelog_tracked();
 }
 
 static void
