@@ -13,14 +13,12 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/index.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -204,27 +202,22 @@ locator_ensure(Oid relid, const Key *key)
 static List *
 our_indexes(Oid relid)
 {
-	Relation depend = table_open(DependRelationId, AccessShareLock);
+	Relation relation = table_open(relid, AccessShareLock);
+	Oid mark = catalog_function("row_hash");
 	List *indexes = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *index;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(ProcedureRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(catalog_function("row_hash")));
-	scan = systable_beginscan(depend, DependReferenceIndexId, true, NULL, 2, keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		Form_pg_depend entry = (Form_pg_depend) GETSTRUCT(tuple);
+	foreach(index, RelationGetIndexList(relation))
+		foreach(cell, catalog_dependencies(RelationRelationId, lfirst_oid(index)))
+		{
+			Form_pg_depend entry = lfirst(cell);
 
-		if (entry->classid == RelationRelationId && entry->deptype == DEPENDENCY_AUTO &&
-			IndexGetRelation(entry->objid, true) == relid)
-			indexes = lappend_oid(indexes, entry->objid);
-	}
-	systable_endscan(scan);
-	table_close(depend, AccessShareLock);
+			if (entry->refclassid == ProcedureRelationId && entry->refobjid == mark &&
+				entry->deptype == DEPENDENCY_AUTO)
+				indexes = lappend_oid(indexes, entry->objid);
+		}
+	table_close(relation, AccessShareLock);
 	return indexes;
 }
 

@@ -24,6 +24,7 @@ extern bool catalog_is_installed(void);
 extern Oid catalog_owner(void);
 extern Oid catalog_store_schema(void);
 extern Oid catalog_function(const char *name);
+extern List *catalog_dependencies(Oid class, Oid object);
 
 /* rows.c: reading its catalog tables; write them with CatalogTupleInsert() etc. */
 extern Relation catalog_open(const char *name, LOCKMODE lockmode);

@@ -8,6 +8,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
@@ -139,4 +140,27 @@ catalog_function(const char *name)
 	if (!OidIsValid(result))
 		elog(ERROR, "function \"%s\" of extension %s is missing", name, EXTENSION_NAME);
 	return result;
+}
+
+/* What any object depends on, as a list of Form_pg_depend. */
+List *
+catalog_dependencies(Oid class, Oid object)
+{
+	Relation table = table_open(DependRelationId, AccessShareLock);
+	List *dependencies = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(class));
+	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
+	scan = systable_beginscan(table, DependDependerIndexId, true, NULL, lengthof(keys),
+							  keys);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		dependencies = lappend(dependencies, GETSTRUCT(heap_copytuple(tuple)));
+	systable_endscan(scan);
+	table_close(table, AccessShareLock);
+	return dependencies;
 }

@@ -9,9 +9,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -29,13 +27,10 @@ decode_reader(Relation table, HeapTuple tuple)
 	Reader *reader = palloc0(sizeof(Reader));
 	Datum values[READER_COLUMNS];
 	bool isnull[READER_COLUMNS];
-	ArrayType *inputs;
 
 	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
 	reader->oid = DatumGetObjectId(values[READER_OID - 1]);
-	inputs = DatumGetArrayTypeP(values[READER_INPUTS - 1]);
-	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(inputs), ARR_DIMS(inputs)); i++)
-		reader->inputs = lappend_oid(reader->inputs, ((Oid *) ARR_DATA_PTR(inputs))[i]);
+	reader->inputs = oid_array_to_list(values[READER_INPUTS - 1]);
 	if (!isnull[READER_POSITION - 1])
 		reader->position = log_position_from_datum(values[READER_POSITION - 1]);
 	return reader;
@@ -73,17 +68,12 @@ store_reader(Oid oid, List *inputs, const LogPosition *position)
 {
 	Relation table = catalog_open("readers", RowExclusiveLock);
 	HeapTuple old = catalog_fetch(table, oid, NULL);
-	Datum *elements = palloc(sizeof(Datum) * list_length(inputs));
 	Datum values[READER_COLUMNS];
 	bool isnull[READER_COLUMNS] = {false, false, position == NULL};
 	HeapTuple tuple;
-	ListCell *cell;
 
-	foreach(cell, inputs)
-		elements[foreach_current_index(cell)] = ObjectIdGetDatum(lfirst_oid(cell));
 	values[READER_OID - 1] = ObjectIdGetDatum(oid);
-	values[READER_INPUTS - 1] = PointerGetDatum(construct_array(
-		elements, list_length(inputs), OIDOID, sizeof(Oid), true, TYPALIGN_INT));
+	values[READER_INPUTS - 1] = oid_list_to_array(inputs);
 	values[READER_POSITION - 1] = position ? log_position_to_datum(position) : 0;
 
 	tuple = heap_form_tuple(RelationGetDescr(table), values, isnull);

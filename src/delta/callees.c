@@ -8,9 +8,7 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "access/transam.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_language.h"
@@ -19,10 +17,10 @@
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/extension.h"
 #include "delta/detail.h"
 
 static List *
@@ -35,27 +33,17 @@ add_callee(List *functions, Oid function)
 static List *
 add_recorded(List *functions, Oid caller)
 {
-	Relation pg_depend = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(ProcedureRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(caller));
-	scan = systable_beginscan(pg_depend, DependDependerIndexId, true, NULL, 2, keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, catalog_dependencies(ProcedureRelationId, caller))
 	{
-		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend dependency = lfirst(cell);
 
 		if (dependency->refclassid == ProcedureRelationId)
 			functions = add_callee(functions, dependency->refobjid);
 		else if (dependency->refclassid == OperatorRelationId)
 			functions = add_callee(functions, get_opcode(dependency->refobjid));
 	}
-	systable_endscan(scan);
-	table_close(pg_depend, AccessShareLock);
 	return functions;
 }
 

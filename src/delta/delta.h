@@ -76,7 +76,7 @@ typedef struct ViewChange
 extern void plan_begin(ViewPlan *plan, TimestampTz old_clock);
 extern int64 plan_read_changes(ViewPlan *plan, const LogPosition *since,
 							   const List *changed);
-extern int64 plan_changed_rows(const ViewPlan *plan, Oid table);
+extern const Delta *plan_input_delta(const ViewPlan *plan, Oid table);
 extern ViewChange *plan_derive(ViewPlan *plan, bool trust_keys,
 							   const Bitmapset *unique_columns);
 extern void plan_run(ViewPlan *plan, RowSink sink, void *arg);

@@ -72,20 +72,16 @@ plan_read_changes(ViewPlan *plan, const LogPosition *since, const List *changed)
 	return total;
 }
 
-/* How many rows changed in a way that matters to the view; an update counts once. */
-int64
-plan_changed_rows(const ViewPlan *plan, Oid table)
+/* The netted change of one of the plan's tables, or NULL if the plan ignores it. */
+const Delta *
+plan_input_delta(const ViewPlan *plan, Oid table)
 {
 	ListCell *cell;
 
 	foreach(cell, plan->detail->inputs)
-	{
-		Input *input = lfirst(cell);
-
-		if (input->relid == table)
-			return Max(input->delta->inserted->count, input->delta->deleted->count);
-	}
-	return 0;
+		if (((Input *) lfirst(cell))->relid == table)
+			return ((Input *) lfirst(cell))->delta;
+	return NULL;
 }
 
 /* Does it read every table of the view itself, and not through another stage? */

@@ -7,16 +7,13 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteSupport.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -36,20 +33,11 @@ add_named_relations(List *relids, Oid view)
 {
 	Oid rule = GetSysCacheOid2(RULERELNAME, Anum_pg_rewrite_oid, ObjectIdGetDatum(view),
 							   CStringGetDatum(ViewSelectRuleName));
-	Relation depends = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RewriteRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(rule));
-	scan = systable_beginscan(depends, DependDependerIndexId, true, NULL, lengthof(keys),
-							  keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, catalog_dependencies(RewriteRelationId, rule))
 	{
-		Form_pg_depend depend = (Form_pg_depend) GETSTRUCT(tuple);
+		Form_pg_depend depend = lfirst(cell);
 
 		if (depend->refclassid == RelationRelationId)
 			relids = list_append_unique_oid(relids, depend->refobjid);
@@ -57,8 +45,6 @@ add_named_relations(List *relids, Oid view)
 				 is_managed(get_typ_typrelid(depend->refobjid)))
 			relids = list_append_unique_oid(relids, get_typ_typrelid(depend->refobjid));
 	}
-	systable_endscan(scan);
-	table_close(depends, AccessShareLock);
 	return relids;
 }
 

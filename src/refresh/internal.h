@@ -62,6 +62,7 @@ extern ViewPlan *view_plan_with_state(Oid view);
 extern void view_track_inputs(const ViewPlan *plan);
 extern void view_drop_state(ViewState *state);
 extern Oid view_filenode(Oid view);
+extern double counted_rows(Oid relid);
 extern Oid view_owner(Oid view);
 extern void view_fix_settings(Oid view);
 

@@ -36,6 +36,13 @@ view_filenode(Oid view)
 	return class_of(view).relfilenode;
 }
 
+/* As the last VACUUM or ANALYZE of any relation found; negative if there was none. */
+double
+counted_rows(Oid relid)
+{
+	return class_of(relid).reltuples;
+}
+
 Oid
 view_owner(Oid view)
 {

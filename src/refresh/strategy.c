@@ -84,6 +84,27 @@ strategy_survey_logs(const Refresh *refresh, List **changed)
 	return NULL;
 }
 
+/* An update counts once. */
+static int64
+changed_rows(const Delta *delta)
+{
+	return delta ? Max(delta->inserted->count, delta->deleted->count) : 0;
+}
+
+/* The planner's estimate counts the old versions of changed rows until a vacuum. */
+static double
+changed_share(Oid table, const Delta *delta)
+{
+	double estimate = table_rows(table);
+	double counted = counted_rows(table);
+	double live;
+
+	if (changed_rows(delta) == 0)
+		return 0;
+	live = Min(estimate, Max(estimate - (double) delta->deleted->count, counted));
+	return Min(1, (double) changed_rows(delta) / Max(live, 1));
+}
+
 /*
  * With the changes read and netted.  We take it that changing a share of any table
  * touches that share of the view.
@@ -96,16 +117,13 @@ strategy_weigh_delta(const Refresh *refresh, const List *changed)
 	ListCell *cell;
 
 	foreach(cell, changed)
-		total += plan_changed_rows(refresh->plan, lfirst_oid(cell));
+		total += changed_rows(plan_input_delta(refresh->plan, lfirst_oid(cell)));
 	if (strategy == STRATEGY_INCREMENTAL || total <= SMALL_CHANGE)
 		return NULL;
 
 	foreach(cell, changed)
-	{
-		double rows = (double) plan_changed_rows(refresh->plan, lfirst_oid(cell));
-
-		untouched *= 1 - Min(1, rows / Max(table_rows(lfirst_oid(cell)), 1));
-	}
+		untouched *= 1 - changed_share(lfirst_oid(cell),
+									   plan_input_delta(refresh->plan, lfirst_oid(cell)));
 	if (1 - untouched < (plan_key(refresh->plan)->by_image ? BREAK_EVEN_WITHOUT_KEY :
 															 BREAK_EVEN_WITH_KEY))
 		return NULL;
