@@ -7,6 +7,7 @@ from pathlib import Path
 
 import history
 import joins
+import memory
 import pipelines
 import queries
 import writers
@@ -30,6 +31,8 @@ CASES = {
         pipelines.feed,
         pipelines.chain,
         history.history,
+        memory.spill,
+        memory.session,
     ]
 }
 

@@ -1,0 +1,90 @@
+"""A backend's private memory, which must not follow the size of a change or its own age."""
+
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from cluster import Connection, value
+from exact import create_view, last_action
+from measure import Run
+
+VIEWS = {
+    "join": "SELECT f.id, f.n, d.name FROM fact f LEFT JOIN dim d ON d.id = f.dim",
+    "aggregate": "SELECT id / 4 AS bucket, avg(n), max(n) FROM fact GROUP BY 1",
+}
+
+
+def private_memory(db: Connection) -> float:
+    """Megabytes that the backend holds, apart from shared memory and files."""
+    status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
+    return int(re.findall(r"RssAnon:\s*(\d+)", status)[0]) / 1024
+
+
+def peak_memory(run: Run, statement: str) -> float:
+    """The most that a new backend is seen to hold while it runs the statement."""
+    with run.cluster.connect("bench") as db, ThreadPoolExecutor() as pool:
+        db.execute("SET work_mem = '4MB'; SET maintenance_work_mem = '4MB'; SET jit = off")
+        db.execute("SET protonbase.refresh_strategy = incremental")
+        running, peak = pool.submit(db.execute, statement), 0.0
+        while not running.done():
+            peak = max(peak, private_memory(db))
+            time.sleep(0.005)
+        running.result()
+    return peak
+
+
+def create_views(run: Run, method: str = "heap") -> Connection:
+    db = run.cluster.create_database("bench")
+    db.execute(
+        f"""CREATE TABLE dim (id int PRIMARY KEY, name text);
+            CREATE TABLE fact (id int PRIMARY KEY, dim int, n int) USING {method};
+            CREATE INDEX ON fact (dim);
+            INSERT INTO dim SELECT i, 'name ' || i FROM generate_series(0, 99) i"""
+    )
+    for name, query in VIEWS.items():
+        create_view(db, f"{name}_view", query)
+    return db
+
+
+def peaks_of_change(run: Run, rows: int) -> dict[str, float]:
+    insert = f"INSERT INTO fact SELECT i, i % 100, i FROM generate_series(1, {rows}) i"
+    create_views(run, "protonbase")
+    peaks = {"capture by the access method": peak_memory(run, insert)}
+    db = create_views(run)
+    peaks["capture by triggers"] = peak_memory(run, insert)
+    for name, query in VIEWS.items():
+        view = f"{name}_view"
+        peaks[f"refresh of the {name}"] = peak_memory(run, f"REFRESH MATERIALIZED VIEW {view}")
+        assert last_action(db, view) == "incremental"
+        digest = "SELECT sum(hash_record_extended(r, 0)) FROM ({}) r"
+        assert value(db, digest.format(f"TABLE {view}")) == value(db, digest.format(query))
+    return peaks
+
+
+def report(run: Run, case: str, ours: float, rival: str, theirs: float, at_most: float) -> None:
+    verdict = run.report.verdict(f"at most {at_most:g}", ours <= at_most * theirs)
+    ratio = f"{ours / theirs:.2f} times the memory"
+    run.report.row(case, f"{ours:.1f} MB", f"{rival}, {theirs:.1f} MB", ratio, verdict)
+
+
+def spill(run: Run) -> None:
+    """peak memory for a change of five million rows, with work_mem = 4MB"""
+    rows = run.size(5_000_000, 1_000_000)
+    small, large = peaks_of_change(run, rows // 10), peaks_of_change(run, rows)
+    for step, peak in large.items():
+        report(run, f"{rows:,} new rows, {step}", peak, "a tenth of the rows", small[step], 1.5)
+
+
+def session(run: Run) -> None:
+    """memory of a connection after 10,000 refreshes"""
+    db = create_views(run)
+    db.execute("INSERT INTO fact SELECT i, i % 100, i FROM generate_series(0, 999) i")
+    count = run.size(10_000, 2_000)
+    sizes = []
+    for i in range(count):
+        db.execute(f"UPDATE fact SET n = n + 1 WHERE id = {i % 1000}")
+        db.execute(f"REFRESH MATERIALIZED VIEW {list(VIEWS)[i % 2]}_view")
+        sizes.append(private_memory(db))
+    case = f"A connection after {count:,} refreshes"
+    report(run, case, sizes[-1], f"after {count // 10:,}", sizes[count // 10], 1.1)
