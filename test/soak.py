@@ -18,7 +18,11 @@ import psycopg
 from cluster import Cluster, Connection, value
 from exact import check_exact
 
-SETTINGS = {"deadlock_timeout": "100ms", "protonbase.history_retention": "1d"}
+SETTINGS = {
+    "deadlock_timeout": "100ms",
+    "protonbase.history_retention": "1d",
+    "protonbase.prune_interval": "2s",
+}
 
 SCHEMA = """
 CREATE TABLE account (id int PRIMARY KEY, region int, balance int);

@@ -105,7 +105,7 @@ def test_pg_upgrade(new_cluster):
     assert value(db, f"{HIDDEN} AND relname ~ '[0-9]'") == 0
 
 
-@pytest.mark.skipif("OLD_BINDIR" not in os.environ, reason="OLD_BINDIR names no older server")
+@pytest.mark.skipif(not os.environ.get("OLD_BINDIR"), reason="OLD_BINDIR names no older server")
 def test_pg_upgrade_from_an_older_major_version(new_cluster):
     old, new = new_cluster(bindir=Path(os.environ["OLD_BINDIR"])), new_cluster(start=False)
     definitions = furnish(old.create_database("test"))
