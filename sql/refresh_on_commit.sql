@@ -46,6 +46,14 @@ DO $$ BEGIN
     RAISE WARNING 'sum %', (SELECT sum FROM v);
   END LOOP;
 END $$;
+
+-- The refresh reads the present, whatever the writer's session reads.
+SELECT now() AS past \gset
+BEGIN;
+DELETE FROM t WHERE id = 5;
+SET LOCAL protonbase.as_of = :'past';
+COMMIT;
+TABLE whole;
 TRUNCATE t;
 TABLE whole;
 

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from cluster import value, wait_until
+from test_backups import upgrade
 
 WORKERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'protonbase worker'"
 TOTAL = "SELECT coalesce(sum(n), 0) AS n FROM t"
@@ -173,6 +174,24 @@ def test_schedules_resume_after_a_restart_a_crash_and_a_promotion(new_cluster):
     primary.stop("fast")
     standby.promote()
     check_served(copy)
+
+
+def test_schedules_pause_for_pg_upgrade_and_pass_through_a_dump(new_cluster):
+    old, new = new_cluster(), new_cluster(start=False)
+    schedule(old.create_database("test")).execute(
+        f"CREATE MATERIALIZED VIEW exact WITH (refresh_mode = auto, refresh_on_commit) AS {TOTAL}"
+    )
+    old.stop()
+    old.run_as_owner("pg_ctl", "start", "-D", old.data, "-l", old.log_file, "-o", "-b")
+    ours = "SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'protonbase%'"
+    assert value(old.connect(), ours) == 0
+
+    upgraded = upgrade(old, new)
+    restored = new.create_database("copy", extension=False)
+    new.psql(new.run("pg_dump", "test").stdout, "copy")
+    for db in upgraded, restored:
+        check_served(db)
+        assert value(db, "SELECT n FROM exact") == 1
 
 
 def test_databases_take_turns_when_workers_are_few(new_cluster):

@@ -11,7 +11,6 @@
 #include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/condition_variable.h"
-#include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/proc.h"
 #include "storage/shmem.h"
@@ -20,8 +19,6 @@
 
 #include "changelog/internal.h"
 #include "compat.h"
-
-#define CLOCK_NAME "protonbase commit clock"
 
 typedef struct Committer
 {
@@ -39,9 +36,10 @@ typedef struct Clock
 	Committer committers[FLEXIBLE_ARRAY_MEMBER]; /* one for each backend */
 } Clock;
 
-static shmem_request_hook_type next_shmem_request;
-static shmem_startup_hook_type next_shmem_startup;
+static Size clock_size(void);
+static void attach_clock(void);
 
+static SharedArea area = {"protonbase commit clock", clock_size, attach_clock};
 static Clock *shared = NULL;
 static Committer *queued = NULL; /* our own entry, while it is in the queue */
 
@@ -52,40 +50,24 @@ clock_size(void)
 }
 
 static void
-request_memory(void)
-{
-	if (next_shmem_request)
-		next_shmem_request();
-	RequestAddinShmemSpace(clock_size());
-	RequestNamedLWLockTranche(CLOCK_NAME, 1);
-}
-
-static void
-attach_memory(void)
+attach_clock(void)
 {
 	bool found;
 
-	if (next_shmem_startup)
-		next_shmem_startup();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	shared = ShmemInitStruct(CLOCK_NAME, clock_size(), &found);
+	shared = ShmemInitStruct(area.name, clock_size(), &found);
 	if (!found)
 	{
-		shared->lock = &GetNamedLWLockTranche(CLOCK_NAME)->lock;
+		shared->lock = area.lock;
 		shared->latest = DT_NOBEGIN;
 		dlist_init(&shared->queue);
 		ConditionVariableInit(&shared->released);
 	}
-	LWLockRelease(AddinShmemInitLock);
 }
 
 void
 clock_init(void)
 {
-	next_shmem_request = shmem_request_hook;
-	shmem_request_hook = request_memory;
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_memory;
+	shared_area_register(&area);
 }
 
 /* Make sure that all later commit times follow "floor".  Returns the clock's time. */

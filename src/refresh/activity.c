@@ -197,7 +197,6 @@ activity_note_success(Oid view)
 		return;
 	activity = activity_acquire(view);
 	activity->failed_at = 0;
-	activity->failures = 0;
 	activity->retry_at = 0;
 	activity_release();
 }

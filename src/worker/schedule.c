@@ -309,6 +309,11 @@ refresh_view(Task *task)
 		activity_note_error(task->view, error);
 	if (error != NULL || steps.is_busy)
 		postpone(task, error);
+	else
+	{
+		activity_acquire(task->view)->failures = 0;
+		activity_release();
+	}
 }
 
 void
