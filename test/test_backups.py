@@ -87,33 +87,27 @@ def test_a_database_as_template(db, cluster):
     check_incremental(cluster.connect("test"))
 
 
-def upgrade(old, new):
+@pytest.mark.parametrize("source", ["same_version", "older_version"])
+def test_pg_upgrade(new_cluster, source):
+    bindir = os.environ.get("OLD_BINDIR") if source == "older_version" else None
+    if source == "older_version" and not bindir:
+        pytest.skip("OLD_BINDIR names no older server that has the extension")
+    old, new = new_cluster(bindir=bindir and Path(bindir)), new_cluster(start=False)
+    definitions = furnish(old.create_database("test"))
     old.stop()
+    for cluster in old, new:
+        # Whether initdb turns checksums on differs between versions.
+        cluster.run_as_owner("pg_checksums", "--disable", "-N", "-D", cluster.data, check=False)
     directories = ["-b", old.bindir, "-B", new.bindir, "-d", old.data, "-D", new.data]
     new.run_as_owner("pg_upgrade", "--no-sync", "-U", "postgres", *directories)
     new.start()
-    return new.connect("test")
 
-
-def test_pg_upgrade(new_cluster):
-    old = new_cluster()
-    definitions = furnish(old.create_database("test"))
-    db = upgrade(old, new_cluster(start=False))
+    db = new.connect("test")
     check_recovers(db)
     check_furnished(db, definitions)
     db.execute("DROP TABLE sale, customer CASCADE")
     assert value(db, f"{HIDDEN} AND relname ~ '[0-9]'") == 0
-
-
-@pytest.mark.skipif(not os.environ.get("OLD_BINDIR"), reason="OLD_BINDIR names no older server")
-def test_pg_upgrade_from_an_older_major_version(new_cluster):
-    old, new = new_cluster(bindir=Path(os.environ["OLD_BINDIR"])), new_cluster(start=False)
-    definitions = furnish(old.create_database("test"))
-    # From PostgreSQL 18 on, initdb turns checksums on, and the two clusters must agree.
-    new.run_as_owner("pg_checksums", "--disable", "--no-sync", "-D", new.data, check=False)
-    db = upgrade(old, new)
-    check_recovers(db)
-    check_furnished(db, definitions)
+    assert value(db, "SELECT count(*) FROM pg_extension WHERE extname = 'protonbase_ivm'") == 1
 
 
 def test_point_in_time_recovery(new_cluster):

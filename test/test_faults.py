@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from cluster import value, wait_until
-from exact import create_view, refresh_and_check
+from exact import create_view, difference, last_action, refresh_and_check
 
 # The gate is reached while the view is being written, through an index on it.
 SCHEMA = """
@@ -81,6 +81,21 @@ def test_kill_9_of_the_backend_and_of_the_server(new_cluster):
         db = cluster.connect("test")
         refresh_and_check(db, VIEWS)
         db.execute("UPDATE t SET n = n + 1")
+
+
+def test_kill_9_of_a_worker(new_cluster):
+    cluster = new_cluster()
+    db = with_changes_pending(cluster.create_database("test"))
+    db.execute("SELECT pg_advisory_lock(1)")
+    db.execute("ALTER MATERIALIZED VIEW v SET (refresh_interval = '100 ms')")
+    waiting = "SELECT max(pid) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+    wait_until(lambda: value(db, waiting))
+    os.kill(value(db, waiting), signal.SIGKILL)
+    wait_until(lambda: "reinitializing" in cluster.log())
+    cluster.wait_until_ready()
+    db = cluster.connect("test")
+    wait_until(lambda: not difference(db, "v", VIEWS["v"]))
+    assert last_action(db, "v") != "full"
 
 
 def test_an_error_in_the_query_stops_the_refresh_but_no_writer(db):

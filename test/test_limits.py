@@ -63,11 +63,13 @@ def test_limit(db, limit):
     refresh_and_check(db, {"v": within})
 
 
-def test_a_view_as_wide_as_a_table_can_be(db):
+def test_a_view_too_wide_for_a_log_is_maintained_but_cannot_feed_another(db):
     query = wide("n + {}", 1600)
     create_view(db, "v", query)
     db.execute("UPDATE t SET n = 3 WHERE n = 1")
     refresh_and_check(db, {"v": query})
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="more than 1596 columns"):
+        create_view(db, "above", "SELECT c0 FROM v")
 
 
 def test_a_view_that_falls_off_its_log_recomputes_once(db):

@@ -16,6 +16,7 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_type.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
@@ -27,6 +28,24 @@
 
 #include "catalog/extension.h"
 #include "compat.h"
+
+/*
+ * From PostgreSQL 17 on, a table's row type and array type join an extension with it,
+ * as they do in pg_upgrade.  Dropping any member would cascade to the whole extension.
+ */
+static void
+leave_extension(Oid relid)
+{
+	Oid row_type = get_rel_type_id(relid);
+
+	deleteDependencyRecordsForClass(RelationRelationId, relid, ExtensionRelationId,
+									DEPENDENCY_EXTENSION);
+	deleteDependencyRecordsForClass(TypeRelationId, row_type, ExtensionRelationId,
+									DEPENDENCY_EXTENSION);
+	deleteDependencyRecordsForClass(TypeRelationId, get_array_type(row_type),
+									ExtensionRelationId, DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+}
 
 /* Create a heap table in the private schema.  "name" is made unique if need be. */
 Oid
@@ -49,8 +68,7 @@ store_create_table(const char *name, TupleDesc columns)
 	CommandCounterIncrement();
 
 	/* Inside another extension's script, the table has just joined that one. */
-	deleteDependencyRecordsForClass(RelationRelationId, relid, ExtensionRelationId,
-									DEPENDENCY_EXTENSION);
+	leave_extension(relid);
 	ObjectAddressSet(table, RelationRelationId, relid);
 	ObjectAddressSet(extension, ExtensionRelationId,
 					 get_extension_oid(EXTENSION_NAME, false));
@@ -67,9 +85,7 @@ store_drop_table(Oid relid)
 {
 	ObjectAddress table;
 
-	deleteDependencyRecordsForClass(RelationRelationId, relid, ExtensionRelationId,
-									DEPENDENCY_EXTENSION);
-	CommandCounterIncrement();
+	leave_extension(relid);
 	ObjectAddressSet(table, RelationRelationId, relid);
 	performDeletion(&table, DROP_CASCADE,
 					PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
