@@ -25,7 +25,8 @@ typedef struct KeyColumn
 	AttrNumber attno;
 	Oid collation;
 	TypeCacheEntry *type;
-	bool has_rows; /* values are, or contain, composites */
+	bool has_rows;	 /* values are, or contain, composites */
+	bool hash_image; /* hash it by image, however it is compared */
 } KeyColumn;
 
 /* NULL matches NULL.  Other values match by equality, or else by binary image. */

@@ -7,9 +7,12 @@
  */
 #include "postgres.h"
 
+#include "access/nbtree.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "apply/target.h"
@@ -49,6 +52,15 @@ key_allocate(int ncolumns, bool by_image)
 	return key;
 }
 
+/* Types such as money and bit have no hash function, but equal values have one image. */
+static bool
+hashes_by_image(const TypeCacheEntry *type)
+{
+	return !OidIsValid(type->hash_proc) &&
+		   get_opfamily_proc(type->btree_opf, type->btree_opintype, type->btree_opintype,
+							 BTEQUALIMAGE_PROC) == F_BTEQUALIMAGE;
+}
+
 static void
 describe_column(Key *key, int i, AttrNumber attno, Oid type, Oid collation)
 {
@@ -57,6 +69,7 @@ describe_column(Key *key, int i, AttrNumber attno, Oid type, Oid collation)
 	column->attno = attno;
 	column->collation = collation;
 	column->type = lookup_type_cache(type, key->by_image ? 0 : TYPE_SUPPORT);
+	column->hash_image = key->by_image || hashes_by_image(column->type);
 	column->has_rows = key->by_image && column->type->typlen == -1 && type_has_rows(type);
 }
 
@@ -124,7 +137,7 @@ hash_step(uint32 hash, const Key *key, int i, Datum value, bool isnull)
 	const KeyColumn *column = &key->columns[i];
 	uint32 part = 0;
 
-	if (!isnull && key->by_image)
+	if (!isnull && column->hash_image)
 		part = image_hash(value, column);
 	else if (!isnull && OidIsValid(column->type->hash_proc))
 		part = DatumGetUInt32(
