@@ -196,7 +196,8 @@ add_patch(Derivation *derivation, Bag *anchors, List *attnos)
 	derivation->change->patches = lappend(derivation->change->patches, patch);
 }
 
-/* COALESCE((SELECT the column FROM the view WHERE its key matches LIMIT 1), computed) */
+/* The column of the view's row with this key, even if NULL; with no such row, computed.
+ */
 static Node *
 stored_or_computed(const Derivation *derivation, const Select *outer, List *columns,
 				   int attno)
@@ -225,7 +226,10 @@ stored_or_computed(const Derivation *derivation, const Select *outer, List *colu
 
 	choice->coalescetype = exprType(computed);
 	choice->coalescecollid = exprCollation(computed);
-	choice->args = list_make2(make_sublink(EXPR_SUBLINK, query), computed);
+	choice->args = list_make2(make_sublink(EXPR_SUBLINK, query),
+							  make_case((Node *) make_notclause((Expr *) make_sublink(
+											EXISTS_SUBLINK, copyObject(query))),
+										computed, NULL));
 	choice->location = -1;
 	return (Node *) choice;
 }
