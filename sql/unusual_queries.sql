@@ -151,5 +151,24 @@ REFRESH MATERIALIZED VIEW upstream;
 SELECT refresh_and_compare();
 DROP MATERIALIZED VIEW v, upstream;
 
-DROP TABLE item, note, edge, tag;
-DROP ROUTINE fill, refresh_and_compare, try, is_past, shaken, total, step;
+-- Grouping by types that have no hash function.
+CALL try('SELECT n::money AS a, grp::bit(4) AS b, count(*) FROM item GROUP BY 1, 2');
+
+-- A costly function is not called again just because it returned NULL.
+CREATE FUNCTION costly(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+    $$ BEGIN RAISE WARNING 'called for %', n; RETURN NULL; END $$;
+CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS
+    SELECT label, code, costly(label) FROM tag WHERE code > 0;
+UPDATE tag SET code = code + 1;
+REFRESH MATERIALIZED VIEW v;
+TABLE v;
+DROP MATERIALIZED VIEW v;
+
+-- More columns than a row can have are refused at once, not at the first change.
+SELECT format('CREATE TABLE wide (%s)', string_agg('c' || i || ' int', ', ')) AS wide
+FROM generate_series(1, 1000) i \gset
+:wide;
+CALL try('SELECT to_jsonb(a) || to_jsonb(b) FROM (TABLE wide) a JOIN (TABLE wide) b USING (c1)');
+
+DROP TABLE item, note, edge, tag, wide;
+DROP ROUTINE costly, fill, refresh_and_compare, try, is_past, shaken, total, step;

@@ -122,12 +122,13 @@ state_obstacle(const PlanDetail *detail)
 
 	if (list_length(detail->stages) > MAX_STAGES)
 		return "more than " CppAsString2(MAX_STAGES) " operators that keep state";
+	foreach(cell, detail->operators)
+		if (((DeltaOp *) lfirst(cell))->desc->natts > MaxHeapAttributeNumber)
+			return "an intermediate result with more than 1600 columns";
 	foreach(cell, detail->stages)
 	{
 		TupleDesc desc = ((Stage *) lfirst(cell))->desc;
 
-		if (desc->natts > MaxHeapAttributeNumber)
-			return "an aggregate or window whose state has more than 1600 columns";
 		for (int i = 0; i < desc->natts; i++)
 			if (get_typtype(TupleDescAttr(desc, i)->atttypid) == TYPTYPE_PSEUDO)
 				return psprintf(
