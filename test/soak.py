@@ -203,7 +203,9 @@ class Soak:
         often = [self.write, self.write, self.resolve, self.refresh, self.refresh, self.compare]
         with ThreadPoolExecutor(len(often) + 3) as pool:
             actors = [pool.submit(self.repeat, step, self.pause) for step in often]
-            actors += [pool.submit(self.repeat, s, 15 * self.pause) for s in (self.alter, self.sample)]
+            actors += [
+                pool.submit(self.repeat, s, 15 * self.pause) for s in (self.alter, self.sample)
+            ]
             crasher = pool.submit(self.crash)
             try:
                 wait([*actors, crasher], seconds, FIRST_EXCEPTION)

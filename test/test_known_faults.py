@@ -55,7 +55,10 @@ SCENARIOS = {
         {"v": "SELECT id, n FROM t"},
         [
             ("ALTER TABLE t ADD a text", []),
-            ("INSERT INTO t VALUES (1); ALTER TABLE t ADD b int DEFAULT 0; UPDATE t SET n = 5", [(1, 5)]),
+            (
+                "INSERT INTO t VALUES (1); ALTER TABLE t ADD b int DEFAULT 0; UPDATE t SET n = 5",
+                [(1, 5)],
+            ),
         ],
     ),
 }

@@ -43,7 +43,11 @@ LIMITS = {
     "nesting": (nested(100), nested(101), "more than 100 levels"),
     "ctes": (doubling_ctes(4), doubling_ctes(40), "WITH|tables"),
     "grouping_sets": (cube(8), cube(9), "more than 256 grouping sets"),
-    "state_columns": (wide("sum(n + {})", 200), wide("avg(n + {})", 1000), "more than 1600 columns"),
+    "state_columns": (
+        wide("sum(n + {})", 200),
+        wide("avg(n + {})", 1000),
+        "more than 1600 columns",
+    ),
 }
 
 

@@ -57,7 +57,11 @@ def test_rolling_a_partition_off_reads_only_its_rows(db):
 def test_a_child_that_repeats_its_parents_key(db):
     db.execute("CREATE TABLE portable (weight int) INHERITS (sensor)")
     db.execute("INSERT INTO portable VALUES (1, 'twin', 5)")
-    for change in "SELECT", "UPDATE portable SET name = 'x'", "ALTER TABLE portable NO INHERIT sensor":
+    for change in (
+        "SELECT",
+        "UPDATE portable SET name = 'x'",
+        "ALTER TABLE portable NO INHERIT sensor",
+    ):
         db.execute(change)
         for view, query in VIEWS.items():
             db.execute(f"REFRESH MATERIALIZED VIEW {view}")

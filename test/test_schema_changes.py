@@ -76,10 +76,16 @@ def go_through(db, cluster, ddl):
     ("ddl", "recomputed"),
     [
         ("ALTER TABLE fact ADD a text; ALTER TABLE fact ADD b int DEFAULT 3", ""),
-        ("ALTER TABLE fact ADD c float DEFAULT random(), DROP spare; ALTER TABLE dim DROP gone", ""),
+        (
+            "ALTER TABLE fact ADD c float DEFAULT random(), DROP spare; ALTER TABLE dim DROP gone",
+            "",
+        ),
         ("ALTER TABLE fact ALTER spare TYPE text", "grouped joined"),
         ("ALTER TABLE fact RENAME n TO amount; ALTER TABLE dim RENAME label TO name", ""),
-        ("ALTER TABLE fact RENAME TO f; ALTER VIEW large RENAME TO l; ALTER VIEW l RENAME n TO x", ""),
+        (
+            "ALTER TABLE fact RENAME TO f; ALTER VIEW large RENAME TO l; ALTER VIEW l RENAME n TO x",
+            "",
+        ),
         ("ALTER TABLE joined RENAME TO j; ALTER TABLE j RENAME twice TO x", ""),
         ("ALTER TABLE grouped RENAME sum TO total; ALTER FUNCTION outer_step RENAME TO f", ""),
         ("CREATE SCHEMA s; ALTER TABLE fact SET SCHEMA s; ALTER TABLE joined SET SCHEMA s", ""),
@@ -129,7 +135,10 @@ def test_views_stay_exact_and_incremental(db, cluster, ddl, recomputed):
     [
         ("ALTER FUNCTION outer_step VOLATILE", "ALTER FUNCTION outer_step IMMUTABLE"),
         ("ALTER TABLE fact SET UNLOGGED", "ALTER TABLE fact SET LOGGED"),
-        ("ALTER TABLE fact ENABLE ROW LEVEL SECURITY", "ALTER TABLE fact DISABLE ROW LEVEL SECURITY"),
+        (
+            "ALTER TABLE fact ENABLE ROW LEVEL SECURITY",
+            "ALTER TABLE fact DISABLE ROW LEVEL SECURITY",
+        ),
     ],
 )
 def test_a_view_is_recomputed_while_it_cannot_be_maintained(db, cluster, ddl, undo):
