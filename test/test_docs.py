@@ -34,7 +34,8 @@ def lines(text):
     return [line.rstrip() for line in text.splitlines() if line.strip()]
 
 
-PAGES = [page for page in [*TOP.glob("README.md"), *sorted(TOP.glob("docs/*.md"))] if blocks(page)]
+MANUAL = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+PAGES = [page for page in MANUAL if blocks(page)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -52,3 +53,28 @@ def test_page(new_cluster, page):
                 assert line in result.stderr, block["sql"]
         elif block["output"]:
             assert lines(output) == lines(block["output"]), block["sql"]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere():
+    dead = []
+    for page in MANUAL:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                dead.append(f"{page.name}: {path}#{anchor}")
+    assert dead == []
+
+
+def test_reference_names_every_function_column_and_setting(db):
+    names = db.execute("""
+        SELECT proname FROM pg_proc WHERE pronamespace = 'protonbase'::regnamespace
+        UNION SELECT table_name FROM information_schema.tables WHERE table_schema = 'protonbase'
+        UNION SELECT column_name FROM information_schema.columns WHERE table_schema = 'protonbase'
+        UNION SELECT name FROM pg_settings WHERE name LIKE 'protonbase.%'""").fetchall()
+    reference = (TOP / "docs" / "reference.md").read_text()
+    assert [name for (name,) in names if not re.search(rf"[`. ]{name}[`(]", reference)] == []
