@@ -93,6 +93,13 @@ class Cluster:
         self.run_as_owner("pg_basebackup", *options, "-d", primary.conninfo(), "-D", self.data)
         self.configure({"unix_socket_directories": self.dir})
 
+    def upgrade_from(self, old: "Cluster") -> None:
+        """Stops a running cluster, moves it into this empty one with pg_upgrade, and starts."""
+        old.stop()
+        directories = ["-b", old.bindir, "-B", self.bindir, "-d", old.data, "-D", self.data]
+        self.run_as_owner("pg_upgrade", "--no-sync", "-U", "postgres", *directories)
+        self.start()
+
     def configure(self, settings: dict[str, Any]) -> None:
         """Appends to postgresql.conf, for the next start or reload."""
         with open(self.data / "postgresql.conf", "a") as conf:

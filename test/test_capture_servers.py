@@ -202,10 +202,7 @@ def test_pg_upgrade_keeps_history_and_capture(new_cluster, kind):
     old, new = new_cluster(), new_cluster(start=False)
     witness = watched(old, KINDS[kind])
     witness.run("UPDATE t SET n = 0", "ALTER TABLE t DROP note, ADD x int DEFAULT 3")
-    old.stop()
-    directories = ["-b", old.bindir, "-B", new.bindir, "-d", old.data, "-D", new.data]
-    new.run_as_owner("pg_upgrade", "--no-sync", "-U", "postgres", *directories)
-    new.start()
+    new.upgrade_from(old)
     witness.db = new.connect("test")
     witness.run("DELETE FROM t WHERE id < 5")
     witness.check()

@@ -7,7 +7,6 @@ import time
 import pytest
 
 from cluster import value, wait_until
-from test_backups import upgrade
 
 WORKERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'protonbase worker'"
 TOTAL = "SELECT coalesce(sum(n), 0) AS n FROM t"
@@ -186,10 +185,10 @@ def test_schedules_pause_for_pg_upgrade_and_pass_through_a_dump(new_cluster):
     ours = "SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'protonbase%'"
     assert value(old.connect(), ours) == 0
 
-    upgraded = upgrade(old, new)
+    new.upgrade_from(old)
     restored = new.create_database("copy", extension=False)
     new.psql(new.run("pg_dump", "test").stdout, "copy")
-    for db in upgraded, restored:
+    for db in new.connect("test"), restored:
         check_served(db)
         assert value(db, "SELECT n FROM exact") == 1
 
