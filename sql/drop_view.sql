@@ -6,13 +6,14 @@ CREATE ROLE regress_view_owner;
 GRANT ALL ON t TO regress_view_owner;
 
 -- How many rows each catalog has, ours and the server's.
+CREATE FUNCTION rows_in(catalog regclass, OUT rows bigint) LANGUAGE plpgsql AS
+    $$ BEGIN EXECUTE format('SELECT count(*) FROM %s', catalog) INTO rows; END $$;
 CREATE VIEW census AS
-SELECT oid::regclass AS catalog,
-       query_to_xml(format('SELECT count(*) FROM %s', oid::regclass), false, true, '')::text AS rows
+SELECT oid::regclass AS catalog, rows_in(oid) AS rows
 FROM pg_class
 WHERE relkind = 'r' AND (relnamespace = 'protonbase_store'::regnamespace OR
                          relname IN ('pg_class', 'pg_type', 'pg_trigger', 'pg_depend'));
-CREATE TABLE before (catalog regclass, rows text);
+CREATE TABLE before (catalog regclass, rows bigint);
 CREATE VIEW left_behind AS TABLE census EXCEPT TABLE before;
 CREATE PROCEDURE populate() LANGUAGE plpgsql AS $$
 BEGIN
@@ -73,7 +74,7 @@ DROP FUNCTION s.twice;
 DROP SCHEMA s;
 TABLE left_behind;
 
-DROP VIEW census CASCADE;
+DROP FUNCTION rows_in CASCADE;
 DROP TABLE t, before;
 DROP PROCEDURE populate;
 DROP ROLE regress_view_owner;
