@@ -1,7 +1,8 @@
 -- Called only by the queries that a refresh builds.
 
+-- The low cost puts this test before any other, which must never see a row that is not kept.
 CREATE FUNCTION protonbase_store.is_kept(internal, oid, tid, record) RETURNS boolean
-	AS 'MODULE_PATHNAME', 'protonbase_is_kept' LANGUAGE C STABLE STRICT COST 20;
+	AS 'MODULE_PATHNAME', 'protonbase_is_kept' LANGUAGE C STABLE STRICT COST 0.01;
 COMMENT ON FUNCTION protonbase_store.is_kept IS 'was this row there at the previous refresh?';
 
 CREATE FUNCTION protonbase_store.census_step(bigint[], integer) RETURNS bigint[]
