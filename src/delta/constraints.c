@@ -11,9 +11,11 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_index.h"
 #include "common/hashfn.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 #include "catalog/extension.h"
 #include "delta/detail.h"
@@ -30,11 +32,31 @@ key_identity(const UniqueKey *key)
 	return hash;
 }
 
+/* Was one of these columns altered, perhaps to NOT NULL, after the snapshot? */
+static bool
+altered_since_snapshot(Oid relid, const List *attnos)
+{
+	bool altered = false;
+	ListCell *cell;
+
+	foreach(cell, attnos)
+	{
+		HeapTuple column = SearchSysCacheAttNum(relid, (int16) lfirst_int(cell));
+		TransactionId xmin = HeapTupleHeaderGetXmin(column->t_data);
+
+		altered |= !TransactionIdIsCurrentTransactionId(xmin) &&
+				   XidInMVCCSnapshot(xmin, GetActiveSnapshot());
+		ReleaseSysCache(column);
+	}
+	return altered;
+}
+
 static bool
 holds_under_snapshot(const UniqueKey *key, bool is_upstream)
 {
 	Relation indexes;
 	HeapTuple tuple;
+	Form_pg_index index;
 
 	if (is_upstream)
 	{
@@ -45,7 +67,9 @@ holds_under_snapshot(const UniqueKey *key, bool is_upstream)
 	indexes = table_open(IndexRelationId, AccessShareLock);
 	tuple = catalog_fetch(indexes, key->source, GetActiveSnapshot());
 	table_close(indexes, AccessShareLock);
-	return tuple != NULL && ((Form_pg_index) GETSTRUCT(tuple))->indisvalid;
+	index = tuple ? (Form_pg_index) GETSTRUCT(tuple) : NULL;
+	return index != NULL && index->indisvalid &&
+		   !(key->strict && altered_since_snapshot(index->indrelid, key->attnos));
 }
 
 /*

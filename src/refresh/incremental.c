@@ -4,11 +4,10 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "refresh/internal.h"
+#include "refresh/pipeline.h"
 
 static void
 apply_change(Target *view, const ViewChange *change)
@@ -65,6 +64,23 @@ catch_up(Refresh *refresh, const List *changed)
 	return true;
 }
 
+typedef struct CatchUp
+{
+	Refresh *refresh;
+	const List *changed;
+	bool done;
+} CatchUp;
+
+static void
+run_catch_up(void *arg)
+{
+	CatchUp *work = arg;
+
+	bags_begin();
+	work->done = catch_up(work->refresh, work->changed);
+	bags_end();
+}
+
 /* Could one of the view's own expressions have raised it? */
 static bool
 is_evaluation_error(int sqlstate)
@@ -83,38 +99,16 @@ is_evaluation_error(int sqlstate)
 static bool
 try_to_catch_up(Refresh *refresh, const List *changed)
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool done = false;
+	CatchUp work = {refresh, changed, false};
+	ErrorData *error = attempt(run_catch_up, &work);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		bags_begin();
-		done = catch_up(refresh, changed);
-		bags_end();
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(context);
-		CurrentResourceOwner = owner;
-		if (!is_evaluation_error(error->sqlerrcode))
-			ReThrowError(error);
-		refresh->reason =
-			psprintf("the delta raised SQLSTATE %s", unpack_sql_state(error->sqlerrcode));
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return done;
+	if (error == NULL)
+		return work.done;
+	if (!is_evaluation_error(error->sqlerrcode))
+		ReThrowError(error);
+	refresh->reason =
+		psprintf("the delta raised SQLSTATE %s", unpack_sql_state(error->sqlerrcode));
+	return false;
 }
 
 /* Returns false, with refresh->reason set and nothing changed, if it must be recomputed.
