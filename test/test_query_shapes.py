@@ -38,7 +38,9 @@ def test_not_null_is_not_trusted_for_an_older_snapshot(db, cluster):
     create_view(db, "v", "TABLE t")
     db.execute("INSERT INTO t VALUES (3, 3)")
     db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-    cluster.connect("test").execute("DELETE FROM t WHERE id IS NULL; ALTER TABLE t ALTER id SET NOT NULL")
+    cluster.connect("test").execute(
+        "DELETE FROM t WHERE id IS NULL; ALTER TABLE t ALTER id SET NOT NULL"
+    )
     db.execute("REFRESH MATERIALIZED VIEW v; COMMIT")
     assert value(db, "SELECT count(*) FROM v") == 3
     refresh_and_check(db, {"v": "TABLE t"})
