@@ -96,8 +96,8 @@ class Cluster:
     def upgrade_from(self, old: "Cluster") -> None:
         """Stops a running cluster, moves it into this empty one with pg_upgrade, and starts."""
         old.stop()
-        options = ["--no-sync", "-U", "postgres"]
-        self.run_as_owner("pg_upgrade", *options, "-b", old.bindir, "-B", self.bindir, "-d", old.data, "-D", self.data)
+        directories = [f"-b{old.bindir}", f"-B{self.bindir}", f"-d{old.data}", f"-D{self.data}"]
+        self.run_as_owner("pg_upgrade", "--no-sync", "-U", "postgres", *directories)
         self.start()
 
     def configure(self, settings: dict[str, Any]) -> None:
