@@ -7,12 +7,16 @@ from proptest.runner import Runner
 
 JOINS = {"joins", "outer_joins", "nesting", "union_all", "division", "truncate", "transactions"}
 
+# Seeds with a query that PostgreSQL 18.6 itself answers wrongly.  Its planner loses the
+# inner condition of: a LEFT JOIN b ON b.x = 2 LEFT JOIN (c LEFT JOIN d ON c.y = d.y) ON b.x = c.y
+WRONG_IN_THE_SERVER = {18017}
+
 
 @pytest.mark.parametrize("features", [JOINS, set(FEATURES)], ids=["joins", "everything"])
 def test_generated_views_equal_their_queries(cluster, features):
     runner = Runner(cluster, features, shrink_seconds=20)
     first = runner.db.info.server_version // 10000 * 1000
-    for seed in range(first, first + 60):
+    for seed in sorted(set(range(first, first + 60)) - WRONG_IN_THE_SERVER):
         if failure := runner.try_seed(seed):
             pytest.fail(f"{failure.symptom}\n{failure.detail}", pytrace=False)
     assert runner.counts["incremental refreshes"] > 300

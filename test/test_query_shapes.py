@@ -44,3 +44,13 @@ def test_not_null_is_not_trusted_for_an_older_snapshot(db, cluster):
     db.execute("REFRESH MATERIALIZED VIEW v; COMMIT")
     assert value(db, "SELECT count(*) FROM v") == 3
     refresh_and_check(db, {"v": "TABLE t"})
+
+
+def test_auto_explain_can_log_a_refresh(db):
+    query = "SELECT t.b FROM t JOIN u ON u.id = t.a"
+    db.execute(SCHEMA)
+    create_view(db, "v", query)
+    db.execute("UPDATE t SET b = b + 1; UPDATE u SET id = id + 100 WHERE id = 1")
+    db.execute("LOAD 'auto_explain'; SET auto_explain.log_nested_statements = on")
+    db.execute("SET auto_explain.log_min_duration = 0")
+    refresh_and_check(db, {"v": query})

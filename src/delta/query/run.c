@@ -123,12 +123,20 @@ bind_bags(const Bindings *bindings)
 	return environment;
 }
 
+/* Having this hook keeps auto_explain from printing the pointers, which is an error. */
+static ParamExternData *
+fetch_parameter(ParamListInfo list, int id, bool speculative, ParamExternData *workspace)
+{
+	return &list->params[id - 1];
+}
+
 static ParamListInfo
 bind_parameters(const Bindings *bindings)
 {
 	ParamListInfo list = makeParamList(OLD_CLOCK_PARAM + list_length(bindings->pointers));
 	ListCell *cell;
 
+	list->paramFetch = fetch_parameter;
 	list->params[OLD_CLOCK_PARAM - 1] = (ParamExternData){
 		.value = TimestampTzGetDatum(old_clock_value), .ptype = TIMESTAMPTZOID};
 	foreach(cell, bindings->pointers)
