@@ -10,11 +10,9 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
-#include "ddl/table.h"
-#include "ddl/view.h"
+#include "ddl/ddl.h"
 #include "delta/delta.h"
 #include "refresh/refresh.h"
-#include "stream/stream.h"
 #include "tableam/tableam.h"
 #include "timetravel/timetravel.h"
 #include "worker/worker.h"
@@ -40,13 +38,10 @@ _PG_init(void)
 	replication_init();
 	changelog_init();
 	tableam_init();
-	table_ddl_init();
-	stream_init();
+	ddl_init();
 	delta_init();
 	refresh_init();
 	worker_init();
-	view_ddl_init();
-	hints_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */
 	timetravel_init();

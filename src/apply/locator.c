@@ -209,7 +209,7 @@ our_indexes(Oid relid)
 	ListCell *cell;
 
 	foreach(index, RelationGetIndexList(relation))
-		foreach(cell, catalog_dependencies(RelationRelationId, lfirst_oid(index)))
+		foreach(cell, dependencies_of(RelationRelationId, lfirst_oid(index)))
 		{
 			Form_pg_depend entry = lfirst(cell);
 

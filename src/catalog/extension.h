@@ -7,11 +7,11 @@
 #ifndef PROTONBASE_EXTENSION_H
 #define PROTONBASE_EXTENSION_H
 
-#include "access/htup.h"
+#include "access/htup_details.h"
+#include "access/skey.h"
+#include "catalog/pg_class.h"
 #include "datatype/timestamp.h"
 #include "nodes/parsenodes.h"
-#include "storage/lockdefs.h"
-#include "utils/relcache.h"
 #include "utils/snapshot.h"
 
 #define EXTENSION_NAME "protonbase_ivm"
@@ -23,13 +23,34 @@ extern void catalog_init(void);
 extern bool catalog_is_installed(void);
 extern Oid catalog_owner(void);
 extern Oid catalog_store_schema(void);
+extern Oid catalog_relation(const char *name);
 extern Oid catalog_function(const char *name);
-extern List *catalog_dependencies(Oid class, Oid object);
 
-/* rows.c: reading its catalog tables; write them with CatalogTupleInsert() etc. */
-extern Relation catalog_open(const char *name, LOCKMODE lockmode);
-extern HeapTuple catalog_fetch(Relation table, Oid key, Snapshot snapshot);
-extern List *catalog_fetch_all(Relation table, Snapshot snapshot);
+/* rows.c: the rows of catalog tables */
+#define ROW_OF(type, tuple) ((type *) GETSTRUCT((HeapTuple) (tuple)))
+
+extern Snapshot register_latest_snapshot(void);
+extern List *catalog_select(Oid table, Oid index, ScanKey keys, int nkeys,
+							Snapshot snapshot);
+extern List *catalog_lookup(Oid table, Oid index, AttrNumber column, Oid value,
+							Snapshot snapshot);
+extern HeapTuple catalog_fetch(Oid table, Oid key, Snapshot snapshot);
+extern List *catalog_fetch_all(Oid table, Snapshot snapshot);
+extern Oid catalog_primary_key(Oid table);
+extern void catalog_deform(HeapTuple row, Datum *values, bool *nulls);
+extern void catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls);
+extern void catalog_delete(HeapTuple row);
+extern void catalog_delete_all(const List *rows);
+
+/* datum.c: their values */
+extern Datum oid_list_to_array(const List *oids);
+extern List *oid_array_to_list(Datum value);
+extern Datum interval_of(int64 microseconds);
+
+/* system.c: the server's objects */
+extern FormData_pg_class class_of(Oid relid);
+extern HeapTuple function_row(Oid function);
+extern List *dependencies_of(Oid class, Oid object);
 
 /* store.c: hidden tables, for change logs and operator state */
 extern Oid store_create_table(const char *name, TupleDesc columns);
@@ -141,7 +162,5 @@ extern ViewState *view_state_fetch(Oid view, Snapshot snapshot);
 extern List *view_state_fetch_all(Snapshot snapshot);
 extern void view_state_store(const ViewState *state);
 extern void view_state_delete(Oid view);
-extern Datum oid_list_to_array(const List *oids);
-extern List *oid_array_to_list(Datum value);
 
 #endif

@@ -4,21 +4,15 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
-#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
-#include "utils/rel.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
@@ -59,38 +53,37 @@ catalog_is_installed(void)
 		   !(creating_extension && CurrentExtensionObject == known_extension);
 }
 
+/* Its row in pg_extension, or NULL. */
+static HeapTuple
+extension_row(void)
+{
+	return catalog_fetch(ExtensionRelationId, get_extension_oid(EXTENSION_NAME, true),
+						 NULL);
+}
+
 /* Fails unless the database has the library's version of the extension, or none. */
 static void
 check_version(void)
 {
-	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	HeapTuple row = extension_row();
+	Datum values[Natts_pg_extension];
+	bool nulls[Natts_pg_extension];
+	char *version;
 
-	ScanKeyInit(&key, Anum_pg_extension_extname, BTEqualStrategyNumber, F_NAMEEQ,
-				CStringGetDatum(EXTENSION_NAME));
-	scan = systable_beginscan(extensions, ExtensionNameIndexId, true, NULL, 1, &key);
-	tuple = systable_getnext(scan);
-	if (HeapTupleIsValid(tuple))
-	{
-		bool isnull;
-		char *version = TextDatumGetCString(heap_getattr(
-			tuple, Anum_pg_extension_extversion, RelationGetDescr(extensions), &isnull));
-
-		if (strcmp(version, EXTENSION_VERSION) != 0)
-			ereport(ERROR,
-					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					 errmsg("the loaded %s library is version %s, but this database has "
-							"version %s of the extension",
-							EXTENSION_NAME, EXTENSION_VERSION, version),
-					 errhint("After installing a release, restart the server and run "
-							 "ALTER EXTENSION %s UPDATE in each database.",
-							 EXTENSION_NAME)));
-		version_matches = true;
-	}
-	systable_endscan(scan);
-	table_close(extensions, AccessShareLock);
+	if (row == NULL)
+		return;
+	catalog_deform(row, values, nulls);
+	version = TextDatumGetCString(values[Anum_pg_extension_extversion - 1]);
+	if (strcmp(version, EXTENSION_VERSION) != 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("the loaded %s library is version %s, but this database has "
+						"version %s of the extension",
+						EXTENSION_NAME, EXTENSION_VERSION, version),
+				 errhint("After installing a release, restart the server and run "
+						 "ALTER EXTENSION %s UPDATE in each database.",
+						 EXTENSION_NAME)));
+	version_matches = true;
 }
 
 /*
@@ -105,18 +98,26 @@ catalog_store_schema(void)
 	return get_namespace_oid(STORE_SCHEMA, false);
 }
 
-/* The role that installed the extension, and owns its hidden tables. */
+/* The owner of the extension, which is installed, and of its hidden tables. */
 Oid
 catalog_owner(void)
 {
-	HeapTuple tuple = SearchSysCache1(NAMESPACENAME, CStringGetDatum(STORE_SCHEMA));
-	Oid owner;
+	HeapTuple row = extension_row();
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for schema \"%s\"", STORE_SCHEMA);
-	owner = ((Form_pg_namespace) GETSTRUCT(tuple))->nspowner;
-	ReleaseSysCache(tuple);
-	return owner;
+	if (row == NULL)
+		elog(ERROR, "extension %s is missing", EXTENSION_NAME);
+	return ROW_OF(FormData_pg_extension, row)->extowner;
+}
+
+/* The table, index or sequence of this name in the private schema. */
+Oid
+catalog_relation(const char *name)
+{
+	Oid relid = get_relname_relid(name, catalog_store_schema());
+
+	if (!OidIsValid(relid))
+		elog(ERROR, "relation \"%s\" of extension %s is missing", name, EXTENSION_NAME);
+	return relid;
 }
 
 /* The function of this name in either of our schemas; it must not be overloaded. */
@@ -140,27 +141,4 @@ catalog_function(const char *name)
 	if (!OidIsValid(result))
 		elog(ERROR, "function \"%s\" of extension %s is missing", name, EXTENSION_NAME);
 	return result;
-}
-
-/* What any object depends on, as a list of Form_pg_depend. */
-List *
-catalog_dependencies(Oid class, Oid object)
-{
-	Relation table = table_open(DependRelationId, AccessShareLock);
-	List *dependencies = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(class));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-	scan = systable_beginscan(table, DependDependerIndexId, true, NULL, lengthof(keys),
-							  keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		dependencies = lappend(dependencies, GETSTRUCT(heap_copytuple(tuple)));
-	systable_endscan(scan);
-	table_close(table, AccessShareLock);
-	return dependencies;
 }

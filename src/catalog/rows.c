@@ -1,65 +1,141 @@
 /*
  * rows.c
- *		Reading the extension's catalog tables.
+ *		Reading and writing catalog tables, the extension's and the server's.
  *
- * They are read and written below SQL, as the server does with its own, so no
- * privilege, search_path or trigger comes into play.  A NULL snapshot means the
- * latest committed rows plus our own, whatever the isolation level.
+ * This works below SQL, so no privilege, search_path or trigger comes into play.  A
+ * NULL snapshot means the latest committed rows plus our own, whatever the isolation
+ * level.  Rows are returned as copies.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/catalog.h"
+#include "catalog/indexing.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
 
-Relation
-catalog_open(const char *name, LOCKMODE lockmode)
+/*
+ * Register a snapshot of the latest rows.  A catalog snapshot serves because a writer
+ * may take one anywhere, even in parallel mode.
+ */
+Snapshot
+register_latest_snapshot(void)
 {
-	Oid relid = get_relname_relid(name, catalog_store_schema());
-
-	if (!OidIsValid(relid))
-		elog(ERROR, "table \"%s\" of extension %s is missing", name, EXTENSION_NAME);
-	return table_open(relid, lockmode);
+	InvalidateCatalogSnapshot();
+	return RegisterSnapshot(GetCatalogSnapshot(RelationRelationId));
 }
 
-static List *
-fetch_rows(Relation table, Oid index, ScanKey key, Snapshot snapshot)
+/*
+ * The rows that match the keys, found through the index if one is given.  A table of
+ * ours stays locked, so that its rows do not move before the caller changes them.
+ */
+List *
+catalog_select(Oid table, Oid index, ScanKey keys, int nkeys, Snapshot snapshot)
 {
-	Snapshot registered = RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
+	Relation relation = table_open(table, AccessShareLock);
+	Snapshot used = snapshot ? RegisterSnapshot(snapshot) : register_latest_snapshot();
 	SysScanDesc scan =
-		systable_beginscan(table, index, key != NULL, registered, key ? 1 : 0, key);
+		systable_beginscan(relation, index, OidIsValid(index), used, nkeys, keys);
 	List *rows = NIL;
 	HeapTuple tuple;
 
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 		rows = lappend(rows, heap_copytuple(tuple));
 	systable_endscan(scan);
-	UnregisterSnapshot(registered);
+	UnregisterSnapshot(used);
+	table_close(relation, IsCatalogRelationOid(table) ? AccessShareLock : NoLock);
 	return rows;
 }
 
-/* A copy of the row whose primary key, an OID in column one, is "key"; or NULL. */
-HeapTuple
-catalog_fetch(Relation table, Oid key, Snapshot snapshot)
+/* The rows that have this OID in one column. */
+List *
+catalog_lookup(Oid table, Oid index, AttrNumber column, Oid value, Snapshot snapshot)
 {
-	ScanKeyData scankey;
-	List *rows;
+	ScanKeyData key;
 
-	ScanKeyInit(&scankey, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
-	list_free(RelationGetIndexList(table)); /* sets rd_pkindex */
-	rows = fetch_rows(table, table->rd_pkindex, &scankey, snapshot);
+	ScanKeyInit(&key, column, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(value));
+	return catalog_select(table, index, &key, 1, snapshot);
+}
+
+/* The row whose primary key, an OID in column one, is "key"; or NULL. */
+HeapTuple
+catalog_fetch(Oid table, Oid key, Snapshot snapshot)
+{
+	List *rows = catalog_lookup(table, catalog_primary_key(table), 1, key, snapshot);
+
 	return rows ? linitial(rows) : NULL;
 }
 
-/* Copies of all rows. */
 List *
-catalog_fetch_all(Relation table, Snapshot snapshot)
+catalog_fetch_all(Oid table, Snapshot snapshot)
 {
-	return fetch_rows(table, InvalidOid, NULL, snapshot);
+	return catalog_select(table, InvalidOid, NULL, 0, snapshot);
+}
+
+Oid
+catalog_primary_key(Oid table)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	Oid index;
+
+	list_free(RelationGetIndexList(relation)); /* sets rd_pkindex */
+	index = relation->rd_pkindex;
+	table_close(relation, AccessShareLock);
+	return index;
+}
+
+/* Take apart a row that one of the above returned. */
+void
+catalog_deform(HeapTuple row, Datum *values, bool *nulls)
+{
+	Relation relation = table_open(row->t_tableOid, AccessShareLock);
+
+	heap_deform_tuple(row, RelationGetDescr(relation), values, nulls);
+	table_close(relation, AccessShareLock);
+}
+
+/*
+ * Store a row, in the place of "old" unless that is NULL.  Without "nulls", no value is
+ * null.  The caller increments the command counter.
+ */
+void
+catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls)
+{
+	Relation relation = table_open(table, RowExclusiveLock);
+	TupleDesc desc = RelationGetDescr(relation);
+	HeapTuple row = heap_form_tuple(desc, values,
+									nulls ? nulls : palloc0(sizeof(bool) * desc->natts));
+
+	if (old != NULL)
+		CatalogTupleUpdate(relation, &old->t_self, row);
+	else
+		CatalogTupleInsert(relation, row);
+	table_close(relation, RowExclusiveLock);
+}
+
+/* Does nothing for NULL. */
+void
+catalog_delete(HeapTuple row)
+{
+	Relation relation;
+
+	if (row == NULL)
+		return;
+	relation = table_open(row->t_tableOid, RowExclusiveLock);
+	CatalogTupleDelete(relation, &row->t_self);
+	table_close(relation, RowExclusiveLock);
+}
+
+void
+catalog_delete_all(const List *rows)
+{
+	ListCell *cell;
+
+	foreach(cell, rows)
+		catalog_delete(lfirst(cell));
 }

@@ -7,19 +7,12 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/indexing.h"
-#include "catalog/pg_type.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "catalog/extension.h"
-#include "compat.h"
 
-#define TABLE_NAME "view_states"
+#define VIEW_STATES catalog_relation("view_states")
 
 enum
 {
@@ -37,39 +30,15 @@ enum
 	STATE_COLUMNS
 };
 
-/* An oid[] from a list of OIDs, or of attribute numbers. */
-Datum
-oid_list_to_array(const List *oids)
-{
-	Datum *elements = palloc(sizeof(Datum) * list_length(oids));
-
-	for (int i = 0; i < list_length(oids); i++)
-		elements[i] = ObjectIdGetDatum(IsA(oids, IntList) ? (Oid) list_nth_int(oids, i) :
-															list_nth_oid(oids, i));
-	return PointerGetDatum(construct_array(elements, list_length(oids), OIDOID,
-										   sizeof(Oid), true, TYPALIGN_INT));
-}
-
-List *
-oid_array_to_list(Datum value)
-{
-	ArrayType *array = DatumGetArrayTypeP(value);
-	List *oids = NIL;
-
-	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)); i++)
-		oids = lappend_oid(oids, ((Oid *) ARR_DATA_PTR(array))[i]);
-	return oids;
-}
-
 static ViewState *
-decode(Relation table, HeapTuple tuple)
+decode(HeapTuple tuple)
 {
 	ViewState *state = palloc0(sizeof(ViewState));
 	Datum values[STATE_COLUMNS];
 	bool nulls[STATE_COLUMNS];
 	ListCell *cell;
 
-	heap_deform_tuple(tuple, RelationGetDescr(table), values, nulls);
+	catalog_deform(tuple, values, nulls);
 	state->view = DatumGetObjectId(values[STATE_VIEW]);
 	state->filenode = DatumGetObjectId(values[STATE_FILENODE]);
 	state->fingerprint = DatumGetInt64(values[STATE_FINGERPRINT]);
@@ -90,24 +59,19 @@ decode(Relation table, HeapTuple tuple)
 ViewState *
 view_state_fetch(Oid view, Snapshot snapshot)
 {
-	Relation table = catalog_open(TABLE_NAME, AccessShareLock);
-	HeapTuple tuple = catalog_fetch(table, view, snapshot);
-	ViewState *state = tuple ? decode(table, tuple) : NULL;
+	HeapTuple tuple = catalog_fetch(VIEW_STATES, view, snapshot);
 
-	table_close(table, AccessShareLock);
-	return state;
+	return tuple ? decode(tuple) : NULL;
 }
 
 List *
 view_state_fetch_all(Snapshot snapshot)
 {
-	Relation table = catalog_open(TABLE_NAME, AccessShareLock);
-	List *states = catalog_fetch_all(table, snapshot);
+	List *states = catalog_fetch_all(VIEW_STATES, snapshot);
 	ListCell *cell;
 
 	foreach(cell, states)
-		lfirst(cell) = decode(table, lfirst(cell));
-	table_close(table, AccessShareLock);
+		lfirst(cell) = decode(lfirst(cell));
 	return states;
 }
 
@@ -115,8 +79,6 @@ view_state_fetch_all(Snapshot snapshot)
 void
 view_state_store(const ViewState *state)
 {
-	Relation table = catalog_open(TABLE_NAME, RowExclusiveLock);
-	HeapTuple old = catalog_fetch(table, state->view, NULL);
 	bool nulls[STATE_COLUMNS] = {[STATE_OBSTACLE] = state->obstacle == NULL};
 	Datum values[STATE_COLUMNS] = {
 		[STATE_VIEW] = ObjectIdGetDatum(state->view),
@@ -131,22 +93,13 @@ view_state_store(const ViewState *state)
 		[STATE_KEY_COLUMNS] = oid_list_to_array(state->key_columns),
 		[STATE_OBSTACLE] =
 			state->obstacle ? CStringGetTextDatum(state->obstacle) : (Datum) 0};
-	HeapTuple tuple = heap_form_tuple(RelationGetDescr(table), values, nulls);
 
-	if (old != NULL)
-		CatalogTupleUpdate(table, &old->t_self, tuple);
-	else
-		CatalogTupleInsert(table, tuple);
-	table_close(table, RowExclusiveLock);
+	catalog_put(VIEW_STATES, catalog_fetch(VIEW_STATES, state->view, NULL), values,
+				nulls);
 }
 
 void
 view_state_delete(Oid view)
 {
-	Relation table = catalog_open(TABLE_NAME, RowExclusiveLock);
-	HeapTuple tuple = catalog_fetch(table, view, NULL);
-
-	if (tuple != NULL)
-		CatalogTupleDelete(table, &tuple->t_self);
-	table_close(table, RowExclusiveLock);
+	catalog_delete(catalog_fetch(VIEW_STATES, view, NULL));
 }

@@ -219,7 +219,7 @@ extern List *changelog_written(void);
 
 /* ---- Pruning ---- */
 
-/* The OIDs of all relations that have a log. */
+/* The OIDs of all relations that have a log, ascending. */
 extern List *changelog_tracked(void);
 
 /*

@@ -30,6 +30,7 @@
 
 #include "changelog/internal.h"
 
+#define COMMITS catalog_relation("commits")
 #define COMMIT_XID 1
 #define COMMIT_TIME 2
 #define COMMIT_RELID 4
@@ -82,8 +83,8 @@ commit_scan_begin(Oid relid, TimestampTz after, Snapshot snapshot)
 				ObjectIdGetDatum(relid));
 	ScanKeyInit(&keys[1], COMMIT_TIME, BTGreaterStrategyNumber, F_TIMESTAMPTZ_GT,
 				TimestampTzGetDatum(after));
-	scan->table = catalog_open("commits", AccessShareLock);
-	scan->index = index_open(state_index("commits_by_time"), AccessShareLock);
+	scan->table = table_open(COMMITS, AccessShareLock);
+	scan->index = index_open(catalog_relation("commits_by_time"), AccessShareLock);
 	scan->scan = systable_beginscan_ordered(scan->table, scan->index, snapshot,
 											lengthof(keys), keys);
 	return scan;
@@ -118,15 +119,15 @@ scan_transaction(Relation table, FullTransactionId xid, Snapshot snapshot)
 
 	ScanKeyInit(&key, COMMIT_XID, BTEqualStrategyNumber, F_XID8EQ,
 				FullTransactionIdGetDatum(xid));
-	return systable_beginscan(table, state_index("commits_by_xid"), true, snapshot, 1,
-							  &key);
+	return systable_beginscan(table, catalog_relation("commits_by_xid"), true, snapshot,
+							  1, &key);
 }
 
 /* DT_NOEND if the transaction has no time that the snapshot sees. */
 TimestampTz
 commit_time_of(FullTransactionId xid, Snapshot snapshot)
 {
-	Relation table = catalog_open("commits", AccessShareLock);
+	Relation table = table_open(COMMITS, AccessShareLock);
 	SysScanDesc scan = scan_transaction(table, xid, snapshot);
 	HeapTuple tuple = systable_getnext(scan);
 	TimestampTz time = tuple ? ROW_OF(CommitRow, tuple)->committed_at : DT_NOEND;
@@ -146,7 +147,7 @@ commits_newest(List **untimed)
 	CommitRow newest = {.committed_at = DT_NOBEGIN, .settled = DT_NOBEGIN};
 	ListCell *cell;
 
-	foreach(cell, state_tracked())
+	foreach(cell, changelog_tracked())
 	{
 		/* An MVCC snapshot would set serializable writers in conflict with each other. */
 		CommitScan *scan = commit_scan_begin(lfirst_oid(cell), DT_NOBEGIN, SnapshotSelf);
@@ -193,7 +194,7 @@ form_commit(Relation table, const CommitRow *row)
 static void
 fill_in_time(Relation table, CommitRow row)
 {
-	Snapshot latest = state_snapshot(NULL);
+	Snapshot latest = register_latest_snapshot();
 	SysScanDesc scan = scan_transaction(table, row.xid, latest);
 	HeapTuple tuple;
 
@@ -221,7 +222,7 @@ adopt(void)
 	if (untimed == NIL)
 		return;
 
-	table = catalog_open("commits", RowExclusiveLock);
+	table = table_open(COMMITS, RowExclusiveLock);
 	log_lock(InvalidOid, LOG_LOCK_PREPARED, ExclusiveLock);
 	foreach(cell, untimed)
 	{
@@ -268,7 +269,7 @@ commits_record(bool preparing)
 		return;
 
 	/* Take every lock first: readers wait for us from the moment we have a time. */
-	table = catalog_open("commits", RowExclusiveLock);
+	table = table_open(COMMITS, RowExclusiveLock);
 	indexes = CatalogOpenIndexes(table);
 	foreach(cell, written)
 		if (!OidIsValid(log_of(lfirst_oid(cell)).table))
@@ -313,7 +314,7 @@ history_before_commit_prepared(const char *gid)
 {
 	finishing.xid = prepared_xid(gid);
 	commits_start_clock();
-	table_close(catalog_open("commits", RowExclusiveLock), NoLock);
+	LockRelationOid(COMMITS, RowExclusiveLock);
 	log_lock(InvalidOid, LOG_LOCK_PREPARED, RowShareLock);
 	finishing.committed_at = clock_take(&finishing.settled);
 }
@@ -327,7 +328,7 @@ history_after_commit_prepared(void)
 	AcceptInvalidationMessages();
 	if (!catalog_is_installed())
 		return;
-	table = catalog_open("commits", RowExclusiveLock);
+	table = table_open(COMMITS, RowExclusiveLock);
 	fill_in_time(table, finishing);
 	table_close(table, NoLock);
 }

@@ -42,7 +42,7 @@ move_member(Oid relid, Oid member, int sign)
 		table_close(table, NoLock);
 	}
 	if (sign > 0)
-		state_put_member(relid, member, filenode_of(member));
+		state_put_member(relid, member, class_of(member).relfilenode);
 	else
 		state_forget_member(relid, member);
 	track_break(relid, table == NULL);
@@ -71,7 +71,7 @@ log_added_values(Relation table, Oid relid, List *added)
 	Route *route = layout_route(table, relid, log_of(relid).table);
 	LogWriter *writer = writer_open_route(route);
 	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
-	Snapshot latest = state_snapshot(NULL);
+	Snapshot latest = register_latest_snapshot();
 	TupleTableSlot *row = table_slot_create(table, NULL);
 	TableScanDesc scan = table_beginscan(table, latest, 0, NULL);
 	ListCell *cell;
@@ -100,7 +100,7 @@ log_added_values(Relation table, Oid relid, List *added)
 static bool
 has_own_values(Oid relid, const MemberRow *row, List *added)
 {
-	bool own = row->filenode != filenode_of(row->member);
+	bool own = row->filenode != class_of(row->member).relfilenode;
 	ListCell *cell;
 
 	/* An inheritance child may have had such a column already. */
@@ -190,12 +190,12 @@ may_have_missed(Oid member, int flags)
 static void
 follow_storage(const MemberRow *row, int flags)
 {
-	bool rewritten = row->filenode != filenode_of(row->member);
+	bool rewritten = row->filenode != class_of(row->member).relfilenode;
 	bool cut = (rewritten && (flags & ALTERED_VALUES)) || (flags & ALTERED_FORMULA) ||
 			   may_have_missed(row->member, flags);
 
 	if (rewritten)
-		state_put_member(row->relid, row->member, filenode_of(row->member));
+		state_put_member(row->relid, row->member, class_of(row->member).relfilenode);
 	if (rewritten || cut)
 		track_break(row->relid, cut);
 }

@@ -7,12 +7,9 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "catalog/catalog.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "storage/lmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -22,26 +19,20 @@
 static List *
 neighbours(Oid relid, bool parents)
 {
-	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+	List *links = parents ? catalog_lookup(InheritsRelationId, InheritsRelidSeqnoIndexId,
+										   Anum_pg_inherits_inhrelid, relid, NULL) :
+							catalog_lookup(InheritsRelationId, InheritsParentIndexId,
+										   Anum_pg_inherits_inhparent, relid, NULL);
 	List *result = NIL;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&key, parents ? Anum_pg_inherits_inhrelid : Anum_pg_inherits_inhparent,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relid));
-	scan = systable_beginscan(catalog,
-							  parents ? InheritsRelidSeqnoIndexId : InheritsParentIndexId,
-							  true, NULL, 1, &key);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	foreach(cell, links)
 	{
-		Form_pg_inherits link = (Form_pg_inherits) GETSTRUCT(tuple);
+		Form_pg_inherits link = ROW_OF(FormData_pg_inherits, lfirst(cell));
 
 		if (!link->inhdetachpending)
 			result = lappend_oid(result, parents ? link->inhparent : link->inhrelid);
 	}
-	systable_endscan(scan);
-	table_close(catalog, AccessShareLock);
 	list_sort(result, list_oid_cmp);
 	return result;
 }
@@ -96,33 +87,12 @@ has_own_rows(Oid relid)
 	return relkind == RELKIND_RELATION || relkind == RELKIND_MATVIEW;
 }
 
-/* A copy of the relation's pg_class row, all zero if it has been dropped. */
-static FormData_pg_class
-class_of(Oid relid)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	FormData_pg_class form = {0};
-
-	if (HeapTupleIsValid(tuple))
-	{
-		memcpy(&form, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
-		ReleaseSysCache(tuple);
-	}
-	return form;
-}
-
 bool
 uses_access_method(Oid relid)
 {
 	Oid method = class_of(relid).relam;
 
 	return OidIsValid(method) && method == get_table_am_oid(ACCESS_METHOD_NAME, true);
-}
-
-Oid
-filenode_of(Oid relid)
-{
-	return class_of(relid).relfilenode;
 }
 
 static const char *

@@ -6,7 +6,6 @@
 #define PROTONBASE_CHANGELOG_INTERNAL_H
 
 #include "access/genam.h"
-#include "access/htup_details.h"
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
@@ -60,11 +59,6 @@ typedef struct CommitRow
 	Oid relid;
 } CommitRow;
 
-#define ROW_OF(type, tuple) ((type *) GETSTRUCT((HeapTuple) (tuple)))
-
-extern Oid state_index(const char *name);
-extern Snapshot state_snapshot(Snapshot snapshot);
-extern List *state_tracked(void);
 extern LogRow *state_log(Oid relid, Snapshot snapshot);
 extern void state_put_log(const LogRow *row);
 extern void state_forget_log(Oid relid);
@@ -74,7 +68,6 @@ extern void state_put_member(Oid relid, Oid member, Oid filenode);
 extern void state_forget_member(Oid relid, Oid member);
 extern List *state_breaks(Oid relid, Snapshot snapshot);
 extern void state_add_break(Oid relid, bool is_cut);
-extern void state_delete(const char *table, List *tuples);
 
 /* Locks on a tracked relation that no writer waits for; held until commit. */
 typedef enum LogLock
@@ -130,7 +123,6 @@ extern List *hierarchy_above(Oid relid);
 extern bool hierarchy_is_alone(Oid relid);
 extern bool has_own_rows(Oid relid);
 extern bool uses_access_method(Oid relid);
-extern Oid filenode_of(Oid relid);
 
 /* track.c */
 extern void track_as_needed(Oid relid);

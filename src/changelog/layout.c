@@ -41,14 +41,7 @@ typedef struct Column
 static int
 column_count(Oid relid)
 {
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	int count;
-
-	if (!HeapTupleIsValid(tuple))
-		return 0;
-	count = ((Form_pg_class) GETSTRUCT(tuple))->relnatts;
-	ReleaseSysCache(tuple);
-	return count;
+	return class_of(relid).relnatts;
 }
 
 static Column

@@ -54,17 +54,6 @@ capture_of(Oid relid, bool active)
 	return triggers ? "triggers" : "access method";
 }
 
-static Datum
-retention_of(Oid relid)
-{
-	Interval *span = palloc0(sizeof(Interval));
-	int64 microseconds = history_retention(relid);
-
-	span->day = (int32) (microseconds / USECS_PER_DAY);
-	span->time = microseconds % USECS_PER_DAY;
-	return IntervalPGetDatum(span);
-}
-
 /* An oid[] of the log's readers, or of just those with changes still to read. */
 static Datum
 list_readers(Oid relid, bool only_holding, Snapshot snapshot)
@@ -98,7 +87,7 @@ add_row(ReturnSetInfo *result, Oid relid, Snapshot snapshot)
 		return;
 	values[TABLE_NAME] = ObjectIdGetDatum(relid);
 	values[CAPTURE] = CStringGetTextDatum(capture_of(relid, log.active));
-	values[RETENTION] = retention_of(relid);
+	values[RETENTION] = interval_of(history_retention(relid));
 	values[SINCE] = TimestampTzGetDatum(since);
 	values[LOG_BYTES] = Int64GetDatum(log_bytes(table));
 	values[READERS] = list_readers(relid, false, snapshot);
@@ -111,8 +100,8 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_tracked_tables);
 Datum
 protonbase_tracked_tables(PG_FUNCTION_ARGS)
 {
-	List *relids = state_tracked();
-	Snapshot latest = state_snapshot(NULL);
+	List *relids = changelog_tracked();
+	Snapshot latest = register_latest_snapshot();
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);

@@ -67,7 +67,7 @@ pruner_open(Oid relid)
 		if (((Reader *) lfirst(cell))->position != NULL)
 			pruner->holding =
 				lappend(pruner->holding, ((Reader *) lfirst(cell))->position);
-	pruner->snapshot = state_snapshot(NULL);
+	pruner->snapshot = register_latest_snapshot();
 	cursor_open(&pruner->cursor, table, log.xid_index, pruner->snapshot);
 	return pruner;
 }
@@ -76,7 +76,6 @@ pruner_open(Oid relid)
 static void
 pruner_close(Pruner *pruner)
 {
-	List *old_breaks = NIL;
 	ListCell *cell;
 
 	if (pruner->changed)
@@ -84,8 +83,7 @@ pruner_close(Pruner *pruner)
 		foreach(cell, state_breaks(pruner->state.relid, pruner->snapshot))
 			if (commit_time_of(ROW_OF(BreakRow, lfirst(cell))->xid, pruner->snapshot) <=
 				pruner->state.pruned_until)
-				old_breaks = lappend(old_breaks, lfirst(cell));
-		state_delete("breaks", old_breaks);
+				catalog_delete(lfirst(cell));
 		state_put_log(&pruner->state);
 	}
 	cursor_close(&pruner->cursor);
@@ -395,12 +393,6 @@ prune_locked(Oid relid, bool *changed)
 	return pruner->removed;
 }
 
-List *
-changelog_tracked(void)
-{
-	return state_tracked();
-}
-
 int64
 changelog_prune(Oid relid)
 {
@@ -454,7 +446,7 @@ protonbase_prune(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	PreventCommandIfReadOnly("prune()");
-	foreach(cell, state_tracked())
+	foreach(cell, changelog_tracked())
 	{
 		Oid relid = lfirst_oid(cell);
 

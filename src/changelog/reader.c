@@ -6,29 +6,26 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "changelog/internal.h"
 
+#define READERS catalog_relation("readers")
 #define READER_OID 1
 #define READER_INPUTS 2
 #define READER_POSITION 3
 #define READER_COLUMNS 3
 
 static Reader *
-decode_reader(Relation table, HeapTuple tuple)
+decode_reader(HeapTuple tuple)
 {
 	Reader *reader = palloc0(sizeof(Reader));
 	Datum values[READER_COLUMNS];
 	bool isnull[READER_COLUMNS];
 
-	heap_deform_tuple(tuple, RelationGetDescr(table), values, isnull);
+	catalog_deform(tuple, values, isnull);
 	reader->oid = DatumGetObjectId(values[READER_OID - 1]);
 	reader->inputs = oid_array_to_list(values[READER_INPUTS - 1]);
 	if (!isnull[READER_POSITION - 1])
@@ -40,18 +37,9 @@ decode_reader(Relation table, HeapTuple tuple)
 static Reader *
 fetch_reader(Oid oid, Snapshot snapshot)
 {
-	Relation table = catalog_open("readers", AccessShareLock);
-	HeapTuple tuple = catalog_fetch(table, oid, snapshot);
-	Reader *reader = tuple ? decode_reader(table, tuple) : palloc0(sizeof(Reader));
+	HeapTuple tuple = catalog_fetch(READERS, oid, snapshot);
 
-	table_close(table, AccessShareLock);
-	return reader;
-}
-
-static Reader *
-load_reader(Oid oid)
-{
-	return fetch_reader(oid, NULL);
+	return tuple ? decode_reader(tuple) : palloc0(sizeof(Reader));
 }
 
 LogPosition *
@@ -66,22 +54,13 @@ reader_peek(Oid oid, Snapshot snapshot, List **inputs)
 static void
 store_reader(Oid oid, List *inputs, const LogPosition *position)
 {
-	Relation table = catalog_open("readers", RowExclusiveLock);
-	HeapTuple old = catalog_fetch(table, oid, NULL);
 	Datum values[READER_COLUMNS];
 	bool isnull[READER_COLUMNS] = {false, false, position == NULL};
-	HeapTuple tuple;
 
 	values[READER_OID - 1] = ObjectIdGetDatum(oid);
 	values[READER_INPUTS - 1] = oid_list_to_array(inputs);
 	values[READER_POSITION - 1] = position ? log_position_to_datum(position) : 0;
-
-	tuple = heap_form_tuple(RelationGetDescr(table), values, isnull);
-	if (old != NULL)
-		CatalogTupleUpdate(table, &old->t_self, tuple);
-	else
-		CatalogTupleInsert(table, tuple);
-	table_close(table, RowExclusiveLock);
+	catalog_put(READERS, catalog_fetch(READERS, oid, NULL), values, isnull);
 	CommandCounterIncrement();
 }
 
@@ -89,20 +68,16 @@ store_reader(Oid oid, List *inputs, const LogPosition *position)
 List *
 readers_of(Oid relid)
 {
-	Relation table = catalog_open("readers", AccessShareLock);
-	Snapshot latest = state_snapshot(NULL);
 	List *readers = NIL;
 	ListCell *cell;
 
-	foreach(cell, catalog_fetch_all(table, latest))
+	foreach(cell, catalog_fetch_all(READERS, NULL))
 	{
-		Reader *reader = decode_reader(table, lfirst(cell));
+		Reader *reader = decode_reader(lfirst(cell));
 
 		if (list_member_oid(reader->inputs, relid))
 			readers = lappend(readers, reader);
 	}
-	UnregisterSnapshot(latest);
-	table_close(table, AccessShareLock);
 	return readers;
 }
 
@@ -139,22 +114,20 @@ reader_register(Oid reader, List *relids)
 void
 reader_forget(Oid reader)
 {
-	Relation table = catalog_open("readers", RowExclusiveLock);
-	HeapTuple tuple = catalog_fetch(table, reader, NULL);
+	HeapTuple tuple = catalog_fetch(READERS, reader, NULL);
 
 	if (tuple != NULL)
 	{
-		track_later(decode_reader(table, tuple)->inputs);
-		CatalogTupleDelete(table, &tuple->t_self);
+		track_later(decode_reader(tuple)->inputs);
+		catalog_delete(tuple);
 		CommandCounterIncrement();
 	}
-	table_close(table, RowExclusiveLock);
 }
 
 List *
 reader_inputs(Oid reader)
 {
-	return load_reader(reader)->inputs;
+	return fetch_reader(reader, NULL)->inputs;
 }
 
 void
@@ -192,7 +165,7 @@ reads_rows(Oid reader)
 LogPosition *
 reader_position(Oid oid)
 {
-	Reader *reader = load_reader(oid);
+	Reader *reader = fetch_reader(oid, NULL);
 	ListCell *cell;
 
 	if (reader->position == NULL)
@@ -209,7 +182,7 @@ reader_position(Oid oid)
 void
 reader_advance(Oid oid, Snapshot snapshot)
 {
-	Reader *reader = load_reader(oid);
+	Reader *reader = fetch_reader(oid, NULL);
 	bool valid = snapshot != NULL;
 
 	if (!OidIsValid(reader->oid))

@@ -41,7 +41,7 @@ record_break(Oid relid, bool ends_history)
 	commits_note(relid);
 	CommandCounterIncrement();
 
-	latest = state_snapshot(NULL);
+	latest = register_latest_snapshot();
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	last_break = log_position_of(latest);
 	MemoryContextSwitchTo(caller);
@@ -82,7 +82,7 @@ changelog_cut(Oid relid)
 {
 	/* A view may have been given new storage. */
 	if (OidIsValid(log_of(relid).table) && has_own_rows(relid))
-		state_put_member(relid, relid, filenode_of(relid));
+		state_put_member(relid, relid, class_of(relid).relfilenode);
 	track_break(relid, true);
 }
 
@@ -107,7 +107,7 @@ sees_all_rows(Oid relid, Snapshot snapshot, Snapshot other)
 static bool
 missed_nothing(Oid relid, Snapshot snapshot)
 {
-	Snapshot latest = state_snapshot(NULL);
+	Snapshot latest = register_latest_snapshot();
 	SnapshotData old = *snapshot;
 	bool same;
 	ListCell *cell;
@@ -208,7 +208,7 @@ start_tracking(Oid relid)
 
 		if (has_own_rows(member))
 		{
-			state_put_member(relid, member, filenode_of(member));
+			state_put_member(relid, member, class_of(member).relfilenode);
 			triggers_install(member);
 		}
 	}
@@ -217,7 +217,7 @@ start_tracking(Oid relid)
 static void
 forget_commits(Oid relid)
 {
-	Snapshot latest = state_snapshot(NULL);
+	Snapshot latest = register_latest_snapshot();
 	CommitScan *scan = commit_scan_begin(relid, DT_NOBEGIN, latest);
 	HeapTuple tuple;
 
@@ -334,7 +334,8 @@ track_is_whole(Oid relid)
 	{
 		MemberRow *row = ROW_OF(MemberRow, lfirst(cell));
 
-		if (row->filenode != filenode_of(row->member) || !triggers_are_whole(row->member))
+		if (row->filenode != class_of(row->member).relfilenode ||
+			!triggers_are_whole(row->member))
 			return false;
 		recorded = lappend_oid(recorded, row->member);
 	}

@@ -202,7 +202,7 @@ writer_log_table(Relation table, Oid relid, int sign)
 		return;
 	if (log_has_room(relid, table, 1))
 	{
-		Snapshot latest = state_snapshot(NULL);
+		Snapshot latest = register_latest_snapshot();
 		TupleTableSlot *slot = table_slot_create(table, NULL);
 		TableScanDesc scan = table_beginscan(table, latest, 0, NULL);
 

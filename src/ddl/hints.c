@@ -9,7 +9,7 @@
 
 #include "tcop/tcopprot.h"
 
-#include "ddl/view.h"
+#include "ddl/internal.h"
 
 typedef struct Mistake
 {

@@ -20,7 +20,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
-#include "ddl/view.h"
+#include "ddl/internal.h"
 #include "refresh/refresh.h"
 #include "worker/worker.h"
 

@@ -15,7 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
-#include "ddl/view.h"
+#include "ddl/internal.h"
 #include "refresh/refresh.h"
 
 static Oid

@@ -12,22 +12,16 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaccess.h"
-#include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "compat.h"
-#include "ddl/table.h"
-
-static ProcessUtility_hook_type next_process_utility;
-static object_access_hook_type next_object_access;
+#include "ddl/internal.h"
 
 typedef struct Touch
 {
@@ -63,17 +57,13 @@ is_table(Oid relid)
 			relkind == RELKIND_MATVIEW || relkind == RELKIND_FOREIGN_TABLE);
 }
 
-static void
-note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject,
-				   void *arg)
+void
+table_note_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
 {
-	if (next_object_access)
-		next_object_access(access, class, object, subobject, arg);
-
 	if (class == RelationRelationId && access == OAT_DROP)
 	{
 		if (is_table(object))
-			touch(object, 0, subobject == 0);
+			touch(object, 0, column == 0);
 	}
 	else if (class == RelationRelationId &&
 			 (access == OAT_POST_CREATE || access == OAT_POST_ALTER))
@@ -212,8 +202,8 @@ before_statement(Node *stmt)
 {
 	if (IsA(stmt, AlterTableStmt))
 		before_alter_table((AlterTableStmt *) stmt);
-	else if (IsA(stmt, DropStmt) && !XactReadOnly && catalog_is_installed())
-		table_before_drop((DropStmt *) stmt);
+	else if (IsA(stmt, DropStmt) || IsA(stmt, DropOwnedStmt))
+		drop_prepare(stmt);
 	else if (is_commit_prepared(stmt))
 		history_before_commit_prepared(((TransactionStmt *) stmt)->gid);
 }
@@ -256,27 +246,7 @@ after_statement(Node *stmt, bool wrote)
 		follow_touches(depth, wrote ? ALTERED_THEN_WRITTEN : 0);
 }
 
-typedef struct UtilityCall
-{
-	PlannedStmt *plan;
-	const char *text;
-	bool read_only_tree;
-	ProcessUtilityContext context;
-	ParamListInfo params;
-	QueryEnvironment *environment;
-	DestReceiver *dest;
-	QueryCompletion *result;
-} UtilityCall;
-
-static void
-call_next(void *arg)
-{
-	UtilityCall *call = arg;
-
-	next_process_utility(call->plan, call->text, call->read_only_tree, call->context,
-						 call->params, call->environment, call->dest, call->result);
-}
-
+/* Run a statement, and then have the logs follow what it did to their tables. */
 void
 table_watch_statement(Node *stmt, void (*run)(void *), void *arg)
 {
@@ -300,32 +270,8 @@ table_watch_statement(Node *stmt, void (*run)(void *), void *arg)
 	PG_END_TRY();
 }
 
-static void
-process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params,
-				QueryEnvironment *environment, DestReceiver *dest,
-				QueryCompletion *result)
-{
-	UtilityCall call = {plan,	text,		 read_only_tree, context,
-						params, environment, dest,			 result};
-
-	/* A subcommand runs while its statement is half done, and is followed with it. */
-	if (context == PROCESS_UTILITY_SUBCOMMAND)
-		call_next(&call);
-	else if (IsA(plan->utilityStmt, CopyStmt) &&
-			 ((CopyStmt *) plan->utilityStmt)->is_from)
-		changelog_run_statement(call_next, &call);
-	else
-		table_watch_statement(plan->utilityStmt, call_next, &call);
-}
-
 void
-table_ddl_init(void)
+table_init(void)
 {
-	next_process_utility =
-		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = process_utility;
-	next_object_access = object_access_hook;
-	object_access_hook = note_object_access;
 	RegisterXactCallback(end_transaction, NULL);
 }

@@ -35,7 +35,7 @@ add_recorded(List *functions, Oid caller)
 {
 	ListCell *cell;
 
-	foreach(cell, catalog_dependencies(ProcedureRelationId, caller))
+	foreach(cell, dependencies_of(ProcedureRelationId, caller))
 	{
 		Form_pg_depend dependency = lfirst(cell);
 
@@ -91,13 +91,11 @@ add_mentioned(List *functions, const char *body)
 static const char *
 source_of(Oid function)
 {
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	HeapTuple tuple = function_row(function);
 	const char *source = "";
 	Oid language;
 	bool isnull;
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
 	language = ((Form_pg_proc) GETSTRUCT(tuple))->prolang;
 	if (language != INTERNALlanguageId && language != ClanguageId)
 		source = TextDatumGetCString(

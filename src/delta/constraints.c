@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_index.h"
 #include "common/hashfn.h"
@@ -54,7 +53,6 @@ altered_since_snapshot(Oid relid, const List *attnos)
 static bool
 holds_under_snapshot(const UniqueKey *key, bool is_upstream)
 {
-	Relation indexes;
 	HeapTuple tuple;
 	Form_pg_index index;
 
@@ -64,9 +62,7 @@ holds_under_snapshot(const UniqueKey *key, bool is_upstream)
 
 		return upstream != NULL && equal(upstream->key_columns, key->attnos);
 	}
-	indexes = table_open(IndexRelationId, AccessShareLock);
-	tuple = catalog_fetch(indexes, key->source, GetActiveSnapshot());
-	table_close(indexes, AccessShareLock);
+	tuple = catalog_fetch(IndexRelationId, key->source, GetActiveSnapshot());
 	index = tuple ? (Form_pg_index) GETSTRUCT(tuple) : NULL;
 	return index != NULL && index->indisvalid &&
 		   !(key->strict && altered_since_snapshot(index->indrelid, key->attnos));

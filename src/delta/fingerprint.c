@@ -68,10 +68,8 @@ add_function(uint64 *hash, Oid function)
 	static const AttrNumber bodies[] = {Anum_pg_proc_prosrc, Anum_pg_proc_probin,
 										Anum_pg_proc_prosqlbody,
 										Anum_pg_proc_proargdefaults};
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	HeapTuple tuple = function_row(function);
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
 	add_number(hash, ((Form_pg_proc) GETSTRUCT(tuple))->proisstrict);
 	for (size_t i = 0; i < lengthof(bodies); i++)
 	{

@@ -33,15 +33,17 @@ static Backlog
 input_backlog(Oid relid, const LogPosition *since, Snapshot snapshot)
 {
 	Backlog backlog = changelog_backlog(relid, since, snapshot);
-	LogPosition *before;
+	PastRefresh *cause;
 	ListCell *cell;
 
 	check_stack_depth();
 	if (backlog.changes == 0 || get_rel_relkind(relid) != RELKIND_MATVIEW)
 		return backlog;
-	foreach(cell, refresh_history_first_unseen(relid, since, snapshot, &before))
+	cause = refresh_history_first_unseen(relid, since, snapshot);
+	foreach(cell, cause ? cause->inputs : NIL)
 		backlog.oldest = earlier(
-			backlog.oldest, input_backlog(lfirst_oid(cell), before, snapshot).oldest);
+			backlog.oldest,
+			input_backlog(lfirst_oid(cell), cause->inputs_since, snapshot).oldest);
 	return backlog;
 }
 

@@ -102,7 +102,7 @@ refresh_fully(Refresh *refresh)
 	bool populated = view_is_populated(refresh->view);
 
 	/* Its log does not lead to the rows that it has. */
-	if (populated && refresh->state->filenode != view_filenode(refresh->view))
+	if (populated && refresh->state->filenode != class_of(refresh->view).relfilenode)
 		changelog_cut(refresh->view);
 
 	progress_enter(PHASE_RECOMPUTING);

@@ -35,7 +35,7 @@ add_named_relations(List *relids, Oid view)
 							   CStringGetDatum(ViewSelectRuleName));
 	ListCell *cell;
 
-	foreach(cell, catalog_dependencies(RewriteRelationId, rule))
+	foreach(cell, dependencies_of(RewriteRelationId, rule))
 	{
 		Form_pg_depend depend = lfirst(cell);
 
@@ -110,7 +110,7 @@ graph_closure(Oid view)
 List *
 graph_owners_closure(Oid view)
 {
-	Walk walk = {view_owner(view)};
+	Walk walk = {class_of(view).relowner};
 
 	visit(&walk, view);
 	return walk.order;

@@ -7,22 +7,16 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "catalog/indexing.h"
+#include "access/stratnum.h"
 #include "commands/sequence.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "refresh/internal.h"
 
+#define HISTORY catalog_relation("refresh_history")
 #define RING_SIZE 1000
-#define ALL_SLOTS (-1)
 
 enum
 {
@@ -47,37 +41,20 @@ enum
 static const char *const action_names[] = {
 	[ACTION_NOOP] = "noop", [ACTION_INCREMENTAL] = "incremental", [ACTION_FULL] = "full"};
 
-/* Copies of a view's rows.  A NULL snapshot means the latest. */
-static List *
-fetch_rows(Relation table, Oid view, int slot, Snapshot snapshot)
+/* The row of a view's Nth refresh, or NULL.  A NULL snapshot means the latest. */
+static HeapTuple
+fetch_refresh(Oid view, int64 number, Snapshot snapshot)
 {
-	Snapshot registered = RegisterSnapshot(snapshot ? snapshot : GetLatestSnapshot());
-	List *rows = NIL;
 	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
+	List *rows;
 
 	ScanKeyInit(&keys[0], HISTORY_VIEW + 1, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(view));
 	ScanKeyInit(&keys[1], HISTORY_SLOT + 1, BTEqualStrategyNumber, F_INT4EQ,
-				Int32GetDatum(slot));
-	list_free(RelationGetIndexList(table)); /* sets rd_pkindex */
-	scan = systable_beginscan(table, table->rd_pkindex, true, registered,
-							  slot == ALL_SLOTS ? 1 : 2, keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		rows = lappend(rows, heap_copytuple(tuple));
-	systable_endscan(scan);
-	UnregisterSnapshot(registered);
-	return rows;
-}
-
-static void
-delete_rows(Relation table, Oid view, int slot)
-{
-	ListCell *cell;
-
-	foreach(cell, fetch_rows(table, view, slot, NULL))
-		CatalogTupleDelete(table, &((HeapTuple) lfirst(cell))->t_self);
+				Int32GetDatum(number % RING_SIZE));
+	rows = catalog_select(HISTORY, catalog_primary_key(HISTORY), keys, lengthof(keys),
+						  snapshot);
+	return rows ? linitial(rows) : NULL;
 }
 
 /* "before" and "after" are the refresh's snapshot, without and with its own writes. */
@@ -85,16 +62,15 @@ void
 refresh_history_add(const Refresh *refresh, const LogPosition *before,
 					const LogPosition *after)
 {
-	Relation table = catalog_open("refresh_history", RowExclusiveLock);
-	int slot = (int) (refresh->state->refreshes % RING_SIZE);
+	int64 number = refresh->state->refreshes;
 	Interval duration = {.time = GetCurrentTimestamp() - refresh->started_at};
 	bool nulls[HISTORY_COLUMNS] = {[HISTORY_REASON] = refresh->reason == NULL,
 								   [HISTORY_INPUTS_SINCE] = refresh->position == NULL};
 	Datum values[HISTORY_COLUMNS] = {
 		[HISTORY_VIEW] = ObjectIdGetDatum(refresh->view),
-		[HISTORY_SLOT] = Int32GetDatum(slot),
-		[HISTORY_ID] = Int64GetDatum(nextval_internal(
-			get_relname_relid("refresh_ids", catalog_store_schema()), false)),
+		[HISTORY_SLOT] = Int32GetDatum(number % RING_SIZE),
+		[HISTORY_ID] =
+			Int64GetDatum(nextval_internal(catalog_relation("refresh_ids"), false)),
 		[HISTORY_ACTION] = CStringGetTextDatum(action_names[refresh->action]),
 		[HISTORY_REASON] =
 			refresh->reason ? CStringGetTextDatum(refresh->reason) : (Datum) 0,
@@ -110,72 +86,81 @@ refresh_history_add(const Refresh *refresh, const LogPosition *before,
 		[HISTORY_OUTPUTS_SINCE] = log_position_to_datum(before),
 		[HISTORY_UNTIL] = log_position_to_datum(after)};
 
-	if (refresh->state->refreshes >= RING_SIZE)
-		delete_rows(table, refresh->view, slot);
-	CatalogTupleInsert(table, heap_form_tuple(RelationGetDescr(table), values, nulls));
-	table_close(table, RowExclusiveLock);
+	catalog_put(HISTORY,
+				number >= RING_SIZE ? fetch_refresh(refresh->view, number, NULL) : NULL,
+				values, nulls);
 }
 
 void
 refresh_history_forget(Oid view)
 {
-	Relation table = catalog_open("refresh_history", RowExclusiveLock);
-
-	delete_rows(table, view, ALL_SLOTS);
-	table_close(table, RowExclusiveLock);
+	catalog_delete_all(catalog_lookup(HISTORY, catalog_primary_key(HISTORY),
+									  HISTORY_VIEW + 1, view, NULL));
 }
 
-/* Read the row of a view's Nth refresh.  Returns false if there is none. */
-static bool
-read_refresh(Oid view, int64 number, Snapshot snapshot, Datum *values, bool *nulls)
+/* NULL for no row. */
+static PastRefresh *
+decode(HeapTuple row)
 {
-	Relation table = catalog_open("refresh_history", AccessShareLock);
-	List *rows = fetch_rows(table, view, (int) (number % RING_SIZE), snapshot);
-
-	if (rows != NIL)
-		heap_deform_tuple(linitial(rows), RelationGetDescr(table), values, nulls);
-	table_close(table, AccessShareLock);
-	return rows != NIL;
-}
-
-RefreshTiming
-refresh_history_latest(const ViewState *state, Snapshot snapshot)
-{
+	PastRefresh *refresh;
 	Datum values[HISTORY_COLUMNS];
 	bool nulls[HISTORY_COLUMNS];
 
-	if (!read_refresh(state->view, state->refreshes, snapshot, values, nulls))
-		return (RefreshTiming){.duration = -1};
-	return (RefreshTiming){DatumGetTimestampTz(values[HISTORY_STARTED_AT]),
-						   DatumGetIntervalP(values[HISTORY_DURATION])->time};
+	if (row == NULL)
+		return NULL;
+	catalog_deform(row, values, nulls);
+	refresh = palloc0(sizeof(PastRefresh));
+	refresh->id = DatumGetInt64(values[HISTORY_ID]);
+	refresh->view = DatumGetObjectId(values[HISTORY_VIEW]);
+	refresh->started_at = DatumGetTimestampTz(values[HISTORY_STARTED_AT]);
+	refresh->duration = DatumGetIntervalP(values[HISTORY_DURATION])->time;
+	refresh->wrote = DatumGetInt64(values[HISTORY_ROWS_INSERTED]) > 0 ||
+					 DatumGetInt64(values[HISTORY_ROWS_DELETED]) > 0;
+	refresh->inputs = oid_array_to_list(values[HISTORY_INPUTS]);
+	if (!nulls[HISTORY_INPUTS_SINCE])
+		refresh->inputs_since = log_position_from_datum(values[HISTORY_INPUTS_SINCE]);
+	refresh->outputs_since = log_position_from_datum(values[HISTORY_OUTPUTS_SINCE]);
+	refresh->until = log_position_from_datum(values[HISTORY_UNTIL]);
+	return refresh;
+}
+
+PastRefresh *
+refresh_history_find(int64 id, Snapshot snapshot)
+{
+	ScanKeyData key;
+	List *rows;
+
+	ScanKeyInit(&key, HISTORY_ID + 1, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(id));
+	rows = catalog_select(HISTORY, InvalidOid, &key, 1, snapshot);
+	return decode(rows ? linitial(rows) : NULL);
+}
+
+/* NULL if there has been no refresh. */
+PastRefresh *
+refresh_history_latest(const ViewState *state, Snapshot snapshot)
+{
+	return decode(fetch_refresh(state->view, state->refreshes, snapshot));
 }
 
 /*
- * Find the first refresh that changed the view and that "since" has not seen.  Returns
- * its inputs, and in *before its old position in them; or NIL if there is no telling.
+ * The first refresh that changed the view from a position, and that "since" has not
+ * seen; or NULL if there is no telling.
  */
-List *
-refresh_history_first_unseen(Oid view, const LogPosition *since, Snapshot snapshot,
-							 LogPosition **before)
+PastRefresh *
+refresh_history_first_unseen(Oid view, const LogPosition *since, Snapshot snapshot)
 {
 	ViewState *state = view_state_fetch(view, snapshot);
 	int64 latest = state ? state->refreshes : 0;
-	Datum values[HISTORY_COLUMNS];
-	bool nulls[HISTORY_COLUMNS];
-	List *inputs = NIL;
+	PastRefresh *first = NULL;
 
 	for (int64 number = latest; number > Max(latest - RING_SIZE, 0); number--)
 	{
-		if (!read_refresh(view, number, snapshot, values, nulls) ||
-			log_position_follows(since, log_position_from_datum(values[HISTORY_UNTIL])))
+		PastRefresh *refresh = decode(fetch_refresh(view, number, snapshot));
+
+		if (refresh == NULL || log_position_follows(since, refresh->until))
 			break;
-		if (nulls[HISTORY_INPUTS_SINCE] ||
-			DatumGetInt64(values[HISTORY_ROWS_INSERTED]) +
-					DatumGetInt64(values[HISTORY_ROWS_DELETED]) ==
-				0)
-			continue;
-		inputs = oid_array_to_list(values[HISTORY_INPUTS]);
-		*before = log_position_from_datum(values[HISTORY_INPUTS_SINCE]);
+		if (refresh->wrote && refresh->inputs_since != NULL)
+			first = refresh;
 	}
-	return inputs;
+	return first;
 }

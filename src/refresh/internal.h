@@ -61,9 +61,6 @@ extern void view_open_to_inspect(Oid view, bool runs_query);
 extern ViewPlan *view_plan_with_state(Oid view);
 extern void view_track_inputs(const ViewPlan *plan);
 extern void view_drop_state(ViewState *state);
-extern Oid view_filenode(Oid view);
-extern double counted_rows(Oid relid);
-extern Oid view_owner(Oid view);
 extern void view_fix_settings(Oid view);
 
 /* strategy.c */
@@ -84,18 +81,12 @@ extern bool transaction_is_idle(void);
 extern void transaction_stays_idle(void);
 
 /* history.c */
-typedef struct RefreshTiming
-{
-	TimestampTz started_at;
-	int64 duration; /* microseconds, or -1 if there was no refresh */
-} RefreshTiming;
-
 extern void refresh_history_add(const Refresh *refresh, const LogPosition *before,
 								const LogPosition *after);
 extern void refresh_history_forget(Oid view);
-extern RefreshTiming refresh_history_latest(const ViewState *state, Snapshot snapshot);
-extern List *refresh_history_first_unseen(Oid view, const LogPosition *since,
-										  Snapshot snapshot, LogPosition **before);
+extern PastRefresh *refresh_history_latest(const ViewState *state, Snapshot snapshot);
+extern PastRefresh *refresh_history_first_unseen(Oid view, const LogPosition *since,
+												 Snapshot snapshot);
 
 /* oncommit.c */
 extern void on_commit_init(void);

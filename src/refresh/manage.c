@@ -4,50 +4,15 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
-#include "refresh/internal.h"
-
-static FormData_pg_class
-class_of(Oid view)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(view));
-	FormData_pg_class form;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for relation %u", view);
-	memcpy(&form, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
-	ReleaseSysCache(tuple);
-	return form;
-}
-
-Oid
-view_filenode(Oid view)
-{
-	return class_of(view).relfilenode;
-}
-
-/* As the last VACUUM or ANALYZE of any relation found; negative if there was none. */
-double
-counted_rows(Oid relid)
-{
-	return class_of(relid).reltuples;
-}
-
-Oid
-view_owner(Oid view)
-{
-	return class_of(view).relowner;
-}
+#include "refresh/pipeline.h"
 
 bool
 view_is_populated(Oid view)
@@ -58,11 +23,7 @@ view_is_populated(Oid view)
 bool
 view_is_ready(Oid view)
 {
-	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(view));
-
-	return HeapTupleIsValid(tuple) &&
-		   ((Form_pg_class) GETSTRUCT(tuple))->relispopulated &&
-		   options_of(view).refresh_mode != REFRESH_MODE_NONE;
+	return view_is_populated(view) && is_managed(view);
 }
 
 /* Its latest state; an error if the relation is not a view of ours. */
@@ -220,8 +181,9 @@ view_adopt(Oid view, bool lenient)
 	if (is_new)
 	{
 		state = palloc(sizeof(ViewState));
-		*state = (ViewState){
-			.view = view, .filenode = view_filenode(view), .data_as_of = DT_NOBEGIN};
+		*state = (ViewState){.view = view,
+							 .filenode = class_of(view).relfilenode,
+							 .data_as_of = DT_NOBEGIN};
 		reader_register(view, NIL);
 	}
 	if (is_new || state->obstacle != NULL || plan->obstacle != NULL)
@@ -299,15 +261,13 @@ void
 view_moved(Oid view)
 {
 	ViewState *state = view_state_fetch(view, NULL);
-	Relation pg_class;
 	Oid filenode;
 
-	if (state == NULL || state->filenode != view_filenode(view))
+	if (state == NULL || state->filenode != class_of(view).relfilenode)
 		return;
-	pg_class = table_open(RelationRelationId, AccessShareLock);
-	filenode = ((Form_pg_class) GETSTRUCT(catalog_fetch(pg_class, view, SnapshotSelf)))
-				   ->relfilenode;
-	table_close(pg_class, AccessShareLock);
+	filenode =
+		ROW_OF(FormData_pg_class, catalog_fetch(RelationRelationId, view, SnapshotSelf))
+			->relfilenode;
 	if (filenode != state->filenode)
 	{
 		state->filenode = filenode;

@@ -63,22 +63,12 @@ may_see(Oid view)
 														  &missing) == ACLCHECK_OK);
 }
 
-static Datum
-interval_of(int64 microseconds)
-{
-	Interval *span = palloc0(sizeof(Interval));
-
-	span->day = (int32) (microseconds / USECS_PER_DAY);
-	span->time = microseconds % USECS_PER_DAY;
-	return IntervalPGetDatum(span);
-}
-
 static void
 add_facts(ReturnSetInfo *result, const ViewState *state, RelationOptions options)
 {
 	ViewActivity activity = activity_of(state->view);
 	TimestampTz data_as_of = view_data_as_of(state);
-	RefreshTiming last = refresh_history_latest(state, GetActiveSnapshot());
+	PastRefresh *last = refresh_history_latest(state, GetActiveSnapshot());
 	Datum values[FACT_COLUMNS] = {
 		[FACT_VIEW] = ObjectIdGetDatum(state->view),
 		[FACT_MODE] = CStringGetTextDatum(refresh_mode_name(options.refresh_mode)),
@@ -87,15 +77,15 @@ add_facts(ReturnSetInfo *result, const ViewState *state, RelationOptions options
 		[FACT_ON_COMMIT] = BoolGetDatum(options.refresh_on_commit),
 		[FACT_DATA_AS_OF] = TimestampTzGetDatum(data_as_of),
 		[FACT_UPSTREAM] = oid_list_to_array(graph_upstream(state->view)),
-		[FACT_REFRESHED_AT] = TimestampTzGetDatum(last.started_at),
-		[FACT_DURATION] = interval_of(last.duration),
+		[FACT_REFRESHED_AT] = TimestampTzGetDatum(last ? last->started_at : 0),
+		[FACT_DURATION] = interval_of(last ? last->duration : 0),
 		[FACT_ERROR] = CStringGetTextDatum(
 			may_see_errors(state->view) ? activity.error : "<insufficient privilege>"),
 		[FACT_FAILED_AT] = TimestampTzGetDatum(activity.failed_at),
 		[FACT_READ_AT] = TimestampTzGetDatum(activity.read_at)};
 	bool nulls[FACT_COLUMNS] = {[FACT_REASON] = state->obstacle == NULL,
-								[FACT_REFRESHED_AT] = last.duration < 0,
-								[FACT_DURATION] = last.duration < 0,
+								[FACT_REFRESHED_AT] = last == NULL,
+								[FACT_DURATION] = last == NULL,
 								[FACT_INTERVAL] = options.refresh_interval < 0,
 								[FACT_DATA_AS_OF] = data_as_of == DT_NOBEGIN,
 								[FACT_ERROR] = activity.failed_at == 0,

@@ -40,6 +40,7 @@ static MemoryContext watchers_context = NULL;
 static bool watchers_are_valid = false;
 
 /* Invalidating this table's cache entry tells every session to look again. */
+#define SIGNAL_TABLE "view_states"
 static Oid signal_table = InvalidOid;
 
 /* Watchers to refresh even if no log is written; in TopTransactionContext. */
@@ -65,12 +66,6 @@ static void
 catalog_changed(Datum arg, int cache, uint32 hash)
 {
 	watchers_are_valid = false;
-}
-
-static Oid
-find_signal_table(void)
-{
-	return get_relname_relid("view_states", catalog_store_schema());
 }
 
 /* A view that is recomputed and does not watch its own inputs counts as a table. */
@@ -124,7 +119,8 @@ current_watchers(void)
 
 		watchers = NIL;
 		MemoryContextReset(watchers_context);
-		signal_table = catalog_is_installed() ? find_signal_table() : InvalidOid;
+		signal_table =
+			catalog_is_installed() ? catalog_relation(SIGNAL_TABLE) : InvalidOid;
 		foreach(cell, OidIsValid(signal_table) ? view_state_fetch_all(NULL) : NIL)
 		{
 			Oid view = ((ViewState *) lfirst(cell))->view;
@@ -182,7 +178,7 @@ watch_obstacle(Oid view, Oid relid)
 
 	if (obstacle != NULL)
 		return psprintf("%s \"%s\"", obstacle, get_rel_name(relid));
-	if (pg_class_aclcheck(relid, view_owner(view), ACL_TRIGGER) != ACLCHECK_OK)
+	if (pg_class_aclcheck(relid, class_of(view).relowner, ACL_TRIGGER) != ACLCHECK_OK)
 		return psprintf("\"%s\" without the TRIGGER privilege on it",
 						get_rel_name(relid));
 	return NULL;
@@ -249,7 +245,7 @@ on_commit_reconsider(Oid relid)
 {
 	ListCell *cell;
 
-	CacheInvalidateRelcacheByRelid(find_signal_table());
+	CacheInvalidateRelcacheByRelid(catalog_relation(SIGNAL_TABLE));
 	CommandCounterIncrement();
 	watchers_are_valid = false;
 	foreach(cell, current_watchers())

@@ -93,7 +93,7 @@ become_owner(Oid view)
 				 errhint("Do it in a statement of its own.")));
 
 	GetUserIdAndSecContext(&caller.user, &caller.security_context);
-	SetUserIdAndSecContext(view_owner(view),
+	SetUserIdAndSecContext(class_of(view).relowner,
 						   caller.security_context | SECURITY_RESTRICTED_OPERATION);
 	caller.settings_level = NewGUCNestLevel();
 	set_locally("search_path", "pg_catalog, pg_temp");

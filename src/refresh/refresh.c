@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/objectaddress.h"
@@ -18,7 +17,6 @@
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -59,14 +57,9 @@ refresh_try_lock(Oid view)
 bool
 role_may_refresh(Oid role, Oid view)
 {
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(view));
-	Oid owner;
+	Oid owner = class_of(view).relowner;
 
-	if (!HeapTupleIsValid(tuple))
-		return false;
-	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
-	ReleaseSysCache(tuple);
-	return compat_may_maintain(view, owner, role);
+	return OidIsValid(owner) && compat_may_maintain(view, owner, role);
 }
 
 void
@@ -160,7 +153,7 @@ advance_state(Refresh *refresh)
 		CacheInvalidateRelcacheByRelid(refresh->view);
 	state->key_columns = key_columns;
 	state->constraints = constraints.holding;
-	state->filenode = view_filenode(refresh->view);
+	state->filenode = class_of(refresh->view).relfilenode;
 	state->clock = GetCurrentTransactionStartTimestamp();
 	state->obstacle = plan->obstacle;
 	state->generation++;

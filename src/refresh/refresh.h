@@ -8,6 +8,7 @@
 #include "nodes/pg_list.h"
 
 #include "catalog/extension.h"
+#include "changelog/changelog.h"
 
 extern void refresh_init(void);
 
@@ -36,6 +37,24 @@ extern RefreshOutcome refresh_views(const List *views, bool record_noop);
 
 /* Lock views, and those that will follow them at commit, in the order that all use. */
 extern void refresh_lock_views(const List *views);
+
+/* ---- history.c ---- */
+
+typedef struct PastRefresh
+{
+	int64 id;
+	Oid view;
+	TimestampTz started_at;
+	int64 duration; /* microseconds */
+	bool wrote;		/* any row of the view */
+	List *inputs;
+	LogPosition *inputs_since; /* NULL if the view had no position */
+	LogPosition *outputs_since;
+	LogPosition *until;
+} PastRefresh;
+
+/* NULL if the history does not have it. */
+extern PastRefresh *refresh_history_find(int64 id, Snapshot snapshot);
 
 /* ---- oncommit.c ---- */
 

@@ -56,7 +56,7 @@ strategy_forbids_delta(const Refresh *refresh)
 		return refresh->plan->obstacle;
 	if (!view_is_populated(refresh->view))
 		return "the view was not populated";
-	if (refresh->state->filenode != view_filenode(refresh->view))
+	if (refresh->state->filenode != class_of(refresh->view).relfilenode)
 		return "the view was rewritten without protonbase_ivm loaded";
 	if (refresh->position == NULL)
 		return "the view has no position in the change logs";
@@ -96,7 +96,7 @@ static double
 changed_share(Oid table, const Delta *delta)
 {
 	double estimate = table_rows(table);
-	double counted = counted_rows(table);
+	double counted = class_of(table).reltuples;
 	double live;
 
 	if (changed_rows(delta) == 0)

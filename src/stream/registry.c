@@ -7,21 +7,14 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
+#include "access/stratnum.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaccess.h"
-#include "catalog/pg_class.h"
 #include "common/hashfn.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
@@ -46,8 +39,6 @@ typedef struct CursorRow
 	FullTransactionId began_in;
 } CursorRow;
 
-static object_access_hook_type next_object_access;
-
 /* InvalidOid once DROP EXTENSION has taken the table. */
 static Oid
 definitions_table(void)
@@ -62,43 +53,28 @@ cursors_table(void)
 	return get_relname_relid("stream_cursors", catalog_store_schema());
 }
 
-/* A copy of the latest row of either table with this name, or NULL. */
+/* The latest row of either table with this name, or NULL. */
 static HeapTuple
-fetch_row(Oid relid, const char *name)
+fetch_row(Oid table, const char *name)
 {
-	Relation table = table_open(relid, AccessShareLock);
-	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
 	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple row;
+	List *rows;
 
 	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum(name));
-	list_free(RelationGetIndexList(table)); /* sets rd_pkindex */
-	scan = systable_beginscan(table, table->rd_pkindex, true, latest, 1, &key);
-	row = heap_copytuple(systable_getnext(scan));
-	systable_endscan(scan);
-	UnregisterSnapshot(latest);
-	table_close(table, AccessShareLock);
-	return row;
+	rows = catalog_select(table, catalog_primary_key(table), &key, 1, NULL);
+	return rows ? linitial(rows) : NULL;
 }
 
 /* Make "values" the row with this name; with NULL, delete it. */
 static void
-put_row(Oid relid, const NameData *name, Datum *values)
+put_row(Oid table, const NameData *name, Datum *values)
 {
-	HeapTuple old = fetch_row(relid, NameStr(*name));
-	Relation table = table_open(relid, RowExclusiveLock);
-	bool *nulls = palloc0(RelationGetNumberOfAttributes(table) * sizeof(bool));
+	HeapTuple old = fetch_row(table, NameStr(*name));
 
-	if (old && values)
-		CatalogTupleUpdate(table, &old->t_self,
-						   heap_form_tuple(RelationGetDescr(table), values, nulls));
-	else if (values)
-		CatalogTupleInsert(table,
-						   heap_form_tuple(RelationGetDescr(table), values, nulls));
-	else if (old)
-		CatalogTupleDelete(table, &old->t_self);
-	table_close(table, RowExclusiveLock);
+	if (values != NULL)
+		catalog_put(table, old, values, NULL);
+	else
+		catalog_delete(old);
 	CommandCounterIncrement();
 }
 
@@ -121,13 +97,13 @@ stream_find(const char *name)
 
 	if (tuple == NULL)
 		return NULL;
-	definition = (DefinitionRow *) GETSTRUCT(tuple);
+	definition = ROW_OF(DefinitionRow, tuple);
 	stream = palloc(sizeof(Stream));
 	*stream = (Stream){definition->name, definition->relid, definition->mode};
 
 	if ((tuple = fetch_row(cursors_table(), name)) == NULL)
 		return stream;
-	cursor = (CursorRow *) GETSTRUCT(tuple);
+	cursor = ROW_OF(CursorRow, tuple);
 	stream->owner = cursor->owner;
 	stream->read_until = cursor->read_until;
 	stream->began_in = cursor->began_in;
@@ -168,24 +144,6 @@ stream_delete(const Stream *stream)
 		reader_forget(stream->reader);
 }
 
-/* Whoever changes a stream has its relation locked, and so is out of our way. */
-static void
-delete_streams_of(Oid relid)
-{
-	Relation table = table_open(definitions_table(), AccessShareLock);
-	List *definitions = catalog_fetch_all(table, NULL);
-	ListCell *cell;
-
-	table_close(table, AccessShareLock);
-	foreach(cell, definitions)
-	{
-		DefinitionRow *definition = (DefinitionRow *) GETSTRUCT((HeapTuple) lfirst(cell));
-
-		if (definition->relid == relid)
-			stream_delete(stream_find(NameStr(definition->name)));
-	}
-}
-
 static bool
 can_have_streams(Oid relid)
 {
@@ -199,19 +157,19 @@ can_have_streams(Oid relid)
 		   OidIsValid(cursors_table());
 }
 
-static void
-object_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
-{
-	if (next_object_access)
-		next_object_access(access, class, object, column, arg);
-	if (access == OAT_DROP && class == RelationRelationId && column == 0 &&
-		can_have_streams(object))
-		delete_streams_of(object);
-}
-
+/* Whoever changes a stream has its relation locked, and so is out of our way. */
 void
-stream_init(void)
+streams_before_drop(Oid relid)
 {
-	next_object_access = object_access_hook;
-	object_access_hook = object_access;
+	ListCell *cell;
+
+	if (!can_have_streams(relid))
+		return;
+	foreach(cell, catalog_fetch_all(definitions_table(), NULL))
+	{
+		DefinitionRow *definition = ROW_OF(DefinitionRow, lfirst(cell));
+
+		if (definition->relid == relid)
+			stream_delete(stream_find(NameStr(definition->name)));
+	}
 }

@@ -5,6 +5,7 @@
 #ifndef PROTONBASE_STREAM_H
 #define PROTONBASE_STREAM_H
 
-extern void stream_init(void);
+/* Drop the streams of a relation that the server is about to drop. */
+extern void streams_before_drop(Oid relid);
 
 #endif

@@ -17,7 +17,6 @@
 #include "storage/shmem.h"
 #include "storage/sinval.h"
 #include "tcop/tcopprot.h"
-#include "tcop/utility.h"
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
@@ -40,7 +39,6 @@ static void attach_office(void);
 
 static SharedArea area = {"protonbase workers", office_size, attach_office};
 static Office *office = NULL;
-static ProcessUtility_hook_type next_process_utility;
 static bool wake_requested = false;
 
 static Size
@@ -117,8 +115,8 @@ has_workers(Oid database)
  * server waits for them.  But WITH (FORCE) it would end them itself, which it lets only
  * a superuser do; so we take its lock early and wait.
  */
-static void
-clear_database(const char *name)
+void
+worker_leave_database(const char *name)
 {
 	Oid database = get_database_oid(name, true);
 	TimestampTz deadline = GetCurrentTimestamp() + DROP_PATIENCE;
@@ -132,18 +130,6 @@ clear_database(const char *name)
 		pg_usleep(DROP_POLL);
 		CHECK_FOR_INTERRUPTS();
 	}
-}
-
-static void
-process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
-				ProcessUtilityContext context, ParamListInfo params,
-				QueryEnvironment *environment, DestReceiver *dest,
-				QueryCompletion *result)
-{
-	if (IsA(plan->utilityStmt, DropdbStmt))
-		clear_database(((DropdbStmt *) plan->utilityStmt)->dbname);
-	next_process_utility(plan, text, read_only_tree, context, params, environment, dest,
-						 result);
 }
 
 /* No process of ours runs on a standby until it is promoted. */
@@ -220,9 +206,6 @@ worker_init(void)
 
 	shared_area_register(&area);
 	RegisterXactCallback(end_transaction, NULL);
-	next_process_utility =
-		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
-	ProcessUtility_hook = process_utility;
 
 	launcher.bgw_restart_time = LAUNCHER_RESTART_SECONDS;
 	if (max_workers > 0 && !IsBinaryUpgrade)

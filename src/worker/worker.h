@@ -10,4 +10,7 @@ extern void worker_init(void);
 /* Have this database's schedule read again, once our transaction has committed. */
 extern void worker_wake_at_commit(void);
 
+/* Get the workers out of a database that the user is about to drop. */
+extern void worker_leave_database(const char *name);
+
 #endif

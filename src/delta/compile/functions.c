@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/extension.h"
 #include "delta/compile/compile.h"
 
 /* Built-in stable functions whose names begin like this read only settings... */
@@ -95,20 +96,10 @@ aggregate_class(Oid aggregate)
 	return result;
 }
 
-static HeapTuple
-lookup_function(Oid function)
-{
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	return tuple;
-}
-
 FunctionClass
 function_class(Oid function)
 {
-	HeapTuple tuple = lookup_function(function);
+	HeapTuple tuple = function_row(function);
 	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(tuple);
 	FunctionClass result = FUNCTION_PURE;
 
@@ -135,7 +126,7 @@ add_defaults(Node *node, void *context)
 	if (IsA(node, FuncExpr))
 	{
 		FuncExpr *call = (FuncExpr *) node;
-		HeapTuple tuple = lookup_function(call->funcid);
+		HeapTuple tuple = function_row(call->funcid);
 
 		call->args =
 			expand_function_arguments(call->args, false, call->funcresulttype, tuple);

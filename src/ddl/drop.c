@@ -1,14 +1,12 @@
 /*
- * table_drop.c
- *		What must happen before a DROP, while the objects are still whole.
+ * drop.c
+ *		What a DROP needs of us: partitions are logged, and tables outlive the extension.
  *
- * These steps run ahead of the server's own privilege checks, so they touch
- * only what the user owns.  If the DROP then fails, they roll back with it.
+ * The steps before the statement run ahead of the server's own privilege checks, so they
+ * touch only what the user owns.  If the DROP then fails, they roll back with it.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
@@ -25,7 +23,7 @@
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "compat.h"
-#include "ddl/table.h"
+#include "ddl/internal.h"
 
 /* Lock the table and those below it, in the order that DROP TABLE does. */
 static List *
@@ -63,27 +61,6 @@ before_drop_tables(List *names)
 	changelog_before_drop(relids);
 }
 
-/* The relations that use the access method. */
-static List *
-relations_using(Oid method)
-{
-	Relation pg_class = table_open(RelationRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(pg_class, InvalidOid, false, NULL, 0, NULL);
-	List *with_method = NIL;
-	HeapTuple tuple;
-
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		Form_pg_class form = (Form_pg_class) GETSTRUCT(tuple);
-
-		if (form->relam == method)
-			with_method = lappend_oid(with_method, form->oid);
-	}
-	systable_endscan(scan);
-	table_close(pg_class, AccessShareLock);
-	return with_method;
-}
-
 /* The storage is heap's already, so only the catalog changes. */
 static void
 convert_to_heap(Oid relid)
@@ -112,16 +89,64 @@ before_drop_extension(void)
 
 	if (!has_privs_of_role(GetUserId(), catalog_owner()))
 		return;
-	foreach(cell, relations_using(get_table_am_oid(ACCESS_METHOD_NAME, false)))
-		convert_to_heap(lfirst_oid(cell));
+	foreach(cell, catalog_lookup(RelationRelationId, InvalidOid, Anum_pg_class_relam,
+								 get_table_am_oid(ACCESS_METHOD_NAME, false), NULL))
+		convert_to_heap(ROW_OF(FormData_pg_class, lfirst(cell))->oid);
+}
+
+static bool
+drops_extension(Node *stmt)
+{
+	ListCell *cell;
+
+	if (IsA(stmt, DropStmt))
+		return ((DropStmt *) stmt)->removeType == OBJECT_EXTENSION &&
+			   list_member(((DropStmt *) stmt)->objects, makeString(EXTENSION_NAME));
+	foreach(cell, castNode(DropOwnedStmt, stmt)->roles)
+		if (get_rolespec_oid(lfirst(cell), false) == catalog_owner())
+			return true;
+	return false;
+}
+
+/* Before DROP or DROP OWNED, while the objects are still whole. */
+void
+drop_prepare(Node *stmt)
+{
+	if (XactReadOnly || !catalog_is_installed())
+		return;
+	if (drops_extension(stmt))
+		before_drop_extension();
+	else if (IsA(stmt, DropStmt) && ((DropStmt *) stmt)->removeType == OBJECT_TABLE)
+		before_drop_tables(((DropStmt *) stmt)->objects);
+}
+
+/* Options that outlived the extension would make the next dump fail to restore. */
+static void
+strip_all_options(void)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_fetch_all(RelationRelationId, NULL))
+	{
+		Oid relid = ROW_OF(FormData_pg_class, lfirst(cell))->oid;
+
+		if (options_stored(relid) == NIL)
+			continue;
+		LockRelationOid(relid, ShareUpdateExclusiveLock);
+		if (options_stored(relid) != NIL)
+			options_store(relid, NIL);
+	}
 }
 
 void
-table_before_drop(DropStmt *stmt)
+drop_statement(const Utility *utility)
 {
-	if (stmt->removeType == OBJECT_TABLE)
-		before_drop_tables(stmt->objects);
-	else if (stmt->removeType == OBJECT_EXTENSION &&
-			 list_member(stmt->objects, makeString(EXTENSION_NAME)))
-		before_drop_extension();
+	bool was_installed = catalog_is_installed();
+
+	utility_run(utility);
+	if (!was_installed)
+		return;
+	CommandCounterIncrement();
+	if (!catalog_is_installed())
+		strip_all_options();
 }

@@ -1,18 +1,17 @@
 /*
- * view.h
- *		The statements that carry our options, and REFRESH.
+ * internal.h
+ *		What the files of this folder share.
  */
-#ifndef PROTONBASE_DDL_VIEW_H
-#define PROTONBASE_DDL_VIEW_H
+#ifndef PROTONBASE_DDL_INTERNAL_H
+#define PROTONBASE_DDL_INTERNAL_H
 
+#include "catalog/objectaccess.h"
 #include "tcop/utility.h"
 
-/* utility.c.  Call it after table_ddl_init(). */
-extern void view_ddl_init(void);
-
-/* The arguments of ProcessUtility(). */
+/* utility.c: a call of ProcessUtility() that is on its way to the server */
 typedef struct Utility
 {
+	ProcessUtility_hook_type next;
 	PlannedStmt *plan;
 	const char *text;
 	bool read_only_tree;
@@ -27,6 +26,16 @@ extern void utility_run(const Utility *utility);
 extern void utility_extend(Utility *utility, void (*run)(Utility *));
 extern void utility_run_part(const Utility *utility);
 extern Node *utility_writable_statement(Utility *utility);
+
+/* table.c */
+extern void table_init(void);
+extern void table_note_access(ObjectAccessType access, Oid class, Oid object, int column,
+							  void *arg);
+extern void table_watch_statement(Node *stmt, void (*run)(void *), void *arg);
+
+/* drop.c */
+extern void drop_prepare(Node *stmt);
+extern void drop_statement(const Utility *utility);
 
 /* options.c */
 extern void create_with_options(Utility *utility);

@@ -1,0 +1,133 @@
+/*
+ * hooks.c
+ *		The hooks through which utility statements, and what they touch, reach us.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/extension.h"
+#include "ddl/ddl.h"
+#include "ddl/internal.h"
+#include "refresh/refresh.h"
+#include "stream/stream.h"
+#include "worker/worker.h"
+
+static ProcessUtility_hook_type next_process_utility;
+static object_access_hook_type next_object_access;
+
+/*
+ * Has a statement set about dropping a view?  Its state tables may be part of the same
+ * cascade, so we clean up when that is over.
+ */
+static bool dropped_view = false;
+
+static void
+note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject,
+				   void *arg)
+{
+	if (next_object_access)
+		next_object_access(access, class, object, subobject, arg);
+	table_note_access(access, class, object, subobject, arg);
+	if (class != RelationRelationId || subobject != 0)
+		return;
+	if (access == OAT_DROP)
+		streams_before_drop(object);
+	if ((access != OAT_DROP && access != OAT_POST_ALTER) ||
+		get_rel_relkind(object) != RELKIND_MATVIEW || IsBinaryUpgrade ||
+		!catalog_is_installed())
+		return;
+
+	if (access == OAT_POST_ALTER)
+		view_moved(object);
+	else
+		dropped_view = true;
+}
+
+static void
+release_dropped_views(void)
+{
+	dropped_view = false;
+	CommandCounterIncrement();
+	if (catalog_is_installed())
+		view_release_orphans();
+}
+
+static void
+forget_dropped_views(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT)
+		dropped_view = false;
+}
+
+static void
+index_statement(const Utility *utility, const IndexStmt *stmt)
+{
+	Oid relid;
+
+	utility_run(utility);
+	if (stmt->concurrent || IsBinaryUpgrade || !catalog_is_installed() ||
+		InSecurityRestrictedOperation())
+		return;
+	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	if (get_rel_relkind(relid) == RELKIND_MATVIEW)
+		view_indexed(relid);
+}
+
+static void
+replace_view(const Utility *utility, const ViewStmt *stmt)
+{
+	Oid relid = RangeVarGetRelid(stmt->view, NoLock, true);
+
+	utility_run(utility);
+	if (OidIsValid(relid) && !IsBinaryUpgrade && catalog_is_installed())
+		on_commit_reconsider(relid);
+}
+
+static void
+process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo params,
+				QueryEnvironment *environment, DestReceiver *dest,
+				QueryCompletion *result)
+{
+	Utility utility = {next_process_utility, plan, text,  read_only_tree, context, params,
+					   environment,			 dest, result};
+	Node *stmt = plan->utilityStmt;
+
+	if (IsA(stmt, DropdbStmt))
+		worker_leave_database(((DropdbStmt *) stmt)->dbname);
+
+	if (IsA(stmt, CreateStmt) || IsA(stmt, CreateTableAsStmt))
+		create_with_options(&utility);
+	else if (IsA(stmt, AlterTableStmt))
+		alter_with_options(&utility);
+	else if (IsA(stmt, RefreshMatViewStmt))
+		refresh_statement(&utility);
+	else if (IsA(stmt, DropStmt) || IsA(stmt, DropOwnedStmt))
+		drop_statement(&utility);
+	else if (IsA(stmt, IndexStmt) && context != PROCESS_UTILITY_SUBCOMMAND)
+		index_statement(&utility, (IndexStmt *) stmt);
+	else if (IsA(stmt, ViewStmt) && ((ViewStmt *) stmt)->replace)
+		replace_view(&utility, (ViewStmt *) stmt);
+	else
+		utility_run(&utility);
+
+	if (dropped_view && !IsA(stmt, TransactionStmt))
+		release_dropped_views();
+}
+
+void
+ddl_init(void)
+{
+	next_process_utility =
+		ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+	ProcessUtility_hook = process_utility;
+	next_object_access = object_access_hook;
+	object_access_hook = note_object_access;
+	RegisterXactCallback(forget_dropped_views, NULL);
+	table_init();
+	hints_init();
+}
