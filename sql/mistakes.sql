@@ -24,7 +24,9 @@ CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS SELECT hours(sec
 SELECT * FROM protonbase.tables WHERE table_name = 'track';
 SELECT * FROM protonbase.as_of('track', '-1h');
 SELECT * FROM protonbase.as_of(NULL::track, '1 hour ago');
+SELECT * FROM protonbase.as_of(NULL::track, interval '1 hour');
 SELECT * FROM protonbase.as_of(NULL::plain, now());
+SELECT protonbase.explain('SELECT * FROM track');
 
 -- The same errors get no hint in a statement that is not about us.
 SELECT * FROM pg_class WHERE oid = 'track';

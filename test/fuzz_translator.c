@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "timetravel/translator.h"
+#include "translator/translator.h"
 
 #define MAX_PIECES 24
 #define PICK(array) (array[(size_t) random() % (sizeof(array) / sizeof(array[0]))])

@@ -143,6 +143,7 @@ typedef struct TargetCounts
 } TargetCounts;
 
 extern Target *target_open(Oid relid, const Key *key, Delta *record);
+extern void see_own_writes(void);
 extern void target_flush(Target *target);
 extern TargetCounts target_close(Target *target);
 extern Bitmapset *target_unique_columns(const Target *target);

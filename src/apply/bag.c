@@ -101,7 +101,8 @@ bag_add_columns(Bag *bag, TupleTableSlot *row, const List *attnos)
 void
 bag_add_all(Bag *bag, Bag *rows)
 {
-	foreach_row(scan, rows) bag_add(bag, scan.row);
+	foreach_row(scan, rows)
+		bag_add(bag, scan.row);
 }
 
 /* The rows of both.  May be one of the two itself, so do not change it. */
@@ -134,7 +135,8 @@ bag_project(Bag *bag, const List *attnos)
 {
 	Bag *result = bag_create(desc_project(bag->desc, attnos));
 
-	foreach_row(scan, bag) bag_add_columns(result, scan.row, attnos);
+	foreach_row(scan, bag)
+		bag_add_columns(result, scan.row, attnos);
 	return result;
 }
 

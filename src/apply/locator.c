@@ -169,15 +169,7 @@ index_elements(Relation relation, const Key *key)
 static void
 mark_as_ours(Oid index)
 {
-	ObjectAddress dependent;
-	ObjectAddress function;
-
-	ObjectAddressSet(dependent, RelationRelationId, index);
-	ObjectAddressSet(function, ProcedureRelationId, catalog_function("row_hash"));
-	deleteDependencyRecordsForClass(RelationRelationId, index, ProcedureRelationId,
-									DEPENDENCY_NORMAL);
-	recordDependencyOn(&dependent, &function, DEPENDENCY_AUTO);
-	CommandCounterIncrement();
+	drop_with_function(RelationRelationId, index, catalog_function("row_hash"));
 }
 
 /* Create an index for the key, unless the table, which we have locked, has one. */
@@ -228,12 +220,7 @@ locator_drop_all(Oid relid)
 	ListCell *cell;
 
 	foreach(cell, our_indexes(relid))
-	{
-		ObjectAddress index;
-
-		ObjectAddressSet(index, RelationRelationId, lfirst_oid(cell));
-		performDeletion(&index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	}
+		drop_object(RelationRelationId, lfirst_oid(cell), 0);
 }
 
 /* Drop our indexes if one of the user's serves the key, and nobody is using the table. */

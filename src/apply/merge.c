@@ -89,7 +89,8 @@ target_apply(Target *target, const Delta *delta)
 		if (copies > 0)
 			report_missing_row(RelationGetRelationName(target->relation));
 	}
-	foreach_row(scan, delta->inserted) target_insert(target, scan.row);
+	foreach_row(scan, delta->inserted)
+		target_insert(target, scan.row);
 	target_flush(target);
 }
 
@@ -316,6 +317,7 @@ target_replace(Target *target, Bag *keys, Bag *rows)
 {
 	Merge *merge = merge_begin(target, keys);
 
-	foreach_row(scan, rows) merge_add(scan.row, merge);
+	foreach_row(scan, rows)
+		merge_add(scan.row, merge);
 	merge_end(merge);
 }

@@ -45,7 +45,8 @@ tally_add(Tally *tally, TupleTableSlot *row, int64 weight)
 void
 tally_add_all(Tally *tally, Bag *rows, int64 weight)
 {
-	foreach_row(scan, rows) tally_add(tally, scan.row, weight);
+	foreach_row(scan, rows)
+		tally_add(tally, scan.row, weight);
 }
 
 static Entry *

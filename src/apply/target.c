@@ -180,6 +180,14 @@ target_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row)
 	}
 }
 
+/* Make what has been written so far visible to the active snapshot. */
+void
+see_own_writes(void)
+{
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+}
+
 void
 target_flush(Target *target)
 {
@@ -187,11 +195,10 @@ target_flush(Target *target)
 		locator_close(target->locator);
 	target->locator = NULL;
 
-	foreach_row(scan, target->postponed) write_row(target, NULL, scan.row);
+	foreach_row(scan, target->postponed)
+		write_row(target, NULL, scan.row);
 	bag_clear(target->postponed);
-
-	CommandCounterIncrement();
-	UpdateActiveSnapshotCommandId();
+	see_own_writes();
 }
 
 TargetCounts
@@ -206,7 +213,6 @@ target_close(Target *target)
 	table_close(target->relation, NoLock);
 
 	/* Views downstream must see the log rows too. */
-	CommandCounterIncrement();
-	UpdateActiveSnapshotCommandId();
+	see_own_writes();
 	return target->counts;
 }

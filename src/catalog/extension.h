@@ -51,6 +51,8 @@ extern Datum interval_of(int64 microseconds);
 extern FormData_pg_class class_of(Oid relid);
 extern HeapTuple function_row(Oid function);
 extern List *dependencies_of(Oid class, Oid object);
+extern void drop_object(Oid class, Oid object, AttrNumber column);
+extern void drop_with_function(Oid class, Oid object, Oid function);
 
 /* store.c: hidden tables, for change logs and operator state */
 extern Oid store_create_table(const char *name, TupleDesc columns);

@@ -146,8 +146,7 @@ parse_duration(DefElem *def, int64 minimum, const char *hint)
 	Interval *span;
 	int64 result = 0;
 
-	/* An interval's parser skips punctuation: to it, a line of crontab is a few seconds.
-	 */
+	/* To an interval's parser, which skips punctuation, a crontab line is seconds. */
 	if (def->arg != NULL && strchr(defGetString(def), '*') != NULL)
 		invalid_value(def, "Give an interval such as '5 minutes'. For a calendar, have "
 						   "pg_cron run REFRESH MATERIALIZED VIEW.");

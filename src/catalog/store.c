@@ -83,12 +83,8 @@ store_create_table(const char *name, TupleDesc columns)
 void
 store_drop_table(Oid relid)
 {
-	ObjectAddress table;
-
 	leave_extension(relid);
-	ObjectAddressSet(table, RelationRelationId, relid);
-	performDeletion(&table, DROP_CASCADE,
-					PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	drop_object(RelationRelationId, relid, 0);
 }
 
 /*

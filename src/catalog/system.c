@@ -1,11 +1,14 @@
 /*
  * system.c
- *		Lookups in the server's catalogs that lsyscache.c does not offer.
+ *		Looking up and dropping objects in the server's own catalogs.
  */
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_proc.h"
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
 
@@ -54,4 +57,31 @@ dependencies_of(Oid class, Oid object)
 	foreach(cell, rows)
 		lfirst(cell) = ROW_OF(FormData_pg_depend, lfirst(cell));
 	return rows;
+}
+
+/* Drop an object or a column that we made, quietly and with all that depends on it. */
+void
+drop_object(Oid class, Oid object, AttrNumber column)
+{
+	ObjectAddress address;
+
+	ObjectAddressSubSet(address, class, object, column);
+	performDeletion(&address, DROP_CASCADE,
+					PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
+}
+
+/* Have an object of ours go with a function of the extension, without CASCADE. */
+void
+drop_with_function(Oid class, Oid object, Oid function)
+{
+	ObjectAddress dependent;
+	ObjectAddress referenced;
+
+	ObjectAddressSet(dependent, class, object);
+	ObjectAddressSet(referenced, ProcedureRelationId, function);
+	deleteDependencyRecordsForClass(class, object, ProcedureRelationId,
+									DEPENDENCY_NORMAL);
+	recordDependencyOn(&dependent, &referenced, DEPENDENCY_AUTO);
+	CommandCounterIncrement();
 }

@@ -37,7 +37,7 @@ changelog_backlog(Oid relid, const LogPosition *since, Snapshot snapshot)
 
 	if (log == NULL)
 		return (Backlog){-1, DT_NOBEGIN};
-	cursor_open(&cursor, log, layout_xid_index(log), snapshot);
+	cursor_open(&cursor, log, log_xid_index(log), snapshot);
 	cursor_seek_unseen(&cursor, since);
 	for (; cursor_next(&cursor); backlog.changes++)
 	{

@@ -96,7 +96,7 @@ load_log(Oid relid)
 	if (table == NULL)
 		return log;
 	log.table = row->log;
-	log.xid_index = layout_xid_index(table);
+	log.xid_index = log_xid_index(table);
 	log.active = row->active;
 	table_close(table, AccessShareLock);
 

@@ -54,7 +54,7 @@ changelog_after_truncate(Relation table, Oid filenode)
 		Oid relid = ((Route *) lfirst(cell))->relid;
 
 		state_put_member(relid, RelationGetRelid(table), filenode);
-		track_break(relid, !all_logged);
+		log_break(relid, !all_logged);
 	}
 }
 
@@ -116,7 +116,8 @@ protonbase_capture(PG_FUNCTION_ARGS)
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !data->tg_trigger->tgisinternal)
 		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-						errmsg("only protonbase_ivm's own triggers can call capture()")));
+						errmsg("only protonbase_ivm's own triggers can call capture()"),
+						errhint("Drop the trigger that calls it.")));
 
 	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
 	{

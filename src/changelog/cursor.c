@@ -138,8 +138,7 @@ cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys, ScanKey keys)
 	rescan(cursor, keys, nkeys);
 }
 
-/* What the key index cannot tell apart, packs and cuts, by transaction from "after" on.
- */
+/* The rows with no key, packs and cuts, of the transactions later than "after". */
 void
 cursor_seek_keyless(LogCursor *cursor, FullTransactionId after)
 {

@@ -45,7 +45,7 @@ move_member(Oid relid, Oid member, int sign)
 		state_put_member(relid, member, class_of(member).relfilenode);
 	else
 		state_forget_member(relid, member);
-	track_break(relid, table == NULL);
+	log_break(relid, table == NULL);
 }
 
 void
@@ -142,7 +142,7 @@ follow_columns(Oid relid)
 
 			if (has_room)
 				log_added_values(table, relid, added);
-			track_break(relid, !has_room);
+			log_break(relid, !has_room);
 		}
 		table_close(table, NoLock);
 	}
@@ -162,7 +162,7 @@ follow_layout(Oid relid)
 	}
 	if (!layout_fits(relid, log))
 		follow_columns(relid);
-	layout_index_key(relid, log);
+	log_index_key(relid, log);
 }
 
 static bool
@@ -197,7 +197,7 @@ follow_storage(const MemberRow *row, int flags)
 	if (rewritten)
 		state_put_member(row->relid, row->member, class_of(row->member).relfilenode);
 	if (rewritten || cut)
-		track_break(row->relid, cut);
+		log_break(row->relid, cut);
 }
 
 /* Make a table a member of just the tracked relations at and above it. */

@@ -131,7 +131,7 @@ history_since(Oid relid, Snapshot snapshot)
 	if (!log_of(relid).active || !log_is_whole(relid))
 		return DT_NOEND;
 	statement_check_settled(relid, snapshot);
-	if (!track_snapshot_fits(relid, snapshot))
+	if (!log_fits_snapshot(relid, snapshot))
 		ereport(ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				 errmsg("could not read the history of \"%s\" due to a concurrent change",

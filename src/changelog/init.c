@@ -27,6 +27,7 @@ end_transaction(XactEvent event, void *arg)
 		case XACT_EVENT_ABORT:
 			commits_end_transaction();
 			track_end_transaction();
+			breaks_end_transaction();
 			capture_end_transaction();
 			break;
 		default:

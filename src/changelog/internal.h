@@ -107,15 +107,18 @@ extern Relation log_open(Oid relid, LOCKMODE lockmode, Log *log);
 extern List *routes_of(Relation table);
 extern bool log_is_whole(Oid relid);
 
-/* layout.c: the columns and indexes of a log */
+/* layout.c: the columns of a log */
 extern Oid layout_create(Oid relid);
 extern bool layout_fits(Oid relid, Oid log);
 extern bool layout_can_follow(Oid relid, Oid log);
 extern List *layout_follow(Oid relid, Oid log, Oid sample);
-extern void layout_index_key(Oid relid, Oid log);
-extern Oid layout_xid_index(Relation log);
-extern Oid layout_key_index(Relation log);
 extern Route *layout_route(Relation table, Oid relid, Oid log);
+
+/* index.c: its indexes */
+extern void log_create_indexes(Oid relid, Oid log);
+extern void log_index_key(Oid relid, Oid log);
+extern Oid log_xid_index(Relation log);
+extern Oid log_key_index(Relation log);
 
 /* hierarchy.c: which tables make up a relation */
 extern List *hierarchy_members(Oid relid, LOCKMODE lockmode);
@@ -131,11 +134,14 @@ extern void track_restart(Oid relid);
 extern bool track_is_whole(Oid relid);
 extern void track_later(List *relids);
 extern void track_deferred(void);
-extern void track_break(Oid relid, bool is_cut);
-extern void track_end_history(Oid relid);
-extern bool track_outran(Oid relid, Snapshot snapshot);
-extern bool track_snapshot_fits(Oid relid, Snapshot snapshot);
 extern void track_end_transaction(void);
+
+/* break.c */
+extern void log_break(Oid relid, bool is_cut);
+extern void log_end_history(Oid relid);
+extern bool log_outran(Oid relid, Snapshot snapshot);
+extern bool log_fits_snapshot(Oid relid, Snapshot snapshot);
+extern void breaks_end_transaction(void);
 
 /* triggers.c and capture.c */
 extern void triggers_install(Oid relid);

@@ -1,6 +1,6 @@
 /*
  * layout.c
- *		The columns and indexes of a log.
+ *		The columns of a log.
  *
  * Attribute n of the relation is attribute LOG_HEADER + n of its log, dropped
  * ones included, so renaming changes nothing.  A log column has the base type
@@ -118,17 +118,6 @@ layout_route(Relation table, Oid relid, Oid log)
 	return route;
 }
 
-static void
-drop_object(Oid relid, AttrNumber attnum)
-{
-	ObjectAddress object;
-
-	ObjectAddressSubSet(object, RelationRelationId, relid, attnum);
-	performDeletion(&object, DROP_CASCADE,
-					PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
-	CommandCounterIncrement();
-}
-
 /*
  * Drop the log's columns that the relation has lost, and let the others go
  * silently with their types, so that a log never stands in the way of a DROP.
@@ -163,7 +152,7 @@ tidy_columns(Oid relid, Oid log)
 				recordDependencyOn(&mirror, &used, DEPENDENCY_AUTO);
 		}
 		else if (OidIsValid(column_of(log, mirror.objectSubId).type))
-			drop_object(log, mirror.objectSubId);
+			drop_object(RelationRelationId, log, mirror.objectSubId);
 	}
 	CommandCounterIncrement();
 }
@@ -177,22 +166,6 @@ mirror_definition(Oid relid, AttrNumber attnum)
 	return makeColumnDef(psprintf("c%d", attnum),
 						 OidIsValid(column.type) ? column.type : INT4OID, -1,
 						 column.collation);
-}
-
-static void
-create_index(Oid log, List *attnums)
-{
-	List *elements = NIL;
-	ListCell *cell;
-
-	foreach(cell, attnums)
-	{
-		IndexElem *element = makeNode(IndexElem);
-
-		element->name = get_attname(log, lfirst_int(cell), false);
-		elements = lappend(elements, element);
-	}
-	store_create_index(log, "btree", elements);
 }
 
 /* ALTER TABLE, as the log's owner and unseen by event triggers. */
@@ -250,8 +223,7 @@ layout_create(Oid relid)
 	log = store_create_table(psprintf(LOG_NAME_FORMAT, relid), columns);
 	tidy_columns(relid, log);
 	disable_analyze(log);
-	create_index(log, list_make2_int(LOG_XID, LOG_COMMAND));
-	layout_index_key(relid, log);
+	log_create_indexes(relid, log);
 	return log;
 }
 
@@ -301,90 +273,4 @@ layout_follow(Oid relid, Oid log, Oid sample)
 	/* It may have gained a TOAST table. */
 	replication_exclude(log);
 	return added;
-}
-
-/* The key columns of an index plus "shift"; NIL unless "primary" is false or it is. */
-static List *
-index_columns(Oid index, bool primary, int shift)
-{
-	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
-	List *attnums = NIL;
-	Form_pg_index form;
-
-	if (!HeapTupleIsValid(tuple))
-		return NIL;
-	form = (Form_pg_index) GETSTRUCT(tuple);
-
-	/* A key WITHOUT OVERLAPS is an exclusion constraint, and needs no btree. */
-	if (!primary || (form->indisprimary && !form->indisexclusion))
-		for (int i = 0; i < form->indnkeyatts; i++)
-			attnums = lappend_int(attnums, form->indkey.values[i] + shift);
-	ReleaseSysCache(tuple);
-	return attnums;
-}
-
-static Oid
-find_index(Relation log, bool on_xid)
-{
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(log))
-		if (list_member_int(index_columns(lfirst_oid(cell), false, 0), LOG_COMMAND) ==
-			on_xid)
-			return lfirst_oid(cell);
-	return InvalidOid;
-}
-
-Oid
-layout_xid_index(Relation log)
-{
-	return find_index(log, true);
-}
-
-/* InvalidOid if the relation has no primary key. */
-Oid
-layout_key_index(Relation log)
-{
-	return find_index(log, false);
-}
-
-/* Index the log on the relation's primary key and then xid, and on no former key. */
-void
-layout_index_key(Oid relid, Oid log)
-{
-	Relation table = table_open(relid, AccessShareLock);
-	List *key = NIL;
-	ListCell *cell;
-	Oid index;
-
-	foreach(cell, RelationGetIndexList(table))
-		key = list_concat(key, index_columns(lfirst_oid(cell), true, LOG_HEADER));
-	table_close(table, NoLock);
-	if (key != NIL)
-		key = lappend_int(list_truncate(key, INDEX_MAX_KEYS - 1), LOG_XID);
-
-	table = table_open(log, AccessShareLock);
-	index = layout_key_index(table);
-	table_close(table, NoLock);
-
-	if (equal(key, index_columns(index, false, 0)))
-		return;
-	if (OidIsValid(index))
-		drop_object(index, 0);
-	if (key != NIL)
-		create_index(log, key);
-}
-
-List *
-changelog_key(Relation relation)
-{
-	Log log;
-	Relation table = log_open(RelationGetRelid(relation), AccessShareLock, &log);
-	List *key;
-
-	if (table == NULL)
-		return NIL;
-	key = index_columns(layout_key_index(table), false, -LOG_HEADER);
-	table_close(table, NoLock);
-	return list_delete_last(key);
 }

@@ -141,16 +141,15 @@ reader_start(Oid reader)
 		track_activate(lfirst_oid(cell));
 }
 
-/* Will the logs hold all that the snapshot misses?  Nothing held them for a new reader.
- */
+/* Will the logs hold all that the snapshot misses?  A new reader held nothing back. */
 static bool
 snapshot_fits(const Reader *reader, Snapshot snapshot)
 {
 	ListCell *cell;
 
 	foreach(cell, reader->inputs)
-		if (!track_snapshot_fits(lfirst_oid(cell), snapshot) ||
-			(reader->position == NULL && track_outran(lfirst_oid(cell), snapshot)))
+		if (!log_fits_snapshot(lfirst_oid(cell), snapshot) ||
+			(reader->position == NULL && log_outran(lfirst_oid(cell), snapshot)))
 			return false;
 	return true;
 }

@@ -191,8 +191,7 @@ history_scan_seek(LogScan *scan, TimestampTz after, const Datum *key, int nkeys)
 		MemoryContext caller = MemoryContextSwitchTo(scan->slot->tts_mcxt);
 
 		cursor_close(&scan->cursor);
-		cursor_open(&scan->cursor, scan->log, layout_key_index(scan->log),
-					scan->snapshot);
+		cursor_open(&scan->cursor, scan->log, log_key_index(scan->log), scan->snapshot);
 		scan->keys = palloc(sizeof(ScanKeyData) * INDEX_MAX_KEYS);
 		scan->newest_pack = DT_NOEND;
 		MemoryContextSwitchTo(caller);

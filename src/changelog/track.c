@@ -1,6 +1,6 @@
 /*
  * track.c
- *		Starting, stopping and cutting the log of a relation.
+ *		Starting and stopping the log of a relation.
  *
  * A log that only readers need is dormant until the first of them starts, so
  * that a restore does not log the tables that it loads.  It becomes active with
@@ -8,166 +8,21 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "changelog/internal.h"
 
-/* Both in TopTransactionContext */
+/* In TopTransactionContext. */
 static List *deferred_relids = NIL;
-static LogPosition *last_break = NULL; /* what we saw at our latest break */
 
 void
 track_end_transaction(void)
 {
 	deferred_relids = NIL;
-	last_break = NULL;
-}
-
-static void
-record_break(Oid relid, bool ends_history)
-{
-	Snapshot latest;
-	MemoryContext caller;
-
-	state_add_break(relid, ends_history);
-	commits_note(relid);
-	CommandCounterIncrement();
-
-	latest = register_latest_snapshot();
-	caller = MemoryContextSwitchTo(TopTransactionContext);
-	last_break = log_position_of(latest);
-	MemoryContextSwitchTo(caller);
-	UnregisterSnapshot(latest);
-}
-
-/* Record that older snapshots can no longer read the relation together with its log. */
-void
-track_break(Oid relid, bool is_cut)
-{
-	if (!log_of(relid).active)
-		return;
-	if (is_cut)
-		writer_write_cut(relid);
-	record_break(relid, is_cut);
-}
-
-/* Make history begin again at our commit, with no cut for readers. */
-void
-track_end_history(Oid relid)
-{
-	record_break(relid, true);
-}
-
-CommandId
-history_own_command(Oid relid)
-{
-	ListCell *cell;
-
-	foreach(cell, last_break ? state_breaks(relid, NULL) : NIL)
-		if (FullTransactionIdEquals(ROW_OF(BreakRow, lfirst(cell))->xid, last_break->own))
-			return (CommandId) last_break->command;
-	return FirstCommandId;
-}
-
-void
-changelog_cut(Oid relid)
-{
-	/* A view may have been given new storage. */
-	if (OidIsValid(log_of(relid).table) && has_own_rows(relid))
-		state_put_member(relid, relid, class_of(relid).relfilenode);
-	track_break(relid, true);
-}
-
-/* Does "other" see every row of the table that "snapshot" sees? */
-static bool
-sees_all_rows(Oid relid, Snapshot snapshot, Snapshot other)
-{
-	Relation table = table_open(relid, AccessShareLock);
-	TupleTableSlot *slot = table_slot_create(table, NULL);
-	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
-	bool all = true;
-
-	while (all && table_scan_getnextslot(scan, ForwardScanDirection, slot))
-		all = table_tuple_satisfies_snapshot(table, slot, other);
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(slot);
-	table_close(table, NoLock);
-	return all;
-}
-
-/* Has no other transaction changed the relation since the snapshot? */
-static bool
-missed_nothing(Oid relid, Snapshot snapshot)
-{
-	Snapshot latest = register_latest_snapshot();
-	SnapshotData old = *snapshot;
-	bool same;
-	ListCell *cell;
-
-	old.curcid = latest->curcid;
-	same = changelog_pending(relid, log_position_of(&old), latest, 1) == 0;
-	foreach(cell, state_members(relid))
-	{
-		Oid member = ROW_OF(MemberRow, lfirst(cell))->member;
-
-		same = same && sees_all_rows(member, latest, &old) &&
-			   sees_all_rows(member, &old, latest);
-	}
-	UnregisterSnapshot(latest);
-	return same;
-}
-
-/* Has the log lost transactions, since the snapshot, that the snapshot may not see? */
-bool
-track_outran(Oid relid, Snapshot snapshot)
-{
-	LogRow *then = state_log(relid, snapshot);
-	LogRow *now = state_log(relid, NULL);
-
-	return now != NULL &&
-		   (then == NULL ? DT_NOBEGIN : then->pruned_until) != now->pruned_until &&
-		   !FullTransactionIdPrecedes(now->pruned_xid,
-									  position_horizon(log_position_of(snapshot)));
-}
-
-/*
- * Do the relation and its log agree under this snapshot?  Not if it is older
- * than another transaction's break.  A break of our own acted on the latest
- * rows, which is harmless if they are the rows that the snapshot sees.
- */
-bool
-track_snapshot_fits(Oid relid, Snapshot snapshot)
-{
-	FullTransactionId newest = log_of(relid).newest_break;
-	LogPosition *position;
-	bool broke_it = false;
-	ListCell *cell;
-
-	if (last_break == NULL &&
-		FullTransactionIdPrecedes(newest,
-								  widen_xid(snapshot->xmin, ReadNextFullTransactionId())))
-		return true;
-
-	position = log_position_of(snapshot);
-	foreach(cell, state_breaks(relid, NULL))
-	{
-		FullTransactionId xid = ROW_OF(BreakRow, lfirst(cell))->xid;
-
-		if (FullTransactionIdEquals(xid, position->own))
-			broke_it = true;
-		else if (!position_sees(position, xid, 0))
-			return false;
-	}
-	return !broke_it || position_covers(position, last_break) ||
-		   missed_nothing(relid, snapshot);
 }
 
 /*
@@ -187,7 +42,7 @@ track_activate(Oid relid)
 		return;
 	row->active = true;
 	state_put_log(row);
-	track_break(relid, true);
+	log_break(relid, true);
 }
 
 /* Create a dormant log.  Blocks the relation's writers until we commit. */

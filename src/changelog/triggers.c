@@ -105,7 +105,7 @@ static void
 create_trigger(Oid relid, const TriggerKind *kind)
 {
 	CreateTrigStmt *stmt = makeNode(CreateTrigStmt);
-	ObjectAddress function;
+	Oid function = catalog_function("capture");
 	ObjectAddress trigger;
 
 	stmt->trigname = pstrdup(kind->name);
@@ -117,25 +117,11 @@ create_trigger(Oid relid, const TriggerKind *kind)
 	if (!stmt->row && (kind->type & (TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_INSERT)))
 		stmt->transitionRels = lappend(stmt->transitionRels, transition_table(true));
 
-	ObjectAddressSet(function, ProcedureRelationId, catalog_function("capture"));
-	trigger = CreateTriggerFiringOn(stmt, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
-									function.objectId, InvalidOid, NULL, true, false,
-									kind->enabled);
+	trigger =
+		CreateTriggerFiringOn(stmt, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
+							  function, InvalidOid, NULL, true, false, kind->enabled);
 	CommandCounterIncrement();
-
-	/* DROP EXTENSION takes the trigger along, without CASCADE. */
-	deleteDependencyRecordsForClass(TriggerRelationId, trigger.objectId,
-									ProcedureRelationId, DEPENDENCY_NORMAL);
-	recordDependencyOn(&trigger, &function, DEPENDENCY_AUTO);
-}
-
-static void
-drop_trigger(Oid oid)
-{
-	ObjectAddress trigger;
-
-	ObjectAddressSet(trigger, TriggerRelationId, oid);
-	performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	drop_with_function(TriggerRelationId, trigger.objectId, function);
 }
 
 /* EnableDisableTrigger() would insist on a superuser. */
@@ -161,7 +147,7 @@ set_triggers(Oid relid, Installed installed, int wanted)
 		if (wanted & ~installed.present & bit)
 			create_trigger(relid, &kinds[k]);
 		else if (installed.present & ~wanted & bit)
-			drop_trigger(installed.oid[k]);
+			drop_object(TriggerRelationId, installed.oid[k], 0);
 		else if (installed.misfiring & bit)
 			enable_trigger(relid, installed.oid[k], kinds[k].enabled);
 		CommandCounterIncrement();

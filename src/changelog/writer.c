@@ -59,7 +59,7 @@ writer_open_route(const Route *route)
 		return NULL;
 	if (route->natts < 0)
 	{
-		track_break(route->relid, true);
+		log_break(route->relid, true);
 		return NULL;
 	}
 
@@ -215,5 +215,5 @@ writer_log_table(Relation table, Oid relid, int sign)
 		return;
 	}
 	changelog_writer_close(writer);
-	track_break(relid, true);
+	log_break(relid, true);
 }

@@ -2,7 +2,7 @@
 
 SHIM = protonbase_libpq.so
 LAUNCHER = protonbase-psql
-TRANSLATOR = $(addprefix $(TOP)src/timetravel/,lexer.c lexer.h translator.c translator.h)
+TRANSLATOR = $(wildcard $(TOP)src/translator/*.[ch])
 
 all: $(SHIM) $(LAUNCHER)
 install: install-client
@@ -36,7 +36,7 @@ fuzz_translator: $(TOP)test/fuzz_translator.c $(TRANSLATOR)
 	$(CC) -O1 -g -Wall -fsanitize=address,undefined -fno-sanitize-recover=all \
 		-I$(TOP)src -o $@ $(filter %.c,$^)
 
-fuzz: fuzz_translator ## Fuzz the FOR SYSTEM_TIME translator under sanitizers (FUZZ_SEED, FUZZ_RUNS)
+fuzz: fuzz_translator
 	./fuzz_translator $(FUZZ_SEED) $(FUZZ_RUNS)
 
 .PHONY: install-client uninstall-client clean-client fuzz

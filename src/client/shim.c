@@ -12,7 +12,7 @@
 
 #include <libpq-fe.h>
 
-#include "timetravel/translator.h"
+#include "translator/translator.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -30,7 +30,11 @@ static const Mistake mistakes[] = {
 	{"unrecognized parameter \"%s\"", "\"refresh_", "view",
 	 "This option applies only to materialized views."},
 	{"could not determine polymorphic type because input has type %s", "", "protonbase.",
-	 "Name the table as in NULL::my_table."}};
+	 "Name the table as in NULL::my_table."},
+	{"function %s does not exist", ", interval)", "protonbase.",
+	 "Write an instant back from now as text, such as '-1h', or as now() minus the interval."},
+	{"invalid name syntax", "", "protonbase.explain(",
+	 "explain() takes the name of a view, and explain_query() the text of a query."}};
 
 static emit_log_hook_type next_emit_log_hook;
 
@@ -53,14 +57,18 @@ hint_for(const ErrorData *error)
 			strstr(error->message, mistakes[i].in_message) != NULL &&
 			mentions(debug_query_string, mistakes[i].in_statement))
 			return pstrdup(mistakes[i].hint);
-	return NULL;
+	return error->hint;
 }
 
 /* Runs in ErrorContext, before the report goes to the log and the client. */
 static void
 add_hint(ErrorData *error)
 {
-	if (error->hint == NULL && error->message_id != NULL && debug_query_string != NULL)
+	/* The server's hint at a function that does not exist says nothing particular. */
+	bool lacks_hint =
+		error->hint == NULL || error->sqlerrcode == ERRCODE_UNDEFINED_FUNCTION;
+
+	if (lacks_hint && error->message_id != NULL && debug_query_string != NULL)
 		error->hint = hint_for(error);
 	if (next_emit_log_hook)
 		next_emit_log_hook(error);

@@ -63,7 +63,8 @@ check_options(List *options, char relkind)
 		if (find_option(options, lfirst_node(DefElem, cell)->defname) != lfirst(cell))
 			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 							errmsg("parameter \"%s\" specified more than once",
-								   lfirst_node(DefElem, cell)->defname)));
+								   lfirst_node(DefElem, cell)->defname),
+							errhint("Give each option once.")));
 	if (parsed.refresh_mode != REFRESH_MODE_NONE)
 		find_option(options, "refresh_mode")->arg =
 			(Node *) makeString(pstrdup(refresh_mode_name(parsed.refresh_mode)));
@@ -236,7 +237,8 @@ take_changes(AlterTableCmd *command, List *options)
 
 		if (resets && option->arg != NULL)
 			ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
-							errmsg("RESET must not include values for parameters")));
+							errmsg("RESET must not include values for parameters"),
+							errhint("Name the option alone, or use SET.")));
 		options = list_delete_ptr(options, find_option(options, option->defname));
 	}
 	if (command->def == NULL)

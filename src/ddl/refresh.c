@@ -44,8 +44,7 @@ lock_managed_view(const RangeVar *name)
 	return view;
 }
 
-/* After the server's own REFRESH.  A view may gain a mode while that waits for its lock.
- */
+/* After the server's own REFRESH, during whose wait the view may have gained a mode. */
 static void
 note_native_refresh(const RangeVar *name)
 {

@@ -71,8 +71,7 @@ largest_scan(DeltaOp *op)
 	return largest;
 }
 
-/* Given the view column that shows each column of "op", or 0, the same for its first
- * input. */
+/* From the view column that shows each column of "op", or 0, to its first input's. */
 static int *
 shown_below(const DeltaOp *op, const int *shown, bool *any)
 {

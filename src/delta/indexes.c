@@ -89,8 +89,7 @@ add_missing(List *missing, DeltaOp *op, const List *attnos, bool for_join)
 			   missing;
 }
 
-/* The columns of one side that conditions compare with something of another; "=" first.
- */
+/* The columns of one side that conditions compare with the other; "=" first. */
 static List *
 compared_columns(const Watch *watch, int varno)
 {

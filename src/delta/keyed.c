@@ -196,8 +196,7 @@ add_patch(Derivation *derivation, Bag *anchors, List *attnos)
 	derivation->change->patches = lappend(derivation->change->patches, patch);
 }
 
-/* The column of the view's row with this key, even if NULL; with no such row, computed.
- */
+/* The column of the view's row with this key, even if NULL; if none, computed. */
 static Node *
 stored_or_computed(const Derivation *derivation, const Select *outer, List *columns,
 				   int attno)

@@ -194,8 +194,7 @@ compile(ViewPlan *plan, Purpose purpose)
 	return obstacle;
 }
 
-/* Capture is a trigger of a sort, and shows its owner as much.  Views are always logged.
- */
+/* Capture shows its owner as much as a trigger would.  Views are always logged. */
 static void
 check_trigger_privilege(ViewPlan *plan)
 {
@@ -303,8 +302,7 @@ build_for_view(Oid view, Purpose purpose)
 	return plan;
 }
 
-/* A plan that has been handed out may still be in use, so it goes with the transaction.
- */
+/* A plan that was handed out may still be in use, so it goes with the transaction. */
 static void
 discard_invalid_plans(void)
 {

@@ -14,7 +14,6 @@
 #include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -35,34 +34,6 @@ typedef struct Batch
 	void (*step)(struct Batch *batch);
 	Oid view;
 } Batch;
-
-/* Run an action in a subtransaction.  If it fails, undo it and return the error. */
-ErrorData *
-attempt(void (*action)(void *), void *arg)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		action(arg);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return error;
-}
 
 static void
 lock_view(Batch *batch)
@@ -86,7 +57,8 @@ check_upstream(const Batch *batch)
 		if (list_member_oid(batch->left_out, lfirst_oid(cell)))
 			ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 							errmsg("upstream view \"%s\" could not be refreshed",
-								   get_rel_name(lfirst_oid(cell)))));
+								   get_rel_name(lfirst_oid(cell))),
+							errhint("Its last_error in protonbase.views says why.")));
 }
 
 static void

@@ -20,13 +20,6 @@
 #include "compat.h"
 #include "refresh/pipeline.h"
 
-bool
-is_managed(Oid relid)
-{
-	return get_rel_relkind(relid) == RELKIND_MATVIEW &&
-		   options_of(relid).refresh_mode != REFRESH_MODE_NONE;
-}
-
 /* Add the relations that a view's query names; time travel names them by row type. */
 static List *
 add_named_relations(List *relids, Oid view)

@@ -7,7 +7,6 @@
 #include "utils/snapmgr.h"
 
 #include "refresh/internal.h"
-#include "refresh/pipeline.h"
 
 static void
 apply_change(Target *view, const ViewChange *change)
@@ -111,8 +110,7 @@ try_to_catch_up(Refresh *refresh, const List *changed)
 	return false;
 }
 
-/* Returns false, with refresh->reason set and nothing changed, if it must be recomputed.
- */
+/* Returns false, with a reason and nothing changed, if the view must be recomputed. */
 bool
 refresh_incrementally(Refresh *refresh)
 {

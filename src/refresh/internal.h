@@ -39,6 +39,9 @@ extern void refresh_prepare(Oid view);
 extern void refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop);
 extern TimestampTz through_upstream(const ViewPlan *plan, TimestampTz as_of);
 
+/* attempt.c */
+extern ErrorData *attempt(void (*action)(void *), void *arg);
+
 /* notify.c */
 extern void notify_init(void);
 extern void notify_at_commit(Oid view);
@@ -56,6 +59,7 @@ extern void become_caller(Caller caller);
 extern char *settings_capture(void);
 
 /* manage.c */
+extern bool is_managed(Oid relid);
 extern ViewState *managed_state(Oid view);
 extern void view_open_to_inspect(Oid view, bool runs_query);
 extern ViewPlan *view_plan_with_state(Oid view);

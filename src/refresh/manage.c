@@ -12,7 +12,14 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "refresh/pipeline.h"
+#include "refresh/internal.h"
+
+bool
+is_managed(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_MATVIEW &&
+		   options_of(relid).refresh_mode != REFRESH_MODE_NONE;
+}
 
 bool
 view_is_populated(Oid view)
@@ -34,8 +41,10 @@ managed_state(Oid view)
 	const char *name = get_rel_name(view);
 
 	if (name == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("materialized view with OID %u does not exist", view)));
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_TABLE),
+				 errmsg("materialized view with OID %u does not exist", view),
+				 errhint("protonbase.views lists the views that have a refresh_mode.")));
 	if (state == NULL)
 		ereport(
 			ERROR,

@@ -5,18 +5,12 @@
 #ifndef PROTONBASE_REFRESH_PIPELINE_H
 #define PROTONBASE_REFRESH_PIPELINE_H
 
-#include "catalog/pg_class.h"
-
 #include "refresh/internal.h"
 
 /* graph.c */
-extern bool is_managed(Oid relid);
 extern List *graph_upstream(Oid view);
 extern List *graph_order(const List *views);
 extern List *graph_closure(Oid view);
-
-/* batch.c */
-extern ErrorData *attempt(void (*action)(void *), void *arg);
 
 /* oncommit.c */
 extern List *on_commit_views(const List *written);

@@ -162,13 +162,6 @@ advance_state(Refresh *refresh)
 }
 
 static void
-see_own_writes(void)
-{
-	CommandCounterIncrement();
-	UpdateActiveSnapshotCommandId();
-}
-
-static void
 finish(Refresh *refresh, const LogPosition *before, TimestampTz as_of)
 {
 	ViewState *state = refresh->state;

@@ -57,7 +57,8 @@ check_may_use(const Stream *stream, bool to_drop)
 
 	if (!allowed && !(to_drop && compat_owns_relation(stream->relid, GetUserId())))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("must be owner of stream \"%s\"", NameStr(stream->name))));
+						errmsg("must be owner of stream \"%s\"", NameStr(stream->name)),
+						errhint("protonbase.streams shows its owner.")));
 }
 
 /* Its latest state, which is ours until the transaction ends. */
@@ -178,8 +179,7 @@ read_changes(Stream *stream, Relation relation, EventWriter *writer, int64 enoug
 	if (stream->read_until != before)
 		stream_update(stream);
 
-	/* The position must not pass what is still to come, nor unsee our own earlier
-	 * changes. */
+	/* The position must not pass what is still to come, nor unsee our own changes. */
 	if (reached_end && sees_untimed(relation, consumed, until))
 		commits_adopt();
 	else if (reached_end && stream->read_until != before &&
@@ -200,7 +200,8 @@ protonbase_read_stream(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("read_stream()");
 	if (enough < 1)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("max_rows must be at least 1")));
+						errmsg("max_rows must be at least 1"),
+						errhint("Leave it out to read all that is pending.")));
 	stream = acquire_stream(text_argument(fcinfo, 1, "name"), false);
 	if (stream->read_until == DT_NOBEGIN)
 		changelog_check_settled(list_make1_oid(stream->relid));
@@ -301,9 +302,10 @@ protonbase_create_stream(PG_FUNCTION_ARGS)
 	require_argument(fcinfo, 1, "relation");
 	require_argument(fcinfo, 3, "initial_rows");
 	if (*name == '\0' || strlen(name) >= NAMEDATALEN)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_NAME),
-						errmsg("the name of a stream must have 1 to %d bytes",
-							   NAMEDATALEN - 1)));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_NAME),
+				 errmsg("the name of a stream must have 1 to %d bytes", NAMEDATALEN - 1),
+				 errhint("Choose another name.")));
 	stream.relid = PG_GETARG_OID(1);
 	changelog_check_settled(list_make1_oid(stream.relid));
 	check_may_stream(stream.relid, mode);

@@ -90,7 +90,8 @@ protonbase_refresh_outputs(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("refresh %lld was of \"%s\", not of \"%s\"",
 							   (long long) refresh->id, get_rel_name(refresh->view),
-							   RelationGetRelationName(relation))));
+							   RelationGetRelationName(relation)),
+						errhint("Pass a null of that view as the first argument.")));
 	return_changes(fcinfo, relation, refresh, refresh->outputs_since);
 	return (Datum) 0;
 }

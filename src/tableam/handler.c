@@ -114,8 +114,7 @@ log_truncate(Relation table, Oid filenode)
 	changelog_after_truncate(table, filenode);
 }
 
-/* Called for a new table too, which has no log yet.  The old storage is still readable.
- */
+/* The old storage is still readable.  A new table comes here too, and has no log. */
 static void
 set_new_storage(Relation table, const RelFileLocator *locator, char persistence,
 				TransactionId *freeze_xid, MultiXactId *min_multi)

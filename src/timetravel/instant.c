@@ -187,11 +187,12 @@ period_of_arguments(FunctionCallInfo fcinfo, Relation relation)
 					 .until = instant_argument(fcinfo, 2, DT_NOEND)};
 
 	if (period.since > period.until)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("the period ends before it starts"),
-						errdetail("It starts at %s and ends at %s.",
-								  instant_to_text(period.since),
-								  instant_to_text(period.until))));
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("the period ends before it starts"),
+				 errdetail("It starts at %s and ends at %s.",
+						   instant_to_text(period.since), instant_to_text(period.until)),
+				 errhint("Give the earlier instant first.")));
 	if (period.until == DT_NOEND)
 		period.until = Max(history_settled(), period.since);
 	period.snapshot = past_snapshot(relation, period.until);

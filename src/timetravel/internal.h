@@ -7,6 +7,7 @@
 
 #include "executor/execdesc.h"
 #include "nodes/extensible.h"
+#include "nodes/pathnodes.h"
 #include "parser/parse_node.h"
 
 #include "timetravel/timetravel.h"
@@ -23,6 +24,8 @@ extern void past_check_reaches(Relation relation, TimestampTz start, TimestampTz
 
 /* relation.c */
 extern List *attnum_list(const Bitmapset *columns);
+
+/* inner.c */
 extern Query *select_query(ParseState *pstate, ParseNamespaceItem *item,
 						   const Bitmapset *columns);
 extern Query *relation_query(Relation relation, const Bitmapset *columns,
@@ -57,8 +60,25 @@ typedef enum PastSource
 extern void prepare_init(void);
 extern PastSource past_source(const RangeTblEntry *rte, FuncExpr **call);
 
-/* path.c */
+/* path.c, which plans the table behind a marked entry */
+typedef struct PastTable
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	Relation relation;
+	Expr *instant; /* NULL for the session's */
+	bool with_children;
+	Bitmapset *columns;
+	Bitmapset *indexed_columns;
+	List *indexed_expressions; /* over our own range table entry */
+} PastTable;
+
 extern void path_init(void);
+
+/* pushdown.c */
+extern Node *without_relabeling(Node *node);
+extern List *inner_conditions(PastTable *table, List *restrictions, List **values);
+extern List *key_operands(Relation relation, List *conditions);
 
 /* scan.c */
 #define PAST_SCAN_NAME "AsOf"

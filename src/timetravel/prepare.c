@@ -88,7 +88,7 @@ past_source(const RangeTblEntry *rte, FuncExpr **call)
 }
 
 static FuncExpr *
-make_call(const char *name, Oid result_type, List *args)
+call_ours(const char *name, Oid result_type, List *args)
 {
 	FuncExpr *call = makeFuncExpr(catalog_function(name), result_type, args, InvalidOid,
 								  InvalidOid, COERCE_EXPLICIT_CALL);
@@ -128,8 +128,8 @@ keep_in_present(List *policies, Findings *findings)
 		if (!session_is_in_past() || !calls_user_function(lfirst(cell), NULL))
 			continue;
 		lfirst(cell) =
-			make_call("leave_policy", BOOLOID,
-					  list_make2(make_call("enter_policy", INT4OID, NIL), lfirst(cell)));
+			call_ours("leave_policy", BOOLOID,
+					  list_make2(call_ours("enter_policy", INT4OID, NIL), lfirst(cell)));
 		findings->has_policy_function = true;
 	}
 	return policies;
@@ -205,7 +205,7 @@ prepare_table(Query *query, RangeTblEntry *rte)
 	for_privileges->inh = for_privileges->inFromCl = false;
 	query->rtable = lappend(query->rtable, for_privileges);
 
-	function->funcexpr = (Node *) make_call(
+	function->funcexpr = (Node *) call_ours(
 		"session_rows", type,
 		list_make2(makeNullConst(type, -1, InvalidOid), makeBoolConst(rte->inh, false)));
 	function->funccolcount = list_length(rte->eref->colnames);

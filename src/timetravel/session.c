@@ -75,8 +75,10 @@ setting_text(TimestampTz instant)
 
 	if (TIMESTAMP_NOT_FINITE(instant) ||
 		timestamp2tm(instant, NULL, &tm, &fraction, NULL, NULL) != 0)
-		ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-						errmsg("instant is out of range")));
+		ereport(ERROR,
+				(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				 errmsg("instant is out of range"),
+				 errhint("Give a finite instant, or an empty string for the present.")));
 	tm.tm_isdst = 0;
 	EncodeDateTime(&tm, fraction, true, 0, NULL, USE_ISO_DATES, text);
 	return text;
@@ -122,7 +124,8 @@ protonbase_set_local_as_of(PG_FUNCTION_ARGS)
 {
 	if (PG_ARGISNULL(0))
 		ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-						errmsg("the instant of a transaction must not be null")));
+						errmsg("the instant of a transaction must not be null"),
+						errhint("Give an instant such as '-1h'.")));
 	set_config_option(AS_OF_SETTING, setting_text(instant_argument(fcinfo, 0, 0)),
 					  PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 	PG_RETURN_VOID();

@@ -11,7 +11,7 @@
 #include "utils/builtins.h"
 
 #include "timetravel/internal.h"
-#include "timetravel/translator.h"
+#include "translator/translator.h"
 
 /* A longer statement gets an example in its hint, and not its own translation. */
 #define MAX_HINTED_LENGTH 400

@@ -30,8 +30,7 @@
 /* When to look again at a view that was locked. */
 #define LOCKED_DELAY MILLISECONDS(500)
 
-/* A time that lies ahead means that the clock has stepped back, and counts for nothing.
- */
+/* A time that lies ahead counts for nothing: the clock has stepped back. */
 static TimestampTz
 due_time(const Task *task, const ViewActivity *activity, TimestampTz now)
 {
@@ -156,8 +155,7 @@ schedule_read(bool *has_views)
 	return reading.found;
 }
 
-/* Take the task for ourselves, unless another worker has since; set when it is next due.
- */
+/* Take the task, unless another worker has since; set when it is next due. */
 bool
 task_claim(Task *task)
 {

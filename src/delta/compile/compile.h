@@ -99,7 +99,6 @@ extern void prepare_lateral(Subqueries *subqueries, Query *query);
 extern DeltaOp *compile_literally(Query *query);
 
 /* holes.c: a number returned is the hole's place in the range table */
-extern Node *make_reference(int rtindex);
 extern List *used_columns(Query *query);
 extern List *with_join_parts(Query *query, List *columns);
 extern bool from_is_closed(Query *query, List *items);

@@ -86,7 +86,6 @@ wrap_recursive(CommonTableExpr *cte, int *budget)
 	Query *query = make_query();
 	Query *body = castNode(Query, cte->ctequery);
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	RangeTblRef *reference = makeNode(RangeTblRef);
 	Inlining self = {cte->ctename, NULL, 1, budget};
 
 	/* The body moves a level away from everything but its own name. */
@@ -101,12 +100,11 @@ wrap_recursive(CommonTableExpr *cte, int *budget)
 	rte->coltypmods = cte->ctecoltypmods;
 	rte->colcollations = cte->ctecolcollations;
 	rte->eref = makeAlias(cte->ctename, cte->ctecolnames);
-	reference->rtindex = 1;
 
 	query->hasRecursive = true;
 	query->cteList = list_make1(cte);
 	query->rtable = list_make1(rte);
-	query->jointree = makeFromExpr(list_make1(reference), NULL);
+	query->jointree = makeFromExpr(list_make1(make_reference(1)), NULL);
 	query->targetList = make_target_list(entry_columns(rte, 1, NULL));
 	return query;
 }

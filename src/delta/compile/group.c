@@ -127,8 +127,7 @@ grouping_mask(const GroupingFunc *call, const List *set)
 
 	foreach(cell, call->refs)
 		mask = mask << 1 | !list_member_int(set, lfirst_int(cell));
-	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(mask),
-							  false, true);
+	return make_int4(mask);
 }
 
 /* Arguments see every key of the row, but direct arguments only those of the set. */

@@ -20,15 +20,6 @@ typedef struct Remapping
 	int depth;
 } Remapping;
 
-Node *
-make_reference(int rtindex)
-{
-	RangeTblRef *reference = makeNode(RangeTblRef);
-
-	reference->rtindex = rtindex;
-	return (Node *) reference;
-}
-
 /* Add a hole to the range table, and make it the whole FROM clause. */
 int
 select_from_hole(Subqueries *subqueries, Query *query, DeltaOp *input)

@@ -183,8 +183,7 @@ compile_recursion(Query *query, List *columns)
 	DeltaOp *start = NULL;
 	DeltaOp *step = NULL;
 
-	/* SEARCH and CYCLE make such columns.  We cannot store them, nor go on without them.
-	 */
+	/* SEARCH and CYCLE make such columns, which we can neither store nor do without. */
 	if (has_anonymous_records(both))
 		return recursion_create(compile_whole(query, columns), NULL, NULL, true);
 

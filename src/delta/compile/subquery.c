@@ -45,8 +45,7 @@ replace_subquery(Subqueries *subqueries, const SubLink *sublink)
 	Query *query = make_query();
 	DeltaOp *input;
 
-	/* Any change of the hole touches every outer row, so let it change only if EXISTS
-	 * does. */
+	/* A change of the hole touches every outer row: let it change only with EXISTS. */
 	if (sublink->subLinkType == EXISTS_SUBLINK)
 		input = distinct_create(compile_query(original, NIL, ALL_RANKS), NIL);
 	else

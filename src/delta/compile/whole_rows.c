@@ -53,8 +53,7 @@ is_padded(Node *node, int *rtindex)
 	return expression_tree_walker(node, is_padded, rtindex);
 }
 
-/* Make the entry SELECT *, true FROM its subquery, to tell padding from a row of NULLs.
- */
+/* Make the entry SELECT *, true FROM its subquery, to tell padding from NULLs. */
 static void
 add_marker(RangeTblEntry *rte)
 {

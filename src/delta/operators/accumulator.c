@@ -237,13 +237,6 @@ filter_and(Expr *filter, Node *condition)
 }
 
 static Node *
-make_int4(int32 value)
-{
-	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
-							  Int32GetDatum(value), false, true);
-}
-
-static Node *
 numeric_result(Accumulators *set, NumericResult wanted, Node *argument, Expr *filter)
 {
 	Node *value = cast_to(NUMERICOID, argument);

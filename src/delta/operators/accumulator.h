@@ -33,6 +33,10 @@ extern Accumulator *accumulate(Accumulators *set, Oid function, Node *argument,
 extern bool aggregate_is_extreme(const Aggref *aggregate);
 extern Node *aggregate_result(Accumulators *set, Aggref *aggregate);
 
+/* aggregate.c, distinct.c */
+extern DeltaOp *fold_create(DeltaOp *source, List *clauses, List *aggregates);
+extern DeltaOp *separate_distinct(DeltaOp *source, List *clauses, List *aggregates);
+
 /* census.c */
 extern PGDLLEXPORT Datum protonbase_census_add(PG_FUNCTION_ARGS);
 extern Datum census_subtract(PG_FUNCTION_ARGS);

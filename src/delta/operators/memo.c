@@ -39,7 +39,8 @@ markers_and_results(Stage *stage, Bag *rows)
 
 	while (list_length(padded) < stage->desc->natts)
 		padded = lappend_int(padded, 0);
-	foreach_row(scan, rows) bag_add_columns(result, scan.row, padded);
+	foreach_row(scan, rows)
+		bag_add_columns(result, scan.row, padded);
 	if (rows->count > 0)
 		operator_collect(as_results(operator_with_input(dependent_of(stage), 0,
 														constant_create(rows))),
@@ -54,7 +55,8 @@ memo_compute(Stage *stage, RowSink sink, void *arg)
 	Bag *rows = bag_create(input->desc);
 
 	operator_run(input, sink_into_bag, rows);
-	foreach_row(scan, markers_and_results(stage, rows)) sink(scan.row, arg);
+	foreach_row(scan, markers_and_results(stage, rows))
+		sink(scan.row, arg);
 }
 
 static void
@@ -68,9 +70,9 @@ memo_maintain(Stage *stage, Target *state)
 	Bag *rows = bag_create(input->desc);
 	List *marker = key_attnos(stage->key);
 
-	foreach_row(
-		scan, target_fetch(state, keys)) if (slot_attisnull(scan.row, stage->desc->natts))
-		bag_add_columns(rows, scan.row, marker);
+	foreach_row(scan, target_fetch(state, keys))
+		if (slot_attisnull(scan.row, stage->desc->natts))
+			bag_add_columns(rows, scan.row, marker);
 	bag_add_all(rows, delta->inserted);
 	target_replace(state, keys,
 				   markers_and_results(stage, bag_minus(rows, delta->deleted)));

@@ -140,8 +140,7 @@ old_and_new(const Delta *delta)
 	return result;
 }
 
-/* If the conditions have no equality, a column that one compares with the bag; or NULL.
- */
+/* With no equality among them, a column that a condition compares with the bag. */
 static Var *
 range_column(const List *conditions)
 {

@@ -45,16 +45,7 @@ expr_reads_clock(Node *expr)
 static Node *
 old_reading(Node *clock)
 {
-	Param *param = makeNode(Param);
-	Node *value = (Node *) param;
-	Const *precision = makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
-								 Int32GetDatum(exprTypmod(clock)), false, true);
-
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = OLD_CLOCK_PARAM;
-	param->paramtype = TIMESTAMPTZOID;
-	param->paramtypmod = -1;
-	param->location = -1;
+	Node *value = make_parameter(OLD_CLOCK_PARAM, TIMESTAMPTZOID);
 
 	if (exprType(clock) == DATEOID)
 		return make_call(F_DATE_TIMESTAMPTZ, list_make1(value));
@@ -64,7 +55,7 @@ old_reading(Node *clock)
 		return value;
 	return make_call(exprType(clock) == TIMESTAMPOID ? F_TIMESTAMP_TIMESTAMP_INT4 :
 													   F_TIMESTAMPTZ_TIMESTAMPTZ_INT4,
-					 list_make2(value, precision));
+					 list_make2(value, make_int4(exprTypmod(clock))));
 }
 
 static Node *

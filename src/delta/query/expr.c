@@ -1,11 +1,9 @@
 /*
  * expr.c
- *		Taking expressions apart, and putting new ones together.
+ *		Finding what expressions read, and binding them to other inputs.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -323,107 +321,4 @@ expr_as_column(Node *expr)
 	while (IsA(expr, RelabelType))
 		expr = (Node *) ((RelabelType *) expr)->arg;
 	return IsA(expr, Var) && ((Var *) expr)->varlevelsup == 0 ? (Var *) expr : NULL;
-}
-
-Var *
-desc_var(TupleDesc desc, int varno, int attno)
-{
-	Form_pg_attribute column = TupleDescAttr(desc, attno - 1);
-
-	return makeVar(varno, (AttrNumber) attno, column->atttypid, column->atttypmod,
-				   column->attcollation, 0);
-}
-
-List *
-desc_vars(TupleDesc desc, int varno)
-{
-	List *vars = NIL;
-
-	for (int attno = 1; attno <= desc->natts; attno++)
-		vars = lappend(vars, desc_var(desc, varno, attno));
-	return vars;
-}
-
-TupleDesc
-desc_of(List *exprs)
-{
-	return ExecTypeFromExprList(exprs);
-}
-
-Node *
-make_null_like(Node *expr)
-{
-	return (Node *) makeNullConst(exprType(expr), exprTypmod(expr), exprCollation(expr));
-}
-
-/* Tests the value itself, even if it is a row. */
-Node *
-make_null_test(Node *expr, NullTestType test)
-{
-	NullTest *node = makeNode(NullTest);
-
-	node->arg = (Expr *) expr;
-	node->nulltesttype = test;
-	node->location = -1;
-	return (Node *) node;
-}
-
-/* A NULL condition is true; a NULL "otherwise" is NULL. */
-Node *
-make_case(Node *condition, Node *then, Node *otherwise)
-{
-	CaseExpr *node;
-	CaseWhen *when;
-
-	if (condition == NULL)
-		return then;
-	when = makeNode(CaseWhen);
-	when->expr = (Expr *) condition;
-	when->result = (Expr *) then;
-	when->location = -1;
-	node = makeNode(CaseExpr);
-	node->casetype = exprType(then);
-	node->casecollid = exprCollation(then);
-	node->args = list_make1(when);
-	node->defresult = (Expr *) (otherwise ? otherwise : make_null_like(then));
-	node->location = -1;
-	return (Node *) node;
-}
-
-/* For functions that are neither polymorphic in their result nor collation-aware. */
-Node *
-make_call(Oid function, List *arguments)
-{
-	return (Node *) makeFuncExpr(function, get_func_rettype(function), arguments,
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-}
-
-/* The equality of GROUP BY, between two values of one type. */
-Node *
-make_equality(Node *left, Node *right)
-{
-	Oid opno = lookup_type_cache(exprType(left), TYPECACHE_EQ_OPR)->eq_opr;
-	Expr *equality = make_opclause(opno, BOOLOID, false, (Expr *) left, (Expr *) right,
-								   InvalidOid, exprCollation(left));
-
-	set_opfuncid((OpExpr *) equality);
-	return (Node *) equality;
-}
-
-Node *
-make_int8(int64 value)
-{
-	return (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-							  Int64GetDatum(value), false, FLOAT8PASSBYVAL);
-}
-
-Node *
-make_sublink(SubLinkType type, Query *query)
-{
-	SubLink *sublink = makeNode(SubLink);
-
-	sublink->subLinkType = type;
-	sublink->subselect = (Node *) query;
-	sublink->location = -1;
-	return (Node *) sublink;
 }

@@ -34,6 +34,9 @@ extern bool expr_is_closed(Node *expr, int levels);
 extern bool expr_is_dependent(Node *expr);
 extern bool expr_is_safe(Node *condition);
 extern Var *expr_as_column(Node *expr);
+
+/* ---- make.c ---- */
+
 extern Var *desc_var(TupleDesc desc, int varno, int attno);
 extern List *desc_vars(TupleDesc desc, int varno);
 extern TupleDesc desc_of(List *exprs);
@@ -42,8 +45,11 @@ extern Node *make_null_test(Node *expr, NullTestType test);
 extern Node *make_case(Node *condition, Node *then, Node *otherwise);
 extern Node *make_call(Oid function, List *arguments);
 extern Node *make_equality(Node *left, Node *right);
+extern Node *make_int4(int32 value);
 extern Node *make_int8(int64 value);
 extern Node *make_sublink(SubLinkType type, Query *query);
+extern Node *make_reference(int rtindex);
+extern Node *make_parameter(int number, Oid type);
 
 /* ---- clock.c ---- */
 

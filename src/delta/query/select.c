@@ -68,14 +68,12 @@ static RangeTblEntry *
 add_entry(Select *select, RTEKind kind, Alias *names, Rows *rows)
 {
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	RangeTblRef *reference = makeNode(RangeTblRef);
 
 	rte->rtekind = kind;
 	rte->eref = names;
 	rte->inFromCl = true;
 	select->query->rtable = lappend(select->query->rtable, rte);
-	reference->rtindex = list_length(select->query->rtable);
-	*rows = (Rows){(Node *) reference, NIL};
+	*rows = (Rows){make_reference(list_length(select->query->rtable)), NIL};
 	return rte;
 }
 
@@ -171,15 +169,9 @@ select_subquery(Select *select, Query *subquery, bool lateral)
 Node *
 select_pointer(Select *select, void *pointer)
 {
-	Param *param = makeNode(Param);
-
 	select->bindings->pointers = lappend(select->bindings->pointers, pointer);
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = OLD_CLOCK_PARAM + list_length(select->bindings->pointers);
-	param->paramtype = INTERNALOID;
-	param->paramtypmod = -1;
-	param->location = -1;
-	return (Node *) param;
+	return make_parameter(OLD_CLOCK_PARAM + list_length(select->bindings->pointers),
+						  INTERNALOID);
 }
 
 static Node *
@@ -335,8 +327,7 @@ drop_unused_joins(Query *query, Node *node, Bitmapset **used)
 		if (join->jointype == JOIN_LEFT &&
 			!bms_overlap(*used, jointree_relids(join->rarg)))
 		{
-			/* The planner looks for outer joins in the range table, and must find each.
-			 */
+			/* The planner expects every outer join of the range table in the tree. */
 			rt_fetch(join->rtindex, query->rtable)->jointype = JOIN_INNER;
 			return drop_unused_joins(query, join->larg, used);
 		}

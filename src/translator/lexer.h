@@ -5,7 +5,7 @@
 #ifndef PROTONBASE_LEXER_H
 #define PROTONBASE_LEXER_H
 
-#include "timetravel/translator.h"
+#include "translator/translator.h"
 
 typedef enum TokenKind
 {

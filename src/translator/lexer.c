@@ -7,7 +7,7 @@
  */
 #include <string.h>
 
-#include "timetravel/lexer.h"
+#include "translator/lexer.h"
 
 #define SPACE " \t\n\r\f\v"
 #define OPERATOR_CHARACTERS "+-*/<>=~!@#%^&|`?:"

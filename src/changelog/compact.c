@@ -1,0 +1,167 @@
+/*
+ * compact.c
+ *		Storing the rows of a log anew: in less space, or where the key index finds them.
+ */
+#include "postgres.h"
+
+#include "access/heaptoast.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/tuplestore.h"
+
+#include "changelog/pruner.h"
+#include "compat.h"
+
+/* Writers wait while a log is compacted, so only this much may have to be copied. */
+#define COMPACTION_BYTES (32 * 1024 * 1024)
+#define COMPACTION_ATTEMPTS 200
+
+/* New readers wait for a pass, so it indexes at most about a million rows. */
+#define PACKS_PER_PASS 16000
+
+/* Add a transaction's rows to "rows", and take their size from *room. */
+static void
+spool_transaction(Pruner *pruner, FullTransactionId xid, Tuplestorestate *rows,
+				  int64 *room)
+{
+	cursor_seek_transaction(&pruner->cursor, xid, 0);
+	while (*room >= 0 && cursor_next_stored(&pruner->cursor))
+	{
+		HeapTuple tuple = ExecFetchSlotHeapTuple(pruner->cursor.stored, false, NULL);
+		HeapTuple flat = toast_flatten_tuple(tuple, RelationGetDescr(pruner->log));
+
+		*room -= flat->t_len + ROW_OVERHEAD;
+		tuplestore_puttuple(rows, flat);
+		heap_freetuple(flat);
+	}
+}
+
+/* Copy all rows of the log, unless they take more than "room"; then return NULL. */
+static Tuplestorestate *
+spool_log(Oid relid, int64 room)
+{
+	Pruner *pruner = pruner_open(relid);
+	CommitScan *scan = commit_scan_begin(relid, DT_NOBEGIN, pruner->snapshot);
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+	HeapTuple tuple;
+
+	while (room >= 0 && (tuple = commit_scan_next(scan, ForwardScanDirection)) != NULL)
+		spool_transaction(pruner, ROW_OF(CommitRow, tuple)->xid, rows, &room);
+	spool_transaction(pruner, GetTopFullTransactionIdIfAny(), rows, &room);
+	commit_scan_end(scan);
+	pruner_close(pruner);
+
+	if (room >= 0)
+		return rows;
+	tuplestore_end(rows);
+	return NULL;
+}
+
+/*
+ * Give the log new storage with just these rows.  Older snapshots will read it
+ * too, so they are frozen.  The caller has locked it exclusively.
+ */
+static void
+refill_log(Oid relid, Tuplestorestate *rows)
+{
+	Relation log = table_open(log_of(relid).table, NoLock);
+	TupleTableSlot *row =
+		MakeSingleTupleTableSlot(RelationGetDescr(log), &TTSOpsMinimalTuple);
+	Appender *appender;
+
+	CheckTableNotInUse(log, "TRUNCATE");
+	compat_truncate(log);
+	CommandCounterIncrement();
+
+	appender = appender_open(log, APPEND_FROZEN);
+	while (tuplestore_gettupleslot(rows, true, false, row))
+	{
+		slot_getallattrs(row);
+		appender_add(appender, row->tts_values, row->tts_isnull);
+	}
+	appender_close(appender);
+	ExecDropSingleTupleTableSlot(row);
+	tuplestore_end(rows);
+	table_close(log, NoLock);
+}
+
+/* Move a log that the caller has locked exclusively to new storage. */
+void
+log_rewrite(Oid relid)
+{
+	refill_log(relid, spool_log(relid, PG_INT64_MAX));
+}
+
+/* Queueing for the lock would hold writers up behind the longest of them. */
+static bool
+try_to_lock_out_writers(Oid log)
+{
+	for (int attempt = 0; attempt < COMPACTION_ATTEMPTS; attempt++)
+	{
+		if (ConditionalLockRelationOid(log, AccessExclusiveLock))
+			return true;
+		pg_usleep(1000);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
+}
+
+/* Return the space of deleted rows at once, if that is quick.  If not, vacuum will. */
+void
+log_compact(Oid relid, int64 limit)
+{
+	Oid log = log_of(relid).table;
+	int64 room = Min(limit, COMPACTION_BYTES);
+	Tuplestorestate *rows = spool_log(relid, room);
+
+	if (rows == NULL)
+		return;
+	tuplestore_end(rows);
+	if (!try_to_lock_out_writers(log))
+		return;
+	if ((rows = spool_log(relid, room)) != NULL)
+		refill_log(relid, rows);
+	else
+		UnlockRelationOid(log, AccessExclusiveLock);
+}
+
+/*
+ * A bulk load leaves its rows in packs, which every lookup by key must search.
+ * Store some of them singly, where the key index finds them.
+ */
+bool
+log_index_packs(Oid relid)
+{
+	Pruner *pruner = pruner_open(relid);
+	LogCursor *cursor = &pruner->cursor;
+	Oid index = log_key_index(pruner->log);
+	int npacks = 0;
+
+	if (OidIsValid(index) && log_bytes(pruner->log) < (int64) max_log_size * 1024 / 4)
+	{
+		Appender *appender = appender_open(pruner->log, APPEND_COPY);
+
+		cursor_close(cursor);
+		cursor_open(cursor, pruner->log, index, pruner->snapshot);
+		cursor_seek_keyless(cursor, InvalidFullTransactionId);
+		while (npacks < PACKS_PER_PASS && cursor_next_stored(cursor))
+		{
+			if (cursor->sign != SIGN_PACK)
+				continue;
+			simple_table_tuple_delete(pruner->log, &cursor->stored->tts_tid,
+									  pruner->snapshot);
+			while (cursor_next_packed(cursor))
+			{
+				slot_getallattrs(cursor->row);
+				appender_add(appender, cursor->row->tts_values, cursor->row->tts_isnull);
+			}
+			npacks++;
+		}
+		appender_close(appender);
+		CommandCounterIncrement();
+	}
+	pruner_close(pruner);
+	return npacks > 0;
+}
