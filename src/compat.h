@@ -68,6 +68,17 @@ compat_define_index(Oid relid, IndexStmt *stmt)
 #define compat_is_virtual(attribute) false
 #endif
 
+/*
+ * The slot from which the executor took a ctid.  In every version that we support,
+ * slot_getsysattr() gives the address of the slot's own field: check that in a new one.
+ */
+static inline TupleTableSlot *
+compat_slot_of_ctid(Datum ctid)
+{
+	return castNode(TupleTableSlot,
+					DatumGetPointer(ctid) - offsetof(TupleTableSlot, tts_tid));
+}
+
 /* The arguments of ExecutorRun(), to pass through a callback. */
 typedef struct CompatExecutorRun
 {

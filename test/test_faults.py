@@ -148,6 +148,23 @@ def test_files_that_cannot_grow(new_cluster):
     refresh_and_check(db, views)
 
 
+def test_a_write_ahead_log_that_cannot_grow(new_cluster):
+    """The server stops as it must, in a refresh or in a write, and recovers."""
+    cluster = new_cluster()
+    with_changes_pending(cluster.create_database("test"))
+    for statement in "REFRESH MATERIALIZED VIEW v", "UPDATE t SET n = n + 1":
+        cluster.configure({"wal_writer_delay": "10s"})
+        cluster.restart()
+        cramped = cluster.connect("test")
+        cluster.run_as_owner("prlimit", f"--pid={cramped.info.backend_pid}", f"--fsize={2**20}")
+        with pytest.raises(psycopg.OperationalError):
+            cramped.execute(statement)
+        wait_until(lambda: "reinitializing" in cluster.log().rpartition("PANIC")[2])
+        assert "could not write to log file" in cluster.new_crash()
+        cluster.wait_until_ready()
+        refresh_and_check(cluster.connect("test"), VIEWS)
+
+
 def test_listeners_hear_only_of_refreshes_that_commit(db, cluster):
     with_changes_pending(db)
     create_view(db, "w", "TABLE t")

@@ -105,14 +105,14 @@ def test_a_prepared_transaction_commits_after_a_later_one_was_consumed(db):
 def test_a_bulk_change_is_recomputed_and_the_small_one_after_it_is_not(db):
     for table in "a", "b":
         db.execute(f"CREATE TABLE {table} (id int PRIMARY KEY, n int)")
-        db.execute(f"INSERT INTO {table} SELECT i, i FROM generate_series(1, 10000) i")
+        db.execute(f"INSERT INTO {table} SELECT i, i FROM generate_series(1, 300000) i")
     query = "SELECT id, a.n - b.n AS gap FROM a JOIN b USING (id)"
     create_view(db, "v", query)
     for change, action in (
         ("UPDATE a SET n = n + 1; UPDATE b SET n = n - 1", "full"),
         ("UPDATE a SET n = 0 WHERE id = 7", "incremental"),
     ):
-        db.execute(f"{change}; ANALYZE a, b; REFRESH MATERIALIZED VIEW v")
+        db.execute(f"{change}; REFRESH MATERIALIZED VIEW v")
         assert last_action(db, "v") == action
         check_exact(db, "v", query)
 

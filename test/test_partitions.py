@@ -68,6 +68,20 @@ def test_history_reaches_across(db, ddl):
     witness.check()
 
 
+def test_a_large_statement_queues_no_trigger_events(db):
+    witness = Witness(db)
+    queued = "SELECT sum(total_bytes) FROM pg_backend_memory_contexts WHERE name ~ 'Trigger'"
+    db.execute(
+        f"""CREATE TABLE seen (bytes numeric);
+            CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS
+                $$ BEGIN INSERT INTO seen {queued}; RETURN NULL; END $$;
+            CREATE TRIGGER look AFTER INSERT ON t EXECUTE FUNCTION look()"""
+    )
+    witness.run("INSERT INTO t SELECT i % 20, i FROM generate_series(1, 20000) i")
+    assert value(db, "TABLE seen") < 50_000
+    witness.check()
+
+
 def test_a_partition_dropped_by_cascade_cuts(db):
     db.execute("CREATE SCHEMA s; ALTER TABLE low SET SCHEMA s")
     witness = Witness(db)

@@ -62,6 +62,21 @@ def test_an_added_column_shows_its_default_in_the_past(db):
     assert db.execute(f"SELECT x, count(*) FROM {past} GROUP BY x").fetchall() == [("three", 20)]
 
 
+@pytest.mark.parametrize("old_key", [None, "id"])
+@pytest.mark.parametrize("new_key", ["shop, id", "id, p", "p"])
+def test_a_new_key_finds_the_changes_that_were_logged_before_it(db, old_key, new_key):
+    if old_key:
+        db.execute(f"ALTER TABLE t ADD PRIMARY KEY ({old_key})")
+    witness = around(db, "ALTER TABLE t ADD shop int DEFAULT 1")
+    lookup = f"SELECT n FROM {witness.past(witness.marks[0][0])} WHERE (shop, id, p) = (1, 5, 5)"
+    with db.transaction():
+        db.execute(f"ALTER TABLE t DROP CONSTRAINT IF EXISTS t_pkey, ADD PRIMARY KEY ({new_key})")
+        assert value(db, lookup) == 5
+    assert value(db, lookup) == 5
+    assert "by key" in str(db.execute(f"EXPLAIN {lookup}").fetchall())
+    witness.check()
+
+
 @pytest.mark.parametrize(
     "ddl",
     [
@@ -131,3 +146,23 @@ def test_tables_outlive_the_extension(db, behaviour):
     db.execute("ALTER TABLE t SET (fillfactor = 90); REFRESH MATERIALIZED VIEW t_witness")
     assert value(db, "SELECT count(*) FROM t") == 15
     assert value(db, "SELECT count(*) FROM pg_trigger") == 0
+
+
+def test_tables_outlive_what_the_owner_of_the_extension_owned(cluster):
+    db = cluster.create_database("test", extension=False)
+    with db.transaction(force_rollback=True):
+        db.execute("CREATE ROLE installer SUPERUSER; SET ROLE installer")
+        db.execute("CREATE EXTENSION protonbase_ivm; RESET ROLE")
+        db.execute("CREATE TABLE t USING protonbase WITH (history_retention = '1h') AS SELECT 1")
+        db.execute("DROP OWNED BY installer CASCADE; DROP ROLE installer")
+        assert value(db, "SELECT count(*) FROM pg_am WHERE amname = 'protonbase'") == 0
+        assert value(db, "SELECT reloptions FROM pg_class WHERE relname = 't'") is None
+        assert value(db, "TABLE t") == 1
+
+
+@pytest.mark.parametrize("schema", ["protonbase", "protonbase_store"])
+def test_its_schemas_cannot_be_dropped_alone(db, schema):
+    witness = around(db)
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist):
+        db.execute(f"DROP SCHEMA {schema} CASCADE")
+    witness.check()

@@ -20,14 +20,14 @@
 /* The extension's OID once we have seen it; its schemas go when it does. */
 static Oid known_extension = InvalidOid;
 
-/* Have we seen that its SQL objects are those that this library expects? */
-static bool version_matches = false;
+/* The private schema, once we have seen that its objects fit this library. */
+static Oid known_store = InvalidOid;
 
 static void
 forget_extension(Datum arg, int cacheid, uint32 hashvalue)
 {
 	known_extension = InvalidOid;
-	version_matches = false;
+	known_store = InvalidOid;
 }
 
 void
@@ -83,7 +83,6 @@ check_version(void)
 				 errhint("After installing a release, restart the server and run "
 						 "ALTER EXTENSION %s UPDATE in each database.",
 						 EXTENSION_NAME)));
-	version_matches = true;
 }
 
 /*
@@ -93,9 +92,14 @@ check_version(void)
 Oid
 catalog_store_schema(void)
 {
-	if (!version_matches && !creating_extension && !IsBinaryUpgrade)
+	if (creating_extension || IsBinaryUpgrade)
+		return get_namespace_oid(STORE_SCHEMA, false);
+	if (!OidIsValid(known_store))
+	{
 		check_version();
-	return get_namespace_oid(STORE_SCHEMA, false);
+		known_store = get_namespace_oid(STORE_SCHEMA, false);
+	}
+	return known_store;
 }
 
 /* The owner of the extension, which is installed, and of its hidden tables. */

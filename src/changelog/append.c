@@ -10,6 +10,7 @@
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/xid8.h"
@@ -26,11 +27,13 @@ struct Appender
 {
 	Relation log;
 	List *indexes;
+	const int16 *key; /* the columns of the key index, less its last */
+	int nkeys;
 	AppendMode mode;
 	int64 total;	  /* rows so far */
 	bool has_removal; /* among them */
 
-	/* The batch: rows of one command of one transaction */
+	/* The batch; under APPEND_NEW, rows of one command */
 	MemoryContext context;
 	Datum xid;
 	Datum command;
@@ -67,13 +70,25 @@ appender_open(Relation log, AppendMode mode)
 	appender->context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase log batch", ALLOCSET_DEFAULT_SIZES);
 	foreach(cell, RelationGetIndexList(log))
-		appender->indexes = lappend(appender->indexes, open_index(log, lfirst_oid(cell)));
+	{
+		Relation index = open_index(log, lfirst_oid(cell));
+
+		appender->indexes = lappend(appender->indexes, index);
+		if (appender->nkeys == 0 && index->rd_index->indkey.values[0] > LOG_HEADER)
+		{
+			appender->key = index->rd_index->indkey.values;
+			appender->nkeys = IndexRelationGetNumberOfAttributes(index) - 1;
+		}
+	}
 	return appender;
 }
 
-/* A row with no values of the relation: a cut, or a pack. */
+/*
+ * A cut or a pack.  It has no values of the relation, except for the key of "sample" if
+ * that is given.
+ */
 static HeapTuple
-form_special(Appender *appender, int sign, Datum pack)
+form_special(Appender *appender, int sign, Datum pack, HeapTuple sample)
 {
 	TupleDesc columns = RelationGetDescr(appender->log);
 	Datum *values = palloc0(sizeof(Datum) * columns->natts);
@@ -84,34 +99,67 @@ form_special(Appender *appender, int sign, Datum pack)
 	values[LOG_SIGN - 1] = Int16GetDatum(sign);
 	values[LOG_PACK - 1] = pack;
 	memset(isnull, false, sizeof(bool) * (sign == SIGN_PACK ? LOG_PACK : LOG_SIGN));
+	for (int i = 0; sample != NULL && i < appender->nkeys; i++)
+		values[appender->key[i] - 1] = heap_getattr(sample, appender->key[i], columns,
+													&isnull[appender->key[i] - 1]);
 	return heap_form_tuple(columns, values, isnull);
 }
 
-static bool
-should_pack(Appender *appender)
+/* A new row gets its transaction and command only if it is to be stored singly. */
+static HeapTuple
+form_single(Appender *appender, HeapTuple row)
 {
-	bool keyed = list_length(appender->indexes) > 1;
+	int columns[] = {LOG_XID, LOG_COMMAND};
+	Datum values[] = {appender->xid, appender->command};
+	bool isnull[] = {false, false};
 
-	return appender->mode == APPEND_NEW &&
-		   (!keyed || (appender->total > BULK_LOAD_ROWS && !appender->has_removal));
+	return heap_modify_tuple_by_cols(row, RelationGetDescr(appender->log),
+									 lengthof(columns), columns, values, isnull);
 }
 
-/* Replace each run of rows in the batch by its pack. */
+static bool
+have_same_key(Appender *appender, HeapTuple a, HeapTuple b)
+{
+	TupleDesc columns = RelationGetDescr(appender->log);
+
+	for (int i = 0; i < appender->nkeys; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, appender->key[i] - 1);
+		bool a_isnull;
+		bool b_isnull;
+		Datum x = heap_getattr(a, column->attnum, columns, &a_isnull);
+		Datum y = heap_getattr(b, column->attnum, columns, &b_isnull);
+
+		if (a_isnull || b_isnull || !datumIsEqual(x, y, column->attbyval, column->attlen))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Replace runs of rows in the batch by their packs.  Where rows must be found by key,
+ * that is just the two rows of an update, whose pack then has the key.
+ */
 static void
 pack_batch(Appender *appender)
 {
 	TupleDesc columns = RelationGetDescr(appender->log);
+	bool by_key = appender->nkeys > 0 &&
+				  (appender->total <= BULK_LOAD_ROWS || appender->has_removal);
 	int packed = 0;
 
 	for (int next = 0; next < appender->nrows;)
 	{
 		HeapTuple *run = &appender->rows[next];
-		int count = pack_fit(columns, run, appender->nrows - next);
+		int count = appender->nrows - next;
 
+		if (by_key)
+			count = count > 1 && have_same_key(appender, run[0], run[1]) ? 2 : 1;
+		count = pack_fit(columns, run, count);
 		appender->rows[packed++] =
-			count > 1 ?
-				form_special(appender, SIGN_PACK, pack_rows(columns, run, count)) :
-				*run;
+			count > 1 ? form_special(appender, SIGN_PACK, pack_rows(run, count),
+									 by_key ? *run : NULL) :
+						form_single(appender, *run);
 		next += Max(count, 1);
 	}
 	appender->nrows = packed;
@@ -168,7 +216,7 @@ appender_flush(Appender *appender)
 		return;
 	CHECK_FOR_INTERRUPTS();
 	caller = MemoryContextSwitchTo(appender->context);
-	if (should_pack(appender))
+	if (appender->mode == APPEND_NEW)
 		pack_batch(appender);
 	store_batch(appender);
 	MemoryContextSwitchTo(caller);
@@ -179,23 +227,24 @@ appender_flush(Appender *appender)
 }
 
 static void
-begin_row(Appender *appender, Datum xid, Datum command)
+begin_row(Appender *appender, FullTransactionId xid, int32 command)
 {
-	if (appender->nrows > 0 && appender->mode == APPEND_NEW &&
-		command != appender->command)
+	if (command != DatumGetInt32(appender->command))
 		appender_flush(appender);
-	appender->xid = xid;
-	appender->command = command;
+	appender->xid = FullTransactionIdGetDatum(xid);
+	appender->command = Int32GetDatum(command);
 }
 
-/* Add a row with a value for every column of the log. */
+/* Add a row of the log.  Under APPEND_NEW, its transaction and command are null. */
 void
 appender_add(Appender *appender, Datum *values, bool *isnull)
 {
 	MemoryContext caller;
 	HeapTuple row;
 
-	begin_row(appender, values[LOG_XID - 1], values[LOG_COMMAND - 1]);
+	if (appender->mode == APPEND_NEW)
+		begin_row(appender, GetTopFullTransactionId(),
+				  log_command(GetCurrentCommandId(true)));
 	caller = MemoryContextSwitchTo(appender->context);
 	row = heap_form_tuple(RelationGetDescr(appender->log), values, isnull);
 	MemoryContextSwitchTo(caller);
@@ -229,7 +278,7 @@ append_cut(Relation log, FullTransactionId xid, int32 command)
 {
 	Appender *appender = appender_open(log, APPEND_COPY);
 
-	begin_row(appender, FullTransactionIdGetDatum(xid), Int32GetDatum(command));
-	appender->rows[appender->nrows++] = form_special(appender, SIGN_CUT, (Datum) 0);
+	begin_row(appender, xid, command);
+	appender->rows[appender->nrows++] = form_special(appender, SIGN_CUT, (Datum) 0, NULL);
 	appender_close(appender);
 }

@@ -5,12 +5,11 @@
 #include "postgres.h"
 
 #include "commands/trigger.h"
-#include "executor/executor.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/tuplestore.h"
 
 #include "changelog/internal.h"
+#include "compat.h"
 
 /* Tables that TRUNCATE has logged and not yet emptied; in TopTransactionContext. */
 static List *truncating = NIL;
@@ -58,82 +57,41 @@ changelog_after_truncate(Relation table, Oid filenode)
 	}
 }
 
-/* Other triggers share the transition table, so this reads it by its own pointer. */
-static void
-write_transition_table(LogWriter *writer, Tuplestorestate *rows, TupleTableSlot *slot,
-					   int sign)
+static TupleTableSlot *
+row_argument(FunctionCallInfo fcinfo, int argument)
 {
-	if (rows == NULL)
-		return;
-	tuplestore_select_read_pointer(rows,
-								   tuplestore_alloc_read_pointer(rows, EXEC_FLAG_REWIND));
-	tuplestore_rescan(rows);
-	while (tuplestore_gettupleslot(rows, true, false, slot))
-		changelog_write(writer, slot, sign);
+	return PG_ARGISNULL(argument) ? NULL : compat_slot_of_ctid(PG_GETARG_DATUM(argument));
 }
 
-static void
-capture_statement(TriggerData *data)
+/* The condition of the row triggers: capture_row(OLD.ctid, NEW.ctid) is false. */
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_capture_row);
+Datum
+protonbase_capture_row(PG_FUNCTION_ARGS)
 {
-	Tuplestorestate *rows = data->tg_newtable ? data->tg_newtable : data->tg_oldtable;
-	LogWriter *writer;
-	TupleTableSlot *slot;
+	TupleTableSlot *old = row_argument(fcinfo, 0);
+	TupleTableSlot *new = row_argument(fcinfo, 1);
 
-	if (tuplestore_tuple_count(rows) == 0 ||
-		(writer = changelog_writer_open(data->tg_relation)) == NULL)
-		return;
-	slot = MakeSingleTupleTableSlot(RelationGetDescr(data->tg_relation),
-									&TTSOpsMinimalTuple);
-	write_transition_table(writer, data->tg_oldtable, slot, -1);
-	write_transition_table(writer, data->tg_newtable, slot, +1);
-	ExecDropSingleTupleTableSlot(slot);
-	changelog_writer_close(writer);
+	changelog_write_change((old ? old : new)->tts_tableOid, old, new);
+	PG_RETURN_BOOL(false);
 }
 
-static void
-capture_row(TriggerData *data)
-{
-	if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
-		changelog_write_change(data->tg_relation, NULL, data->tg_trigslot);
-	else
-		changelog_write_change(
-			data->tg_relation, data->tg_trigslot,
-			TRIGGER_FIRED_BY_UPDATE(data->tg_event) ? data->tg_newslot : NULL);
-}
-
-/*
- * The function behind all triggers of triggers.c.  Replication changes rows
- * outside any statement, and those are the replica trigger's alone: the initial
- * copy of a table fires the statement triggers as well.
- */
+/* The function of all the triggers, of which only those for TRUNCATE ever fire. */
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_capture);
 Datum
 protonbase_capture(PG_FUNCTION_ARGS)
 {
 	TriggerData *data = (TriggerData *) fcinfo->context;
-	bool replicating =
-		!in_statement() && SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
 
 	if (!CALLED_AS_TRIGGER(fcinfo) || !data->tg_trigger->tgisinternal)
 		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 						errmsg("only protonbase_ivm's own triggers can call capture()"),
 						errhint("Drop the trigger that calls it.")));
 
-	if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
-	{
-		if (TRIGGER_FIRED_BEFORE(data->tg_event))
-			changelog_before_truncate(data->tg_relation);
-		else
-			changelog_after_truncate(data->tg_relation,
-									 data->tg_relation->rd_rel->relfilenode);
-	}
-	else if (TRIGGER_FIRED_FOR_STATEMENT(data->tg_event))
-	{
-		if (!replicating)
-			capture_statement(data);
-	}
-	else if (replicating || data->tg_trigger->tgenabled != TRIGGER_FIRES_ON_REPLICA)
-		capture_row(data);
-
+	Assert(TRIGGER_FIRED_BY_TRUNCATE(data->tg_event));
+	if (TRIGGER_FIRED_BEFORE(data->tg_event))
+		changelog_before_truncate(data->tg_relation);
+	else
+		changelog_after_truncate(data->tg_relation,
+								 data->tg_relation->rd_rel->relfilenode);
 	return PointerGetDatum(NULL);
 }

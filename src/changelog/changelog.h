@@ -262,8 +262,7 @@ extern uint64 changelog_statement_count;
 extern void changelog_run_statement(void (*run)(void *), void *arg);
 
 /* Log one row's change, in a batch of the running statement.  Either slot may be NULL. */
-extern void changelog_write_change(Relation table, TupleTableSlot *old,
-								   TupleTableSlot *new);
+extern void changelog_write_change(Oid relid, TupleTableSlot *old, TupleTableSlot *new);
 
 /* Bracket the work of COMMIT PREPARED, which gives the transaction its time. */
 extern void history_before_commit_prepared(const char *gid);

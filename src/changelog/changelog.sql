@@ -46,6 +46,10 @@ CREATE FUNCTION protonbase_store.capture() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_capture';
 REVOKE ALL ON FUNCTION protonbase_store.capture() FROM PUBLIC;
 
+-- Every writer must be allowed to run this.  No SQL can call it, for it takes internal.
+CREATE FUNCTION protonbase_store.capture_row(internal, internal) RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_capture_row';
+
 CREATE FUNCTION protonbase_store.tracked_tables()
     RETURNS TABLE (table_name regclass, capture text, history_retention interval,
                    history_since timestamptz, log_bytes bigint, readers oid[], held_by oid[])

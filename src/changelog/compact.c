@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
 #include "changelog/pruner.h"
@@ -127,6 +128,18 @@ log_compact(Oid relid, int64 limit)
 		UnlockRelationOid(log, AccessExclusiveLock);
 }
 
+/* Replace the pack that the cursor is on by its rows. */
+static void
+store_singly(LogCursor *cursor, Appender *appender)
+{
+	simple_table_tuple_delete(cursor->log, &cursor->stored->tts_tid, cursor->snapshot);
+	while (cursor_next_packed(cursor))
+	{
+		slot_getallattrs(cursor->row);
+		appender_add(appender, cursor->row->tts_values, cursor->row->tts_isnull);
+	}
+}
+
 /*
  * A bulk load leaves its rows in packs, which every lookup by key must search.
  * Store some of them singly, where the key index finds them.
@@ -150,13 +163,7 @@ log_index_packs(Oid relid)
 		{
 			if (cursor->sign != SIGN_PACK)
 				continue;
-			simple_table_tuple_delete(pruner->log, &cursor->stored->tts_tid,
-									  pruner->snapshot);
-			while (cursor_next_packed(cursor))
-			{
-				slot_getallattrs(cursor->row);
-				appender_add(appender, cursor->row->tts_values, cursor->row->tts_isnull);
-			}
+			store_singly(cursor, appender);
 			npacks++;
 		}
 		appender_close(appender);
@@ -164,4 +171,46 @@ log_index_packs(Oid relid)
 	}
 	pruner_close(pruner);
 	return npacks > 0;
+}
+
+static bool
+has_any_value(TupleTableSlot *row, const List *attnums)
+{
+	ListCell *cell;
+
+	foreach(cell, attnums)
+		if (!slot_attisnull(row, lfirst_int(cell)))
+			return true;
+	return false;
+}
+
+/*
+ * Get ready to index a log on these columns.  A pack that has a value in one, from a
+ * former key or a later default, would be found neither by key nor among the keyless.
+ */
+void
+log_unpack_for_key(Oid relid, const List *attnums)
+{
+	Relation log = table_open(log_of(relid).table, ShareRowExclusiveLock);
+	Snapshot latest = register_latest_snapshot();
+	Appender *appender = appender_open(log, APPEND_COPY);
+	bool any = false;
+	LogCursor cursor;
+
+	cursor_open(&cursor, log, log_xid_index(log), latest);
+	cursor_seek_unseen(&cursor, &(LogPosition){0});
+	while (cursor_next_stored(&cursor))
+		if (cursor.sign == SIGN_PACK && has_any_value(cursor.stored, attnums))
+		{
+			store_singly(&cursor, appender);
+			any = true;
+		}
+	cursor_close(&cursor);
+	appender_close(appender);
+	UnregisterSnapshot(latest);
+	table_close(log, NoLock);
+
+	/* Our own snapshots must not go on seeing the packs. */
+	if (any)
+		log_break(relid, false);
 }

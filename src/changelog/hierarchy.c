@@ -72,13 +72,6 @@ hierarchy_above(Oid relid)
 	return found;
 }
 
-/* Is every statement that changes this table's rows one that names it, and only it? */
-bool
-hierarchy_is_alone(Oid relid)
-{
-	return !has_superclass(relid) && neighbours(relid, false) == NIL;
-}
-
 bool
 has_own_rows(Oid relid)
 {

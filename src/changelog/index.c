@@ -96,8 +96,11 @@ log_index_key(Oid relid, Oid log)
 		return;
 	if (OidIsValid(index))
 		drop_object(RelationRelationId, index, 0);
-	if (key != NIL)
-		create_index(log, key);
+	if (key == NIL)
+		return;
+	if (log_of(relid).table == log)
+		log_unpack_for_key(relid, list_delete_last(list_copy(key)));
+	create_index(log, key);
 }
 
 void

@@ -123,7 +123,6 @@ extern Oid log_key_index(Relation log);
 /* hierarchy.c: which tables make up a relation */
 extern List *hierarchy_members(Oid relid, LOCKMODE lockmode);
 extern List *hierarchy_above(Oid relid);
-extern bool hierarchy_is_alone(Oid relid);
 extern bool has_own_rows(Oid relid);
 extern bool uses_access_method(Oid relid);
 
@@ -153,7 +152,6 @@ extern void capture_end_transaction(void);
 
 /* statement.c */
 extern void statement_init(void);
-extern bool in_statement(void);
 extern void statement_check_settled(Oid relid, Snapshot snapshot);
 
 /* writer.c */
@@ -189,7 +187,7 @@ typedef struct Unpacker
 } Unpacker;
 
 extern int pack_fit(TupleDesc columns, HeapTuple *rows, int nrows);
-extern Datum pack_rows(TupleDesc columns, HeapTuple *rows, int nrows);
+extern Datum pack_rows(HeapTuple *rows, int nrows);
 extern void unpack_begin(Unpacker *unpacker, TupleTableSlot *stored);
 extern TupleTableSlot *unpack_next(Unpacker *unpacker);
 extern void unpack_end(Unpacker *unpacker);
@@ -243,6 +241,9 @@ extern bool cursor_next_stored(LogCursor *cursor);
 extern bool cursor_next_packed(LogCursor *cursor);
 extern bool cursor_next(LogCursor *cursor);
 extern void cursor_close(LogCursor *cursor);
+
+/* compact.c */
+extern void log_unpack_for_key(Oid relid, const List *attnums);
 
 /* reader.c */
 typedef struct Reader

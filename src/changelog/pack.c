@@ -3,8 +3,9 @@
  *		Many rows of a log stored as one.
  *
  * Most of what a stored row costs is its index entries, so rows that one command
- * writes together are packed.  A pack is a log row with SIGN_PACK, no values of
- * its own, and the others in its "pack" column as aligned minimal tuples.
+ * writes together are packed.  A pack is a log row with SIGN_PACK and the others
+ * in its "pack" column, as aligned minimal tuples that leave the transaction and the
+ * command to it.  It has no other values, except for their key if they share one.
  */
 #include "postgres.h"
 
@@ -44,11 +45,17 @@ pack_fit(TupleDesc columns, HeapTuple *rows, int nrows)
 
 /* The value of the "pack" column for rows that pack_fit() has accepted. */
 Datum
-pack_rows(TupleDesc columns, HeapTuple *rows, int nrows)
+pack_rows(HeapTuple *rows, int nrows)
 {
-	bytea *pack = palloc0(VARHDRSZ + capacity(columns));
 	Size size = VARHDRSZ;
+	bytea *pack;
 
+	for (int i = 0; i < nrows; i++)
+		size += packed_size(rows[i]);
+	pack = palloc0(size);
+	SET_VARSIZE(pack, size);
+
+	size = VARHDRSZ;
 	for (int i = 0; i < nrows; i++)
 	{
 		uint32 length = rows[i]->t_len - MINIMAL_TUPLE_OFFSET;
@@ -58,7 +65,6 @@ pack_rows(TupleDesc columns, HeapTuple *rows, int nrows)
 		memcpy((char *) pack + size, &length, sizeof(length));
 		size += packed_size(rows[i]);
 	}
-	SET_VARSIZE(pack, size);
 	return PointerGetDatum(pack);
 }
 
@@ -99,6 +105,9 @@ unpack_next(Unpacker *unpacker)
 	tuple = (MinimalTuple) (unpacker->aligned + unpacker->offset);
 	unpacker->offset += MAXALIGN(tuple->t_len);
 	ExecStoreMinimalTuple(tuple, row, false);
+	slot_getsomeattrs(row, LOG_SIGN);
+	for (int i = 0; i < LOG_COMMAND; i++)
+		row->tts_values[i] = slot_getattr(unpacker->stored, i + 1, &row->tts_isnull[i]);
 
 	/*
 	 * The default of a column that was added later is the pack's own value there:

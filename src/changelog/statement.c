@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
@@ -80,39 +81,43 @@ changelog_run_statement(void (*run)(void *), void *arg)
 	PG_END_TRY();
 }
 
-bool
-in_statement(void)
+/* The executor has the table locked. */
+static LogWriter *
+open_writer(Oid relid)
 {
-	return innermost != NULL;
+	Relation table = table_open(relid, NoLock);
+	LogWriter *writer = changelog_writer_open(table);
+
+	table_close(table, NoLock);
+	return writer;
 }
 
 /* The innermost statement's writer for the table; NULL if it is not tracked. */
 static LogWriter *
-statement_writer(Relation table)
+statement_writer(Oid relid)
 {
 	MemoryContext caller;
 	LogWriter *writer;
 
 	for (int i = innermost->nwriters - 1; i >= 0; i--)
-		if (innermost->writers[i].relid == RelationGetRelid(table))
+		if (innermost->writers[i].relid == relid)
 			return innermost->writers[i].writer;
 
 	if (innermost->nwriters == MAX_OPEN_WRITERS)
 		close_writers(innermost);
 	caller = MemoryContextSwitchTo(innermost->context);
-	writer = changelog_writer_open(table);
+	writer = open_writer(relid);
 	MemoryContextSwitchTo(caller);
 	if (writer != NULL)
-		innermost->writers[innermost->nwriters++] =
-			(OpenWriter){RelationGetRelid(table), writer};
+		innermost->writers[innermost->nwriters++] = (OpenWriter){relid, writer};
 	return writer;
 }
 
 void
-changelog_write_change(Relation table, TupleTableSlot *old, TupleTableSlot *new)
+changelog_write_change(Oid relid, TupleTableSlot *old, TupleTableSlot *new)
 {
 	bool batched = innermost != NULL && innermost->owner == CurrentResourceOwner;
-	LogWriter *writer = batched ? statement_writer(table) : changelog_writer_open(table);
+	LogWriter *writer = batched ? statement_writer(relid) : open_writer(relid);
 
 	if (writer != NULL && old != NULL)
 		changelog_write(writer, old, -1);

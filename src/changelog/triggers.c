@@ -2,19 +2,19 @@
  * triggers.c
  *		The internal triggers on a member table.  capture.c is what they call.
  *
- * A table that stands alone has statement triggers with transition tables, which
- * spill to disk, and a row trigger for logical replication, which fires no
- * statement triggers.  In a hierarchy only the statement triggers of the table
- * that a statement names would fire, so there the row trigger does it all.
+ * A row trigger sees every change, whichever table of a hierarchy the statement names,
+ * and under logical replication too.  But the server would queue each event in memory
+ * until the statement ends.  So the row is logged by the trigger's WHEN condition, which
+ * is evaluated as soon as the row is written, and is never true.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/dependency.h"
+#include "access/sysattr.h"
 #include "catalog/indexing.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
 #include "utils/inval.h"
@@ -24,28 +24,21 @@
 
 #include "changelog/internal.h"
 
-#define ROW_EVENTS (TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
-
 typedef struct TriggerKind
 {
 	const char *name;
 	int16 type;
-	char enabled;
 } TriggerKind;
 
 static const TriggerKind kinds[] = {
-	{"protonbase_insert", TRIGGER_TYPE_INSERT, TRIGGER_FIRES_ALWAYS},
-	{"protonbase_update", TRIGGER_TYPE_UPDATE, TRIGGER_FIRES_ALWAYS},
-	{"protonbase_delete", TRIGGER_TYPE_DELETE, TRIGGER_FIRES_ALWAYS},
-	{"protonbase_replica", TRIGGER_TYPE_ROW | ROW_EVENTS, TRIGGER_FIRES_ON_REPLICA},
-	{"protonbase_row", TRIGGER_TYPE_ROW | ROW_EVENTS, TRIGGER_FIRES_ALWAYS},
-	{"protonbase_truncating", TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE,
-	 TRIGGER_FIRES_ALWAYS},
-	{"protonbase_truncated", TRIGGER_TYPE_TRUNCATE, TRIGGER_FIRES_ALWAYS}};
+	{"protonbase_insert", TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT},
+	{"protonbase_update", TRIGGER_TYPE_ROW | TRIGGER_TYPE_UPDATE},
+	{"protonbase_delete", TRIGGER_TYPE_ROW | TRIGGER_TYPE_DELETE},
+	{"protonbase_truncating", TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE},
+	{"protonbase_truncated", TRIGGER_TYPE_TRUNCATE}};
 
-/* Sets of those, with a bit for each. */
-#define BY_STATEMENT 0x6F
-#define BY_ROW 0x70
+/* Sets of those have a bit for each. */
+#define ALL_KINDS ((1 << lengthof(kinds)) - 1)
 
 typedef struct Installed
 {
@@ -71,7 +64,7 @@ installed_on(Oid relid)
 				continue;
 			result.present |= 1 << k;
 			result.oid[k] = trigger->tgoid;
-			if (trigger->tgenabled != kinds[k].enabled)
+			if (trigger->tgenabled != TRIGGER_FIRES_ALWAYS)
 				result.misfiring |= 1 << k;
 		}
 	}
@@ -80,25 +73,33 @@ installed_on(Oid relid)
 	return result;
 }
 
-/* Capture by row is right anywhere, so a table that leaves a hierarchy keeps it. */
 static int
-wanted_on(Oid relid, Installed installed)
+wanted_on(Oid relid)
 {
-	if (get_rel_relkind(relid) != RELKIND_RELATION || uses_access_method(relid))
-		return 0;
-	return installed.present == BY_ROW || !hierarchy_is_alone(relid) ? BY_ROW :
-																	   BY_STATEMENT;
+	return get_rel_relkind(relid) == RELKIND_RELATION && !uses_access_method(relid) ?
+			   ALL_KINDS :
+			   0;
 }
 
-static TriggerTransition *
-transition_table(bool is_new)
+/* OLD.ctid or NEW.ctid, or a null if the event has no such row. */
+static Node *
+address_of(int row, bool exists)
 {
-	TriggerTransition *transition = makeNode(TriggerTransition);
+	if (!exists)
+		return (Node *) makeNullConst(TIDOID, -1, InvalidOid);
+	return (Node *) makeVar(row, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid,
+							0);
+}
 
-	transition->name = is_new ? "new_rows" : "old_rows";
-	transition->isNew = is_new;
-	transition->isTable = true;
-	return transition;
+/* Whole rows would be copied, and their virtual columns computed. */
+static Node *
+capturing_condition(int16 type)
+{
+	return (Node *) makeFuncExpr(
+		catalog_function("capture_row"), BOOLOID,
+		list_make2(address_of(PRS2_OLD_VARNO, !TRIGGER_FOR_INSERT(type)),
+				   address_of(PRS2_NEW_VARNO, !TRIGGER_FOR_DELETE(type))),
+		InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 static void
@@ -112,34 +113,32 @@ create_trigger(Oid relid, const TriggerKind *kind)
 	stmt->row = TRIGGER_FOR_ROW(kind->type) != 0;
 	stmt->timing = kind->type & TRIGGER_TYPE_TIMING_MASK;
 	stmt->events = kind->type & TRIGGER_TYPE_EVENT_MASK;
-	if (!stmt->row && (kind->type & (TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)))
-		stmt->transitionRels = lappend(stmt->transitionRels, transition_table(false));
-	if (!stmt->row && (kind->type & (TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_INSERT)))
-		stmt->transitionRels = lappend(stmt->transitionRels, transition_table(true));
-
-	trigger =
-		CreateTriggerFiringOn(stmt, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
-							  function, InvalidOid, NULL, true, false, kind->enabled);
+	trigger = CreateTriggerFiringOn(stmt, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
+									function, InvalidOid,
+									stmt->row ? capturing_condition(kind->type) : NULL,
+									true, false, TRIGGER_FIRES_ALWAYS);
 	CommandCounterIncrement();
 	drop_with_function(TriggerRelationId, trigger.objectId, function);
 }
 
 /* EnableDisableTrigger() would insist on a superuser. */
 static void
-enable_trigger(Oid relid, Oid oid, char enabled)
+enable_trigger(Oid relid, Oid oid)
 {
 	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
 	HeapTuple tuple = get_catalog_object_by_oid(catalog, Anum_pg_trigger_oid, oid);
 
-	((Form_pg_trigger) GETSTRUCT(tuple))->tgenabled = enabled;
+	((Form_pg_trigger) GETSTRUCT(tuple))->tgenabled = TRIGGER_FIRES_ALWAYS;
 	CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
 	CacheInvalidateRelcacheByRelid(relid);
 	table_close(catalog, RowExclusiveLock);
 }
 
 static void
-set_triggers(Oid relid, Installed installed, int wanted)
+set_triggers(Oid relid, int wanted)
 {
+	Installed installed = installed_on(relid);
+
 	for (size_t k = 0; k < lengthof(kinds); k++)
 	{
 		int bit = 1 << k;
@@ -149,7 +148,7 @@ set_triggers(Oid relid, Installed installed, int wanted)
 		else if (installed.present & ~wanted & bit)
 			drop_object(TriggerRelationId, installed.oid[k], 0);
 		else if (installed.misfiring & bit)
-			enable_trigger(relid, installed.oid[k], kinds[k].enabled);
+			enable_trigger(relid, installed.oid[k]);
 		CommandCounterIncrement();
 	}
 }
@@ -158,15 +157,13 @@ set_triggers(Oid relid, Installed installed, int wanted)
 void
 triggers_install(Oid relid)
 {
-	Installed installed = installed_on(relid);
-
-	set_triggers(relid, installed, wanted_on(relid, installed));
+	set_triggers(relid, wanted_on(relid));
 }
 
 void
 triggers_remove(Oid relid)
 {
-	set_triggers(relid, installed_on(relid), 0);
+	set_triggers(relid, 0);
 }
 
 bool
@@ -174,7 +171,7 @@ triggers_are_whole(Oid relid)
 {
 	Installed installed = installed_on(relid);
 
-	return installed.misfiring == 0 && installed.present == wanted_on(relid, installed);
+	return installed.misfiring == 0 && installed.present == wanted_on(relid);
 }
 
 bool

@@ -11,7 +11,6 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/xid8.h"
 
 #include "changelog/internal.h"
 
@@ -67,8 +66,9 @@ writer_open_route(const Route *route)
 	writer->route = route;
 	writer->log = table_open(log_of(route->relid).table, RowExclusiveLock);
 	writer->appender = appender_open(writer->log, APPEND_NEW);
-	writer->values = palloc(sizeof(Datum) * (LOG_HEADER + route->natts));
+	writer->values = palloc0(sizeof(Datum) * (LOG_HEADER + route->natts));
 	writer->isnull = palloc0(sizeof(bool) * (LOG_HEADER + route->natts));
+	writer->isnull[LOG_XID - 1] = writer->isnull[LOG_COMMAND - 1] = true;
 	writer->isnull[LOG_PACK - 1] = true;
 	return writer;
 }
@@ -105,14 +105,9 @@ changelog_writer_open(Relation relation)
 void
 changelog_write(LogWriter *writer, TupleTableSlot *row, int sign)
 {
-	Datum xid = FullTransactionIdGetDatum(GetTopFullTransactionId());
-	Datum command = Int32GetDatum(log_command(GetCurrentCommandId(true)));
-
 	slot_getallattrs(row);
 	for (; writer != NULL; writer = writer->next)
 	{
-		writer->values[LOG_XID - 1] = xid;
-		writer->values[LOG_COMMAND - 1] = command;
 		writer->values[LOG_SIGN - 1] = Int16GetDatum(sign);
 		for (int i = 0; i < writer->route->natts; i++)
 		{

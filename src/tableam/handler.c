@@ -35,7 +35,7 @@ static void
 log_inserts(Relation table, TupleTableSlot **rows, int nrows)
 {
 	for (int i = 0; i < nrows && is_captured(table); i++)
-		changelog_write_change(table, NULL, rows[i]);
+		changelog_write_change(RelationGetRelid(table), NULL, rows[i]);
 }
 
 /* Log the removal of the row at "tid", and its replacement if there is one. */
@@ -50,7 +50,7 @@ log_removal(Relation table, ItemPointer tid, TupleTableSlot *replacement)
 	if (!heap->tuple_fetch_row_version(table, tid, SnapshotAny, old))
 		elog(ERROR, "could not fetch the old row of \"%s\"",
 			 RelationGetRelationName(table));
-	changelog_write_change(table, old, replacement);
+	changelog_write_change(RelationGetRelid(table), old, replacement);
 	ExecDropSingleTupleTableSlot(old);
 }
 
