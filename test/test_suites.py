@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import TOP
+from cluster import DEFAULT_SETTINGS, TOP
 
 
 def run_driver(cluster, driver, inputdir, dbname, name):
@@ -23,7 +23,7 @@ def run_driver(cluster, driver, inputdir, dbname, name):
         name,
         check=False,
         cwd=TOP,
-        timeout=900,
+        timeout=None if "debug_discard_caches" in DEFAULT_SETTINGS else 900,
     )
     if result.returncode != 0:
         report = diffs.read_text(errors="replace") if diffs.exists() else ""

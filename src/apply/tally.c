@@ -4,7 +4,12 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
+
 #include "apply/apply.h"
+
+/* Counters behind an estimate, whose error is then about 2% of what is left. */
+#define SKETCH_SIZE 4096
 
 /* A distinct row of the current bucket.  There are several only if hashes collide. */
 typedef struct Entry
@@ -149,6 +154,39 @@ delta_net(Delta *delta)
 	bag_clear(delta->inserted);
 	bag_clear(delta->deleted);
 	tally_into(tally, delta);
+}
+
+static void
+sketch_rows(int64 *sketch, Bag *rows, int weight)
+{
+	Key *image = key_whole_row(rows->desc);
+
+	foreach_row(scan, rows)
+	{
+		uint32 hash = murmurhash32(key_hash(image, scan.row));
+
+		sketch[hash / 2 % SKETCH_SIZE] += hash % 2 ? weight : -weight;
+	}
+}
+
+/*
+ * About how many pairs of rows delta_net() would cancel, at a fraction of its cost.  Each
+ * row adds to a counter or subtracts from it, as its hash decides.  A pair leaves no
+ * trace, so the squares of the counters add up to about the number of other rows.
+ */
+double
+delta_estimate_pairs(const Delta *delta)
+{
+	int64 sketch[SKETCH_SIZE] = {0};
+	double left = 0;
+
+	if (delta->inserted->count == 0 || delta->deleted->count == 0)
+		return 0;
+	sketch_rows(sketch, delta->inserted, 1);
+	sketch_rows(sketch, delta->deleted, -1);
+	for (int i = 0; i < SKETCH_SIZE; i++)
+		left += (double) sketch[i] * (double) sketch[i];
+	return Max((double) delta_size(delta) - left, 0) / 2;
 }
 
 /* EXCEPT ALL, by image.  May be "bag" itself, so do not change it. */

@@ -43,13 +43,11 @@ read_input(Input *input, const LogPosition *since)
 		count = -1;
 	changelog_scan_end(scan);
 	table_close(relation, NoLock);
-
-	delta_net(input->delta);
 	return count;
 }
 
 /*
- * Read and net the logs of those inputs that are listed as "changed".  Returns how
+ * Read the logs of those inputs that are listed as "changed".  Returns how
  * many log rows that took, or -1 if a log was cut.
  */
 int64
@@ -72,7 +70,7 @@ plan_read_changes(ViewPlan *plan, const LogPosition *since, const List *changed)
 	return total;
 }
 
-/* The netted change of one of the plan's tables, or NULL if the plan ignores it. */
+/* What was read for one of the plan's tables, not netted; NULL if the plan ignores it. */
 const Delta *
 plan_input_delta(const ViewPlan *plan, Oid table)
 {
@@ -82,6 +80,15 @@ plan_input_delta(const ViewPlan *plan, Oid table)
 		if (((Input *) lfirst(cell))->relid == table)
 			return ((Input *) lfirst(cell))->delta;
 	return NULL;
+}
+
+static void
+net_inputs(const PlanDetail *detail)
+{
+	ListCell *cell;
+
+	foreach(cell, detail->inputs)
+		delta_net(((Input *) lfirst(cell))->delta);
 }
 
 /* Does it read every table of the view itself, and not through another stage? */
@@ -111,6 +118,7 @@ plan_derive(ViewPlan *plan, bool trust_keys, const Bitmapset *unique_columns)
 	ViewChange *change = palloc0(sizeof(ViewChange));
 	ListCell *cell;
 
+	net_inputs(detail);
 	foreach(cell, detail->stages)
 	{
 		Stage *stage = lfirst(cell);
@@ -143,8 +151,9 @@ void
 plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg)
 {
 	Select *select = select_begin(NULL);
-	Query *query =
-		select_finish(select, operator_emit(plan->detail->root, select, VERSION_OLD));
+	Query *query;
 
+	net_inputs(plan->detail);
+	query = select_finish(select, operator_emit(plan->detail->root, select, VERSION_OLD));
 	run_query(query, select->bindings, sink, arg);
 }

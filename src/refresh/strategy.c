@@ -13,8 +13,9 @@
 
 #include "refresh/internal.h"
 
-/* So many changed rows are always treated incrementally. */
-#define SMALL_CHANGE 1000
+/* Up to 1,000 changed rows are always treated incrementally; the rest allows for error.
+ */
+#define SMALL_CHANGE 1200
 
 /*
  * The share of the view that a change may touch before recomputing is cheaper.  A view
@@ -84,48 +85,55 @@ strategy_survey_logs(const Refresh *refresh, List **changed)
 	return NULL;
 }
 
-/* An update counts once. */
-static int64
-changed_rows(const Delta *delta)
-{
-	return delta ? Max(delta->inserted->count, delta->deleted->count) : 0;
-}
-
 /* The planner's estimate counts the old versions of changed rows until a vacuum. */
 static double
-changed_share(Oid table, const Delta *delta)
+live_rows(Oid table, const Delta *delta)
 {
 	double estimate = table_rows(table);
 	double counted = class_of(table).reltuples;
-	double live;
 
-	if (changed_rows(delta) == 0)
-		return 0;
-	live = Min(estimate, Max(estimate - (double) delta->deleted->count, counted));
-	return Min(1, (double) changed_rows(delta) / Max(live, 1));
+	return Max(Min(estimate, Max(estimate - (double) delta->deleted->count, counted)), 1);
 }
 
 /*
- * With the changes read and netted.  We take it that changing a share of any table
- * touches that share of the view.
+ * Is the change too large for a delta, as read or else once "netted"?  We take it that
+ * changing a share of any table touches that share of the view.
+ */
+static bool
+is_large(const Refresh *refresh, const List *changed, bool netted)
+{
+	double untouched = 1;
+	double total = 0;
+	ListCell *cell;
+
+	foreach(cell, changed)
+	{
+		const Delta *delta = plan_input_delta(refresh->plan, lfirst_oid(cell));
+		double rows;
+
+		if (delta == NULL)
+			continue;
+
+		/* An update counts once. */
+		rows = (double) Max(delta->inserted->count, delta->deleted->count) -
+			   (netted ? delta_estimate_pairs(delta) : 0);
+		total += rows;
+		untouched *= 1 - Min(1, rows / live_rows(lfirst_oid(cell), delta));
+	}
+	return total > SMALL_CHANGE &&
+		   1 - untouched >= (plan_key(refresh->plan)->by_image ? BREAK_EVEN_WITHOUT_KEY :
+																 BREAK_EVEN_WITH_KEY);
+}
+
+/*
+ * With the changes read.  Netting them would cost a good part of what recomputing does,
+ * so we only estimate what it would leave.
  */
 const char *
 strategy_weigh_delta(const Refresh *refresh, const List *changed)
 {
-	double untouched = 1;
-	int64 total = 0;
-	ListCell *cell;
-
-	foreach(cell, changed)
-		total += changed_rows(plan_input_delta(refresh->plan, lfirst_oid(cell)));
-	if (strategy == STRATEGY_INCREMENTAL || total <= SMALL_CHANGE)
-		return NULL;
-
-	foreach(cell, changed)
-		untouched *= 1 - changed_share(lfirst_oid(cell),
-									   plan_input_delta(refresh->plan, lfirst_oid(cell)));
-	if (1 - untouched < (plan_key(refresh->plan)->by_image ? BREAK_EVEN_WITHOUT_KEY :
-															 BREAK_EVEN_WITH_KEY))
+	if (strategy == STRATEGY_INCREMENTAL || refresh->changes_read <= SMALL_CHANGE ||
+		!is_large(refresh, changed, false) || !is_large(refresh, changed, true))
 		return NULL;
 	return "so much has changed that recomputing is cheaper";
 }

@@ -3,8 +3,7 @@
  *		The table access method: heap, with each change written to the log.
  *
  * Nothing that changes a row can go round these callbacks.  The storage is
- * heap's own, so WAL, vacuum and logical decoding need no help.  The table that
- * a rewrite fills is a member of nothing, so its inserts are not logged.
+ * heap's own, so WAL, vacuum and logical decoding need no help.
  */
 #include "postgres.h"
 
@@ -24,11 +23,12 @@ static TableAmRoutine routine;
 /* The table whose index is being built, which passes for heap meanwhile. */
 static Relation disguised = NULL;
 
-/* A materialized view's log is written by its refresh. */
+/* A materialized view's log is written by its refresh, and a rewrite changes no row. */
 static bool
 is_captured(Relation table)
 {
-	return table->rd_rel->relkind == RELKIND_RELATION && RelationIsPermanent(table);
+	return table->rd_rel->relkind == RELKIND_RELATION && RelationIsPermanent(table) &&
+		   !OidIsValid(table->rd_rel->relrewrite);
 }
 
 static void
