@@ -58,6 +58,7 @@ make test            run all tests on throwaway servers; T=WORD picks some, FULL
 make test-cassert    the same, on a server with assertions, built from the tree PG_SOURCE
 make test-discard    the SQL tests on that server, with debug_discard_caches = 1
 make test-asan       all tests on that server, with the library under ASan and UBSan
+make coverage        all tests, then the lines of C that none reached
 make proptest        compare generated views with their queries; ARGS=--help lists the options
 make soak            mix writers, refreshes, DDL and crashes for 20 minutes; ARGS=--help
 make fuzz            fuzz the translator under sanitizers
@@ -72,11 +73,13 @@ endef
 
 PYTHON_WITH_SERVER = $(TOP)scripts/install-packages build && $(TOP)scripts/with-server /usr/bin/python3
 
-.PHONY: help test proptest soak bench lint format
+.PHONY: help test coverage proptest soak bench lint format
 help:
 	@:$(info $(HELP))
 test:
 	@$(TOP)scripts/test -k '$(T)'
+coverage:
+	@$(TOP)scripts/coverage -k '$(T)'
 proptest:
 	@$(PYTHON_WITH_SERVER) -m proptest $(ARGS)
 soak:

@@ -10,6 +10,7 @@ import joins
 import memory
 import pipelines
 import queries
+import strategies
 import writers
 from cluster import TOP, Cluster, value
 from measure import Report, Run
@@ -22,9 +23,10 @@ CASES = {
         joins.width,
         joins.cold,
         joins.idle,
-        joins.sizes,
         joins.create,
         joins.storage,
+        strategies.sizes,
+        strategies.shapes,
         queries.tpch,
         writers.writers,
         writers.load,

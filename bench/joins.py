@@ -5,10 +5,9 @@ import time
 
 import psycopg
 
-import chart
 import wide18
 from cluster import Connection, value
-from exact import check_exact, create_view, last_action
+from exact import check_exact, create_view
 from measure import Contest, Run, Samples, figure, timed
 from wide18 import QUERY, Change, new_products
 
@@ -155,44 +154,6 @@ def idle(run: Run) -> None:
     case = "Nothing changed"
     run.report.compare(case, contest["ours"], "SELECT 1", contest["select"], at_most=10)
     run.report.row(case, f"{read} scans of tables", "", "", run.report.verdict("none", read == 0))
-
-
-def sizes(run: Run) -> None:
-    """changes of every size under each strategy; draws the chart"""
-    db = wide18.database(run)
-    db.execute(f"CREATE MATERIALIZED VIEW keyed AS {QUERY}; CREATE UNIQUE INDEX ON keyed (id)")
-    strategies = {
-        strategy: (db, f"SET protonbase.refresh_strategy = {strategy}; {REFRESH}_{strategy}")
-        for strategy in ("auto", "incremental", "full")
-    }
-    for strategy in strategies:
-        create_view(db, f"v_{strategy}", QUERY)
-    rival = "REFRESH CONCURRENTLY"
-    concurrently = "SET LOCAL jit = off; REFRESH MATERIALIZED VIEW CONCURRENTLY keyed"
-    stock = statistics.median(stock_refresh(run))
-    curves: dict[str, dict[int, float]] = {name: {} for name in [*strategies, rival, "REFRESH"]}
-    for count in [1, *(run.orders // part for part in (10000, 1000, 100, 10, 3, 1))]:
-        db.execute("VACUUM ANALYZE")
-        contest = Contest()
-        for turn in contest.turns(min(3, run.repeats), warm_up=int(count < 1000)):
-            wide18.write(db, new_products(count, run.orders)(turn))
-            contest.time(turn, strategies | {rival: (db, concurrently)})
-        for strategy in strategies:
-            check_exact(db, f"v_{strategy}", "TABLE keyed")
-        for name, curve in curves.items():
-            curve[count] = statistics.median(contest.get(name, [stock]))
-        better = min("incremental", "full", key=lambda name: curves[name][count])
-        case = f"Strategy auto, {count:,} of {run.orders:,} orders"
-        run.report.compare(case, contest["auto"], rival, contest[rival], at_most=1)
-        run.report.compare(case, contest["auto"], f"our {better}", contest[better], at_most=1.3)
-
-    wide18.write(db, new_products(1, run.orders)(0))
-    timed(*strategies["auto"])
-    action = last_action(db, "v_auto")
-    verdict = run.report.verdict("incremental", action == "incremental")
-    run.report.row("Strategy auto, then 1 order", action, "", "", verdict)
-    title = f"Refreshing wide18, {run.orders:,} orders"
-    (run.output / "refresh-time.svg").write_text(chart.draw(title, curves))
 
 
 def create(run: Run) -> None:

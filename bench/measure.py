@@ -29,7 +29,7 @@ def figure(number: float) -> str:
 
 
 class Contest(defaultdict[str, Samples]):
-    """The samples of several contenders, who take turns at going first."""
+    """The samples of several contenders, whose order is reversed at each turn."""
 
     def __init__(self) -> None:
         super().__init__(list)
@@ -42,9 +42,7 @@ class Contest(defaultdict[str, Samples]):
             yield turn
 
     def time(self, turn: int, contenders: dict[str, tuple[Connection, str]]) -> None:
-        names = list(contenders)
-        first = turn % len(names)
-        for name in names[first:] + names[:first]:
+        for name in reversed(contenders) if turn % 2 else contenders:
             self[name].append(timed(*contenders[name]))
 
 

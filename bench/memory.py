@@ -34,14 +34,16 @@ def peak_memory(run: Run, statement: str) -> float:
     return peak
 
 
-def create_views(run: Run, method: str = "heap") -> Connection:
+def create_views(run: Run, storage: str = "") -> Connection:
     db = run.cluster.create_database("bench")
     db.execute(
         f"""CREATE TABLE dim (id int PRIMARY KEY, name text);
-            CREATE TABLE fact (id int PRIMARY KEY, dim int, n int) USING {method};
+            CREATE TABLE fact (id int PRIMARY KEY, dim int, n int) {storage};
             CREATE INDEX ON fact (dim);
             INSERT INTO dim SELECT i, 'name ' || i FROM generate_series(0, 99) i"""
     )
+    if "PARTITION" in storage:
+        db.execute("CREATE TABLE part PARTITION OF fact DEFAULT")
     for name, query in VIEWS.items():
         create_view(db, f"{name}_view", query)
     return db
@@ -49,10 +51,18 @@ def create_views(run: Run, method: str = "heap") -> Connection:
 
 def peaks_of_change(run: Run, rows: int) -> dict[str, float]:
     insert = f"INSERT INTO fact SELECT i, i % 100, i FROM generate_series(1, {rows}) i"
-    create_views(run, "protonbase")
-    peaks = {"capture by the access method": peak_memory(run, insert)}
-    db = create_views(run)
-    peaks["capture by triggers"] = peak_memory(run, insert)
+    update = "UPDATE fact SET n = n + 1"
+    create_views(run, "USING protonbase")
+    peaks = {"inserted, capture by the access method": peak_memory(run, insert)}
+    db = create_views(run, "PARTITION BY RANGE (id)")
+    for done, change in {"inserted": insert, "updated": update}.items():
+        peaks[f"{done}, capture by triggers on a partition"] = peak_memory(run, change)
+        peaks |= {f"{done}, {step}": peak for step, peak in peaks_of_refreshes(run, db).items()}
+    return peaks
+
+
+def peaks_of_refreshes(run: Run, db: Connection) -> dict[str, float]:
+    peaks = {}
     for name, query in VIEWS.items():
         view = f"{name}_view"
         peaks[f"refresh of the {name}"] = peak_memory(run, f"REFRESH MATERIALIZED VIEW {view}")
@@ -73,7 +83,7 @@ def spill(run: Run) -> None:
     rows = run.size(5_000_000, 1_000_000)
     small, large = peaks_of_change(run, rows // 10), peaks_of_change(run, rows)
     for step, peak in large.items():
-        report(run, f"{rows:,} new rows, {step}", peak, "a tenth of the rows", small[step], 1.5)
+        report(run, f"{rows:,} rows {step}", peak, "a tenth of the rows", small[step], 1.5)
 
 
 def session(run: Run) -> None:

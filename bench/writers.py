@@ -44,12 +44,11 @@ def writers(run: Run) -> None:
     """four clients that each update one row at a time"""
     db = run.cluster.create_database("bench")
     views = create_tables(db, 100_000)
-    duration = f"-T{run.size(3, 1)}"
     contest = Contest()
-    for _ in contest.turns(run.repeats, warm_up=0):
+    for _ in contest.turns(run.repeats * run.size(5, 1)):
         for table in TABLES:
             update = f"UPDATE {table} SET balance = balance + 1 WHERE id = :id;\n"
-            rate = run.pgbench(f"\\set id random(1, 100000)\n{update}", "-c4", "-j2", duration)
+            rate = run.pgbench(f"\\set id random(1, 100000)\n{update}", "-c4", "-j2", "-T1")
             contest[table].append(1000 / rate)
     check_views(db, views)
     for table in TRACKED:
@@ -64,7 +63,7 @@ def load(run: Run) -> None:
     rows, file = run.size(500_000, 50_000), run.cluster.dir / "rows"
     tables = [table for table, (_, _, readers) in TABLES.items() if readers <= 1]
     contest = Contest()
-    for turn in contest.turns(run.repeats):
+    for turn in contest.turns(run.repeats * 2):
         db.execute(f"CREATE TEMP TABLE batch (LIKE untracked); {fill('batch', turn * rows, rows)}")
         db.execute(f"COPY batch TO '{file}'; DROP TABLE batch")
         contest.time(turn, {table: (db, f"COPY {table} FROM '{file}'") for table in tables})

@@ -70,6 +70,7 @@ VACUUM FULL account;
 SELECT a, * FROM protonbase.as_of(NULL::account, :'t2') a ORDER BY id;
 
 -- A statement prepared before a column changed its type fails once, and then follows
+SET debug_discard_caches = 0;
 ALTER TABLE account ADD COLUMN code varchar;
 PREPARE coded AS SELECT count(code) FROM protonbase.as_of(NULL::account, now());
 ALTER TABLE account ALTER code TYPE text;

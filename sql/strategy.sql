@@ -25,6 +25,31 @@ RESET protonbase.refresh_strategy;
 SELECT action, reason, rows_inserted, rows_deleted FROM protonbase.refresh_history;
 SELECT * FROM protonbase.verify('v');
 
+-- The same change is worth a delta under a costly query, and not under a cheap one.
+CREATE TABLE kind AS SELECT generate_series(0, 99) AS id, 0 AS hits;
+ALTER TABLE kind ADD PRIMARY KEY (id);
+CREATE TABLE big AS SELECT i AS id, i % 100 AS kind, 0 AS n FROM generate_series(1, 20000) i;
+ALTER TABLE big ADD PRIMARY KEY (id);
+CREATE INDEX ON big (kind);
+CREATE MATERIALIZED VIEW cheap WITH (refresh_mode = incremental) AS SELECT sum(n) FROM big;
+CREATE MATERIALIZED VIEW costly WITH (refresh_mode = incremental) AS
+    SELECT big.id, n, a.hits + b.hits + c.hits AS hits
+    FROM big JOIN kind a ON a.id = kind JOIN kind b ON b.id = kind JOIN kind c ON c.id = kind;
+ANALYZE big, kind, costly;
+UPDATE big SET n = 1 WHERE id % 5 = 0;
+SELECT protonbase.refresh('cheap'), protonbase.refresh('costly');
+
+-- Many updates of one row are one change.
+DO $$ BEGIN FOR i IN 1..1500 LOOP UPDATE kind SET hits = i WHERE id = 7; END LOOP; END $$;
+REFRESH MATERIALIZED VIEW costly;
+
+-- Reading stops as soon as recomputing is sure to be cheaper.
+UPDATE big SET n = 2;
+REFRESH MATERIALIZED VIEW cheap;
+SELECT view_name, action, changes_read < 8000 AS read_little, rows_inserted
+FROM protonbase.refresh_history WHERE view_name <> 'v'::regclass AND changes_read > 0;
+DROP TABLE big, kind CASCADE;
+
 -- An operator that had to recompute the whole query says so.
 CREATE MATERIALIZED VIEW ranks WITH (refresh_mode = incremental) AS
     SELECT id, rank() OVER (ORDER BY n) FROM t;

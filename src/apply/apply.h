@@ -116,7 +116,6 @@ extern void tally_add(Tally *tally, TupleTableSlot *row, int64 weight);
 extern void tally_add_all(Tally *tally, Bag *rows, int64 weight);
 extern TupleTableSlot *tally_next(Tally *tally, int64 *weight);
 extern void delta_net(Delta *delta);
-extern double delta_estimate_pairs(const Delta *delta);
 extern Bag *bag_minus(Bag *bag, Bag *part);
 extern Bag *bag_distinct(Bag *bag, const Key *key);
 

@@ -4,12 +4,10 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-
 #include "apply/apply.h"
 
-/* Counters behind an estimate, whose error is then about 2% of what is left. */
-#define SKETCH_SIZE 4096
+/* Among more rows than this, some 32-bit hashes would match by chance. */
+#define MAX_ROWS_TO_SCREEN 60000
 
 /* A distinct row of the current bucket.  There are several only if hashes collide. */
 typedef struct Entry
@@ -142,51 +140,54 @@ tally_into(Tally *tally, Delta *delta)
 	}
 }
 
+static int
+compare_hashes(const void *a, const void *b)
+{
+	return (*(const uint32 *) a > *(const uint32 *) b) -
+		   (*(const uint32 *) a < *(const uint32 *) b);
+}
+
+/* False if no row is in both.  That is usual, and far quicker to see than by a tally. */
+static bool
+may_overlap(Bag *a, Bag *b)
+{
+	Key *image;
+	uint32 *hashes;
+	size_t count = 0;
+	bool found = false;
+
+	if (a->count == 0 || b->count == 0)
+		return false;
+	if (Max(a->count, b->count) > MAX_ROWS_TO_SCREEN)
+		return true;
+
+	image = key_whole_row(a->desc);
+	hashes = palloc(sizeof(uint32) * a->count);
+	foreach_row(scan, a)
+		hashes[count++] = key_hash(image, scan.row);
+	qsort(hashes, count, sizeof(uint32), compare_hashes);
+	foreach_row(scan, b)
+	{
+		uint32 hash = found ? 0 : key_hash(image, scan.row);
+
+		found = found || bsearch(&hash, hashes, count, sizeof(uint32), compare_hashes);
+	}
+	pfree(hashes);
+	return found;
+}
+
 /* Cancel rows that are both inserted and deleted. */
 void
 delta_net(Delta *delta)
 {
 	Tally *tally;
 
-	if (delta->inserted->count == 0 || delta->deleted->count == 0)
+	if (!may_overlap(delta->inserted, delta->deleted))
 		return;
 	tally = tally_difference(delta->inserted, delta->deleted);
 	bag_clear(delta->inserted);
 	bag_clear(delta->deleted);
 	tally_into(tally, delta);
-}
-
-static void
-sketch_rows(int64 *sketch, Bag *rows, int weight)
-{
-	Key *image = key_whole_row(rows->desc);
-
-	foreach_row(scan, rows)
-	{
-		uint32 hash = murmurhash32(key_hash(image, scan.row));
-
-		sketch[hash / 2 % SKETCH_SIZE] += hash % 2 ? weight : -weight;
-	}
-}
-
-/*
- * About how many pairs of rows delta_net() would cancel, at a fraction of its cost.  Each
- * row adds to a counter or subtracts from it, as its hash decides.  A pair leaves no
- * trace, so the squares of the counters add up to about the number of other rows.
- */
-double
-delta_estimate_pairs(const Delta *delta)
-{
-	int64 sketch[SKETCH_SIZE] = {0};
-	double left = 0;
-
-	if (delta->inserted->count == 0 || delta->deleted->count == 0)
-		return 0;
-	sketch_rows(sketch, delta->inserted, 1);
-	sketch_rows(sketch, delta->deleted, -1);
-	for (int i = 0; i < SKETCH_SIZE; i++)
-		left += (double) sketch[i] * (double) sketch[i];
-	return Max((double) delta_size(delta) - left, 0) / 2;
 }
 
 /* EXCEPT ALL, by image.  May be "bag" itself, so do not change it. */
@@ -195,7 +196,7 @@ bag_minus(Bag *bag, Bag *part)
 {
 	Delta *difference;
 
-	if (bag->count == 0 || part->count == 0)
+	if (!may_overlap(part, bag))
 		return bag;
 	difference = delta_create(bag->desc);
 	tally_into(tally_difference(bag, part), difference);

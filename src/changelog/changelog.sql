@@ -44,7 +44,6 @@ CREATE TABLE protonbase_store.readers (
 
 CREATE FUNCTION protonbase_store.capture() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_capture';
-REVOKE ALL ON FUNCTION protonbase_store.capture() FROM PUBLIC;
 
 -- Every writer must be allowed to run this.  No SQL can call it, for it takes internal.
 CREATE FUNCTION protonbase_store.capture_row(internal, internal) RETURNS boolean

@@ -9,13 +9,10 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/transam.h"
-#include "catalog/pg_inherits.h"
+#include "catalog/pg_class.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/plancat.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "delta/detail.h"
 
@@ -33,28 +30,6 @@ typedef struct Candidate
 	List *spine; /* the operators above the scan, lowest first, the scan to their left */
 	double rows;
 } Candidate;
-
-/* The planner's estimate, partitions included.  The table must be locked. */
-double
-table_rows(Oid relid)
-{
-	double total = 0;
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
-	{
-		Relation relation = table_open(lfirst_oid(cell), AccessShareLock);
-		BlockNumber pages;
-		double rows = 0;
-		double visible;
-
-		if (RELKIND_HAS_TABLE_AM(relation->rd_rel->relkind))
-			estimate_rel_size(relation, NULL, &pages, &rows, &visible);
-		total += rows;
-		table_close(relation, NoLock);
-	}
-	return total;
-}
 
 static double
 largest_scan(DeltaOp *op)

@@ -74,19 +74,27 @@ typedef struct ViewChange
 } ViewChange;
 
 extern void plan_begin(ViewPlan *plan, TimestampTz old_clock);
-extern int64 plan_read_changes(ViewPlan *plan, const LogPosition *since,
-							   const List *changed);
-extern const Delta *plan_input_delta(const ViewPlan *plan, Oid table);
 extern ViewChange *plan_derive(ViewPlan *plan, bool trust_keys,
 							   const Bitmapset *unique_columns);
 extern void plan_run(ViewPlan *plan, RowSink sink, void *arg);
 extern void plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg);
 
+/* ---- input.c: between plan_begin() and plan_derive() ---- */
+
+typedef struct ChangesRead
+{
+	int64 count; /* of log rows */
+	bool was_cut;
+	bool too_large;
+} ChangesRead;
+
+extern ChangesRead plan_read_changes(ViewPlan *plan, const LogPosition *since,
+									 const List *changed, bool weigh);
+
 /* ---- anchor.c ---- */
 
 extern const Key *plan_key(ViewPlan *plan);
 extern List *plan_unique_columns(ViewPlan *plan);
-extern double table_rows(Oid relid);
 
 /* ---- explain.c, indexes.c: lists of strings ---- */
 

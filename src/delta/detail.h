@@ -65,6 +65,10 @@ extern void keyed_derive(ViewPlan *plan, const Bitmapset *unique_columns,
 						 ViewChange *change);
 extern List *plan_missing_lookups(const ViewPlan *plan);
 
+/* cost.c */
+extern double table_rows(Oid relid);
+extern bool recomputing_is_cheaper(ViewPlan *plan, bool netted);
+
 /* callees.c */
 extern List *with_callees(const List *callers);
 

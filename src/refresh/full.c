@@ -119,5 +119,4 @@ refresh_fully(Refresh *refresh)
 	if (refresh->plan->obstacle == NULL)
 		locator_ensure(refresh->view, plan_key(refresh->plan));
 	refresh->action = ACTION_FULL;
-	refresh->changes_read = Max(refresh->changes_read, 0);
 }

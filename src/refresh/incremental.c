@@ -36,9 +36,7 @@ catch_up(Refresh *refresh, const List *changed)
 
 	plan_begin(plan, refresh->state->clock);
 	progress_enter(PHASE_READING);
-	refresh->changes_read = plan_read_changes(plan, refresh->position, changed);
-	refresh->reason =
-		refresh->changes_read < 0 ? LOG_WAS_CUT : strategy_weigh_delta(refresh, changed);
+	refresh->reason = strategy_read_changes(refresh, changed);
 	if (refresh->reason != NULL)
 		return false;
 

@@ -68,12 +68,10 @@ extern void view_drop_state(ViewState *state);
 extern void view_fix_settings(Oid view);
 
 /* strategy.c */
-#define LOG_WAS_CUT "a change log was cut"
-
 extern void strategy_init(void);
 extern const char *strategy_forbids_delta(const Refresh *refresh);
 extern const char *strategy_survey_logs(const Refresh *refresh, List **changed);
-extern const char *strategy_weigh_delta(const Refresh *refresh, const List *changed);
+extern const char *strategy_read_changes(Refresh *refresh, const List *changed);
 
 /* incremental.c, full.c */
 extern bool refresh_incrementally(Refresh *refresh);

@@ -2,8 +2,7 @@
  * strategy.c
  *		Deciding between a delta and recomputing.
  *
- * Each function returns a reason to recompute, or NULL.  The decision rests on this
- * change alone, so one bulk update does not sway the refreshes after it.
+ * Each function returns a reason to recompute, or NULL.
  */
 #include "postgres.h"
 
@@ -13,16 +12,7 @@
 
 #include "refresh/internal.h"
 
-/* Up to 1,000 changed rows are always treated incrementally; the rest allows for error.
- */
-#define SMALL_CHANGE 1200
-
-/*
- * The share of the view that a change may touch before recomputing is cheaper.  A view
- * with an anchor computes only new rows; any other computes the old ones too.
- */
-#define BREAK_EVEN_WITH_KEY 0.8
-#define BREAK_EVEN_WITHOUT_KEY 0.3
+#define LOG_WAS_CUT "a change log was cut"
 
 typedef enum Strategy
 {
@@ -85,55 +75,15 @@ strategy_survey_logs(const Refresh *refresh, List **changed)
 	return NULL;
 }
 
-/* The planner's estimate counts the old versions of changed rows until a vacuum. */
-static double
-live_rows(Oid table, const Delta *delta)
-{
-	double estimate = table_rows(table);
-	double counted = class_of(table).reltuples;
-
-	return Max(Min(estimate, Max(estimate - (double) delta->deleted->count, counted)), 1);
-}
-
-/*
- * Is the change too large for a delta, as read or else once "netted"?  We take it that
- * changing a share of any table touches that share of the view.
- */
-static bool
-is_large(const Refresh *refresh, const List *changed, bool netted)
-{
-	double untouched = 1;
-	double total = 0;
-	ListCell *cell;
-
-	foreach(cell, changed)
-	{
-		const Delta *delta = plan_input_delta(refresh->plan, lfirst_oid(cell));
-		double rows;
-
-		if (delta == NULL)
-			continue;
-
-		/* An update counts once. */
-		rows = (double) Max(delta->inserted->count, delta->deleted->count) -
-			   (netted ? delta_estimate_pairs(delta) : 0);
-		total += rows;
-		untouched *= 1 - Min(1, rows / live_rows(lfirst_oid(cell), delta));
-	}
-	return total > SMALL_CHANGE &&
-		   1 - untouched >= (plan_key(refresh->plan)->by_image ? BREAK_EVEN_WITHOUT_KEY :
-																 BREAK_EVEN_WITH_KEY);
-}
-
-/*
- * With the changes read.  Netting them would cost a good part of what recomputing does,
- * so we only estimate what it would leave.
- */
+/* Read the changes of those inputs, unless they turn out not to be worth it. */
 const char *
-strategy_weigh_delta(const Refresh *refresh, const List *changed)
+strategy_read_changes(Refresh *refresh, const List *changed)
 {
-	if (strategy == STRATEGY_INCREMENTAL || refresh->changes_read <= SMALL_CHANGE ||
-		!is_large(refresh, changed, false) || !is_large(refresh, changed, true))
-		return NULL;
-	return "so much has changed that recomputing is cheaper";
+	ChangesRead read = plan_read_changes(refresh->plan, refresh->position, changed,
+										 strategy == STRATEGY_AUTO);
+
+	refresh->changes_read = read.count;
+	if (read.was_cut)
+		return LOG_WAS_CUT;
+	return read.too_large ? "so much has changed that recomputing is cheaper" : NULL;
 }

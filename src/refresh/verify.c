@@ -88,7 +88,7 @@ count_query(Oid view, Tally *tally)
 		report_unverifiable(view,
 							"It has not been refreshed under its present definition.");
 	plan_begin(literal, state->clock);
-	if (plan_read_changes(literal, position, plan->tables) < 0)
+	if (plan_read_changes(literal, position, plan->tables, false).was_cut)
 		report_unverifiable(view, "A change log has been cut since its last refresh.");
 	plan_run_rewound(literal, count_expected, tally);
 }

@@ -1,0 +1,121 @@
+/*
+ * cost.c
+ *		Weighing a delta against recomputing.
+ *
+ * Both write the same rows, so that is left out.  With Q the cost of the query, S the
+ *rows stored in the view and its state, and s the share of them that the change touches:
+ *
+ *		recomputing		Q + S * MERGE_COST
+ *		a delta			changes * (NET_COST + CHANGE_COST) + s * (sides * Q + S *
+ *SEEK_COST)
+ *
+ * The unit is one row through one hash join.  Nothing is learnt from earlier refreshes,
+ * so one bulk update does not sway those after it.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "optimizer/plancat.h"
+#include "utils/rel.h"
+
+#include "catalog/extension.h"
+#include "delta/detail.h"
+
+/* For each row of the largest input */
+#define SCAN_COST 0.4
+#define STAGE_COST 0.5
+
+/* For each stored row */
+#define MERGE_COST 2.5
+#define SEEK_COST 4.0
+
+/* For each row of a log */
+#define NET_COST 2.5
+#define CHANGE_COST 2.5
+
+/* An anchor needs only the new side, and often just a patch; others both sides. */
+#define SIDES_WITH_ANCHOR 0.6
+#define SIDES_WITHOUT_ANCHOR 2.0
+
+/* The planner's estimate, partitions included.  The table must be locked. */
+double
+table_rows(Oid relid)
+{
+	double total = 0;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation relation = table_open(lfirst_oid(cell), AccessShareLock);
+		BlockNumber pages;
+		double rows = 0;
+		double visible;
+
+		if (RELKIND_HAS_TABLE_AM(relation->rd_rel->relkind))
+			estimate_rel_size(relation, NULL, &pages, &rows, &visible);
+		total += rows;
+		table_close(relation, NoLock);
+	}
+	return total;
+}
+
+/* That estimate counts the old versions of changed rows until a vacuum. */
+static double
+live_rows(const Input *input)
+{
+	double estimate = table_rows(input->relid);
+	double undeleted = estimate - (double) input->delta->deleted->count;
+
+	return Max(Min(estimate, Max(undeleted, class_of(input->relid).reltuples)), 1);
+}
+
+static double
+stored_rows(const ViewPlan *plan)
+{
+	double rows = table_rows(plan->view);
+	ListCell *cell;
+
+	foreach(cell, plan->detail->stages)
+		rows += table_rows(((Stage *) lfirst(cell))->relid);
+	return rows;
+}
+
+/*
+ * Judge by the changes read so far.  We take it that changing a share of any table
+ * touches that share of the view.  Until they are netted, they could all be to one row;
+ * so then the answer is yes only if their mere number is half the reason.
+ */
+bool
+recomputing_is_cheaper(ViewPlan *plan, bool netted)
+{
+	const PlanDetail *detail = plan->detail;
+	bool is_patched = !plan_key(plan)->by_image && detail->stages == NIL;
+	double stored = stored_rows(plan);
+	double largest = 0;
+	double untouched = 1;
+	double changes = 0;
+	double query;
+	double recomputing;
+	double touching;
+	ListCell *cell;
+
+	foreach(cell, detail->inputs)
+	{
+		const Delta *delta = ((Input *) lfirst(cell))->delta;
+		double rows = live_rows(lfirst(cell));
+
+		largest = Max(largest, rows);
+		untouched *=
+			1 -
+			Min(1, (double) Max(delta->inserted->count, delta->deleted->count) / rows);
+		changes += (double) delta_size(delta) * (CHANGE_COST + (netted ? 0 : NET_COST));
+	}
+	query = largest * (SCAN_COST + detail->facts.scans - 1 +
+					   STAGE_COST * list_length(detail->stages));
+	recomputing = query + stored * MERGE_COST;
+	touching = (1 - untouched) *
+			   (query * (is_patched ? SIDES_WITH_ANCHOR : SIDES_WITHOUT_ANCHOR) +
+				stored * SEEK_COST);
+	return changes + touching > recomputing && (netted || changes > recomputing / 2);
+}
