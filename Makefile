@@ -13,7 +13,8 @@ SOURCES = $(wildcard $(TOP)src/*.c $(FOLDERS:%=$(TOP)src/%/*.c))
 OBJS = $(SOURCES:$(TOP)%.c=%.o)
 
 # Each folder declares its own SQL objects; the install script joins them.
-SQL_PARTS = $(foreach f,$(FOLDERS),$(sort $(wildcard $(TOP)src/$(f)/*.sql)))
+SQL_PARTS = $(foreach f,$(FOLDERS),$(sort $(wildcard $(TOP)src/$(f)/*.sql))) \
+	$(TOP)src/grants.sql
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
 DATA = $(patsubst $(TOP)%,%,$(wildcard $(TOP)upgrade/*.sql))
 
