@@ -40,13 +40,13 @@ UPDATE big SET n = 1 WHERE id % 5 = 0;
 SELECT protonbase.refresh('cheap'), protonbase.refresh('costly');
 
 -- Many updates of one row are one change.
-DO $$ BEGIN FOR i IN 1..1500 LOOP UPDATE kind SET hits = i WHERE id = 7; END LOOP; END $$;
+DO $$ BEGIN FOR i IN 1..5000 LOOP UPDATE kind SET hits = i WHERE id = 7; END LOOP; END $$;
 REFRESH MATERIALIZED VIEW costly;
 
 -- Reading stops as soon as recomputing is sure to be cheaper.
 UPDATE big SET n = 2;
 REFRESH MATERIALIZED VIEW cheap;
-SELECT view_name, action, changes_read < 8000 AS read_little, rows_inserted
+SELECT view_name, action, changes_read < 20000 AS read_little, rows_inserted
 FROM protonbase.refresh_history WHERE view_name <> 'v'::regclass AND changes_read > 0;
 DROP TABLE big, kind CASCADE;
 

@@ -14,6 +14,9 @@
 /* So many log rows are always worth a delta: a thousand updates. */
 #define SMALL_CHANGE 2000
 
+/* So many are quick to read and net, and may turn out to be a small change. */
+#define ALWAYS_READ (4 * SMALL_CHANGE)
+
 typedef struct Reading
 {
 	ViewPlan *plan;
@@ -119,7 +122,7 @@ ChangesRead
 plan_read_changes(ViewPlan *plan, const LogPosition *since, const List *changed,
 				  bool weigh)
 {
-	Reading reading = {plan, since, .weigh_at = weigh ? SMALL_CHANGE : PG_INT64_MAX};
+	Reading reading = {plan, since, .weigh_at = weigh ? ALWAYS_READ : PG_INT64_MAX};
 	int64 netted = 0;
 	ListCell *cell;
 
