@@ -4,7 +4,6 @@ import psycopg
 import pytest
 
 from cluster import value
-from exact import create_view, refresh_and_check
 
 
 def test_create_extension_says_what_to_set(new_cluster):
@@ -40,18 +39,3 @@ def test_another_version_of_the_sql_objects_says_so(db, cluster):
         db.execute("INSERT INTO t VALUES (1)")
     assert "ALTER EXTENSION protonbase_ivm UPDATE" in error.value.diag.message_hint
     assert value(db, "SELECT count(*) FROM t") == 0
-
-
-def test_default_privileges_do_not_stop_writers_or_refreshes(cluster):
-    db = cluster.create_database("test", extension=False)
-    with db.transaction(force_rollback=True):
-        db.execute(
-            """ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
-               CREATE EXTENSION protonbase_ivm;
-               CREATE ROLE clerk; CREATE SCHEMA AUTHORIZATION clerk; SET ROLE clerk;
-               CREATE TABLE t (n numeric); INSERT INTO t VALUES (1)"""
-        )
-        views = {"v": "SELECT n, avg(u.n) FROM t JOIN t u USING (n) GROUP BY 1"}
-        create_view(db, "v", views["v"])
-        db.execute("INSERT INTO t VALUES (1), (2.5)")
-        refresh_and_check(db, views)

@@ -56,6 +56,7 @@ extern void drop_with_function(Oid class, Oid object, Oid function);
 
 /* store.c: hidden tables, for change logs and operator state */
 extern Oid store_create_table(const char *name, TupleDesc columns);
+extern void store_alter_table(Oid relid, AlterTableType subtype, void *definition);
 extern void store_drop_table(Oid relid);
 extern Oid store_create_index(Oid relid, const char *method, List *elements);
 

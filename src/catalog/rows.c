@@ -31,9 +31,16 @@ register_latest_snapshot(void)
 }
 
 /*
- * The rows that match the keys, found through the index if one is given.  A table of
- * ours stays locked, so that its rows do not move before the caller changes them.
+ * A table of ours stays locked: VACUUM FULL must not move a row between our reading and
+ * changing it, and REINDEX CONCURRENTLY must wait for what we wrote.
  */
+static void
+close_catalog(Relation relation, LOCKMODE lockmode)
+{
+	table_close(relation, IsCatalogRelation(relation) ? lockmode : NoLock);
+}
+
+/* The rows that match the keys, found through the index if one is given. */
 List *
 catalog_select(Oid table, Oid index, ScanKey keys, int nkeys, Snapshot snapshot)
 {
@@ -48,7 +55,7 @@ catalog_select(Oid table, Oid index, ScanKey keys, int nkeys, Snapshot snapshot)
 		rows = lappend(rows, heap_copytuple(tuple));
 	systable_endscan(scan);
 	UnregisterSnapshot(used);
-	table_close(relation, IsCatalogRelationOid(table) ? AccessShareLock : NoLock);
+	close_catalog(relation, AccessShareLock);
 	return rows;
 }
 
@@ -85,7 +92,7 @@ catalog_primary_key(Oid table)
 
 	list_free(RelationGetIndexList(relation)); /* sets rd_pkindex */
 	index = relation->rd_pkindex;
-	table_close(relation, AccessShareLock);
+	close_catalog(relation, AccessShareLock);
 	return index;
 }
 
@@ -96,7 +103,7 @@ catalog_deform(HeapTuple row, Datum *values, bool *nulls)
 	Relation relation = table_open(row->t_tableOid, AccessShareLock);
 
 	heap_deform_tuple(row, RelationGetDescr(relation), values, nulls);
-	table_close(relation, AccessShareLock);
+	close_catalog(relation, AccessShareLock);
 }
 
 /*
@@ -115,7 +122,7 @@ catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls)
 		CatalogTupleUpdate(relation, &old->t_self, row);
 	else
 		CatalogTupleInsert(relation, row);
-	table_close(relation, RowExclusiveLock);
+	close_catalog(relation, RowExclusiveLock);
 }
 
 /* Does nothing for NULL. */
@@ -128,7 +135,7 @@ catalog_delete(HeapTuple row)
 		return;
 	relation = table_open(row->t_tableOid, RowExclusiveLock);
 	CatalogTupleDelete(relation, &row->t_self);
-	table_close(relation, RowExclusiveLock);
+	close_catalog(relation, RowExclusiveLock);
 }
 
 void

@@ -19,7 +19,9 @@
 #include "catalog/pg_type.h"
 #include "catalog/toasting.h"
 #include "commands/defrem.h"
+#include "commands/event_trigger.h"
 #include "commands/extension.h"
+#include "commands/tablecmds.h"
 #include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -44,6 +46,26 @@ leave_extension(Oid relid)
 									DEPENDENCY_EXTENSION);
 	deleteDependencyRecordsForClass(TypeRelationId, get_array_type(row_type),
 									ExtensionRelationId, DEPENDENCY_EXTENSION);
+	CommandCounterIncrement();
+}
+
+/* ALTER TABLE, as the hidden table's owner and unseen by event triggers. */
+void
+store_alter_table(Oid relid, AlterTableType subtype, void *definition)
+{
+	AlterTableCmd *command = makeNode(AlterTableCmd);
+	Oid user;
+	int context;
+
+	command->subtype = subtype;
+	command->def = definition;
+
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(catalog_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
+	EventTriggerInhibitCommandCollection();
+	AlterTableInternal(relid, list_make1(command), false);
+	EventTriggerUndoInhibitCommandCollection();
+	SetUserIdAndSecContext(user, context);
 	CommandCounterIncrement();
 }
 
@@ -77,6 +99,9 @@ store_create_table(const char *name, TupleDesc columns)
 	NewRelationCreateToastTable(relid, (Datum) 0);
 	CommandCounterIncrement();
 	replication_exclude(relid);
+
+	/* With no policy, this keeps out even pg_read_all_data and pg_write_all_data. */
+	store_alter_table(relid, AT_EnableRowSecurity, NULL);
 	return relid;
 }
 

@@ -89,17 +89,13 @@ static Log
 load_log(Oid relid)
 {
 	LogRow *row = state_log(relid, NULL);
-	Relation table = row ? try_table_open(row->log, AccessShareLock) : NULL;
 	Log log = {0};
 	ListCell *cell;
 
-	if (table == NULL)
+	if (row == NULL || !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(row->log)))
 		return log;
 	log.table = row->log;
-	log.xid_index = log_xid_index(table);
 	log.active = row->active;
-	table_close(table, AccessShareLock);
-
 	foreach(cell, state_breaks(relid, NULL))
 		log.newest_break =
 			FullTransactionIdNewer(log.newest_break, ROW_OF(BreakRow, lfirst(cell))->xid);
@@ -120,12 +116,13 @@ log_of(Oid relid)
 	return entry->log;
 }
 
-/* Open and describe the relation's log.  NULL if there is none, or it is dormant. */
+/* Open the relation's log.  NULL if there is none, or it is dormant. */
 Relation
-log_open(Oid relid, LOCKMODE lockmode, Log *log)
+log_open(Oid relid, LOCKMODE lockmode)
 {
-	*log = log_of(relid);
-	return log->active ? try_table_open(log->table, lockmode) : NULL;
+	Log log = log_of(relid);
+
+	return log.active ? try_table_open(log.table, lockmode) : NULL;
 }
 
 static List *

@@ -20,8 +20,7 @@
 Pruner *
 pruner_open(Oid relid)
 {
-	Log log;
-	Relation table = log_open(relid, RowExclusiveLock, &log);
+	Relation table = log_open(relid, RowExclusiveLock);
 	Pruner *pruner = palloc0(sizeof(Pruner));
 	ListCell *cell;
 
@@ -34,7 +33,7 @@ pruner_open(Oid relid)
 			pruner->holding =
 				lappend(pruner->holding, ((Reader *) lfirst(cell))->position);
 	pruner->snapshot = register_latest_snapshot();
-	cursor_open(&pruner->cursor, table, log.xid_index, pruner->snapshot);
+	cursor_open(&pruner->cursor, table, log_xid_index(table), pruner->snapshot);
 	return pruner;
 }
 

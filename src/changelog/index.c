@@ -48,14 +48,20 @@ index_columns(Oid index, bool primary, int shift)
 	return attnums;
 }
 
+static bool
+is_on_xid(Oid index)
+{
+	return list_member_int(index_columns(index, false, 0), LOG_COMMAND);
+}
+
+/* REINDEX CONCURRENTLY replaces an index, and if it fails leaves an invalid copy. */
 static Oid
 find_index(Relation log, bool on_xid)
 {
 	ListCell *cell;
 
 	foreach(cell, RelationGetIndexList(log))
-		if (list_member_int(index_columns(lfirst_oid(cell), false, 0), LOG_COMMAND) ==
-			on_xid)
+		if (is_on_xid(lfirst_oid(cell)) == on_xid && get_index_isvalid(lfirst_oid(cell)))
 			return lfirst_oid(cell);
 	return InvalidOid;
 }
@@ -80,6 +86,7 @@ log_index_key(Oid relid, Oid log)
 	Relation table = table_open(relid, AccessShareLock);
 	List *key = NIL;
 	ListCell *cell;
+	List *indexes;
 	Oid index;
 
 	foreach(cell, RelationGetIndexList(table))
@@ -89,13 +96,15 @@ log_index_key(Oid relid, Oid log)
 		key = lappend_int(list_truncate(key, INDEX_MAX_KEYS - 1), LOG_XID);
 
 	table = table_open(log, AccessShareLock);
+	indexes = RelationGetIndexList(table);
 	index = log_key_index(table);
 	table_close(table, NoLock);
 
 	if (equal(key, index_columns(index, false, 0)))
 		return;
-	if (OidIsValid(index))
-		drop_object(RelationRelationId, index, 0);
+	foreach(cell, indexes)
+		if (!is_on_xid(lfirst_oid(cell)))
+			drop_object(RelationRelationId, lfirst_oid(cell), 0);
 	if (key == NIL)
 		return;
 	if (log_of(relid).table == log)
@@ -113,8 +122,7 @@ log_create_indexes(Oid relid, Oid log)
 List *
 changelog_key(Relation relation)
 {
-	Log log;
-	Relation table = log_open(RelationGetRelid(relation), AccessShareLock, &log);
+	Relation table = log_open(RelationGetRelid(relation), AccessShareLock);
 	List *key;
 
 	if (table == NULL)

@@ -86,7 +86,6 @@ extern void log_unlock(Oid relid, LogLock lock, LOCKMODE mode);
 typedef struct Log
 {
 	Oid table; /* InvalidOid if the relation is not tracked */
-	Oid xid_index;
 	bool active;
 	FullTransactionId newest_break;
 } Log;
@@ -103,7 +102,7 @@ typedef struct Route
 
 extern void cache_init(void);
 extern Log log_of(Oid relid);
-extern Relation log_open(Oid relid, LOCKMODE lockmode, Log *log);
+extern Relation log_open(Oid relid, LOCKMODE lockmode);
 extern List *routes_of(Relation table);
 extern bool log_is_whole(Oid relid);
 

@@ -17,9 +17,6 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "catalog/toasting.h"
-#include "commands/event_trigger.h"
-#include "commands/tablecmds.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
@@ -168,26 +165,6 @@ mirror_definition(Oid relid, AttrNumber attnum)
 						 column.collation);
 }
 
-/* ALTER TABLE, as the log's owner and unseen by event triggers. */
-static void
-alter_log(Oid log, AlterTableType subtype, void *definition)
-{
-	AlterTableCmd *command = makeNode(AlterTableCmd);
-	Oid user;
-	int context;
-
-	command->subtype = subtype;
-	command->def = definition;
-
-	GetUserIdAndSecContext(&user, &context);
-	SetUserIdAndSecContext(catalog_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
-	EventTriggerInhibitCommandCollection();
-	AlterTableInternal(log, list_make1(command), false);
-	EventTriggerUndoInhibitCommandCollection();
-	SetUserIdAndSecContext(user, context);
-	CommandCounterIncrement();
-}
-
 /* Nothing plans queries on a log, and statistics would outlive the rows they sample. */
 static void
 disable_analyze(Oid log)
@@ -195,7 +172,7 @@ disable_analyze(Oid log)
 	DefElem *threshold =
 		makeDefElem("autovacuum_analyze_threshold", (Node *) makeInteger(INT_MAX), -1);
 
-	alter_log(log, AT_SetRelOptions, list_make1(threshold));
+	store_alter_table(log, AT_SetRelOptions, list_make1(threshold));
 }
 
 /* Create an empty log for a relation that the caller has locked against DDL. */
@@ -260,7 +237,7 @@ layout_follow(Oid relid, Oid log, Oid sample)
 	for (AttrNumber attnum = column_count(log) - LOG_HEADER + 1;
 		 attnum <= column_count(relid); attnum++)
 	{
-		alter_log(log, AT_AddColumn, mirror_definition(relid, attnum));
+		store_alter_table(log, AT_AddColumn, mirror_definition(relid, attnum));
 		if (!OidIsValid(column_of(relid, attnum).type))
 			continue;
 		added = lappend_int(added, attnum);

@@ -96,7 +96,6 @@ begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
 {
 	TupleDesc desc = RelationGetDescr(relation);
 	LogScan *scan = palloc0(sizeof(LogScan));
-	Log log;
 
 	scan->order = order;
 	scan->relid = RelationGetRelid(relation);
@@ -109,9 +108,9 @@ begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
 	/* The rows of a compacted log are frozen, so visibility alone would not do. */
 	scan->upper = log_position_of(snapshot);
 
-	scan->log = log_open(scan->relid, AccessShareLock, &log);
+	scan->log = log_open(scan->relid, AccessShareLock);
 	if (scan->log != NULL)
-		cursor_open(&scan->cursor, scan->log, log.xid_index, scan->snapshot);
+		cursor_open(&scan->cursor, scan->log, log_xid_index(scan->log), scan->snapshot);
 	scan->cut = scan->log == NULL || !log_is_whole(scan->relid);
 	return scan;
 }
@@ -370,14 +369,13 @@ changelog_scan_end(LogScan *scan)
 int64
 changelog_pending(Oid relid, const LogPosition *since, Snapshot snapshot, int64 limit)
 {
-	Log log;
-	Relation table = log_open(relid, AccessShareLock, &log);
+	Relation table = log_open(relid, AccessShareLock);
 	LogCursor cursor;
 	int64 count = 0;
 
 	if (table == NULL)
 		return -1;
-	cursor_open(&cursor, table, log.xid_index, snapshot);
+	cursor_open(&cursor, table, log_xid_index(table), snapshot);
 	cursor_seek_unseen(&cursor, since);
 	while (count >= 0 && count < limit && cursor_next(&cursor))
 		count = cursor.sign == SIGN_CUT ? -1 : count + 1;

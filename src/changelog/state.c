@@ -19,6 +19,14 @@
 #define MEMBERS catalog_relation("members")
 #define BREAKS catalog_relation("breaks")
 
+/* An index can be replaced until its table is locked. */
+static List *
+lookup(Oid table, const char *index, AttrNumber column, Oid value, Snapshot snapshot)
+{
+	LockRelationOid(table, AccessShareLock);
+	return catalog_lookup(table, catalog_relation(index), column, value, snapshot);
+}
+
 static void
 announce(Oid relid)
 {
@@ -85,15 +93,14 @@ state_forget_log(Oid relid)
 List *
 state_members(Oid relid)
 {
-	return catalog_lookup(MEMBERS, catalog_relation("members_by_relid"), 1, relid, NULL);
+	return lookup(MEMBERS, "members_by_relid", 1, relid, NULL);
 }
 
 /* The MemberRow tuples that name this table as a member. */
 List *
 state_memberships(Oid member)
 {
-	return catalog_lookup(MEMBERS, catalog_relation("members_by_member"), 2, member,
-						  NULL);
+	return lookup(MEMBERS, "members_by_member", 2, member, NULL);
 }
 
 static HeapTuple
@@ -128,8 +135,7 @@ state_forget_member(Oid relid, Oid member)
 List *
 state_breaks(Oid relid, Snapshot snapshot)
 {
-	return catalog_lookup(BREAKS, catalog_relation("breaks_by_relid"), 1, relid,
-						  snapshot);
+	return lookup(BREAKS, "breaks_by_relid", 1, relid, snapshot);
 }
 
 /* Record a break by our own transaction, unless that is on record already. */
