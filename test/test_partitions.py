@@ -68,6 +68,14 @@ def test_history_reaches_across(db, ddl):
     witness.check()
 
 
+def test_one_statement_writes_to_many_partitions(db):
+    for i in range(20, 60):
+        db.execute(f"CREATE TABLE p{i} PARTITION OF t FOR VALUES FROM ({i}) TO ({i + 1})")
+    witness = Witness(db)
+    witness.run("INSERT INTO t SELECT i % 60, i FROM generate_series(1, 300) i", "DELETE FROM t")
+    witness.check()
+
+
 def test_a_large_statement_queues_no_trigger_events(db):
     witness = Witness(db)
     queued = "SELECT sum(total_bytes) FROM pg_backend_memory_contexts WHERE name ~ 'Trigger'"

@@ -154,3 +154,11 @@ def test_pg_cron_runs_overlapping_jobs_around_a_failing_view(new_cluster):
     check_exact(db, "single", DIRECT)
     failing = "SELECT view_name::text, last_error FROM protonbase.views WHERE last_error <> ''"
     assert db.execute(failing).fetchall() == [("fragile", "division by zero")]
+
+
+def test_the_history_of_refreshes_is_a_ring(db):
+    db.execute("CREATE TABLE t (n int)")
+    create_view(db, "v", "TABLE t")
+    db.execute("SELECT protonbase.refresh('v') FROM generate_series(1, 1100)")
+    kept = "SELECT count(*), min(refresh_id), max(refresh_id) FROM protonbase.refresh_history"
+    assert db.execute(kept).fetchone() == (1000, 102, 1101)
