@@ -149,3 +149,15 @@ def test_inheritance(db):
         "DROP TABLE child CASCADE",
     )
     witness.check()
+
+
+def test_a_new_column_for_which_only_the_parent_is_rewritten(db):
+    other = "heap" if value(db, "SHOW default_table_access_method") != "heap" else "protonbase"
+    db.execute("CREATE TABLE parent (id int, n int); CREATE TABLE child () INHERITS (parent)")
+    witness = Witness(db, "parent")
+    witness.run(
+        "INSERT INTO child VALUES (1, 1)",
+        f"ALTER TABLE parent ADD x int DEFAULT 3, SET ACCESS METHOD {other}",
+    )
+    witness.check()
+    assert db.execute(f"SELECT * FROM {witness.past(witness.marks[0][0])}").fetchall() == []

@@ -33,3 +33,37 @@ def test_roles_for_all_data_cannot_reach_logs_or_state(db):
         for table in tables:
             assert value(db, f"SELECT count(*) FROM {table}") == 0
             assert db.execute(f"DELETE FROM {table}").rowcount == 0
+
+
+def test_analyze_runs_no_function_of_a_user_as_the_owner_of_hidden_tables(db):
+    callers = set()
+    db.add_notice_handler(lambda notice: callers.add(notice.message_primary))
+    with db.transaction(force_rollback=True):
+        db.execute(
+            """CREATE ROLE clerk; CREATE SCHEMA AUTHORIZATION clerk; SET ROLE clerk;
+               CREATE FUNCTION gap(a int, b int) RETURNS float8 IMMUTABLE LANGUAGE plpgsql
+                   AS $$ BEGIN RAISE NOTICE '%', current_user; RETURN a - b; END $$;
+               CREATE TYPE span AS RANGE (subtype = int, subtype_diff = gap, multirange_type_name = spans);
+               CREATE DOMAIN booking AS spans;
+               CREATE TABLE t (r span, b booking); INSERT INTO t VALUES ('[1,2)', '{[3,9)}')"""
+        )
+        create_view(db, "v", "SELECT r, b, count(*) FROM t GROUP BY 1, 2")
+        db.execute(
+            "ALTER TABLE t ADD later span; INSERT INTO t VALUES ('[2,5)', '{[1,4)}', '[1,3)')"
+        )
+        db.execute("RESET ROLE; ANALYZE")
+    assert callers == {"clerk"}
+
+
+def test_streams_follow_their_owner(db):
+    streams = "SELECT stream_name, owner::text FROM protonbase.streams ORDER BY 1"
+    with db.transaction(force_rollback=True):
+        db.execute(
+            """CREATE ROLE leaver; CREATE ROLE heir; CREATE TABLE t (); GRANT ALL ON t TO PUBLIC;
+               SELECT protonbase.create_stream('other', 't');
+               SET ROLE leaver; SELECT protonbase.create_stream('s', 't'); RESET ROLE;
+               REASSIGN OWNED BY leaver TO heir"""
+        )
+        assert db.execute(streams).fetchall() == [("other", "postgres"), ("s", "heir")]
+        db.execute("DROP OWNED BY heir")
+        assert db.execute(streams).fetchall() == [("other", "postgres")]

@@ -98,7 +98,10 @@ def go_through(db, cluster, ddl):
         ("REINDEX SCHEMA CONCURRENTLY public; ALTER TABLE joined SET ACCESS METHOD protonbase", ""),
         ("ALTER TABLE fact ALTER twice DROP EXPRESSION, ALTER id RESTART WITH 1", ""),
         ("ALTER DOMAIN positive ADD CHECK (VALUE < 99); ALTER DOMAIN positive RENAME TO p", ""),
-        ("ALTER TYPE mood ADD VALUE 'top'; ALTER TYPE mood RENAME VALUE 'low' TO 'sad'", "shown"),
+        (
+            "ALTER TYPE mood ADD VALUE 'top'; ALTER TYPE mood RENAME VALUE 'low' TO 'sad'",
+            "grouped shown",
+        ),
         ("ALTER TYPE pair RENAME ATTRIBUTE a TO z", "shown"),
         ("ALTER TYPE pair ADD ATTRIBUTE c int", "joined shown"),
         ("ALTER TYPE pair DROP ATTRIBUTE a", "joined shown"),

@@ -56,6 +56,14 @@ def test_history_reaches_across(db, ddl):
     around(db, ddl).check()
 
 
+def test_history_is_kept_from_the_access_method_to_a_retention(db):
+    db.execute("ALTER TABLE t SET ACCESS METHOD protonbase")
+    instant = value(db, "SELECT clock_timestamp()")
+    db.execute("DELETE FROM t")
+    db.execute("ALTER TABLE t SET ACCESS METHOD heap, SET (history_retention = '1 day')")
+    assert value(db, "SELECT count(*) FROM protonbase.as_of(NULL::t, %s)", [instant]) == 20
+
+
 def test_an_added_column_shows_its_default_in_the_past(db):
     witness = around(db, "ALTER TABLE t ADD x text DEFAULT 'three'", "VACUUM FULL")
     past = witness.past(witness.marks[0][0])

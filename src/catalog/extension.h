@@ -56,7 +56,9 @@ extern void drop_with_function(Oid class, Oid object, Oid function);
 
 /* store.c: hidden tables, for change logs and operator state */
 extern Oid store_create_table(const char *name, TupleDesc columns);
-extern void store_alter_table(Oid relid, AlterTableType subtype, void *definition);
+extern void store_alter_table(Oid relid, AlterTableType subtype, char *column,
+							  void *definition);
+extern void store_skip_statistics(Oid relid, AttrNumber attnum);
 extern void store_drop_table(Oid relid);
 extern Oid store_create_index(Oid relid, const char *method, List *elements);
 
@@ -141,7 +143,7 @@ extern bool options_is_ours(const DefElem *def);
 extern List *options_extract(List **definitions);
 extern List *options_stored(Oid relid);
 extern void options_store(Oid relid, List *definitions);
-extern void options_lift(Oid relid);
+extern void options_lift(Oid relid, List *in_force);
 extern void options_end_lift(void);
 extern const char *refresh_mode_name(RefreshMode mode);
 

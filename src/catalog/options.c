@@ -259,13 +259,13 @@ options_store(Oid relid, List *definitions)
 }
 
 /*
- * Take our options out of pg_class, so that the server can validate the rest.  They
- * stay in force until options_end_lift(), which must follow even after an error.
+ * Take our options out of pg_class, so that the server can validate the rest.  Until
+ * options_end_lift(), which must follow even after an error, "in_force" stands for them.
  */
 void
-options_lift(Oid relid)
+options_lift(Oid relid, List *in_force)
 {
-	lifted_options = read_options(relid, true);
+	lifted_options = in_force;
 	options_store(relid, NIL);
 	lifted_relid = relid;
 }

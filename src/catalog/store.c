@@ -51,13 +51,14 @@ leave_extension(Oid relid)
 
 /* ALTER TABLE, as the hidden table's owner and unseen by event triggers. */
 void
-store_alter_table(Oid relid, AlterTableType subtype, void *definition)
+store_alter_table(Oid relid, AlterTableType subtype, char *column, void *definition)
 {
 	AlterTableCmd *command = makeNode(AlterTableCmd);
 	Oid user;
 	int context;
 
 	command->subtype = subtype;
+	command->name = column;
 	command->def = definition;
 
 	GetUserIdAndSecContext(&user, &context);
@@ -67,6 +68,17 @@ store_alter_table(Oid relid, AlterTableType subtype, void *definition)
 	EventTriggerUndoInhibitCommandCollection();
 	SetUserIdAndSecContext(user, context);
 	CommandCounterIncrement();
+}
+
+/*
+ * Have ANALYZE skip a column.  It runs as the owner of a hidden table, a superuser, and
+ * for a range it calls a function that the type's creator chose.
+ */
+void
+store_skip_statistics(Oid relid, AttrNumber attnum)
+{
+	store_alter_table(relid, AT_SetStatistics, get_attname(relid, attnum, false),
+					  makeInteger(0));
 }
 
 /* Create a heap table in the private schema.  "name" is made unique if need be. */
@@ -101,7 +113,7 @@ store_create_table(const char *name, TupleDesc columns)
 	replication_exclude(relid);
 
 	/* With no policy, this keeps out even pg_read_all_data and pg_write_all_data. */
-	store_alter_table(relid, AT_EnableRowSecurity, NULL);
+	store_alter_table(relid, AT_EnableRowSecurity, NULL, NULL);
 	return relid;
 }
 

@@ -14,11 +14,11 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/datum.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "changelog/internal.h"
 #include "compat.h"
@@ -96,26 +96,45 @@ log_added_values(Relation table, Oid relid, List *added)
 	table_close(log, NoLock);
 }
 
-/* Do the member's old rows show anything but one default in the added columns? */
+/* Do old rows show the same default in a column of a member as in its mirror? */
 static bool
-has_own_values(Oid relid, const MemberRow *row, List *added)
+have_same_default(Relation table, AttrNumber attnum, Relation log, AttrNumber mirror)
 {
-	bool own = row->filenode != class_of(row->member).relfilenode;
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(log), mirror - 1);
+	bool own_isnull;
+	bool logged_isnull;
+	Datum own = getmissingattr(RelationGetDescr(table), attnum, &own_isnull);
+	Datum logged = getmissingattr(RelationGetDescr(log), mirror, &logged_isnull);
+
+	if (own_isnull || logged_isnull)
+		return own_isnull == logged_isnull;
+	return datumIsEqual(own, logged, column->attbyval, column->attlen);
+}
+
+/* Do the member's old rows show anything but the log's default in the added columns? */
+static bool
+has_own_values(Relation table, const MemberRow *row, List *added)
+{
+	Relation log = table_open(log_of(row->relid).table, AccessShareLock);
+	bool own = row->filenode != table->rd_rel->relfilenode;
 	ListCell *cell;
 
-	/* An inheritance child may have had such a column already. */
 	foreach(cell, added)
 	{
-		HeapTuple tuple = SearchSysCacheAttName(
-			row->member, get_attname(relid, lfirst_int(cell), false));
+		AttrNumber attnum =
+			get_attnum(row->member, get_attname(row->relid, lfirst_int(cell), false));
+		Form_pg_attribute column;
 
-		if (!HeapTupleIsValid(tuple))
+		if (attnum == InvalidAttrNumber)
 			continue;
-		if (row->member != relid)
-			own |= ((Form_pg_attribute) GETSTRUCT(tuple))->attislocal ||
-				   ((Form_pg_attribute) GETSTRUCT(tuple))->attinhcount > 1;
-		ReleaseSysCache(tuple);
+		own |= !have_same_default(table, attnum, log, LOG_HEADER + lfirst_int(cell));
+
+		/* An inheritance child may have had such a column already. */
+		column = TupleDescAttr(RelationGetDescr(table), attnum - 1);
+		own |=
+			row->member != row->relid && (column->attislocal || column->attinhcount > 1);
 	}
+	table_close(log, NoLock);
 	return own;
 }
 
@@ -136,7 +155,7 @@ follow_columns(Oid relid)
 		if (table == NULL)
 			continue;
 		CacheInvalidateRelcache(table);
-		if (added != NIL && has_own_values(relid, row, added))
+		if (added != NIL && has_own_values(table, row, added))
 		{
 			bool has_room = log_has_room(relid, table, 2);
 

@@ -172,7 +172,9 @@ disable_analyze(Oid log)
 	DefElem *threshold =
 		makeDefElem("autovacuum_analyze_threshold", (Node *) makeInteger(INT_MAX), -1);
 
-	store_alter_table(log, AT_SetRelOptions, list_make1(threshold));
+	store_alter_table(log, AT_SetRelOptions, NULL, list_make1(threshold));
+	for (AttrNumber attnum = LOG_PACK; attnum <= column_count(log); attnum++)
+		store_skip_statistics(log, attnum);
 }
 
 /* Create an empty log for a relation that the caller has locked against DDL. */
@@ -198,8 +200,8 @@ layout_create(Oid relid)
 	}
 
 	log = store_create_table(psprintf(LOG_NAME_FORMAT, relid), columns);
-	tidy_columns(relid, log);
 	disable_analyze(log);
+	tidy_columns(relid, log);
 	log_create_indexes(relid, log);
 	return log;
 }
@@ -237,7 +239,8 @@ layout_follow(Oid relid, Oid log, Oid sample)
 	for (AttrNumber attnum = column_count(log) - LOG_HEADER + 1;
 		 attnum <= column_count(relid); attnum++)
 	{
-		store_alter_table(log, AT_AddColumn, mirror_definition(relid, attnum));
+		store_alter_table(log, AT_AddColumn, NULL, mirror_definition(relid, attnum));
+		store_skip_statistics(log, LOG_HEADER + attnum);
 		if (!OidIsValid(column_of(relid, attnum).type))
 			continue;
 		added = lappend_int(added, attnum);

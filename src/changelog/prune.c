@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/heap.h"
+#include "catalog/objectaddress.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -80,7 +80,6 @@ purge(Oid relid)
 	LockRelationOid(log_of(relid).table, AccessExclusiveLock);
 	expire_everything(relid);
 	log_rewrite(relid);
-	RemoveStatistics(log_of(relid).table, 0);
 	log_end_history(relid);
 }
 

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
@@ -87,6 +88,18 @@ replace_view(const Utility *utility, const ViewStmt *stmt)
 		on_commit_reconsider(relid);
 }
 
+/* After DROP OWNED or REASSIGN OWNED, for which the server has checked the user's rights.
+ */
+static void
+disown_streams(const List *roles, const RoleSpec *heir)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_is_installed() ? roles : NIL)
+		streams_disown(get_rolespec_oid(lfirst(cell), false),
+					   heir ? get_rolespec_oid(heir, false) : InvalidOid);
+}
+
 static void
 process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 				ProcessUtilityContext context, ParamListInfo params,
@@ -115,6 +128,11 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	else
 		utility_run(&utility);
 
+	if (IsA(stmt, DropOwnedStmt))
+		disown_streams(((DropOwnedStmt *) stmt)->roles, NULL);
+	if (IsA(stmt, ReassignOwnedStmt))
+		disown_streams(((ReassignOwnedStmt *) stmt)->roles,
+					   ((ReassignOwnedStmt *) stmt)->newrole);
 	if (dropped_view && !IsA(stmt, TransactionStmt))
 		release_dropped_views();
 }

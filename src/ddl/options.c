@@ -290,7 +290,8 @@ alter_relation(Utility *utility)
 	check_options(after, relkind);
 	PG_TRY();
 	{
-		options_lift(relid);
+		/* A new retention keeps the log of a table that leaves the access method. */
+		options_lift(relid, relkind == RELKIND_MATVIEW ? before : after);
 		utility_run_part(utility);
 	}
 	PG_FINALLY();

@@ -10,11 +10,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
-#include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -63,31 +65,49 @@ add_operator(uint64 *hash, DeltaOp *op)
 }
 
 static void
-add_function(uint64 *hash, Oid function)
+add_varlena(uint64 *hash, int cache, HeapTuple tuple, AttrNumber column)
 {
-	static const AttrNumber bodies[] = {Anum_pg_proc_prosrc, Anum_pg_proc_probin,
-										Anum_pg_proc_prosqlbody,
-										Anum_pg_proc_proargdefaults};
-	HeapTuple tuple = function_row(function);
+	bool isnull;
+	Datum value = SysCacheGetAttr(cache, tuple, column, &isnull);
 
-	add_number(hash, ((Form_pg_proc) GETSTRUCT(tuple))->proisstrict);
-	for (size_t i = 0; i < lengthof(bodies); i++)
-	{
-		bool isnull;
-		Datum body = SysCacheGetAttr(PROCOID, tuple, bodies[i], &isnull);
+	add_number(hash, isnull);
+	if (!isnull)
+		*hash = hash_combine64(*hash, datum_image_hash(value, false, -1));
+}
 
-		if (!isnull)
-			add_text(hash, TextDatumGetCString(body));
-	}
+static void
+add_aggregate(uint64 *hash, Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
+
+	if (!HeapTupleIsValid(tuple))
+		return;
+	*hash = hash_bytes_extended((unsigned char *) GETSTRUCT(tuple),
+								sizeof(FormData_pg_aggregate), *hash);
+	add_varlena(hash, AGGFNOID, tuple, Anum_pg_aggregate_agginitval);
+	add_varlena(hash, AGGFNOID, tuple, Anum_pg_aggregate_aggminitval);
 	ReleaseSysCache(tuple);
 }
 
-/* Names show in a result only if it is formatted, which counts as reading settings. */
+static void
+add_function(uint64 *hash, Oid function)
+{
+	static const AttrNumber parts[] = {
+		Anum_pg_proc_prosrc, Anum_pg_proc_probin, Anum_pg_proc_prosqlbody,
+		Anum_pg_proc_proargdefaults, Anum_pg_proc_proconfig};
+	HeapTuple tuple = function_row(function);
+
+	add_number(hash, ROW_OF(FormData_pg_proc, tuple)->proisstrict);
+	add_number(hash, ROW_OF(FormData_pg_proc, tuple)->prosecdef);
+	for (size_t i = 0; i < lengthof(parts); i++)
+		add_varlena(hash, PROCOID, tuple, parts[i]);
+	ReleaseSysCache(tuple);
+	add_aggregate(hash, function);
+}
+
 static void
 add_type(uint64 *hash, Oid type, bool with_names)
 {
-	type = getBaseType(
-		OidIsValid(get_base_element_type(type)) ? get_base_element_type(type) : type);
 	if (type_is_enum(type) && with_names)
 	{
 		CatCList *labels = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
@@ -101,7 +121,7 @@ add_type(uint64 *hash, Oid type, bool with_names)
 		}
 		ReleaseSysCacheList(labels);
 	}
-	else if (type_is_rowtype(type))
+	else if (get_typtype(type) == TYPTYPE_COMPOSITE)
 	{
 		TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
 
@@ -111,8 +131,6 @@ add_type(uint64 *hash, Oid type, bool with_names)
 
 			add_text(hash, with_names ? NameStr(field->attname) : "");
 			add_number(hash, field->attisdropped);
-			if (!field->attisdropped)
-				add_type(hash, field->atttypid, with_names);
 		}
 	}
 }
@@ -129,8 +147,11 @@ plan_fingerprint(const ViewPlan *plan)
 		add_operator(&hash, lfirst(cell));
 	foreach(cell, with_callees(detail->facts.functions))
 		add_function(&hash, lfirst_oid(cell));
+
+	/* Names show in a result only if something formats it. */
 	foreach(cell, detail->facts.types)
-		add_type(&hash, lfirst_oid(cell), plan->depends_on_settings);
+		add_type(&hash, lfirst_oid(cell),
+				 plan->depends_on_settings || detail->facts.functions != NIL);
 	add_text(&hash, settings ? settings : "");
 	return (int64) hash;
 }

@@ -19,6 +19,7 @@ static Oid
 create_table(const ViewPlan *plan, const Stage *stage, int number)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(stage->desc->natts);
+	Oid relid;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -30,7 +31,17 @@ create_table(const ViewPlan *plan, const Stage *stage, int number)
 		if (OidIsValid(column->attcollation))
 			TupleDescInitEntryCollation(desc, attno, column->attcollation);
 	}
-	return store_create_table(psprintf("state_%u_%d", plan->view, number), desc);
+	relid = store_create_table(psprintf("state_%u_%d", plan->view, number), desc);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Oid type = getBaseType(TupleDescAttr(desc, i)->atttypid);
+
+		if (type >= FirstNormalObjectId &&
+			(type_is_range(type) || type_is_multirange(type)))
+			store_skip_statistics(relid, (AttrNumber) (i + 1));
+	}
+	return relid;
 }
 
 /* A value of any length fits a hash index, though that takes just one column. */

@@ -65,6 +65,9 @@ extern void stream_lock(const char *name);
 
 /* Its latest state, or NULL. */
 extern Stream *stream_find(const char *name);
+
+/* The same, and ours until the transaction ends. */
+extern Stream *stream_acquire(const char *name);
 extern void stream_insert(const Stream *stream);
 extern void stream_update(const Stream *stream);
 extern void stream_delete(const Stream *stream);

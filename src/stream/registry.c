@@ -114,6 +114,22 @@ stream_find(const char *name)
 	return stream;
 }
 
+Stream *
+stream_acquire(const char *name)
+{
+	Stream *stream;
+	Oid locked = InvalidOid;
+
+	/* While we wait, it may be dropped and created on another relation. */
+	while ((stream = stream_find(name)) != NULL && stream->relid != locked)
+	{
+		locked = stream->relid;
+		LockRelationOid(locked, AccessShareLock);
+		stream_lock(name);
+	}
+	return stream;
+}
+
 void
 stream_insert(const Stream *stream)
 {
@@ -171,5 +187,26 @@ streams_before_drop(Oid relid)
 
 		if (definition->relid == relid)
 			stream_delete(stream_find(NameStr(definition->name)));
+	}
+}
+
+void
+streams_disown(Oid owner, Oid heir)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_fetch_all(cursors_table(), NULL))
+	{
+		CursorRow *cursor = ROW_OF(CursorRow, lfirst(cell));
+		Stream *stream =
+			cursor->owner == owner ? stream_acquire(NameStr(cursor->name)) : NULL;
+
+		if (stream == NULL || stream->owner != owner)
+			continue;
+		stream->owner = heir;
+		if (OidIsValid(heir))
+			stream_update(stream);
+		else
+			stream_delete(stream);
 	}
 }

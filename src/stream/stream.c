@@ -35,48 +35,33 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_stream_backlog);
 
 /* ---- Finding a stream ---- */
 
-static Stream *
-existing_stream(const char *name)
+/* The owner of its relation may drop a stream, since it holds back that log. */
+static void
+check_may_use(const char *name, const Stream *stream, bool to_drop)
 {
-	Stream *stream = stream_find(name);
+	bool allowed;
 
 	if (stream == NULL)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_OBJECT),
 						errmsg("stream \"%s\" does not exist", name),
 						errhint("protonbase.streams lists the streams.")));
-	return stream;
-}
-
-/* The owner of its relation may drop a stream, since it holds back that log. */
-static void
-check_may_use(const Stream *stream, bool to_drop)
-{
-	bool allowed = OidIsValid(stream->owner) ?
-					   has_privs_of_role(GetUserId(), stream->owner) :
-					   !to_drop;
-
+	allowed = OidIsValid(stream->owner) ? has_privs_of_role(GetUserId(), stream->owner) :
+										  !to_drop;
 	if (!allowed && !(to_drop && compat_owns_relation(stream->relid, GetUserId())))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-						errmsg("must be owner of stream \"%s\"", NameStr(stream->name)),
+						errmsg("must be owner of stream \"%s\"", name),
 						errhint("protonbase.streams shows its owner.")));
 }
 
-/* Its latest state, which is ours until the transaction ends. */
+/* Checks before taking any lock, and again once the stream cannot change. */
 static Stream *
 acquire_stream(const char *name, bool to_drop)
 {
-	Stream *stream = existing_stream(name);
-	Oid locked = InvalidOid;
+	Stream *stream;
 
-	/* While we wait, it may be dropped and created on another relation. */
-	for (check_may_use(stream, to_drop); stream->relid != locked;
-		 check_may_use(stream, to_drop))
-	{
-		locked = stream->relid;
-		LockRelationOid(locked, AccessShareLock);
-		stream_lock(name);
-		stream = existing_stream(name);
-	}
+	check_may_use(name, stream_find(name), to_drop);
+	stream = stream_acquire(name);
+	check_may_use(name, stream, to_drop);
 	return stream;
 }
 

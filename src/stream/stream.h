@@ -8,4 +8,7 @@
 /* Drop the streams of a relation that the server is about to drop. */
 extern void streams_before_drop(Oid relid);
 
+/* Give the streams of a role to another, or with InvalidOid drop them. */
+extern void streams_disown(Oid owner, Oid heir);
+
 #endif

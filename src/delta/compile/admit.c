@@ -12,6 +12,7 @@
 #include "catalog/heap.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_agg.h"
 #include "parser/parse_coerce.h"
@@ -226,11 +227,25 @@ admit_query(Admission *admission, Query *query)
 	admission->query = outer;
 }
 
+/* A user's type, and those that its values are made of. */
 static void
 admit_type(Admission *admission, Oid type)
 {
-	if (type >= FirstNormalObjectId)
-		admission->facts.types = list_append_unique_oid(admission->facts.types, type);
+	if (type < FirstNormalObjectId || list_member_oid(admission->facts.types, type))
+		return;
+	check_stack_depth();
+	admission->facts.types = lappend_oid(admission->facts.types, type);
+	admit_type(admission, getBaseType(type));
+	admit_type(admission, get_element_type(type));
+	admit_type(admission, get_range_subtype(type));
+	admit_type(admission, get_multirange_range(type));
+	if (get_typtype(type) == TYPTYPE_COMPOSITE)
+	{
+		TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
+
+		for (int i = 0; i < fields->natts; i++)
+			admit_type(admission, TupleDescAttr(fields, i)->atttypid);
+	}
 }
 
 /* Checks of the node itself, not of what is under it. */

@@ -18,7 +18,7 @@ typedef struct QueryFacts
 	List *tables;		  /* those whose rows are read */
 	int scans;			  /* how often they are named */
 	List *functions;	  /* user-defined ones */
-	List *types;		  /* user-defined ones */
+	List *types;		  /* likewise, with those inside them */
 	bool depends_on_settings;
 } QueryFacts;
 
