@@ -25,8 +25,8 @@ SHAPES = {
 class Copies:
     """A view of one query for each strategy, and a plain one."""
 
-    def __init__(self, run: Run, db: Connection, query: str) -> None:
-        self.run, self.db = run, db
+    def __init__(self, run: Run, db: Connection, query: str, turns: int) -> None:
+        self.run, self.db, self.turns = run, db, turns
         db.execute(f"CREATE MATERIALIZED VIEW plain AS {query}; CREATE UNIQUE INDEX ON plain (id)")
         self.refreshes = {
             RIVAL: (db, "SET LOCAL jit = off; REFRESH MATERIALIZED VIEW CONCURRENTLY plain")
@@ -55,7 +55,7 @@ class Copies:
         small = count <= orders // 100
         self.db.execute("VACUUM ANALYZE")
         quick = self.race(change, ["auto", "incremental"], self.run.repeats * 4 * small, 2 * small)
-        contest = self.race(change, list(self.refreshes), 2 if small else 4, small)
+        contest = self.race(change, list(self.refreshes), 2 if small else self.turns, small)
         contest.update(quick)
         for strategy in STRATEGIES:
             check_exact(self.db, f"v_{strategy}", "TABLE plain")
@@ -70,7 +70,7 @@ class Copies:
 def sizes(run: Run) -> None:
     """wide18 under each strategy, with changes of every size; draws the chart"""
     db = wide18.database(run)
-    copies = Copies(run, db, wide18.QUERY)
+    copies = Copies(run, db, wide18.QUERY, turns=4)
     stock = stock_refresh(run)
     curves: dict[str, dict[int, float]] = {name: {} for name in [*STRATEGIES, RIVAL, "REFRESH"]}
     for count in [1, *(run.orders // part for part in (1000, 100, 10, 3, 1))]:
@@ -91,6 +91,6 @@ def shapes(run: Run) -> None:
     """cheaper queries under each strategy, for which recomputing pays sooner"""
     orders = run.orders // 2
     for shape, query in SHAPES.items():
-        copies = Copies(run, wide18.database(run, orders=orders), query)
+        copies = Copies(run, wide18.database(run, orders=orders), query, turns=6)
         for part in 10, 3, 1:
             copies.compare(shape, orders // part, orders)

@@ -13,6 +13,16 @@ TABLES = {
     "method_10": ("by the access method, 10 views", "protonbase", 10),
 }
 TRACKED = list(TABLES)[1:]
+COLUMNS = "id int PRIMARY KEY, branch int, balance int, name text"
+
+# The least that a trigger can log.  It has no commit times, and no index on the key.
+LOGGED_BY_HAND = f"""
+    CREATE TABLE by_hand ({COLUMNS});
+    CREATE TABLE log (sign int, data by_hand, xid xid8 DEFAULT pg_current_xact_id());
+    CREATE INDEX ON log (xid);
+    CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO log VALUES (-1, old), (1, new); RETURN NULL; END';
+    CREATE TRIGGER log AFTER UPDATE ON by_hand FOR EACH ROW EXECUTE FUNCTION log()"""
 
 
 def fill(table: str, first: int, rows: int) -> str:
@@ -24,8 +34,7 @@ def create_tables(db: Connection, rows: int) -> dict[str, str]:
     """Returns the views over them."""
     views = {}
     for table, (_, method, readers) in TABLES.items():
-        columns = "id int PRIMARY KEY, branch int, balance int, name text"
-        db.execute(f"CREATE TABLE {table} ({columns}) USING {method}; {fill(table, 1, rows)}")
+        db.execute(f"CREATE TABLE {table} ({COLUMNS}) USING {method}; {fill(table, 1, rows)}")
         for i in range(readers):
             view = f"{table}_view_{i}"
             views[view] = f"SELECT id, balance, name FROM {table} WHERE branch = {i}"
@@ -40,32 +49,50 @@ def check_views(db: Connection, views: dict[str, str]) -> None:
         check_exact(db, view, query)
 
 
-def writers(run: Run) -> None:
-    """four clients that each update one row at a time"""
-    db = run.cluster.create_database("bench")
-    views = create_tables(db, 100_000)
+def race_writers(run: Run, tables: list[str], turns: int) -> Contest:
     contest = Contest()
-    for _ in contest.turns(run.repeats * run.size(5, 1)):
-        for table in TABLES:
+    for turn in contest.turns(turns):
+        for table in reversed(tables) if turn % 2 else tables:
             update = f"UPDATE {table} SET balance = balance + 1 WHERE id = :id;\n"
             rate = run.pgbench(f"\\set id random(1, 100000)\n{update}", "-c4", "-j2", "-T1")
             contest[table].append(1000 / rate)
+    return contest
+
+
+def writers(run: Run) -> None:
+    """four clients that each update one row at a time"""
+    db = run.cluster.create_database("bench")
+    db.execute(f"{LOGGED_BY_HAND}; {fill('by_hand', 1, 100_000)}")
+    views = create_tables(db, 100_000)
+    for fsync in "on", "off":
+        db.execute(f"ALTER SYSTEM SET fsync = {fsync}")
+        db.execute("SELECT pg_reload_conf()")
+        contest = race_writers(run, [*TABLES, "by_hand"], run.repeats * run.size(4, 1))
+        case, untracked = f"Single-row writers, fsync {fsync}", contest["untracked"]
+        for table in TRACKED:
+            how = TABLES[table][0]
+            run.report.compare(
+                f"{case}, {how}", contest[table], "untracked", untracked, speedup=0.8
+            )
+        how = "a PL/pgSQL log trigger instead"
+        run.report.compare(f"{case}, {how}", contest["by_hand"], "untracked", untracked, speedup=0)
     check_views(db, views)
-    for table in TRACKED:
-        case = f"Single-row writers, {TABLES[table][0]}"
-        run.report.compare(case, contest[table], "untracked", contest["untracked"], speedup=0.8)
 
 
 def load(run: Run) -> None:
     """a bulk load by COPY into a table with a primary key"""
+    rows, file = run.size(500_000, 50_000), run.cluster.dir / "rows"
     db = run.cluster.create_database("bench")
     views = create_tables(db, 0)
-    rows, file = run.size(500_000, 50_000), run.cluster.dir / "rows"
+    db.execute(f"CREATE TABLE batch (LIKE untracked); {fill('batch', 1, rows)}")
+    db.execute(f"COPY batch TO '{file}'")
     tables = [table for table, (_, _, readers) in TABLES.items() if readers <= 1]
     contest = Contest()
-    for turn in contest.turns(run.repeats * 2):
-        db.execute(f"CREATE TEMP TABLE batch (LIKE untracked); {fill('batch', turn * rows, rows)}")
-        db.execute(f"COPY batch TO '{file}'; DROP TABLE batch")
+    for turn in contest.turns(run.repeats * 3):
+        # Each turn finds empty tables, and reuses the buffers and WAL files of the last.
+        db = run.cluster.create_database("bench")
+        create_tables(db, 0)
+        db.execute("CHECKPOINT")
         contest.time(turn, {table: (db, f"COPY {table} FROM '{file}'") for table in tables})
     check_views(db, views)
     for table in tables[1:]:

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+
 #include "apply/apply.h"
 
 /* Among more rows than this, some 32-bit hashes would match by chance. */
@@ -140,11 +142,23 @@ tally_into(Tally *tally, Delta *delta)
 	}
 }
 
-static int
-compare_hashes(const void *a, const void *b)
+/* Where a hash is or would be, in a table with open addressing.  Zero marks a gap. */
+static uint32 *
+place_of(uint32 *table, uint32 size, uint32 hash)
 {
-	return (*(const uint32 *) a > *(const uint32 *) b) -
-		   (*(const uint32 *) a < *(const uint32 *) b);
+	uint32 i = hash & (size - 1);
+
+	while (table[i] != 0 && table[i] != hash)
+		i = (i + 1) & (size - 1);
+	return &table[i];
+}
+
+static uint32
+nonzero_hash(const Key *key, TupleTableSlot *row)
+{
+	uint32 hash = key_hash(key, row);
+
+	return Max(hash, 1);
 }
 
 /* False if no row is in both.  That is usual, and far quicker to see than by a tally. */
@@ -152,8 +166,8 @@ static bool
 may_overlap(Bag *a, Bag *b)
 {
 	Key *image;
-	uint32 *hashes;
-	size_t count = 0;
+	uint32 *table;
+	uint32 size;
 	bool found = false;
 
 	if (a->count == 0 || b->count == 0)
@@ -162,17 +176,17 @@ may_overlap(Bag *a, Bag *b)
 		return true;
 
 	image = key_whole_row(a->desc);
-	hashes = palloc(sizeof(uint32) * a->count);
+	size = pg_nextpower2_32(2 * (uint32) a->count);
+	table = palloc0(sizeof(uint32) * size);
 	foreach_row(scan, a)
-		hashes[count++] = key_hash(image, scan.row);
-	qsort(hashes, count, sizeof(uint32), compare_hashes);
-	foreach_row(scan, b)
 	{
-		uint32 hash = found ? 0 : key_hash(image, scan.row);
+		uint32 hash = nonzero_hash(image, scan.row);
 
-		found = found || bsearch(&hash, hashes, count, sizeof(uint32), compare_hashes);
+		*place_of(table, size, hash) = hash;
 	}
-	pfree(hashes);
+	foreach_row(scan, b)
+		found = found || *place_of(table, size, nonzero_hash(image, scan.row)) != 0;
+	pfree(table);
 	return found;
 }
 

@@ -26,13 +26,13 @@ CREATE TABLE protonbase_store.breaks (
 ) USING heap;
 CREATE INDEX breaks_by_relid ON protonbase_store.breaks (relid);
 
--- One row for each transaction and log that it wrote.
+-- One row for each transaction and log that it wrote.  No query is planned on it.
 CREATE TABLE protonbase_store.commits (
     xid xid8 NOT NULL,
     committed_at timestamptz NOT NULL,  -- infinity while it is only prepared
     settled timestamptz NOT NULL,       -- all up to this time committed no later than it
     relid oid NOT NULL
-) USING heap;
+) USING heap WITH (autovacuum_analyze_threshold = 2147483647);
 CREATE INDEX commits_by_time ON protonbase_store.commits (relid, committed_at);
 CREATE INDEX commits_by_xid ON protonbase_store.commits (xid);
 

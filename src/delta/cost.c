@@ -2,12 +2,12 @@
  * cost.c
  *		Weighing a delta against recomputing.
  *
- * Both write the same rows, so that is left out.  With Q the cost of the query, S the
- *rows stored in the view and its state, and s the share of them that the change touches:
+ * Both write the same rows, so that is left out.  Let Q be the cost of the query, S the
+ * rows stored in the view and its state, and s the share that the change touches:
  *
- *		recomputing		Q + S * MERGE_COST
- *		a delta			changes * (NET_COST + CHANGE_COST) + s * (sides * Q + S *
- *SEEK_COST)
+ *		recomputing	 =  Q + S * MERGE_COST
+ *		a delta		 =  changes * (NET_COST + CHANGE_COST)
+ *					    + s * (sides * Q + S * SEEK_COST)
  *
  * The unit is one row through one hash join.  Nothing is learnt from earlier refreshes,
  * so one bulk update does not sway those after it.
@@ -31,7 +31,7 @@
 #define SEEK_COST 4.0
 
 /* For each row of a log */
-#define NET_COST 2.5
+#define NET_COST 1.5
 #define CHANGE_COST 2.5
 
 /* An anchor needs only the new side, and often just a patch; others both sides. */

@@ -1,7 +1,6 @@
 /*
  * evaluate.c
- *		One pass over a plan: from its inputs' deltas, through stages, to the view's
- *change.
+ *		One pass over a plan: from its inputs' deltas, through stages, to the view.
  */
 #include "postgres.h"
 
