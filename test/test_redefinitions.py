@@ -1,4 +1,4 @@
-"""Redefining a type or function deep under a view has it recomputed once."""
+"""Redefining a type, function or dictionary deep under a view has it recomputed once."""
 
 import pytest
 
@@ -15,9 +15,14 @@ SCHEMA = """
     CREATE FUNCTION label(mood) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT $1::text';
     CREATE FUNCTION shown(timestamptz) RETURNS text IMMUTABLE LANGUAGE sql
         SET timezone = 'UTC' AS 'SELECT $1::text';
+    CREATE TEXT SEARCH DICTIONARY words (TEMPLATE = simple);
+    CREATE TEXT SEARCH CONFIGURATION search (COPY = simple);
+    ALTER TEXT SEARCH CONFIGURATION search ALTER MAPPING FOR asciiword WITH words;
     CREATE AGGREGATE total(int) (sfunc = int4pl, stype = int, initcond = '0')"""
 
 RENAME = "ALTER TYPE mood RENAME VALUE 'low' TO 'calm'"
+STOP_WORDS = "ALTER TEXT SEARCH DICTIONARY words (StopWords = english)"
+UNMAP = "ALTER TEXT SEARCH CONFIGURATION search DROP MAPPING FOR uint"
 REPLACE = "CREATE OR REPLACE AGGREGATE total(int) (sfunc = {}, stype = int, initcond = '{}')"
 
 
@@ -29,6 +34,9 @@ REPLACE = "CREATE OR REPLACE AGGREGATE total(int) (sfunc = {}, stype = int, init
         ("SELECT label(m) FROM t", RENAME),
         ("SELECT l::text FROM t", "ALTER TYPE point2 ADD ATTRIBUTE z int"),
         ("SELECT shown(at) FROM t", "ALTER FUNCTION shown SET timezone = 'Asia/Tokyo'"),
+        ("SELECT to_tsvector('search', 'the ' || id::text) FROM t", STOP_WORDS),
+        ("SELECT ts_lexize('words', left('as', id)) FROM t", STOP_WORDS),
+        ("SELECT id FROM t WHERE to_tsvector('search', id::text) @@ '1'", UNMAP),
         ("SELECT id, total(id) FROM t GROUP BY id", REPLACE.format("int4pl", 100)),
         ("SELECT id, total(id) FROM t GROUP BY id", REPLACE.format("int4mi", 0)),
     ],

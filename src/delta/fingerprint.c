@@ -13,6 +13,8 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_proc.h"
+#include "catalog/pg_ts_config_map.h"
+#include "catalog/pg_ts_dict.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "utils/catcache.h"
@@ -135,6 +137,22 @@ add_type(uint64 *hash, Oid type, bool with_names)
 	}
 }
 
+/* All the rows of a small catalog, in any order. */
+static void
+add_catalog(uint64 *hash, Oid catalog)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_fetch_all(catalog, NULL))
+	{
+		HeapTuple row = lfirst(cell);
+
+		*hash += hash_bytes_extended((unsigned char *) GETSTRUCT(row),
+									 (int) (row->t_len - row->t_data->t_hoff), 0);
+		heap_freetuple(row);
+	}
+}
+
 int64
 plan_fingerprint(const ViewPlan *plan)
 {
@@ -152,6 +170,11 @@ plan_fingerprint(const ViewPlan *plan)
 	foreach(cell, detail->facts.types)
 		add_type(&hash, lfirst_oid(cell),
 				 plan->depends_on_settings || detail->facts.functions != NIL);
+	if (detail->facts.searches_text)
+	{
+		add_catalog(&hash, TSConfigMapRelationId);
+		add_catalog(&hash, TSDictionaryRelationId);
+	}
 	add_text(&hash, settings ? settings : "");
 	return (int64) hash;
 }

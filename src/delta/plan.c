@@ -67,8 +67,9 @@ catalog_changed(Datum arg, int cache, uint32 hash)
 void
 delta_init(void)
 {
-	static const int caches[] = {PROCOID,  TYPEOID, ENUMOID, OPEROID,
-								 AMOPOPID, COLLOID, AUTHOID, AUTHMEMROLEMEM};
+	static const int caches[] = {PROCOID,	  TYPEOID,	ENUMOID, OPEROID,
+								 AMOPOPID,	  COLLOID,	AUTHOID, AUTHMEMROLEMEM,
+								 TSCONFIGMAP, TSDICTOID};
 
 	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
 	for (size_t i = 0; i < lengthof(caches); i++)

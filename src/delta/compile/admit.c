@@ -78,6 +78,7 @@ admit_function(Oid function, void *context)
 		(class == FUNCTION_VOLATILE || class == FUNCTION_READS_STATE))
 		suggest(admission,
 				"Declare the function IMMUTABLE if only its arguments decide its result");
+	admission->facts.searches_text |= function_searches_text(function);
 	if (class == FUNCTION_READS_SETTINGS)
 		admission->facts.depends_on_settings = true;
 	else if (class == FUNCTION_VOLATILE)

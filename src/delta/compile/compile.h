@@ -20,6 +20,7 @@ typedef struct QueryFacts
 	List *functions;	  /* user-defined ones */
 	List *types;		  /* likewise, with those inside them */
 	bool depends_on_settings;
+	bool searches_text;
 } QueryFacts;
 
 typedef enum FunctionClass
@@ -32,6 +33,7 @@ typedef enum FunctionClass
 
 extern QueryFacts query_facts(Query *query);
 extern FunctionClass function_class(Oid function);
+extern bool function_searches_text(Oid function);
 extern List *aggregate_functions(Oid aggregate);
 extern void expand_default_arguments(Query *query);
 

@@ -47,6 +47,15 @@ is_exception(Form_pg_proc proc)
 }
 
 static bool
+takes_or_returns(Form_pg_proc proc, Oid type)
+{
+	for (int i = 0; i < proc->pronargs; i++)
+		if (proc->proargtypes.values[i] == type)
+			return true;
+	return proc->prorettype == type;
+}
+
+static bool
 reads_only_settings(Form_pg_proc proc)
 {
 	if (proc->oid >= FirstUnpinnedObjectId || is_exception(proc))
@@ -56,14 +65,23 @@ reads_only_settings(Form_pg_proc proc)
 					strlen(formatting_names[i])) == 0)
 			return true;
 	for (size_t i = 0; i < lengthof(formatted_types); i++)
-	{
-		if (proc->prorettype == formatted_types[i])
+		if (takes_or_returns(proc, formatted_types[i]))
 			return true;
-		for (int arg = 0; arg < proc->pronargs; arg++)
-			if (proc->proargtypes.values[arg] == formatted_types[i])
-				return true;
-	}
 	return false;
+}
+
+/* May it use a text search configuration?  Some that do are marked immutable. */
+bool
+function_searches_text(Oid function)
+{
+	HeapTuple tuple = function_row(function);
+	Form_pg_proc proc = (Form_pg_proc) GETSTRUCT(tuple);
+	bool result = function == F_TS_MATCH_TT || takes_or_returns(proc, TSVECTOROID) ||
+				  takes_or_returns(proc, TSQUERYOID) ||
+				  takes_or_returns(proc, REGDICTIONARYOID);
+
+	ReleaseSysCache(tuple);
+	return result;
 }
 
 /* The functions that compute an aggregate; NIL for any other kind of function. */
