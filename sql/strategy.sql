@@ -43,7 +43,7 @@ SELECT protonbase.refresh('cheap'), protonbase.refresh('costly');
 DO $$ BEGIN FOR i IN 1..5000 LOOP UPDATE kind SET hits = i WHERE id = 7; END LOOP; END $$;
 REFRESH MATERIALIZED VIEW costly;
 
--- Reading stops as soon as recomputing is sure to be cheaper.
+-- Reading stops as soon as recomputing is seen to be cheaper.
 UPDATE big SET n = 2;
 REFRESH MATERIALIZED VIEW cheap;
 SELECT view_name, action, changes_read < 20000 AS read_little, rows_inserted

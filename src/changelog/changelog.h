@@ -108,6 +108,9 @@ extern TupleTableSlot *changelog_scan_next(LogScan *scan, int *sign);
 extern bool changelog_scan_was_cut(const LogScan *scan);
 extern void changelog_scan_end(LogScan *scan);
 
+/* A low estimate of the rows still to come from such a scan, which has returned some. */
+extern int64 changelog_scan_remaining(LogScan *scan, int64 returned);
+
 /* Of the row just returned: its transaction, and its commit time or DT_NOEND. */
 extern FullTransactionId changelog_scan_xid(const LogScan *scan);
 extern TimestampTz changelog_scan_time(LogScan *scan);

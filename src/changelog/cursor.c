@@ -49,6 +49,7 @@ rescan(LogCursor *cursor, ScanKey keys, int nkeys)
 			index_endscan(cursor->scan);
 		cursor->scan =
 			compat_index_beginscan(cursor->log, cursor->index, cursor->snapshot, nkeys);
+		cursor->scan->xs_want_itup = cursor->index_only;
 		cursor->nkeys = nkeys;
 		MemoryContextSwitchTo(caller);
 	}
@@ -183,6 +184,25 @@ set_row(LogCursor *cursor, TupleTableSlot *row)
 	cursor->sign = DatumGetInt16(row->tts_values[LOG_SIGN - 1]);
 }
 
+/* Move to the next entry of the index on xid, whether its row is visible or not. */
+bool
+cursor_next_entry(LogCursor *cursor)
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+
+	CHECK_FOR_INTERRUPTS();
+	while (!cursor->positioned ||
+		   index_getnext_tid(cursor->scan, ForwardScanDirection) == NULL)
+		if (!next_range(cursor))
+			return false;
+
+	index_deform_tuple(cursor->scan->xs_itup, cursor->scan->xs_itupdesc, values, isnull);
+	cursor->xid = DatumGetFullTransactionId(values[0]);
+	cursor->command = DatumGetInt32(values[1]);
+	return true;
+}
+
 /* Move to the next stored row, which may be a pack. */
 bool
 cursor_next_stored(LogCursor *cursor)
@@ -197,6 +217,7 @@ cursor_next_stored(LogCursor *cursor)
 			return false;
 	}
 
+	cursor->nstored++;
 	set_row(cursor, cursor->stored);
 	if (cursor->sign == SIGN_PACK)
 		unpack_begin(&cursor->unpacker, cursor->stored);

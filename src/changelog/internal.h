@@ -219,6 +219,8 @@ typedef struct LogCursor
 	const LogPosition *since; /* if set, "step" counts its ranges of transactions */
 	int step;
 	bool positioned;
+	bool index_only; /* set before the first seek, for cursor_next_entry() */
+	int64 nstored;	 /* stored rows so far */
 	Unpacker unpacker;
 
 	/* The current row, and its header */
@@ -236,6 +238,7 @@ extern void cursor_seek_transaction(LogCursor *cursor, FullTransactionId xid,
 extern void cursor_seek_key(LogCursor *cursor, const Datum *key, int nkeys, ScanKey keys);
 extern void cursor_seek_keyless(LogCursor *cursor, FullTransactionId after);
 extern bool cursor_has_key(LogCursor *cursor, ScanKey keys, int nkeys);
+extern bool cursor_next_entry(LogCursor *cursor);
 extern bool cursor_next_stored(LogCursor *cursor);
 extern bool cursor_next_packed(LogCursor *cursor);
 extern bool cursor_next(LogCursor *cursor);

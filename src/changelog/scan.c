@@ -14,6 +14,9 @@
 #include "changelog/internal.h"
 #include "compat.h"
 
+/* Counting an index entry costs about a thirtieth of reading its row. */
+#define LOOK_AHEAD 32
+
 typedef enum ScanOrder
 {
 	BY_POSITION,
@@ -31,6 +34,10 @@ struct LogScan
 	LogCursor cursor;
 	const LogPosition *upper;
 	bool cut;
+
+	/* BY_POSITION */
+	int64 entries;	   /* that it has in the index... */
+	int64 entry_limit; /* ...of which we looked at no more than this */
 
 	/* BY_TIME and BY_KEY */
 	TimestampTz after;
@@ -324,6 +331,38 @@ changelog_scan_next(LogScan *scan, int *sign)
 
 	*sign = scan->cursor.sign;
 	return scan->slot;
+}
+
+static void
+count_entries(LogScan *scan)
+{
+	LogCursor ahead;
+
+	cursor_open(&ahead, scan->log, RelationGetRelid(scan->cursor.index), scan->snapshot);
+	ahead.index_only = true;
+	cursor_seek_unseen(&ahead, scan->cursor.since);
+	scan->entries = 0;
+	while (scan->entries < scan->entry_limit && cursor_next_entry(&ahead))
+		scan->entries += position_sees(scan->upper, ahead.xid, ahead.command);
+	cursor_close(&ahead);
+}
+
+int64
+changelog_scan_remaining(LogScan *scan, int64 returned)
+{
+	int64 done = scan->cursor.nstored;
+
+	if (done == 0)
+		return 0;
+	if (scan->entries == scan->entry_limit && done >= scan->entry_limit / 4)
+	{
+		scan->entry_limit = done * LOOK_AHEAD;
+		count_entries(scan);
+	}
+
+	/* That the rows so far came in large packs says nothing of the rest. */
+	return (int64) ((double) Max(scan->entries - done, 0) *
+					Min((double) returned / (double) done, 2));
 }
 
 bool

@@ -65,7 +65,7 @@ static double
 live_rows(const Input *input)
 {
 	double estimate = table_rows(input->relid);
-	double undeleted = estimate - (double) input->delta->deleted->count;
+	double undeleted = estimate - input->growth * (double) input->delta->deleted->count;
 
 	return Max(Min(estimate, Max(undeleted, class_of(input->relid).reltuples)), 1);
 }
@@ -82,9 +82,9 @@ stored_rows(const ViewPlan *plan)
 }
 
 /*
- * Judge by the changes read so far.  We take it that changing a share of any table
- * touches that share of the view.  Until they are netted, they could all be to one row;
- * so then the answer is yes only if their mere number is half the reason.
+ * Judge by the changes that are read or expected.  We take it that changing a share of
+ * any table touches that share of the view.  Until they are netted, they could all be to
+ * one row; so then the answer is yes only if their mere number is half the reason.
  */
 bool
 recomputing_is_cheaper(ViewPlan *plan, bool netted)
@@ -102,14 +102,14 @@ recomputing_is_cheaper(ViewPlan *plan, bool netted)
 
 	foreach(cell, detail->inputs)
 	{
-		const Delta *delta = ((Input *) lfirst(cell))->delta;
-		double rows = live_rows(lfirst(cell));
+		const Input *input = lfirst(cell);
+		double inserted = input->growth * (double) input->delta->inserted->count;
+		double deleted = input->growth * (double) input->delta->deleted->count;
+		double rows = live_rows(input);
 
 		largest = Max(largest, rows);
-		untouched *=
-			1 -
-			Min(1, (double) Max(delta->inserted->count, delta->deleted->count) / rows);
-		changes += (double) delta_size(delta) * (CHANGE_COST + (netted ? 0 : NET_COST));
+		untouched *= 1 - Min(1, Max(inserted, deleted) / rows);
+		changes += (inserted + deleted) * (CHANGE_COST + (netted ? 0 : NET_COST));
 	}
 	query = largest * (SCAN_COST + detail->facts.scans - 1 +
 					   STAGE_COST * list_length(detail->stages));

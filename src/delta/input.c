@@ -77,14 +77,21 @@ sieve_add(Sieve *sieve, TupleTableSlot *logged, int sign)
 	return 1;
 }
 
-/* Reading all of a large change could cost more than recomputing does. */
+/*
+ * Reading all of a large change could cost more than recomputing does.  We take it that
+ * the rest of the scan is like the "returned" rows that it began with.
+ */
 static bool
-should_read_on(Reading *reading)
+should_read_on(Reading *reading, Input *input, LogScan *scan, int64 returned)
 {
 	if (reading->kept <= reading->weigh_at)
 		return true;
 	reading->weigh_at += reading->weigh_at / 8;
+	if (returned > SMALL_CHANGE)
+		input->growth +=
+			(double) changelog_scan_remaining(scan, returned) / (double) returned;
 	reading->result.too_large = recomputing_is_cheaper(reading->plan, false);
+	input->growth = 1;
 	return !reading->result.too_large;
 }
 
@@ -96,19 +103,22 @@ read_input(Reading *reading, Input *input)
 	Bitmapset *columns = NULL;
 	LogScan *scan;
 	TupleTableSlot *row;
+	int64 returned = 0;
 	int sign;
 	ListCell *cell;
 
 	foreach(cell, input->attnos)
 		columns = bms_add_member(columns, lfirst_int(cell));
 	scan = changelog_scan_begin(relation, columns, reading->since, GetActiveSnapshot());
-	while (should_read_on(reading) && (row = changelog_scan_next(scan, &sign)) != NULL)
+	while (should_read_on(reading, input, scan, returned) &&
+		   (row = changelog_scan_next(scan, &sign)) != NULL)
 	{
 		progress_count_row();
-		reading->result.count++;
+		returned++;
 		reading->kept += sieve_add(&sieve, row, sign);
 	}
 	sieve_flush(&sieve);
+	reading->result.count += returned;
 	reading->result.was_cut = changelog_scan_was_cut(scan);
 	changelog_scan_end(scan);
 	table_close(relation, NoLock);
@@ -127,7 +137,12 @@ plan_read_changes(ViewPlan *plan, const LogPosition *since, const List *changed,
 	ListCell *cell;
 
 	foreach(cell, plan->detail->inputs)
-		((Input *) lfirst(cell))->delta = delta_create(((Input *) lfirst(cell))->desc);
+	{
+		Input *input = lfirst(cell);
+
+		input->delta = delta_create(input->desc);
+		input->growth = 1;
+	}
 	foreach(cell, plan->detail->inputs)
 	{
 		if (list_member_oid(changed, ((Input *) lfirst(cell))->relid))

@@ -144,6 +144,7 @@ typedef struct Input
 	List *attnos;
 	TupleDesc desc;
 	Delta *delta;
+	double growth; /* the delta's expected final size, over its size now */
 } Input;
 
 typedef struct UniqueKey
