@@ -103,8 +103,10 @@ def definitions(cluster, dbname):
 
 def test_update_from_the_oldest_release(server, new_cluster, clone):
     head = run("git", "rev-parse", "HEAD", cwd=clone).strip()
-    releases = run("git", "tag", "--list", "v*", "--sort=version:refname", cwd=clone).split()
-    run("git", "checkout", [*releases, head][0], cwd=clone)
+    oldest = (TOP / "upgrade" / "releases").read_text().split()[1]
+    if oldest not in run("git", "rev-list", "HEAD", cwd=clone):
+        pytest.skip("this clone's history does not reach the oldest release")
+    run("git", "checkout", oldest, cwd=clone)
     make("install", clone, server)
     cluster = new_cluster(bindir=server / "bin")
     db = cluster.create_database("old")
