@@ -58,7 +58,8 @@ QUERIES = {
         WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT u.id FROM r JOIN u ON u.a = r.n OR u.id = r.n + 1)
         SELECT n, name FROM r JOIN t ON t.id = n""",
     "the local time to a precision": """
-        SELECT id FROM t WHERE due < localtimestamp(0) + '1 hour' AND due > current_timestamp(3) - '99 hours'::interval""",
+        SELECT id FROM t WHERE due < localtimestamp(0) + '1 hour'
+          AND due > current_timestamp(3) - '99 hours'::interval""",
     "a join on a list": "SELECT t.id, u.id AS other FROM t LEFT JOIN u ON t.a = ANY (ARRAY[u.a, u.b])",
     "a join on varchar": "SELECT t.b, u.b AS other FROM t JOIN u USING (name)",
     "XML": "SELECT id, a FROM t WHERE xmlconcat(NULL) IS NULL",
