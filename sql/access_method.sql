@@ -21,6 +21,7 @@ INSERT INTO t (id) SELECT generate_series(2001, 3000);
 SELECT brin_summarize_new_values('t_brin') > 0 AS summarized;
 
 -- A build that fails, or during which the table's cache entry is rebuilt, leaves capture on.
+\set SHOW_CONTEXT never \\ -- The leader or a parallel worker may meet the row.
 CREATE INDEX ON t ((1 / (id - 500)));
 CREATE FUNCTION invalidate() RETURNS void LANGUAGE sql AS 'GRANT SELECT ON public.t TO PUBLIC';
 CREATE FUNCTION disturb(id int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS
