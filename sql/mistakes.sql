@@ -4,6 +4,7 @@ CREATE TABLE track (id int PRIMARY KEY, seconds int) USING protonbase;
 -- Options.
 CREATE VIEW v WITH (refresh_mode = incremental) AS TABLE track;
 CREATE MATERIALIZED VIEW v WITH (incremental) AS TABLE track;
+EXPLAIN ANALYZE CREATE MATERIALIZED VIEW v WITH (refresh_mode = auto) AS TABLE track;
 ALTER TABLE track SET (retention = '1 day');
 CREATE MATERIALIZED VIEW v WITH (refresh_mode = auto, refresh_interval = '*/5 * * * *') AS
 TABLE track;

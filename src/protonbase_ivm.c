@@ -38,9 +38,11 @@ _PG_init(void)
 	replication_init();
 	changelog_init();
 	tableam_init();
-	ddl_init();
 	delta_init();
 	refresh_init();
+
+	/* Callbacks run newest first: logs follow DDL before views refresh on commit. */
+	ddl_init();
 	worker_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */

@@ -127,6 +127,11 @@ class Soak:
         db.execute(f"SET statement_timeout = {random.choice([0, 0, 0, random.randint(1, 9)])}")
         db.execute(f"REFRESH MATERIALIZED VIEW {random.choice(list(VIEWS))}")
 
+    def write_and_refresh(self, db: Connection) -> None:
+        db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_sleep(0.01)")
+        db.execute(random.choice(WRITES).format(a=random.randrange(200), n=random.randrange(10)))
+        db.execute(f"REFRESH MATERIALIZED VIEW {random.choice(list(VIEWS))}; COMMIT")
+
     def compare(self, db: Connection) -> None:
         """Under one snapshot, a view that has just been refreshed equals its query."""
         view = random.choice(list(VIEWS))
@@ -201,6 +206,7 @@ class Soak:
     def run(self, seconds: float) -> None:
         self.set_up()
         often = [self.write, self.write, self.resolve, self.refresh, self.refresh, self.compare]
+        often += [self.write_and_refresh]
         with ThreadPoolExecutor(len(often) + 3) as pool:
             actors = [pool.submit(self.repeat, step, self.pause) for step in often]
             actors += [

@@ -108,6 +108,43 @@ def test_a_row_added_between_logging_and_truncating_is_not_missed(db):
     assert value(db, "SELECT count(*) FROM t_witness") == 0
 
 
+def test_a_row_added_after_truncating_cuts_nothing(db):
+    trigger(db, "AFTER TRUNCATE ON t", "INSERT INTO t VALUES (99, 99)")
+    db.execute("ALTER TRIGGER user_trigger ON t RENAME TO ahead_of_ours")
+    witness = Witness(db)
+    witness.run("TRUNCATE t")
+    witness.check()
+
+
+def test_the_past_leaves_out_our_own_frozen_rows(db):
+    witness = Witness(db)
+    with db.transaction():
+        db.execute("TRUNCATE t")
+        with db.cursor().copy("COPY t (id, n) FROM STDIN (FREEZE)") as copy:
+            copy.write_row((1, 0))
+        instant, rows = witness.marks[0]
+        assert witness.rows(witness.past(instant)) == rows
+
+
+def test_the_past_leaves_out_a_statement_that_added_a_child_on_its_way(db):
+    db.execute(
+        """CREATE FUNCTION add_child() RETURNS int LANGUAGE plpgsql AS
+           'BEGIN CREATE TABLE child () INHERITS (t); RETURN 0; END'"""
+    )
+    witness = Witness(db)
+    with db.transaction():
+        db.execute("INSERT INTO t SELECT 21, add_child()")
+        instant, rows = witness.marks[0]
+        assert witness.rows(witness.past(instant)) == rows
+
+
+def test_a_child_that_is_dropped_with_its_other_parent_cuts_nothing(db):
+    db.execute("CREATE TABLE other (); CREATE TABLE child () INHERITS (t, other)")
+    witness = Witness(db)
+    witness.run("INSERT INTO child VALUES (21, 0)", "DROP TABLE other CASCADE")
+    witness.check()
+
+
 def test_refresh_inside_a_trigger_is_refused(db):
     Witness(db)
     trigger(db, "AFTER INSERT ON t FOR EACH ROW", "REFRESH MATERIALIZED VIEW t_witness")

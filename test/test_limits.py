@@ -36,7 +36,7 @@ def wide(expression, count):
 LIMITS = {
     "tables": (union("TABLE t", 500), union("TABLE t", 501), "more than 500 tables"),
     "state": (
-        union("SELECT avg(n + {}) FROM t", 100),
+        union("SELECT avg(n + {}) FROM t", 300),
         union("SELECT avg(n + {}) FROM t", 301),
         "more than 300 operators",
     ),

@@ -101,6 +101,63 @@ def test_a_prepared_writer_keeps_its_place_in_the_queue(db, cluster, outcome):
     check_exact(db, "bottom", DIRECT)
 
 
+@pytest.fixture
+def watched(db):
+    """A table under an on-commit view, and a function that checks the view."""
+    db.execute("CREATE TABLE t (k int, n int) PARTITION BY LIST (k)")
+    for k in (1, 2):
+        db.execute(f"CREATE TABLE t{k} PARTITION OF t FOR VALUES IN ({k})")
+    db.execute("INSERT INTO t VALUES (1, 1), (2, 2)")
+    db.execute(
+        f"CREATE MATERIALIZED VIEW v WITH (refresh_mode = auto, refresh_on_commit) AS {DIRECT}"
+    )
+    return lambda: check_exact(db, "v", DIRECT)
+
+
+@pytest.mark.parametrize("undo", ["ROLLBACK", "ROLLBACK TO s; COMMIT"])
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "ALTER MATERIALIZED VIEW v RESET (refresh_on_commit)",
+        "DROP MATERIALIZED VIEW v",
+        "REFRESH MATERIALIZED VIEW v WITH NO DATA",
+    ],
+)
+def test_an_on_commit_view_comes_back_with_a_rollback(db, watched, ddl, undo):
+    create_view(db, "other", "TABLE t")
+    db.execute(f"BEGIN; SAVEPOINT s; {ddl}; REFRESH MATERIALIZED VIEW other; {undo}")
+    db.execute("INSERT INTO t VALUES (1, 3)")
+    watched()
+
+
+def test_an_on_commit_view_follows_a_concurrent_detach(db, watched):
+    db.execute("ALTER TABLE t DETACH PARTITION t2 CONCURRENTLY")
+    watched()
+
+
+def test_an_on_commit_view_follows_a_table_that_was_unlogged_for_a_moment(db, watched):
+    db.execute("ALTER TABLE t1 SET UNLOGGED; DELETE FROM t1; ALTER TABLE t1 SET LOGGED")
+    watched()
+    db.execute("INSERT INTO t VALUES (1, 3)")
+    watched()
+
+
+@pytest.mark.parametrize("table", ["t", "t1"])
+def test_an_on_commit_view_warns_of_an_unlogged_table_and_then_resumes(db, watched, table):
+    query = f"SELECT sum(n) FROM {table}"
+    db.execute(
+        f"CREATE MATERIALIZED VIEW w WITH (refresh_mode = auto, refresh_on_commit) AS {query}"
+    )
+    warnings = []
+    db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    db.execute("ALTER TABLE t1 SET UNLOGGED")
+    assert any('"w" cannot be refreshed on commit' in warning for warning in warnings)
+    for statement in ("DELETE FROM t", "ALTER TABLE t1 SET LOGGED", "INSERT INTO t VALUES (1, 3)"):
+        db.execute(statement)
+    check_exact(db, "w", query)
+    watched()
+
+
 def test_a_long_refresh_shows_its_progress_and_can_be_cancelled(db, cluster):
     db.execute("""CREATE FUNCTION stall(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
                   'BEGIN PERFORM pg_sleep(600) WHERE n > 50; RETURN n; END'""")

@@ -1,9 +1,11 @@
 """Logs stay bounded, and lose nothing that a reader needs without telling it."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
-from cluster import value
+from cluster import value, wait_until
 from witness import Witness
 
 STATE = "SELECT {} FROM protonbase.tables WHERE table_name = 't'::regclass"
@@ -81,6 +83,63 @@ def test_a_snapshot_older_than_pruning_does_not_become_a_position(db, cluster):
     witness = Witness(late)
     late.execute("COMMIT")
     assert witness.refresh() == "full"
+
+
+def prune_to_the_smallest(db):
+    db.execute(f"SET protonbase.max_log_size = 64; {PRUNE}; RESET protonbase.max_log_size")
+
+
+@pytest.mark.parametrize("behind_a_cut", [False, True])
+def test_a_view_is_not_abandoned_while_it_refreshes(db, cluster, behind_a_cut):
+    witness = Witness(db)
+    witness.run("UPDATE t SET n = 0")
+    if behind_a_cut:
+        prune_to_the_smallest(db)
+    busy = cluster.connect("test")
+    busy.execute("BEGIN; REFRESH MATERIALIZED VIEW t_witness")
+    db.execute("UPDATE t SET n = 1 WHERE id = 1")
+    prune_to_the_smallest(db)
+    busy.execute("COMMIT")
+    assert witness.refresh() == "incremental"
+
+
+def test_a_stream_is_not_abandoned_while_it_is_read(db, cluster):
+    read = "SELECT count(*) FROM protonbase.read_stream(NULL::t, 's')"
+    db.execute("SELECT protonbase.create_stream('s', 't', 'upsert')")
+    db.execute("UPDATE t SET n = 0")
+    busy = cluster.connect("test")
+    with busy.transaction():
+        assert value(busy, read) == 1000
+        db.execute("UPDATE t SET n = 1 WHERE id = 1")
+        prune_to_the_smallest(db)
+    assert value(db, read) == 1
+
+
+def test_a_snapshot_from_before_its_view_was_abandoned_does_not_become_a_position(db, cluster):
+    witness = Witness(db)
+    witness.run("UPDATE t SET n = 0")
+    late = cluster.connect("test")
+    late.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    db.execute("UPDATE t SET n = 1 WHERE id = 1")
+    prune_to_the_smallest(db)
+    late.execute("REFRESH MATERIALIZED VIEW t_witness; COMMIT")
+    assert witness.refresh() == "full"
+
+
+@pytest.mark.parametrize("strategy", ["incremental", "full"])
+def test_purging_waits_for_a_refresh_and_then_cuts_at_its_new_position(db, cluster, strategy):
+    witness = Witness(db)
+    witness.run("UPDATE t SET n = 0")
+    busy, purger = cluster.connect("test"), cluster.connect("test")
+    busy.execute(f"SET protonbase.refresh_strategy = {strategy}")
+    busy.execute("BEGIN; REFRESH MATERIALIZED VIEW t_witness")
+    db.execute("UPDATE t SET n = 1 WHERE id = 1")
+    with ThreadPoolExecutor(1) as pool:
+        purge = pool.submit(purger.execute, "SELECT protonbase.purge_history('t')")
+        wait_until(lambda: purge.done() or value(db, "SELECT bool_or(NOT granted) FROM pg_locks"))
+        busy.execute("COMMIT")
+        purge.result()
+    witness.check_cut()
 
 
 def test_purging_erases_values_from_the_files(db):

@@ -137,3 +137,18 @@ def test_restored_stream_reports_its_loss_until_it_is_replaced(db, cluster):
     copy.execute("SELECT protonbase.drop_stream('s')")
     copy.execute("SELECT protonbase.create_stream('s', 't', initial_rows => true)")
     assert read(copy) == [("+I", 1)]
+
+
+def test_a_dump_without_a_streamed_table_restores_without_the_streams(db, cluster):
+    db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't')")
+    copy = cluster.create_database("copy", extension=False)
+    without = ["-T", "t", "--exclude-table-data", "protonbase.stream_definitions"]
+    cluster.psql(cluster.run("pg_dump", *without, "test").stdout, "copy")
+    assert value(copy, "SELECT count(*) FROM protonbase.streams") == 0
+
+
+def test_a_deferrable_primary_key_is_a_key(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, n int)")
+    db.execute("INSERT INTO t VALUES (1, 1); SELECT protonbase.create_stream('s', 't')")
+    db.execute("INSERT INTO t VALUES (1, 5); DELETE FROM t WHERE n = 1")
+    assert read(db) == [("-U", 1, 1), ("+U", 1, 5)]

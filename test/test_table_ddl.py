@@ -41,6 +41,8 @@ def around(db, *ddl):
         "ALTER TABLE t DROP note, ADD note int DEFAULT 1",
         "ALTER TABLE t RENAME note TO remark",
         "ALTER TABLE t ALTER note TYPE varchar(20)",
+        "ALTER TABLE t ALTER note TYPE text",
+        'ALTER TABLE t ALTER note TYPE text COLLATE "C"',
         "ALTER TABLE t SET ACCESS METHOD heap, ALTER n SET NOT NULL",
         "ALTER TABLE t SET ACCESS METHOD protonbase",
         "CREATE SCHEMA s; ALTER TABLE t SET SCHEMA s; SET search_path = public, s",
@@ -70,6 +72,20 @@ def test_an_added_column_shows_its_default_in_the_past(db):
     assert db.execute(f"SELECT x, count(*) FROM {past} GROUP BY x").fetchall() == [("three", 20)]
 
 
+def test_a_key_and_a_default_are_found_in_the_past_under_a_new_type(db):
+    witness = around(
+        db,
+        "ALTER TABLE t ADD x varchar(5) DEFAULT 'three'",
+        "ALTER TABLE t ADD PRIMARY KEY (x, id)",
+        "UPDATE t SET n = 0",
+        'ALTER TABLE t ALTER x TYPE text COLLATE "C"',
+    )
+    lookup = f"SELECT x, n FROM {witness.past(witness.marks[0][0])} WHERE (x, id) = ('three', 6)"
+    assert db.execute(lookup).fetchall() == [("three", 6)]
+    assert "by key" in str(db.execute(f"EXPLAIN {lookup}").fetchall())
+    witness.check()
+
+
 @pytest.mark.parametrize("old_key", [None, "id"])
 @pytest.mark.parametrize("new_key", ["shop, id", "id, p", "p"])
 def test_a_new_key_finds_the_changes_that_were_logged_before_it(db, old_key, new_key):
@@ -90,6 +106,7 @@ def test_a_new_key_finds_the_changes_that_were_logged_before_it(db, old_key, new
     [
         "ALTER TABLE t ALTER note TYPE int USING length(note)",
         "ALTER TABLE t ALTER note TYPE varchar(9) USING 'other'",
+        "ALTER TABLE t ALTER note TYPE text USING 'other'",
         "SET protonbase.max_log_size = 64; TRUNCATE t; RESET protonbase.max_log_size",
         "ALTER TABLE t SET UNLOGGED; DELETE FROM t WHERE id = 1; ALTER TABLE t SET LOGGED",
     ],

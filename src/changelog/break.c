@@ -66,7 +66,7 @@ history_own_command(Oid relid)
 
 	foreach(cell, last_break ? state_breaks(relid, NULL) : NIL)
 		if (FullTransactionIdEquals(ROW_OF(BreakRow, lfirst(cell))->xid, last_break->own))
-			return (CommandId) last_break->command;
+			return statement_boundary((CommandId) last_break->command);
 	return FirstCommandId;
 }
 

@@ -11,7 +11,13 @@
 #include "changelog/internal.h"
 #include "compat.h"
 
-/* Tables that TRUNCATE has logged and not yet emptied; in TopTransactionContext. */
+typedef struct Truncation
+{
+	Oid relid;
+	Oid filenode; /* whose rows were logged */
+} Truncation;
+
+/* Of tables that TRUNCATE has logged and not finished; in TopTransactionContext. */
 static List *truncating = NIL;
 
 void
@@ -20,16 +26,31 @@ capture_end_transaction(void)
 	truncating = NIL;
 }
 
+static Truncation *
+truncation_of(Relation table)
+{
+	ListCell *cell;
+
+	foreach(cell, truncating)
+		if (((Truncation *) lfirst(cell))->relid == RelationGetRelid(table))
+			return lfirst(cell);
+	return NULL;
+}
+
 /* A trigger may write to a table between TRUNCATE's logging it and emptying it. */
 void
-capture_note_write(Oid relid)
+capture_note_write(Relation table)
 {
-	truncating = list_delete_oid(truncating, relid);
+	Truncation *truncation = truncation_of(table);
+
+	if (truncation != NULL && truncation->filenode == table->rd_rel->relfilenode)
+		truncating = list_delete_ptr(truncating, truncation);
 }
 
 void
 changelog_before_truncate(Relation table)
 {
+	Truncation *truncation;
 	MemoryContext caller;
 	ListCell *cell;
 
@@ -37,23 +58,25 @@ changelog_before_truncate(Relation table)
 		writer_log_table(table, ((Route *) lfirst(cell))->relid, -1);
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
-	truncating = list_append_unique_oid(truncating, RelationGetRelid(table));
+	truncation = palloc(sizeof(Truncation));
+	*truncation = (Truncation){RelationGetRelid(table), table->rd_rel->relfilenode};
+	truncating = lappend(list_delete_ptr(truncating, truncation_of(table)), truncation);
 	MemoryContextSwitchTo(caller);
 }
 
 void
 changelog_after_truncate(Relation table, Oid filenode)
 {
-	bool all_logged = list_member_oid(truncating, RelationGetRelid(table));
+	Truncation *logged = truncation_of(table);
 	ListCell *cell;
 
-	capture_note_write(RelationGetRelid(table));
+	truncating = list_delete_ptr(truncating, logged);
 	foreach(cell, routes_of(table))
 	{
 		Oid relid = ((Route *) lfirst(cell))->relid;
 
 		state_put_member(relid, RelationGetRelid(table), filenode);
-		log_break(relid, !all_logged);
+		log_break(relid, logged == NULL);
 	}
 }
 

@@ -25,6 +25,9 @@ extern void changelog_init(void);
 /* Why changes to this relation cannot be captured ("unlogged table"), or NULL. */
 extern const char *changelog_obstacle(Oid relid);
 
+/* The relation, and all that it is a partition or child of. */
+extern List *hierarchy_above(Oid relid);
+
 /* The way past any obstacle, for an error's hint. */
 #define TRACKABLE_HINT                                                                   \
 	"Use an ordinary logged table, or a materialized view with a refresh_mode."
@@ -80,6 +83,12 @@ extern List *reader_inputs(Oid reader);
 extern void reader_start(Oid reader);
 
 /*
+ * Call this before taking the snapshot that becomes any later position.  Pruning
+ * then keeps what the reader has not read, until our transaction ends.
+ */
+extern void reader_pin(Oid reader);
+
+/*
  * The latest position, or NULL if the reader has none that it can catch up
  * from; then it must begin again with reader_start().
  */
@@ -87,10 +96,10 @@ extern LogPosition *reader_position(Oid reader);
 
 /*
  * Move the reader to log_position_of(snapshot); with NULL, take its position
- * away.  If this is a first position and the snapshot is older than
- * reader_start(), reader_position() will return NULL unless nothing was missed.
+ * away.  Returns false if it has none now: a snapshot that is older than
+ * reader_start(), or than a break or a constraint, may not do as a position.
  */
-extern void reader_advance(Oid reader, Snapshot snapshot);
+extern bool reader_advance(Oid reader, Snapshot snapshot);
 
 /* ---- Reading ---- */
 
@@ -189,7 +198,7 @@ extern LogScan *history_scan_unseen(Relation relation, const Bitmapset *columns,
 									TimestampTz until, Snapshot snapshot);
 
 /*
- * The lowest curcid under which the relation and its log agree: the first,
+ * A curcid under which the relation and its log agree: the first,
  * unless our transaction has changed it in a way that ignores snapshots.
  */
 extern CommandId history_own_command(Oid relid);
@@ -217,7 +226,7 @@ extern LogWriter *changelog_writer_open(Relation relation);
 extern void changelog_write(LogWriter *writer, TupleTableSlot *row, int sign);
 extern void changelog_writer_close(LogWriter *writer);
 
-/* The relations whose logs our transaction has written, even if that was undone. */
+/* The relations whose logs our transaction wrote or dropped, even if that was undone. */
 extern List *changelog_written(void);
 
 /* ---- Pruning ---- */

@@ -4,7 +4,8 @@
  *
  * They go in commit order, up to the first that is too recent or that a reader has yet
  * to read.  A reader that has been abandoned holds nothing back: the first transaction
- * that it needs becomes a cut.
+ * that it needs becomes a cut.  So it must not be reading at the time, or it could move
+ * past that one and never learn of the others.
  */
 #include "postgres.h"
 
@@ -30,8 +31,7 @@ pruner_open(Oid relid)
 	pruner->log = table;
 	foreach(cell, readers_of(relid))
 		if (((Reader *) lfirst(cell))->position != NULL)
-			pruner->holding =
-				lappend(pruner->holding, ((Reader *) lfirst(cell))->position);
+			pruner->holding = lappend(pruner->holding, lfirst(cell));
 	pruner->snapshot = register_latest_snapshot();
 	cursor_open(&pruner->cursor, table, log_xid_index(table), pruner->snapshot);
 	return pruner;
@@ -81,12 +81,13 @@ pruner_abandon_laggards(Pruner *pruner, int64 limit)
 
 	foreach(cell, pruner->holding)
 	{
+		Reader *reader = lfirst(cell);
 		int64 bytes = 0;
 
-		cursor_seek_unseen(&pruner->cursor, lfirst(cell));
+		cursor_seek_unseen(&pruner->cursor, reader->position);
 		while (bytes <= limit && cursor_next_stored(&pruner->cursor))
 			bytes += row_bytes(pruner->cursor.stored);
-		if (bytes > limit)
+		if (bytes > limit && reader_try_halt(reader))
 		{
 			pruner->abandoned = lappend(pruner->abandoned, lfirst(cell));
 			pruner->holding = foreach_delete_current(pruner->holding, cell);
@@ -94,10 +95,11 @@ pruner_abandon_laggards(Pruner *pruner, int64 limit)
 	}
 }
 
-/* Put the cursor on the transaction's first row that the position has not seen. */
+/* Put the cursor on the transaction's first row that the reader has not seen. */
 static bool
-find_unseen(Pruner *pruner, const LogPosition *position, FullTransactionId xid)
+find_unseen(Pruner *pruner, const Reader *reader, FullTransactionId xid)
 {
+	const LogPosition *position = reader->position;
 	bool own = FullTransactionIdEquals(xid, position->own);
 
 	if (!own && position_sees(position, xid, 0))
@@ -116,7 +118,8 @@ is_held(Pruner *pruner, FullTransactionId xid)
 	{
 		if (!find_unseen(pruner, lfirst(cell), xid))
 			continue;
-		if (pruner->cursor.sign != SIGN_CUT)
+		if (pruner->cursor.sign != SIGN_CUT || pruner->patient ||
+			!reader_try_halt(lfirst(cell)))
 			return true;
 		pruner->abandoned = lappend(pruner->abandoned, lfirst(cell));
 		pruner->holding = foreach_delete_current(pruner->holding, cell);

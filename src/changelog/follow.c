@@ -138,7 +138,7 @@ has_own_values(Relation table, const MemberRow *row, List *added)
 	return own;
 }
 
-/* Add and drop the log's columns as the relation's were, keeping its rows. */
+/* Change the log's columns as the relation's were, keeping its rows. */
 static void
 follow_columns(Oid relid)
 {

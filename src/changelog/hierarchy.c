@@ -60,7 +60,6 @@ hierarchy_members(Oid relid, LOCKMODE lockmode)
 	return members;
 }
 
-/* The relation and all above it. */
 List *
 hierarchy_above(Oid relid)
 {

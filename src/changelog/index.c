@@ -112,6 +112,20 @@ log_index_key(Oid relid, Oid log)
 	create_index(log, key);
 }
 
+/* Drop the indexes that have this column; log_index_key() makes what is needed. */
+void
+log_unindex_column(Oid log, AttrNumber attnum)
+{
+	Relation table = table_open(log, AccessShareLock);
+	List *indexes = RelationGetIndexList(table);
+	ListCell *cell;
+
+	table_close(table, NoLock);
+	foreach(cell, indexes)
+		if (list_member_int(index_columns(lfirst_oid(cell), false, 0), attnum))
+			drop_object(RelationRelationId, lfirst_oid(cell), 0);
+}
+
 void
 log_create_indexes(Oid relid, Oid log)
 {

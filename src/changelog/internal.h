@@ -75,6 +75,7 @@ typedef enum LogLock
 	LOG_LOCK_DORMANT = 0x7001, /* writers that log nothing, against activation */
 	LOG_LOCK_HOLD,			   /* new readers, against a pruner or untracking */
 	LOG_LOCK_SHAPE,			   /* reading, against ATTACH and DETACH */
+	LOG_LOCK_READER,		   /* a reader that may move, against being abandoned */
 	LOG_LOCK_PREPARED		   /* COMMIT PREPARED, against adoption; has no relation */
 } LogLock;
 
@@ -116,12 +117,12 @@ extern Route *layout_route(Relation table, Oid relid, Oid log);
 /* index.c: its indexes */
 extern void log_create_indexes(Oid relid, Oid log);
 extern void log_index_key(Oid relid, Oid log);
+extern void log_unindex_column(Oid log, AttrNumber attnum);
 extern Oid log_xid_index(Relation log);
 extern Oid log_key_index(Relation log);
 
 /* hierarchy.c: which tables make up a relation */
 extern List *hierarchy_members(Oid relid, LOCKMODE lockmode);
-extern List *hierarchy_above(Oid relid);
 extern bool has_own_rows(Oid relid);
 extern bool uses_access_method(Oid relid);
 
@@ -141,16 +142,20 @@ extern bool log_outran(Oid relid, Snapshot snapshot);
 extern bool log_fits_snapshot(Oid relid, Snapshot snapshot);
 extern void breaks_end_transaction(void);
 
+/* constraints.c */
+extern bool constraints_hold(Oid relid, Snapshot snapshot);
+
 /* triggers.c and capture.c */
 extern void triggers_install(Oid relid);
 extern void triggers_remove(Oid relid);
 extern bool triggers_are_whole(Oid relid);
 extern bool triggers_are_enabled(Oid relid);
-extern void capture_note_write(Oid relid);
+extern void capture_note_write(Relation table);
 extern void capture_end_transaction(void);
 
 /* statement.c */
 extern void statement_init(void);
+extern CommandId statement_boundary(CommandId least);
 extern void statement_check_settled(Oid relid, Snapshot snapshot);
 
 /* writer.c */
@@ -256,6 +261,7 @@ typedef struct Reader
 } Reader;
 
 extern List *readers_of(Oid relid);
+extern bool reader_try_halt(const Reader *reader);
 
 /* clock.c: the shared commit clock */
 extern void clock_init(void);

@@ -18,6 +18,8 @@
 #include "catalog/pg_type.h"
 #include "catalog/toasting.h"
 #include "nodes/makefuncs.h"
+#include "parser/parse_coerce.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -76,7 +78,7 @@ layout_fits(Oid relid, Oid log)
 	return column_count(log) == LOG_HEADER + natts;
 }
 
-/* Would adding and dropping columns make it fit? */
+/* Would adding, dropping and relabelling columns make it fit? */
 bool
 layout_can_follow(Oid relid, Oid log)
 {
@@ -85,8 +87,10 @@ layout_can_follow(Oid relid, Oid log)
 	for (AttrNumber attnum = 1; attnum <= natts; attnum++)
 	{
 		Column column = column_of(relid, attnum);
+		Column mirror = column_of(log, LOG_HEADER + attnum);
 
-		if (OidIsValid(column.type) && !mirrors(log, attnum, column))
+		if (OidIsValid(column.type) &&
+			!(OidIsValid(mirror.type) && IsBinaryCoercible(mirror.type, column.type)))
 			return false;
 	}
 	return natts >= 0;
@@ -226,8 +230,28 @@ copy_missing_value(Oid log, AttrNumber mirror, Oid sample, const char *name)
 	table_close(table, NoLock);
 }
 
+/* Give a column of the log another type or collation, with the same bytes. */
+static void
+relabel(Oid log, AttrNumber mirror, Column column)
+{
+	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
+	HeapTuple tuple;
+
+	LockRelationOid(log, AccessExclusiveLock);
+	log_unindex_column(log, mirror);
+	tuple = SearchSysCacheCopyAttNum(log, mirror);
+	ROW_OF(FormData_pg_attribute, tuple)->atttypid = column.type;
+	ROW_OF(FormData_pg_attribute, tuple)->attcollation = column.collation;
+	CatalogTupleUpdate(attributes, &tuple->t_self, tuple);
+	table_close(attributes, RowExclusiveLock);
+	CommandCounterIncrement();
+
+	/* A stored default names its type. */
+	copy_missing_value(log, mirror, log, get_attname(log, mirror, false));
+}
+
 /*
- * Add and drop columns until the log fits; layout_can_follow() must hold.
+ * Add, drop and relabel columns until the log fits; layout_can_follow() must hold.
  * "sample" is a member table, if there is one.  Returns the relation's new
  * attribute numbers.
  */
@@ -236,6 +260,13 @@ layout_follow(Oid relid, Oid log, Oid sample)
 {
 	List *added = NIL;
 
+	for (AttrNumber attnum = 1; attnum <= column_count(log) - LOG_HEADER; attnum++)
+	{
+		Column column = column_of(relid, attnum);
+
+		if (OidIsValid(column.type) && !mirrors(log, attnum, column))
+			relabel(log, LOG_HEADER + attnum, column);
+	}
 	for (AttrNumber attnum = column_count(log) - LOG_HEADER + 1;
 		 attnum <= column_count(relid); attnum++)
 	{

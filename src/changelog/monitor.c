@@ -42,14 +42,15 @@ may_see(Oid relid)
 static const char *
 capture_of(Oid relid, bool active)
 {
-	bool triggers = false;
+	List *members = state_members(relid);
+	bool triggers = members == NIL && !uses_access_method(relid);
 	ListCell *cell;
 
 	if (!active)
 		return "dormant";
 	if (get_rel_relkind(relid) == RELKIND_MATVIEW)
 		return "refresh";
-	foreach(cell, state_members(relid))
+	foreach(cell, members)
 		triggers |= !uses_access_method(ROW_OF(MemberRow, lfirst(cell))->member);
 	return triggers ? "triggers" : "access method";
 }

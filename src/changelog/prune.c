@@ -56,13 +56,18 @@ changelog_prune(Oid relid)
 	return removed;
 }
 
+/* To abandon readers, the caller locks them out of the log and then leaves a break. */
 static void
-expire_everything(Oid relid)
+expire_history(Oid relid, bool abandon_readers)
 {
 	Pruner *pruner = pruner_open(relid);
 
-	pruner->abandoned = pruner->holding;
-	pruner->holding = NIL;
+	pruner->patient = !abandon_readers;
+	if (abandon_readers)
+	{
+		pruner->abandoned = pruner->holding;
+		pruner->holding = NIL;
+	}
 	pruner_expire(pruner, history_now());
 	pruner_close(pruner);
 }
@@ -76,9 +81,9 @@ purge(Oid relid)
 		return;
 
 	/* Do most of the work before writers have to wait. */
-	expire_everything(relid);
+	expire_history(relid, false);
 	LockRelationOid(log_of(relid).table, AccessExclusiveLock);
-	expire_everything(relid);
+	expire_history(relid, true);
 	log_rewrite(relid);
 	log_end_history(relid);
 }

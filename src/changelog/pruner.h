@@ -16,8 +16,9 @@ typedef struct Pruner
 	Relation log;
 	Snapshot snapshot;
 	LogCursor cursor;
-	List *holding;	 /* LogPositions of the readers whose changes stay */
-	List *abandoned; /* and of those whose changes need not */
+	List *holding;	 /* the Readers whose changes stay */
+	List *abandoned; /* and those whose changes need not */
+	bool patient;	 /* abandons none, not even one that will meet a cut */
 	int64 removed;
 	bool changed;
 } Pruner;

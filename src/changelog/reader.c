@@ -7,6 +7,8 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -141,24 +143,61 @@ reader_start(Oid reader)
 		track_activate(lfirst_oid(cell));
 }
 
-/* Will the logs hold all that the snapshot misses?  A new reader held nothing back. */
-static bool
-snapshot_fits(const Reader *reader, Snapshot snapshot)
-{
-	ListCell *cell;
-
-	foreach(cell, reader->inputs)
-		if (!log_fits_snapshot(lfirst_oid(cell), snapshot) ||
-			(reader->position == NULL && log_outran(lfirst_oid(cell), snapshot)))
-			return false;
-	return true;
-}
-
 /* A view reads its inputs' rows with every change; a stream reads only the log. */
 static bool
 reads_rows(Oid reader)
 {
 	return get_rel_relkind(reader) == RELKIND_MATVIEW;
+}
+
+/*
+ * Will the logs hold all that the snapshot misses, and a query under it be right?  A
+ * transaction's snapshot can be older than reader_pin(), and a new reader held nothing
+ * back.
+ */
+static bool
+snapshot_fits(const Reader *reader, Snapshot snapshot)
+{
+	bool may_be_old = IsolationUsesXactSnapshot() && reads_rows(reader->oid);
+	ListCell *cell;
+
+	foreach(cell, reader->inputs)
+	{
+		Oid relid = lfirst_oid(cell);
+
+		/* A purge either waits for us, or has left its break. */
+		if (log_of(relid).active)
+			LockRelationOid(log_of(relid).table, AccessShareLock);
+		if (!log_fits_snapshot(relid, snapshot) ||
+			((may_be_old || reader->position == NULL) && log_outran(relid, snapshot)) ||
+			(may_be_old && !constraints_hold(relid, snapshot)))
+			return false;
+	}
+	return true;
+}
+
+void
+reader_pin(Oid reader)
+{
+	log_lock(reader, LOG_LOCK_READER, RowExclusiveLock);
+}
+
+/* Keep the reader where it was until we commit.  False if it has moved, or is about to.
+ */
+bool
+reader_try_halt(const Reader *reader)
+{
+	LogPosition *latest;
+
+	if (!log_try_lock(reader->oid, LOG_LOCK_READER, ShareLock))
+		return false;
+	latest = fetch_reader(reader->oid, NULL)->position;
+	if (latest != NULL &&
+		datumIsEqual(log_position_to_datum(latest),
+					 log_position_to_datum(reader->position), false, -1))
+		return true;
+	log_unlock(reader->oid, LOG_LOCK_READER, ShareLock);
+	return false;
 }
 
 LogPosition *
@@ -178,15 +217,16 @@ reader_position(Oid oid)
 	return reader->position;
 }
 
-void
+bool
 reader_advance(Oid oid, Snapshot snapshot)
 {
 	Reader *reader = fetch_reader(oid, NULL);
 	bool valid = snapshot != NULL;
 
 	if (!OidIsValid(reader->oid))
-		return;
+		return false;
 	if (valid && (reader->position == NULL || reads_rows(oid)))
 		valid = snapshot_fits(reader, snapshot);
 	store_reader(oid, reader->inputs, valid ? log_position_of(snapshot) : NULL);
+	return valid;
 }

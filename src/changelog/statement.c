@@ -175,6 +175,18 @@ statement_init(void)
 	ExecutorFinish_hook = finish_executor;
 }
 
+/*
+ * A command from "least" on that splits no finished statement, whose rows may have an
+ * earlier command than their log rows, or be frozen.  It hides a running one if it can.
+ */
+CommandId
+statement_boundary(CommandId least)
+{
+	if (innermost != NULL && innermost->first_command >= least)
+		return innermost->first_command;
+	return GetCurrentCommandId(false);
+}
+
 /* Is a statement at work on the table, or are its triggers yet to fire? */
 static bool
 is_being_changed(Oid relid)

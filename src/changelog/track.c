@@ -105,6 +105,7 @@ drop_log(Oid relid)
 	}
 	forget_commits(relid);
 	state_forget_log(relid);
+	commits_note(relid);
 	return members;
 }
 

@@ -82,7 +82,7 @@ changelog_writer_open(Relation relation)
 	LogWriter *first = NULL;
 	ListCell *cell;
 
-	capture_note_write(RelationGetRelid(relation));
+	capture_note_write(relation);
 	foreach(cell, routes_of(relation))
 	{
 		LogWriter *writer = writer_open_route(lfirst(cell));

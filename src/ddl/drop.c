@@ -31,7 +31,7 @@ lock_for_drop(RangeVar *name)
 {
 	Oid relid = RangeVarGetRelid(name, NoLock, true);
 
-	if (!OidIsValid(relid) || !has_superclass(relid) ||
+	if (!OidIsValid(relid) || !(has_superclass(relid) || has_subclass(relid)) ||
 		!compat_owns_relation(relid, GetUserId()))
 		return OidIsValid(relid) ? list_make1_oid(relid) : NIL;
 

@@ -27,6 +27,8 @@ static const Mistake mistakes[] = {
 	 NOT_INSTALLED_HINT},
 	{"invalid input syntax for type %s: \"%s\"", " oid", "protonbase.",
 	 "Cast the name of a relation, as in view_name = 'my_view'::regclass."},
+	{"unrecognized parameter \"%s\"", "\"refresh_", "explain ",
+	 "Create the view without EXPLAIN, or use protonbase.explain_query()."},
 	{"unrecognized parameter \"%s\"", "\"refresh_", "view",
 	 "This option applies only to materialized views."},
 	{"could not determine polymorphic type because input has type %s", "", "protonbase.",

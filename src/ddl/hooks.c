@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
+#include "changelog/changelog.h"
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
 #include "refresh/refresh.h"
@@ -88,6 +89,21 @@ replace_view(const Utility *utility, const ViewStmt *stmt)
 		on_commit_reconsider(relid);
 }
 
+/* Views that refresh on commit can watch a table again once it is logged. */
+static void
+alter_table(Utility *utility, const AlterTableStmt *stmt)
+{
+	bool sets_logged = false;
+	ListCell *cell;
+
+	foreach(cell, stmt->cmds)
+		sets_logged |= lfirst_node(AlterTableCmd, cell)->subtype == AT_SetLogged;
+	alter_with_options(utility);
+	if (sets_logged && catalog_is_installed())
+		foreach(cell, hierarchy_above(RangeVarGetRelid(stmt->relation, NoLock, true)))
+			on_commit_reconsider(lfirst_oid(cell));
+}
+
 /* After DROP OWNED or REASSIGN OWNED, for which the server has checked the user's rights.
  */
 static void
@@ -116,7 +132,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	if (IsA(stmt, CreateStmt) || IsA(stmt, CreateTableAsStmt))
 		create_with_options(&utility);
 	else if (IsA(stmt, AlterTableStmt))
-		alter_with_options(&utility);
+		alter_table(&utility, (AlterTableStmt *) stmt);
 	else if (IsA(stmt, RefreshMatViewStmt))
 		refresh_statement(&utility);
 	else if (IsA(stmt, DropStmt) || IsA(stmt, DropOwnedStmt))

@@ -9,12 +9,9 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/xact.h"
 #include "catalog/pg_index.h"
 #include "common/hashfn.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "catalog/extension.h"
 #include "delta/detail.h"
@@ -31,30 +28,10 @@ key_identity(const UniqueKey *key)
 	return hash;
 }
 
-/* Was one of these columns altered, perhaps to NOT NULL, after the snapshot? */
-static bool
-altered_since_snapshot(Oid relid, const List *attnos)
-{
-	bool altered = false;
-	ListCell *cell;
-
-	foreach(cell, attnos)
-	{
-		HeapTuple column = SearchSysCacheAttNum(relid, (int16) lfirst_int(cell));
-		TransactionId xmin = HeapTupleHeaderGetXmin(column->t_data);
-
-		altered |= !TransactionIdIsCurrentTransactionId(xmin) &&
-				   XidInMVCCSnapshot(xmin, GetActiveSnapshot());
-		ReleaseSysCache(column);
-	}
-	return altered;
-}
-
 static bool
 holds_under_snapshot(const UniqueKey *key, bool is_upstream)
 {
 	HeapTuple tuple;
-	Form_pg_index index;
 
 	if (is_upstream)
 	{
@@ -63,9 +40,7 @@ holds_under_snapshot(const UniqueKey *key, bool is_upstream)
 		return upstream != NULL && equal(upstream->key_columns, key->attnos);
 	}
 	tuple = catalog_fetch(IndexRelationId, key->source, GetActiveSnapshot());
-	index = tuple ? (Form_pg_index) GETSTRUCT(tuple) : NULL;
-	return index != NULL && index->indisvalid &&
-		   !(key->strict && altered_since_snapshot(index->indrelid, key->attnos));
+	return tuple != NULL && ROW_OF(FormData_pg_index, tuple)->indisvalid;
 }
 
 /*

@@ -38,6 +38,7 @@ typedef struct Watcher
 static List *watchers = NIL;
 static MemoryContext watchers_context = NULL;
 static bool watchers_are_valid = false;
+static bool watchers_are_recent = false; /* listed in this transaction */
 
 /* Invalidating this table's cache entry tells every session to look again. */
 #define SIGNAL_TABLE "view_states"
@@ -118,6 +119,7 @@ current_watchers(void)
 		ListCell *cell;
 
 		watchers = NIL;
+		watchers_are_recent = true;
 		MemoryContextReset(watchers_context);
 		signal_table =
 			catalog_is_installed() ? catalog_relation(SIGNAL_TABLE) : InvalidOid;
@@ -353,11 +355,26 @@ before_commit(void)
 	}
 }
 
+/* A rollback may bring back a view that is not in the list, and so goes unnoticed. */
+static void
+end_subtransaction(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+				   void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB && watchers_are_recent)
+		watchers_are_valid = false;
+}
+
 static void
 end_transaction(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 		before_commit();
+	else
+	{
+		if (event != XACT_EVENT_COMMIT && watchers_are_recent)
+			watchers_are_valid = false;
+		watchers_are_recent = false;
+	}
 	touched = NIL;
 }
 
@@ -372,4 +389,5 @@ on_commit_init(void)
 	CacheRegisterSyscacheCallback(AUTHOID, catalog_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, catalog_changed, (Datum) 0);
 	RegisterXactCallback(end_transaction, NULL);
+	RegisterSubXactCallback(end_subtransaction, NULL);
 }

@@ -89,6 +89,7 @@ refresh_prepare(Oid view)
 	if (plan->depends_on_settings && options_of(view).refresh_settings == NULL)
 		view_fix_settings(view);
 	view_track_inputs(plan);
+	reader_pin(view);
 	if (reader_position(view) == NULL)
 		reader_start(view);
 	become_caller(caller);
@@ -146,7 +147,14 @@ advance_state(Refresh *refresh)
 	ViewState *state = refresh->state;
 	ViewPlan *plan = refresh->plan;
 	Constraints constraints = plan_constraints(plan, state->constraints);
-	List *key_columns = constraints.all_hold ? plan_unique_columns(plan) : NIL;
+	bool sound = constraints.all_hold;
+	List *key_columns;
+
+	/* The planner trusts a key even where it does not hold, so no delta may build on
+	 * that. */
+	if (plan->obstacle == NULL)
+		sound = reader_advance(refresh->view, sound ? GetActiveSnapshot() : NULL);
+	key_columns = sound ? plan_unique_columns(plan) : NIL;
 
 	/* Views downstream rely on this key, and must plan again without it. */
 	if (!equal(key_columns, state->key_columns))
@@ -157,8 +165,6 @@ advance_state(Refresh *refresh)
 	state->clock = GetCurrentTransactionStartTimestamp();
 	state->obstacle = plan->obstacle;
 	state->generation++;
-	if (plan->obstacle == NULL)
-		reader_advance(refresh->view, GetActiveSnapshot());
 }
 
 static void

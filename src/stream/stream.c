@@ -202,6 +202,7 @@ protonbase_read_stream(PG_FUNCTION_ARGS)
 	if (!OidIsValid(stream->reader))
 		report_lost(stream);
 
+	reader_pin(stream->reader);
 	writer = events_begin(fcinfo, relation, event_mode(NameStr(stream->mode), relation));
 	if (stream->read_until == DT_NOBEGIN)
 		read_initial_rows(stream, writer);

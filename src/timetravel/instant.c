@@ -127,14 +127,15 @@ past_start(Relation relation, Snapshot snapshot)
 	if (since != DT_NOEND)
 		return since;
 	obstacle = changelog_obstacle(RelationGetRelid(relation));
-	ereport(ERROR,
-			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			 errmsg("relation \"%s\" has no history", RelationGetRelationName(relation)),
-			 obstacle ? errdetail("Changes cannot be captured: %s.", obstacle) : 0,
-			 obstacle ?
-				 errhint(TRACKABLE_HINT) :
-				 errhint("Keep it from now on with ALTER TABLE ... SET ACCESS METHOD "
-						 "protonbase, or SET (history_retention = '1 day').")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		 errmsg("relation \"%s\" has no history", RelationGetRelationName(relation)),
+		 obstacle ? errdetail("Changes cannot be captured: %s.", obstacle) : 0,
+		 obstacle ?
+			 errhint(TRACKABLE_HINT) :
+			 errhint(
+				 "Keep it from now on with ALTER ... SET (history_retention = '1 day').")));
 }
 
 void

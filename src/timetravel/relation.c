@@ -82,11 +82,25 @@ index_key(Relation relation, Oid indexid)
 	return usable ? key : NIL;
 }
 
+static bool
+is_primary(Oid indexid)
+{
+	Relation index = index_open(indexid, AccessShareLock);
+	bool primary = index->rd_index->indisprimary;
+
+	index_close(index, AccessShareLock);
+	return primary;
+}
+
 List *
 table_key(Relation relation)
 {
-	Oid identity = RelationGetReplicaIndex(relation); /* also sets rd_pkindex */
-	Oid index = OidIsValid(relation->rd_pkindex) ? relation->rd_pkindex : identity;
+	Oid index = RelationGetReplicaIndex(relation);
+	ListCell *cell;
 
+	/* Not rd_pkindex, which on some versions leaves out a deferrable key. */
+	foreach(cell, RelationGetIndexList(relation))
+		if (is_primary(lfirst_oid(cell)))
+			index = lfirst_oid(cell);
 	return OidIsValid(index) ? index_key(relation, index) : NIL;
 }
