@@ -1,7 +1,7 @@
-"""The public SQL objects explain themselves to psql's \\df+ and \\dv+."""
+"""The SQL objects explain themselves to psql's \\df+ and \\dv+."""
 
 
-def test_every_public_object_has_a_comment(db):
+def test_every_object_has_a_comment(db):
     objects = db.execute(
         """SELECT o.identity, c.description
            FROM pg_depend d
@@ -10,7 +10,6 @@ def test_every_public_object_has_a_comment(db):
            LEFT JOIN pg_description c
                   ON (c.classoid, c.objoid, c.objsubid) = (d.classid, d.objid, 0)
            WHERE e.extname = 'protonbase_ivm' AND d.deptype = 'e'
-             AND o.schema IS DISTINCT FROM 'protonbase_store'
              -- The row type of a view, and an array type, come with their object.
              AND NOT EXISTS (SELECT FROM pg_depend i
                              WHERE (i.classid, i.objid, i.deptype) = (d.classid, d.objid, 'i'))"""

@@ -1,4 +1,4 @@
--- One row for each view with a refresh_mode: see ViewState in catalog/extension.h.
+-- See ViewState in catalog/extension.h.
 CREATE TABLE protonbase_store.view_states (
     view oid PRIMARY KEY,
     filenode oid NOT NULL,
@@ -12,4 +12,5 @@ CREATE TABLE protonbase_store.view_states (
     key_columns oid[] NOT NULL,
     obstacle text
 ) USING heap;
+COMMENT ON TABLE protonbase_store.view_states IS 'one row for each view with a refresh_mode';
 

@@ -1,4 +1,4 @@
--- The last refreshes of each view, in a ring: see refresh/history.c.
+-- See refresh/history.c.
 CREATE TABLE protonbase_store.refresh_history (
     view oid NOT NULL,
     slot integer NOT NULL,
@@ -17,7 +17,9 @@ CREATE TABLE protonbase_store.refresh_history (
     until bigint[] NOT NULL,        -- the new position, in the inputs and in its own log
     PRIMARY KEY (view, slot)
 ) USING heap;
+COMMENT ON TABLE protonbase_store.refresh_history IS 'the last refreshes of each view, in a ring';
 CREATE SEQUENCE protonbase_store.refresh_ids;
+COMMENT ON SEQUENCE protonbase_store.refresh_ids IS 'numbers the refreshes';
 
 CREATE VIEW protonbase.refresh_history WITH (security_barrier) AS
 SELECT refresh_id, view::regclass AS view_name, action, reason, started_at, data_as_of,

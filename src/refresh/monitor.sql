@@ -4,14 +4,19 @@ CREATE FUNCTION protonbase_store.view_facts()
                    last_refresh_at timestamptz, last_duration interval,
                    last_error text, last_error_at timestamptz, last_read_at timestamptz)
     LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'protonbase_view_facts';
+COMMENT ON FUNCTION protonbase_store.view_facts IS 'the rows behind protonbase.views';
 CREATE FUNCTION protonbase_store.pending_changes(view oid) RETURNS bigint
     LANGUAGE c STABLE STRICT COST 1000 AS 'MODULE_PATHNAME', 'protonbase_pending_changes';
+COMMENT ON FUNCTION protonbase_store.pending_changes IS 'a column of protonbase.views';
 CREATE FUNCTION protonbase_store.staleness(view oid) RETURNS interval
     LANGUAGE c STABLE STRICT COST 1000 AS 'MODULE_PATHNAME', 'protonbase_staleness';
+COMMENT ON FUNCTION protonbase_store.staleness IS 'a column of protonbase.views';
 CREATE FUNCTION protonbase_store.state_bytes(view oid) RETURNS bigint
     LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_state_bytes';
+COMMENT ON FUNCTION protonbase_store.state_bytes IS 'a column of protonbase.views';
 CREATE FUNCTION protonbase_store.log_bytes(view oid) RETURNS bigint
     LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_log_bytes';
+COMMENT ON FUNCTION protonbase_store.log_bytes IS 'a column of protonbase.views';
 
 CREATE VIEW protonbase.views AS
 SELECT f.view::regclass AS view_name, f.refresh_mode, f.reason IS NULL AS is_incremental,
@@ -53,6 +58,8 @@ CREATE FUNCTION protonbase_store.running_refreshes()
     RETURNS TABLE (pid integer, view_name regclass, phase text, rows_done bigint,
                    started_at timestamptz)
     LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'protonbase_running_refreshes';
+COMMENT ON FUNCTION protonbase_store.running_refreshes IS
+    'the rows behind protonbase.refresh_progress';
 CREATE VIEW protonbase.refresh_progress AS SELECT * FROM protonbase_store.running_refreshes();
 GRANT SELECT ON protonbase.refresh_progress TO PUBLIC;
 

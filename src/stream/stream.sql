@@ -54,6 +54,8 @@ CREATE TABLE protonbase_store.stream_cursors (
 	read_until timestamptz NOT NULL,
 	began_in xid8 NOT NULL
 ) USING heap;
+COMMENT ON TABLE protonbase_store.stream_cursors IS
+	'the owner of each stream, and how far it has been read';
 
 CREATE FUNCTION protonbase.create_stream(
 	name text, relation regclass, mode text DEFAULT 'retract', initial_rows boolean DEFAULT false)
@@ -73,6 +75,7 @@ COMMENT ON FUNCTION protonbase.drop_stream IS 'removes a stream';
 
 CREATE FUNCTION protonbase_store.stream_backlog(name) RETURNS bigint
 	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'protonbase_stream_backlog';
+COMMENT ON FUNCTION protonbase_store.stream_backlog IS 'pending_changes in protonbase.streams';
 
 CREATE VIEW protonbase.streams AS
 SELECT name::text AS stream_name, relation, mode::text, owner::regrole,

@@ -43,12 +43,17 @@ $$;
 -- Markers in query trees; see prepare.c.
 CREATE FUNCTION protonbase_store.past_rows(anyelement, "any") RETURNS SETOF anyelement
 	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_planned_away';
+COMMENT ON FUNCTION protonbase_store.past_rows IS 'marks a read of the past in a query tree';
 CREATE FUNCTION protonbase_store.session_rows(anyelement, boolean) RETURNS SETOF anyelement
 	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_planned_away';
+COMMENT ON FUNCTION protonbase_store.session_rows IS
+	'marks a read under protonbase.as_of in a query tree';
 
 -- Brackets around a policy; see session.c.
 CREATE FUNCTION protonbase_store.enter_policy() RETURNS integer
 	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_enter_policy';
+COMMENT ON FUNCTION protonbase_store.enter_policy IS 'lets a row security policy read the present';
 CREATE FUNCTION protonbase_store.leave_policy(integer, boolean) RETURNS boolean
 	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_leave_policy';
+COMMENT ON FUNCTION protonbase_store.leave_policy IS 'ends what enter_policy began';
 
