@@ -1,5 +1,7 @@
 """Each stated limit can be reached, and is refused by name beyond it."""
 
+from random import Random
+
 import psycopg
 import pytest
 
@@ -65,6 +67,17 @@ def test_limit(db, limit):
     create_view(db, "v", within)
     db.execute("UPDATE t SET n = 3 WHERE n = 1")
     refresh_and_check(db, {"v": within})
+
+
+def test_a_primary_key_needs_room_for_the_log_index(db):
+    db.execute("CREATE TABLE keyed (k bytea PRIMARY KEY, n int) USING protonbase")
+    create_view(db, "v", "TABLE keyed")
+    longest = Random(1).randbytes(2692)  # that a btree takes
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="index row size"):
+        db.execute("INSERT INTO keyed VALUES (%s, 1)", [longest])
+    db.execute("INSERT INTO keyed VALUES (%s, 1)", [longest[16:]])
+    db.execute("UPDATE keyed SET n = 2")
+    refresh_and_check(db, {"v": "TABLE keyed"})
 
 
 def test_a_view_too_wide_for_a_log_is_maintained_but_cannot_feed_another(db):

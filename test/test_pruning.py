@@ -95,6 +95,7 @@ def test_a_view_is_not_abandoned_while_it_refreshes(db, cluster, behind_a_cut):
     witness.run("UPDATE t SET n = 0")
     if behind_a_cut:
         prune_to_the_smallest(db)
+        db.execute("ALTER TABLE t SET (history_retention = 0)")
     busy = cluster.connect("test")
     busy.execute("BEGIN; REFRESH MATERIALIZED VIEW t_witness")
     db.execute("UPDATE t SET n = 1 WHERE id = 1")
