@@ -58,9 +58,9 @@ class PgIvm:
 
 
 def changes(run: Run) -> None:
-    """wide18 under each kind of change, beside a full refresh and the hand-written delta"""
+    """wide18 under each kind of change, beside a full refresh and the tuned SQL delta"""
     n = run.orders
-    # The change, the limit against the hand-written delta, and the speedup over a full refresh.
+    # The change, the limit against the tuned SQL delta, and the speedup over a full refresh.
     cases: dict[str, tuple[Change, float | None, float]] = {
         "1 order": (new_products(1, n), 2, 0),
         "one customer's city": (wide18.new_city, 2, 200),
@@ -74,7 +74,7 @@ def changes(run: Run) -> None:
         "500 deletes": (wide18.deletes(n), 1.5, 0),
     }
     db = with_view(wide18.database(run))
-    by_hand = wide18.ByHand(run.cluster.connect("bench"))
+    tuned = wide18.TunedDelta(run.cluster.connect("bench"))
     pg_ivm = PgIvm(run)
     stock = stock_refresh(run)
     for name, (change, at_most, speedup) in cases.items():
@@ -83,14 +83,14 @@ def changes(run: Run) -> None:
             start = time.perf_counter()
             written = wide18.write(db, change(turn))
             contest["write"].append((time.perf_counter() - start) * 1000)
-            delta = by_hand.statements(written)
-            contest.time(turn, {"ours": (db, REFRESH), "hand": (by_hand.db, delta)})
+            delta = tuned.statements(written)
+            contest.time(turn, {"ours": (db, REFRESH), "tuned": (tuned.db, delta)})
         check_exact(db, "v", QUERY)
-        check_exact(db, "by_hand", "TABLE v")
+        check_exact(db, "tuned", "TABLE v")
         case, ours = f"wide18: {name}", contest["ours"]
         peer = pg_ivm.compare(change, [a + b for a, b in zip(contest["write"], ours, strict=True)])
         run.report.compare(case, ours, STOCK, stock, speedup=speedup, pg_ivm=peer)
-        run.report.compare(case, ours, "by hand", contest["hand"], at_most=at_most)
+        run.report.compare(case, ours, "tuned SQL", contest["tuned"], at_most=at_most)
 
 
 def scale(run: Run) -> None:

@@ -1,4 +1,4 @@
-"""The wide18 workload: its databases, its changes, and the delta written by hand."""
+"""The wide18 workload: its databases, its changes, and a tuned SQL delta."""
 
 import re
 from collections.abc import Callable
@@ -121,18 +121,18 @@ def write(db: Connection, statements: dict[str, str]) -> dict[str, list[int]]:
         }
 
 
-class ByHand:
+class TunedDelta:
     """An indexed copy of the result, of which prepared statements replace given orders."""
 
     def __init__(self, db: Connection) -> None:
         self.db = db
         db.execute(
-            f"""CREATE TABLE by_hand AS {QUERY};
-                ALTER TABLE by_hand ADD PRIMARY KEY (id);
-                ANALYZE by_hand;
+            f"""CREATE TABLE tuned AS {QUERY};
+                ALTER TABLE tuned ADD PRIMARY KEY (id);
+                ANALYZE tuned;
                 SET jit = off; SET join_collapse_limit = 1; SET random_page_cost = 1.1;
-                PREPARE retract(int[]) AS DELETE FROM by_hand WHERE id = ANY ($1);
-                PREPARE rejoin(int[]) AS INSERT INTO by_hand {QUERY} WHERE o.id = ANY ($1)"""
+                PREPARE retract(int[]) AS DELETE FROM tuned WHERE id = ANY ($1);
+                PREPARE rejoin(int[]) AS INSERT INTO tuned {QUERY} WHERE o.id = ANY ($1)"""
         )
 
     def statements(self, written: dict[str, list[int]]) -> str:

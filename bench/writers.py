@@ -16,13 +16,13 @@ TRACKED = list(TABLES)[1:]
 COLUMNS = "id int PRIMARY KEY, branch int, balance int, name text"
 
 # The least that a trigger can log.  It has no commit times, and no index on the key.
-LOGGED_BY_HAND = f"""
-    CREATE TABLE by_hand ({COLUMNS});
-    CREATE TABLE log (sign int, data by_hand, xid xid8 DEFAULT pg_current_xact_id());
+LOGGED_BY_PLPGSQL = f"""
+    CREATE TABLE by_plpgsql ({COLUMNS});
+    CREATE TABLE log (sign int, data by_plpgsql, xid xid8 DEFAULT pg_current_xact_id());
     CREATE INDEX ON log (xid);
     CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN INSERT INTO log VALUES (-1, old), (1, new); RETURN NULL; END';
-    CREATE TRIGGER log AFTER UPDATE ON by_hand FOR EACH ROW EXECUTE FUNCTION log()"""
+    CREATE TRIGGER log AFTER UPDATE ON by_plpgsql FOR EACH ROW EXECUTE FUNCTION log()"""
 
 
 def fill(table: str, first: int, rows: int) -> str:
@@ -62,12 +62,12 @@ def race_writers(run: Run, tables: list[str], turns: int) -> Contest:
 def writers(run: Run) -> None:
     """four clients that each update one row at a time"""
     db = run.cluster.create_database("bench")
-    db.execute(f"{LOGGED_BY_HAND}; {fill('by_hand', 1, 100_000)}")
+    db.execute(f"{LOGGED_BY_PLPGSQL}; {fill('by_plpgsql', 1, 100_000)}")
     views = create_tables(db, 100_000)
     for fsync in "on", "off":
         db.execute(f"ALTER SYSTEM SET fsync = {fsync}")
         db.execute("SELECT pg_reload_conf()")
-        contest = race_writers(run, [*TABLES, "by_hand"], run.repeats * run.size(4, 1))
+        contest = race_writers(run, [*TABLES, "by_plpgsql"], run.repeats * run.size(4, 1))
         case, untracked = f"Single-row writers, fsync {fsync}", contest["untracked"]
         for table in TRACKED:
             how = TABLES[table][0]
@@ -75,7 +75,9 @@ def writers(run: Run) -> None:
                 f"{case}, {how}", contest[table], "untracked", untracked, speedup=0.8
             )
         how = "a PL/pgSQL log trigger instead"
-        run.report.compare(f"{case}, {how}", contest["by_hand"], "untracked", untracked, speedup=0)
+        run.report.compare(
+            f"{case}, {how}", contest["by_plpgsql"], "untracked", untracked, speedup=0
+        )
     check_views(db, views)
 
 
