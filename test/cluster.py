@@ -53,6 +53,10 @@ def value(connection: Connection, query: str, parameters: Any = None) -> Any:
     return row[0]
 
 
+def wait_for_a_lock_queue(connection: Connection) -> None:
+    wait_until(lambda: value(connection, "SELECT bool_or(NOT granted) FROM pg_locks"))
+
+
 class Cluster:
     """A data directory and its server.  Leaving a `with` block removes both."""
 

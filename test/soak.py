@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 import psycopg
+from psycopg import errors
 
 from cluster import Cluster, Connection, value
 from exact import check_exact
@@ -31,7 +32,9 @@ CREATE TABLE payment (day int, account int, amount numeric) PARTITION BY RANGE (
 CREATE TABLE early PARTITION OF payment FOR VALUES FROM (0) TO (5);
 CREATE TABLE late PARTITION OF payment FOR VALUES FROM (5) TO (10);
 CREATE TABLE spare (amount numeric, account int, day int);
-CREATE TABLE note (account int, body text);
+CREATE TABLE note (account int, body text) WITH (history_retention = 0);
+CREATE ROLE keeper;
+ALTER TABLE note OWNER TO keeper;
 CREATE INDEX ON payment (account);
 CREATE INDEX ON account (region);
 INSERT INTO account SELECT i, i % 10, 0 FROM generate_series(0, 199) i;
@@ -83,6 +86,8 @@ DDL = [
     "VACUUM ANALYZE payment, joined",
     "SELECT protonbase.purge_history('note')",
     "SELECT protonbase.prune()",
+    "UPDATE note SET body = body;" * 9,
+    "SET LOCAL protonbase.max_log_size = 64; SET LOCAL ROLE keeper; SELECT protonbase.prune()",
     "ALTER MATERIALIZED VIEW idle SET (refresh_mode = full);"
     "ALTER MATERIALIZED VIEW idle SET (refresh_mode = incremental)",
     "DROP MATERIALIZED VIEW IF EXISTS passing;"
@@ -121,7 +126,9 @@ class Soak:
 
     def resolve(self, db: Connection) -> None:
         for (name,) in db.execute("SELECT gid FROM pg_prepared_xacts").fetchall():
-            db.execute(f"{random.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} PREPARED '{name}'")
+            # It may be still in its session's hands, or in those of another that resolves it.
+            with suppress(errors.ObjectNotInPrerequisiteState, errors.UndefinedObject):
+                db.execute(f"{random.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} PREPARED '{name}'")
 
     def refresh(self, db: Connection) -> None:
         db.execute(f"SET statement_timeout = {random.choice([0, 0, 0, random.randint(1, 9)])}")

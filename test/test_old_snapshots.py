@@ -1,7 +1,11 @@
-"""A refresh under a transaction's snapshot, which sees rows that others have removed."""
+"""A refresh under a snapshot which sees rows that others have removed."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
 import pytest
 
+from cluster import wait_for_a_lock_queue
 from exact import check_exact, create_view, last_action
 
 VIEWS = {
@@ -10,7 +14,8 @@ VIEWS = {
     "joined": "SELECT k, n FROM f LEFT JOIN t ON id = k",
     "unread": "SELECT k FROM f LEFT JOIN t ON id = k",
     "computed": "SELECT k FROM f LEFT JOIN t ON -id = -k",
-    "nulls": "SELECT n FROM t WHERE id IS NULL",
+    "nulls": "SELECT k, count(n) FROM f LEFT JOIN t ON n < k AND id IS NULL GROUP BY k",
+    "zeros": "SELECT k, count(id) FROM f LEFT JOIN t ON id = k AND n = 0 GROUP BY k",
 }
 
 
@@ -23,8 +28,7 @@ def prepare(db, cluster, table):
     return cluster.connect("test")
 
 
-def refresh_in_turn(late, db):
-    late.execute("SELECT protonbase.refresh_all(); COMMIT")
+def refresh_and_compare(db):
     for view, query in VIEWS.items():
         db.execute(f"REFRESH MATERIALIZED VIEW {view}")
         check_exact(db, view, query)
@@ -48,7 +52,8 @@ def test_a_transaction_takes_a_key_that_another_has_freed(db, cluster, table, le
     late.execute(f"BEGIN ISOLATION LEVEL {level}; SELECT")
     db.execute("DELETE FROM t WHERE id = 1")
     late.execute("INSERT INTO t VALUES (1.0, 11)")
-    refresh_in_turn(late, db)
+    with pytest.raises(psycopg.errors.SerializationFailure, match="still sees"):
+        late.execute("REFRESH MATERIALIZED VIEW keyed")
 
 
 def test_writes_to_other_keys_leave_views_incremental(db, cluster):
@@ -56,7 +61,8 @@ def test_writes_to_other_keys_leave_views_incremental(db, cluster):
     late.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
     db.execute("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (3, 30)")
     late.execute("INSERT INTO t VALUES (4, 40); UPDATE t SET n = 0 WHERE id = 2")
-    refresh_in_turn(late, db)
+    late.execute("SELECT protonbase.refresh_all(); COMMIT")
+    refresh_and_compare(db)
     assert last_action(db, "keyed") == last_action(db, "joined") == "incremental"
 
 
@@ -66,11 +72,43 @@ def test_writes_to_other_keys_leave_views_incremental(db, cluster):
         "ALTER TABLE t ADD PRIMARY KEY (id)",
         "CREATE UNIQUE INDEX ON t ((-id))",
         "ALTER TABLE t ALTER id SET NOT NULL",
+        "ALTER TABLE t ADD CHECK (n > 0)",
     ],
 )
 def test_a_constraint_is_newer_than_the_snapshot(db, cluster, constraint):
     late = prepare(db, cluster, "CREATE TABLE t (id int, n int)")
     db.execute("INSERT INTO t VALUES (1, 0), (NULL, 0)")
+    db.execute("SELECT protonbase.refresh_all(); INSERT INTO f VALUES (1)")
+    late.execute("SET constraint_exclusion = on")
     late.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
     db.execute(f"DELETE FROM t WHERE n = 0; {constraint}")
-    refresh_in_turn(late, db)
+    late.execute("SELECT protonbase.refresh_all(); COMMIT")
+    refresh_and_compare(db)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        ["DELETE FROM t WHERE n = 0", "CREATE UNIQUE INDEX ON t ((-id))"],
+        ["DELETE FROM child", "ALTER TABLE child INHERIT t", "SELECT protonbase.prune()"],
+    ],
+    ids=["unique index", "first child"],
+)
+def test_a_table_changes_while_a_batch_is_at_an_earlier_view(db, cluster, statements):
+    db.execute(
+        """CREATE TABLE gate (n int);
+           CREATE FUNCTION pass(int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS
+               'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN $1; END'"""
+    )
+    create_view(db, "earlier", "SELECT pass(n) FROM gate")
+    late = prepare(db, cluster, "CREATE TABLE t (id int, n int) WITH (history_retention = 0)")
+    db.execute("CREATE TABLE child AS SELECT 2 AS id, 5 AS n; INSERT INTO t VALUES (1, 0)")
+    db.execute("SELECT protonbase.refresh_all(); INSERT INTO f VALUES (1), (2)")
+    db.execute("INSERT INTO gate VALUES (1); SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor(1) as pool:
+        batch = pool.submit(late.execute, "SELECT protonbase.refresh_all()")
+        wait_for_a_lock_queue(db)
+        for statement in (*statements, "SELECT pg_advisory_unlock(1)"):
+            db.execute(statement)
+        batch.result()
+    refresh_and_compare(db)

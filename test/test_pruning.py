@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from cluster import value, wait_until
+from cluster import value, wait_for_a_lock_queue
 from witness import Witness
 
 STATE = "SELECT {} FROM protonbase.tables WHERE table_name = 't'::regclass"
@@ -74,12 +74,13 @@ def test_a_full_log_gives_up_history_and_laggards_but_not_other_readers(db):
     laggard.check_cut()
 
 
-def test_a_snapshot_older_than_pruning_does_not_become_a_position(db, cluster):
+@pytest.mark.parametrize("own", [False, True])
+def test_a_snapshot_older_than_pruning_does_not_become_a_position(db, cluster, own):
     db.execute("ALTER TABLE t SET (history_retention = '1 us')")
     late = cluster.connect("test")
     late.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
     db.execute("UPDATE t SET n = 0")
-    db.execute(PRUNE)
+    (late if own else db).execute(PRUNE)
     witness = Witness(late)
     late.execute("COMMIT")
     assert witness.refresh() == "full"
@@ -137,10 +138,46 @@ def test_purging_waits_for_a_refresh_and_then_cuts_at_its_new_position(db, clust
     db.execute("UPDATE t SET n = 1 WHERE id = 1")
     with ThreadPoolExecutor(1) as pool:
         purge = pool.submit(purger.execute, "SELECT protonbase.purge_history('t')")
-        wait_until(lambda: purge.done() or value(db, "SELECT bool_or(NOT granted) FROM pg_locks"))
+        wait_for_a_lock_queue(db)
         busy.execute("COMMIT")
         purge.result()
     witness.check_cut()
+
+
+def test_a_writer_refreshes_a_recomputed_view_on_commit_ahead_of_a_purge(db, cluster):
+    db.execute(
+        "CREATE MATERIALIZED VIEW v WITH (refresh_mode = full, refresh_on_commit) AS TABLE t"
+    )
+    writer, purger = cluster.connect("test"), cluster.connect("test")
+    writer.execute("BEGIN; DELETE FROM t")
+    with ThreadPoolExecutor(1) as pool:
+        purge = pool.submit(purger.execute, "SELECT protonbase.purge_history('t')")
+        wait_for_a_lock_queue(db)
+        writer.execute("COMMIT")
+        purge.result()
+    assert value(db, "SELECT count(*) FROM v") == 0
+
+
+def test_a_log_outlives_its_last_reader_for_a_retention_set_meanwhile(db, cluster):
+    db.execute("SELECT protonbase.create_stream('s', 't')")
+    owner, dropper = cluster.connect("test"), cluster.connect("test")
+    owner.execute("BEGIN; ALTER TABLE t SET (history_retention = '1 day')")
+    with ThreadPoolExecutor(1) as pool:
+        drop = pool.submit(dropper.execute, "SELECT protonbase.drop_stream('s')")
+        wait_for_a_lock_queue(db)
+        owner.execute("COMMIT")
+        drop.result()
+    assert value(db, STATE.format("capture")) == "triggers"
+
+
+def test_a_stream_that_stays_a_batch_behind_lets_go_of_what_it_has_delivered(db):
+    read = "SELECT min((data).n), count(*) FROM protonbase.read_stream(NULL::t, 's', 1)"
+    db.execute("SELECT protonbase.create_stream('s', 't', 'upsert')")
+    for turn in range(30):
+        db.execute("UPDATE t SET n = %s WHERE id <= 50", [-turn])
+        if turn > 0:
+            assert db.execute(read).fetchone() == (1 - turn, 50)
+        prune_to_the_smallest(db)
 
 
 def test_purging_erases_values_from_the_files(db):

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from cluster import TOP, value, wait_until
+from cluster import TOP, value, wait_for_a_lock_queue, wait_until
 from exact import create_view, difference
 
 READ = "SELECT op, (data).* FROM protonbase.read_stream(NULL::t, 's', %s)"
@@ -45,7 +45,7 @@ def test_mirror_is_exact_after_its_consumer_is_killed_mid_batch(db, cluster):
         blocker = cluster.connect("test")
         blocker.execute("BEGIN; SELECT FROM copy WHERE k = 25 FOR UPDATE")
         db.execute("UPDATE t SET k = k + 10, n = n + 1; REFRESH MATERIALIZED VIEW v")
-        wait_until(lambda: value(db, "SELECT count(*) FROM pg_locks WHERE NOT granted"))
+        wait_for_a_lock_queue(db)
     blocker.execute("ROLLBACK")
     assert not mirrored()
 

@@ -37,6 +37,7 @@ extern List *catalog_lookup(Oid table, Oid index, AttrNumber column, Oid value,
 extern HeapTuple catalog_fetch(Oid table, Oid key, Snapshot snapshot);
 extern List *catalog_fetch_all(Oid table, Snapshot snapshot);
 extern Oid catalog_primary_key(Oid table);
+extern bool catalog_row_is_newer(HeapTuple row, Snapshot snapshot, bool if_ours);
 extern void catalog_deform(HeapTuple row, Datum *values, bool *nulls);
 extern void catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls);
 extern void catalog_delete(HeapTuple row);

@@ -11,6 +11,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/indexing.h"
 #include "utils/fmgroids.h"
@@ -94,6 +95,17 @@ catalog_primary_key(Oid table)
 	index = relation->rd_pkindex;
 	close_catalog(relation, AccessShareLock);
 	return index;
+}
+
+/* Was such a row stored after the snapshot was taken?  For one of ours, says "if_ours".
+ */
+bool
+catalog_row_is_newer(HeapTuple row, Snapshot snapshot, bool if_ours)
+{
+	TransactionId xmin = HeapTupleHeaderGetXmin(row->t_data);
+
+	return TransactionIdIsCurrentTransactionId(xmin) ? if_ours :
+													   XidInMVCCSnapshot(xmin, snapshot);
 }
 
 /* Take apart a row that one of the above returned. */

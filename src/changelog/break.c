@@ -122,12 +122,10 @@ missed_nothing(Oid relid, Snapshot snapshot)
 bool
 log_outran(Oid relid, Snapshot snapshot)
 {
-	LogRow *then = state_log(relid, snapshot);
-	LogRow *now = state_log(relid, NULL);
+	HeapTuple tuple = catalog_fetch(catalog_relation("logs"), relid, NULL);
 
-	return now != NULL &&
-		   (then == NULL ? DT_NOBEGIN : then->pruned_until) != now->pruned_until &&
-		   !FullTransactionIdPrecedes(now->pruned_xid,
+	return tuple != NULL && catalog_row_is_newer(tuple, snapshot, true) &&
+		   !FullTransactionIdPrecedes(ROW_OF(LogRow, tuple)->pruned_xid,
 									  position_horizon(log_position_of(snapshot)));
 }
 

@@ -54,6 +54,9 @@ extern void changelog_lock(Oid relid);
  */
 extern void changelog_check_settled(List *relids);
 
+/* Raise 40001 if our transaction's snapshot may see a key of one of these twice. */
+extern void changelog_check_keys(List *relids, Snapshot snapshot);
+
 /* ---- Positions ---- */
 
 typedef struct LogPosition LogPosition;
@@ -82,6 +85,9 @@ extern List *reader_inputs(Oid reader);
  */
 extern void reader_start(Oid reader);
 
+/* Only have writers log their changes, for a reader that will take no position. */
+extern void reader_wake_logs(Oid reader);
+
 /*
  * Call this before taking the snapshot that becomes any later position.  Pruning
  * then keeps what the reader has not read, until our transaction ends.
@@ -100,6 +106,9 @@ extern LogPosition *reader_position(Oid reader);
  * reader_start(), or than a break or a constraint, may not do as a position.
  */
 extern bool reader_advance(Oid reader, Snapshot snapshot);
+
+/* Move the reader of one log past what it can of the commits up to a settled instant. */
+extern void reader_advance_until(Oid reader, TimestampTz until, Snapshot snapshot);
 
 /* ---- Reading ---- */
 

@@ -1,9 +1,9 @@
 /*
  * constraints.c
- *		Whether a table's constraints hold under the snapshot of a transaction.
+ *		Whether a table's constraints hold under a snapshot.
  *
  * The server enforces a constraint on the latest rows, and its planner trusts it under
- *any snapshot.  But a transaction's snapshot still sees rows that others have since
+ *any snapshot.  But a snapshot still sees rows that others have since
  *removed. Those may break a constraint that is newer, or share a key with a row of its
  *own.
  */
@@ -12,6 +12,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_attribute.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_index.h"
 #include "common/hashfn.h"
 #include "lib/bloomfilter.h"
@@ -24,17 +25,8 @@
 
 #include "changelog/internal.h"
 
-/* Only sizes a Bloom filter, whose errors cost a recompute. */
+/* Only sizes a Bloom filter, whose errors cost a retry. */
 #define EXPECTED_KEYS 100000
-
-static bool
-is_newer(HeapTuple row, Snapshot snapshot)
-{
-	TransactionId xmin = HeapTupleHeaderGetXmin(row->t_data);
-
-	return !TransactionIdIsCurrentTransactionId(xmin) &&
-		   XidInMVCCSnapshot(xmin, snapshot);
-}
 
 static List *
 index_rows(Oid table)
@@ -43,21 +35,60 @@ index_rows(Oid table)
 						  table, NULL);
 }
 
-/* May the table have gained a unique index or a NOT NULL since the snapshot? */
+static bool
+is_unique(HeapTuple index)
+{
+	return ROW_OF(FormData_pg_index, index)->indisunique &&
+		   ROW_OF(FormData_pg_index, index)->indisvalid;
+}
+
+/* May the table have gained a constraint that the planner uses since the snapshot? */
 static bool
 gained_constraint(Oid table, Snapshot snapshot)
 {
 	ListCell *cell;
 
 	foreach(cell, index_rows(table))
-		if (ROW_OF(FormData_pg_index, lfirst(cell))->indisunique &&
-			is_newer(lfirst(cell), snapshot))
+		if (is_unique(lfirst(cell)) &&
+			catalog_row_is_newer(lfirst(cell), snapshot, false))
 			return true;
 	foreach(cell, catalog_lookup(AttributeRelationId, AttributeRelidNumIndexId,
 								 Anum_pg_attribute_attrelid, table, NULL))
 		if (ROW_OF(FormData_pg_attribute, lfirst(cell))->attnotnull &&
-			is_newer(lfirst(cell), snapshot))
+			catalog_row_is_newer(lfirst(cell), snapshot, false))
 			return true;
+	foreach(cell, catalog_lookup(ConstraintRelationId, ConstraintRelidTypidNameIndexId,
+								 Anum_pg_constraint_conrelid, table, NULL))
+		if (catalog_row_is_newer(lfirst(cell), snapshot, false))
+			return true;
+	return false;
+}
+
+/* Have other transactions changed the relation's rows since the snapshot? */
+static bool
+was_overtaken(Oid relid, Snapshot snapshot)
+{
+	Snapshot latest = register_latest_snapshot();
+	LogPosition *position = log_position_of(snapshot);
+	bool overtaken;
+
+	position->command = log_command(latest->curcid);
+	overtaken = !position_covers(position, log_position_of(latest)) &&
+				changelog_pending(relid, position, latest, 1) != 0;
+	UnregisterSnapshot(latest);
+	return overtaken;
+}
+
+/* May rows that the snapshot sees break a constraint that is newer than it? */
+bool
+constraints_outran(Oid relid, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	if (was_overtaken(relid, snapshot))
+		foreach(cell, hierarchy_members(relid, AccessShareLock))
+			if (gained_constraint(lfirst_oid(cell), snapshot))
+				return true;
 	return false;
 }
 
@@ -110,7 +141,7 @@ unique_keys(Relation relation)
 		{
 			Form_pg_index form = ROW_OF(FormData_pg_index, lfirst(cell));
 
-			if (form->indisunique && form->indisvalid)
+			if (is_unique(lfirst(cell)))
 				keys = list_append_unique(keys,
 										  hashable_columns(relation, form->indexrelid));
 		}
@@ -176,8 +207,9 @@ filter_keys(LogScan *scan, const List *keys, bloom_filter *filter, bool probe)
 
 /* May we have stored a key that another transaction has freed since the snapshot? */
 static bool
-took_freed_key(Oid relid, Snapshot snapshot, Snapshot latest)
+took_freed_key(Oid relid, Snapshot snapshot)
 {
+	Snapshot latest = register_latest_snapshot();
 	Relation relation = table_open(relid, AccessShareLock);
 	Bitmapset *columns = bms_add_range(NULL, 1, RelationGetNumberOfAttributes(relation));
 	List *keys = unique_keys(relation);
@@ -194,28 +226,28 @@ took_freed_key(Oid relid, Snapshot snapshot, Snapshot latest)
 			 filter_keys(changelog_scan_begin(relation, columns, none_ours, snapshot),
 						 keys, freed, true));
 	bloom_free(freed);
+	UnregisterSnapshot(latest);
 	table_close(relation, NoLock);
 	return taken;
 }
 
-/* Do the rows that the snapshot sees, our own included, obey the relation's constraints?
- */
-bool
-constraints_hold(Oid relid, Snapshot snapshot)
+void
+changelog_check_keys(List *relids, Snapshot snapshot)
 {
-	Snapshot latest = register_latest_snapshot();
-	LogPosition *position = log_position_of(snapshot);
-	bool hold = true;
 	ListCell *cell;
 
-	position->command = log_command(latest->curcid);
-	if (changelog_pending(relid, position, latest, 1) != 0)
-	{
-		foreach(cell, hierarchy_members(relid, AccessShareLock))
-			hold = hold && !gained_constraint(lfirst_oid(cell), snapshot);
-		if (hold && list_member_oid(changelog_written(), relid))
-			hold = !took_freed_key(relid, snapshot, latest);
-	}
-	UnregisterSnapshot(latest);
-	return hold;
+	if (!IsolationUsesXactSnapshot())
+		return;
+	foreach(cell, relids)
+		if (list_member_oid(changelog_written(), lfirst_oid(cell)) &&
+			was_overtaken(lfirst_oid(cell), snapshot) &&
+			took_freed_key(lfirst_oid(cell), snapshot))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				 errmsg("could not serialize access due to concurrent change of \"%s\"",
+						get_rel_name(lfirst_oid(cell))),
+				 errdetail(
+					 "This transaction may have stored a key whose former row it still sees."),
+				 errhint("Retry the transaction, or refresh after it has committed.")));
 }

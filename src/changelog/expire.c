@@ -108,7 +108,10 @@ find_unseen(Pruner *pruner, const Reader *reader, FullTransactionId xid)
 	return cursor_next(&pruner->cursor);
 }
 
-/* Does a reader need the transaction?  One that meets a cut needs nothing further. */
+/*
+ * Does a reader need the transaction, if only for its break?  One that meets a cut needs
+ * nothing further.
+ */
 static bool
 is_held(Pruner *pruner, FullTransactionId xid)
 {
@@ -116,10 +119,13 @@ is_held(Pruner *pruner, FullTransactionId xid)
 
 	foreach(cell, pruner->holding)
 	{
-		if (!find_unseen(pruner, lfirst(cell), xid))
+		Reader *reader = lfirst(cell);
+		bool has_rows = find_unseen(pruner, reader, xid);
+
+		if (!has_rows && position_sees(reader->position, xid, -1))
 			continue;
-		if (pruner->cursor.sign != SIGN_CUT || pruner->patient ||
-			!reader_try_halt(lfirst(cell)))
+		if (!has_rows || pruner->cursor.sign != SIGN_CUT || pruner->patient ||
+			!reader_try_halt(reader))
 			return true;
 		pruner->abandoned = lappend(pruner->abandoned, lfirst(cell));
 		pruner->holding = foreach_delete_current(pruner->holding, cell);

@@ -143,7 +143,7 @@ extern bool log_fits_snapshot(Oid relid, Snapshot snapshot);
 extern void breaks_end_transaction(void);
 
 /* constraints.c */
-extern bool constraints_hold(Oid relid, Snapshot snapshot);
+extern bool constraints_outran(Oid relid, Snapshot snapshot);
 
 /* triggers.c and capture.c */
 extern void triggers_install(Oid relid);

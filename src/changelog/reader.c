@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/datum.h"
@@ -133,14 +134,22 @@ reader_inputs(Oid reader)
 }
 
 void
-reader_start(Oid reader)
+reader_wake_logs(Oid reader)
 {
-	List *inputs = reader_inputs(reader);
 	ListCell *cell;
 
-	hold_inputs(inputs);
-	foreach(cell, inputs)
+	foreach(cell, reader_inputs(reader))
+	{
+		changelog_sync(lfirst_oid(cell));
 		track_activate(lfirst_oid(cell));
+	}
+}
+
+void
+reader_start(Oid reader)
+{
+	hold_inputs(reader_inputs(reader));
+	reader_wake_logs(reader);
 }
 
 /* A view reads its inputs' rows with every change; a stream reads only the log. */
@@ -170,7 +179,7 @@ snapshot_fits(const Reader *reader, Snapshot snapshot)
 			LockRelationOid(log_of(relid).table, AccessShareLock);
 		if (!log_fits_snapshot(relid, snapshot) ||
 			((may_be_old || reader->position == NULL) && log_outran(relid, snapshot)) ||
-			(may_be_old && !constraints_hold(relid, snapshot)))
+			(reads_rows(reader->oid) && constraints_outran(relid, snapshot)))
 			return false;
 	}
 	return true;
@@ -229,4 +238,33 @@ reader_advance(Oid oid, Snapshot snapshot)
 		valid = snapshot_fits(reader, snapshot);
 	store_reader(oid, reader->inputs, valid ? log_position_of(snapshot) : NULL);
 	return valid;
+}
+
+void
+reader_advance_until(Oid oid, TimestampTz until, Snapshot snapshot)
+{
+	Reader *reader = fetch_reader(oid, NULL);
+	LogPosition *old = reader->position;
+	LogPosition first = {.xmax = position_horizon(old)};
+	LogPosition next = {.xmax = position_horizon(log_position_of(snapshot))};
+	Relation log = log_open(linitial_oid(reader->inputs), AccessShareLock);
+	FullTransactionId timed = InvalidFullTransactionId;
+	LogCursor cursor;
+
+	/* Stop at the lowest transaction that committed later, or may yet. */
+	cursor_open(&cursor, log, log_xid_index(log), snapshot);
+	cursor_seek_unseen(&cursor, &first);
+	while (cursor_next_stored(&cursor) &&
+		   FullTransactionIdPrecedes(cursor.xid, next.xmax))
+	{
+		if (!FullTransactionIdEquals(cursor.xid, timed) &&
+			commit_time_of(cursor.xid, snapshot) > until)
+			next.xmax = cursor.xid;
+		timed = cursor.xid;
+	}
+	cursor_close(&cursor);
+	table_close(log, NoLock);
+
+	if (FullTransactionIdFollows(next.xmax, FullTransactionIdNewer(old->xmax, old->own)))
+		store_reader(oid, reader->inputs, &next);
 }

@@ -163,8 +163,10 @@ track_as_needed(Oid relid)
 	}
 	else if (state_log(relid, NULL) != NULL)
 	{
-		/* Wait to learn of any reader that is being created. */
+		/* Wait to learn of any reader that is being created, or option being set. */
 		log_lock(relid, LOG_LOCK_HOLD, ExclusiveLock);
+		if (!is_wanted(relid))
+			LockRelationOid(relid, ShareRowExclusiveLock);
 		if (!is_wanted(relid))
 			release_members(drop_log(relid));
 	}

@@ -90,7 +90,9 @@ refresh_prepare(Oid view)
 		view_fix_settings(view);
 	view_track_inputs(plan);
 	reader_pin(view);
-	if (reader_position(view) == NULL)
+	if (plan->obstacle != NULL)
+		reader_wake_logs(view);
+	else if (reader_position(view) == NULL)
 		reader_start(view);
 	become_caller(caller);
 }
@@ -215,6 +217,7 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	if (refresh->plan->obstacle == NULL)
 	{
 		changelog_check_settled(refresh->plan->tables);
+		changelog_check_keys(refresh->plan->tables, GetActiveSnapshot());
 		refresh->position = reader_position(refresh->view);
 	}
 	see_own_writes();

@@ -5,8 +5,8 @@
  * A stream has yet to deliver the transactions that committed after its
  * "read_until" and that its reader's position has not seen.  The time alone lets
  * a batch stop between any two transactions.  The position says where exactly
- * the stream began, and holds the log back; it moves up when a read reaches the
- * end.  Both are rows that the reading transaction updates, so a rollback takes
+ * the stream began, and holds the log back; it follows as closely as a snapshot
+ * can.  Both are rows that the reading transaction updates, so a rollback takes
  * them back.
  */
 #include "postgres.h"
@@ -170,6 +170,8 @@ read_changes(Stream *stream, Relation relation, EventWriter *writer, int64 enoug
 	else if (reached_end && stream->read_until != before &&
 			 !FullTransactionIdEquals(stream->began_in, GetTopFullTransactionId()))
 		reader_advance(stream->reader, consumed);
+	else if (!reached_end)
+		reader_advance_until(stream->reader, stream->read_until, snapshot);
 	UnregisterSnapshot(snapshot);
 	UnregisterSnapshot(consumed);
 }
