@@ -38,11 +38,14 @@ _PG_init(void)
 	replication_init();
 	changelog_init();
 	tableam_init();
-	delta_init();
-	refresh_init();
-
-	/* Callbacks run newest first: logs follow DDL before views refresh on commit. */
 	ddl_init();
+	delta_init();
+
+	/*
+	 * Callbacks run newest first, so views refresh on commit before logs follow the first
+	 * transaction of a concurrent DETACH, whose own queries may still read the partition.
+	 */
+	refresh_init();
 	worker_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */

@@ -175,3 +175,14 @@ def test_listeners_hear_only_of_refreshes_that_commit(db, cluster):
     db.execute("BEGIN; REFRESH MATERIALIZED VIEW w; SAVEPOINT s; REFRESH MATERIALIZED VIEW v")
     db.execute("ROLLBACK TO s; COMMIT")
     assert heard == ["public.w"]
+
+
+def test_a_refresh_that_was_rolled_back_to_a_savepoint_leaves_nothing_for_commit(db, cluster):
+    db.execute("CREATE TABLE lone (n int)")
+    db.execute(
+        "CREATE MATERIALIZED VIEW unfilled WITH (refresh_mode = auto) AS TABLE lone WITH NO DATA"
+    )
+    db.execute("SET lock_timeout = '5 s'")
+    db.execute("BEGIN; SAVEPOINT s; SELECT protonbase.refresh('unfilled'); ROLLBACK TO s")
+    cluster.connect("test").execute("BEGIN; DROP MATERIALIZED VIEW unfilled")
+    assert db.execute("COMMIT").statusmessage == "COMMIT"

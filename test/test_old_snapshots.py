@@ -112,3 +112,16 @@ def test_a_table_changes_while_a_batch_is_at_an_earlier_view(db, cluster, statem
             db.execute(statement)
         batch.result()
     refresh_and_compare(db)
+
+
+def test_altering_a_view_does_not_hide_that_it_was_refreshed_meanwhile(db, cluster):
+    late = prepare(db, cluster, "CREATE TABLE t (id int, n int)")
+    for turn in range(1, 4):
+        late.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+        # The new versions of its catalog row come to lie ahead of the old one.
+        db.execute("INSERT INTO t VALUES (3, 30);" + "REFRESH MATERIALIZED VIEW keyed;" * 70)
+        late.execute(f"ALTER MATERIALIZED VIEW keyed SET (history_retention = '{turn} h')")
+        with pytest.raises(psycopg.errors.SerializationFailure, match="concurrent refresh"):
+            late.execute("REFRESH MATERIALIZED VIEW keyed")
+        late.execute("ROLLBACK")
+        db.execute("VACUUM protonbase_store.view_states")

@@ -13,6 +13,7 @@ from exact import check_exact, create_view
 
 BOTTOM = "SELECT k, total, copies FROM sums JOIN counts USING (k)"
 DIRECT = "SELECT k, sum(n), count(*) FROM t GROUP BY k"
+ON_COMMIT = "refresh_mode = auto, refresh_on_commit"
 
 
 def diamond(db):
@@ -108,9 +109,7 @@ def watched(db):
     for k in (1, 2):
         db.execute(f"CREATE TABLE t{k} PARTITION OF t FOR VALUES IN ({k})")
     db.execute("INSERT INTO t VALUES (1, 1), (2, 2)")
-    db.execute(
-        f"CREATE MATERIALIZED VIEW v WITH (refresh_mode = auto, refresh_on_commit) AS {DIRECT}"
-    )
+    db.execute(f"CREATE MATERIALIZED VIEW v WITH ({ON_COMMIT}) AS {DIRECT}")
     return lambda: check_exact(db, "v", DIRECT)
 
 
@@ -131,7 +130,16 @@ def test_an_on_commit_view_comes_back_with_a_rollback(db, watched, ddl, undo):
 
 
 def test_an_on_commit_view_follows_a_concurrent_detach(db, watched):
+    db.execute(f"CREATE MATERIALIZED VIEW w WITH ({ON_COMMIT}) AS SELECT max(n) FROM t")
     db.execute("ALTER TABLE t DETACH PARTITION t2 CONCURRENTLY")
+    assert value(db, "TABLE w") == 1
+    watched()
+
+
+def test_an_on_commit_view_resumes_when_an_unlogged_partition_is_detached(db, watched):
+    db.execute("CREATE UNLOGGED TABLE t3 PARTITION OF t FOR VALUES IN (3)")
+    db.execute("ALTER TABLE t DETACH PARTITION t3")
+    db.execute("INSERT INTO t VALUES (1, 3)")
     watched()
 
 
@@ -145,9 +153,7 @@ def test_an_on_commit_view_follows_a_table_that_was_unlogged_for_a_moment(db, wa
 @pytest.mark.parametrize("table", ["t", "t1"])
 def test_an_on_commit_view_warns_of_an_unlogged_table_and_then_resumes(db, watched, table):
     query = f"SELECT sum(n) FROM {table}"
-    db.execute(
-        f"CREATE MATERIALIZED VIEW w WITH (refresh_mode = auto, refresh_on_commit) AS {query}"
-    )
+    db.execute(f"CREATE MATERIALIZED VIEW w WITH ({ON_COMMIT}) AS {query}")
     warnings = []
     db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
     db.execute("ALTER TABLE t1 SET UNLOGGED")

@@ -9,6 +9,7 @@
 
 #include "access/htup_details.h"
 #include "access/skey.h"
+#include "access/transam.h"
 #include "catalog/pg_class.h"
 #include "datatype/timestamp.h"
 #include "nodes/parsenodes.h"
@@ -152,12 +153,12 @@ extern const char *refresh_mode_name(RefreshMode mode);
 typedef struct ViewState
 {
 	Oid view;
-	Oid filenode;			/* of the storage that we last wrote */
-	int64 fingerprint;		/* of the operator tree that the state tables fit */
-	int64 refreshes;		/* how many there have been... */
-	int64 generation;		/* ...and how many of them moved its position */
-	TimestampTz clock;		/* now(), as its rows saw it */
-	TimestampTz data_as_of; /* DT_NOBEGIN if unknown */
+	Oid filenode;				  /* of the storage that we last wrote */
+	int64 fingerprint;			  /* of the operator tree that the state tables fit */
+	int64 refreshes;			  /* how many there have been */
+	FullTransactionId changed_in; /* the last to change its rows or position */
+	TimestampTz clock;			  /* now(), as its rows saw it */
+	TimestampTz data_as_of;		  /* DT_NOBEGIN if unknown */
 	List *state_tables;
 	List *constraints;	  /* that held for its inputs at its position */
 	List *key_columns;	  /* attribute numbers that are unique in it, or NIL */

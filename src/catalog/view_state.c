@@ -9,6 +9,7 @@
 
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
+#include "utils/xid8.h"
 
 #include "catalog/extension.h"
 
@@ -20,7 +21,7 @@ enum
 	STATE_FILENODE,
 	STATE_FINGERPRINT,
 	STATE_REFRESHES,
-	STATE_GENERATION,
+	STATE_CHANGED_IN,
 	STATE_CLOCK,
 	STATE_DATA_AS_OF,
 	STATE_TABLES,
@@ -43,7 +44,7 @@ decode(HeapTuple tuple)
 	state->filenode = DatumGetObjectId(values[STATE_FILENODE]);
 	state->fingerprint = DatumGetInt64(values[STATE_FINGERPRINT]);
 	state->refreshes = DatumGetInt64(values[STATE_REFRESHES]);
-	state->generation = DatumGetInt64(values[STATE_GENERATION]);
+	state->changed_in = DatumGetFullTransactionId(values[STATE_CHANGED_IN]);
 	state->clock = DatumGetTimestampTz(values[STATE_CLOCK]);
 	state->data_as_of = DatumGetTimestampTz(values[STATE_DATA_AS_OF]);
 	state->state_tables = oid_array_to_list(values[STATE_TABLES]);
@@ -85,7 +86,7 @@ view_state_store(const ViewState *state)
 		[STATE_FILENODE] = ObjectIdGetDatum(state->filenode),
 		[STATE_FINGERPRINT] = Int64GetDatum(state->fingerprint),
 		[STATE_REFRESHES] = Int64GetDatum(state->refreshes),
-		[STATE_GENERATION] = Int64GetDatum(state->generation),
+		[STATE_CHANGED_IN] = FullTransactionIdGetDatum(state->changed_in),
 		[STATE_CLOCK] = TimestampTzGetDatum(state->clock),
 		[STATE_DATA_AS_OF] = TimestampTzGetDatum(state->data_as_of),
 		[STATE_TABLES] = oid_list_to_array(state->state_tables),

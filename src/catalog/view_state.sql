@@ -4,7 +4,7 @@ CREATE TABLE protonbase_store.view_states (
     filenode oid NOT NULL,
     fingerprint bigint NOT NULL,
     refreshes bigint NOT NULL,
-    generation bigint NOT NULL,
+    changed_in xid8 NOT NULL,
     clock timestamptz NOT NULL,
     data_as_of timestamptz NOT NULL,
     state_tables oid[] NOT NULL,

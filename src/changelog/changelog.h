@@ -66,6 +66,9 @@ extern LogPosition *log_position_of(Snapshot snapshot);
 extern Datum log_position_to_datum(const LogPosition *position); /* a bigint[] */
 extern LogPosition *log_position_from_datum(Datum datum);
 
+/* Had the transaction ended when the snapshot was taken, or is it our own? */
+extern bool snapshot_sees_transaction(Snapshot snapshot, FullTransactionId xid);
+
 /* Has "position" seen all that the transaction of "mark" had written by then? */
 extern bool log_position_follows(const LogPosition *position, const LogPosition *mark);
 

@@ -120,6 +120,12 @@ position_sees(const LogPosition *position, FullTransactionId xid, int32 command)
 				   compare_xids) == NULL;
 }
 
+bool
+snapshot_sees_transaction(Snapshot snapshot, FullTransactionId xid)
+{
+	return position_sees(log_position_of(snapshot), xid, -1);
+}
+
 /* Has "position" seen every other transaction that "other" has? */
 bool
 position_covers(const LogPosition *position, const LogPosition *other)

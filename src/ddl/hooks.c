@@ -89,19 +89,36 @@ replace_view(const Utility *utility, const ViewStmt *stmt)
 		on_commit_reconsider(relid);
 }
 
-/* Views that refresh on commit can watch a table again once it is logged. */
-static void
-alter_table(Utility *utility, const AlterTableStmt *stmt)
+static bool
+has_command(const AlterTableStmt *stmt, AlterTableType subtype)
 {
-	bool sets_logged = false;
 	ListCell *cell;
 
 	foreach(cell, stmt->cmds)
-		sets_logged |= lfirst_node(AlterTableCmd, cell)->subtype == AT_SetLogged;
+		if (lfirst_node(AlterTableCmd, cell)->subtype == subtype)
+			return true;
+	return false;
+}
+
+/* Tell on-commit views of what no log shows in the statement's last transaction. */
+static void
+alter_table(Utility *utility, const AlterTableStmt *stmt)
+{
+	bool sets_logged = has_command(stmt, AT_SetLogged);
+	bool detaches = has_command(stmt, AT_DetachPartition) ||
+					has_command(stmt, AT_DetachPartitionFinalize);
+	ListCell *cell;
+
 	alter_with_options(utility);
-	if (sets_logged && catalog_is_installed())
-		foreach(cell, hierarchy_above(RangeVarGetRelid(stmt->relation, NoLock, true)))
+	if (!(sets_logged || detaches) || !catalog_is_installed())
+		return;
+	foreach(cell, hierarchy_above(RangeVarGetRelid(stmt->relation, NoLock, true)))
+	{
+		if (sets_logged)
 			on_commit_reconsider(lfirst_oid(cell));
+		else
+			on_commit_request(lfirst_oid(cell));
+	}
 }
 
 /* After DROP OWNED or REASSIGN OWNED, for which the server has checked the user's rights.

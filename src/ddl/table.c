@@ -28,6 +28,7 @@ typedef struct Touch
 	Alteration alteration;
 	bool dropped;
 	int depth; /* of the statement that did it */
+	SubTransactionId subtransaction;
 } Touch;
 
 /* Touches that the logs have yet to follow; in TopTransactionContext. */
@@ -43,7 +44,7 @@ touch(Oid relid, int flags, bool dropped)
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	Touch *entry = palloc(sizeof(Touch));
 
-	*entry = (Touch){{relid, flags}, dropped, depth};
+	*entry = (Touch){{relid, flags}, dropped, depth, GetCurrentSubTransactionId()};
 	touches = lappend(touches, entry);
 	MemoryContextSwitchTo(caller);
 }
@@ -141,6 +142,16 @@ end_transaction(XactEvent event, void *arg)
 		follow_touches(0, 0);
 	else
 		touches = NIL;
+}
+
+/* What is rolled back needs no following, and is no longer locked. */
+static void
+end_subtransaction(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+				   void *arg)
+{
+	while (event == SUBXACT_EVENT_ABORT_SUB && touches != NIL &&
+		   ((Touch *) llast(touches))->subtransaction >= own)
+		touches = list_delete_last(touches);
 }
 
 static int
@@ -274,4 +285,5 @@ void
 table_init(void)
 {
 	RegisterXactCallback(end_transaction, NULL);
+	RegisterSubXactCallback(end_subtransaction, NULL);
 }

@@ -207,7 +207,7 @@ activity_confirm(const ViewState *state, TimestampTz as_of)
 {
 	ViewActivity *activity = activity_acquire(state->view);
 
-	activity->confirmed_generation = state->generation;
+	activity->confirmed_change = state->changed_in;
 	activity->confirmed_as_of = as_of;
 	activity_release();
 }
@@ -219,7 +219,7 @@ view_data_as_of(const ViewState *state)
 	ViewActivity activity = activity_of(state->view);
 
 	if (activity.confirmed_as_of == 0 ||
-		activity.confirmed_generation != state->generation)
+		!FullTransactionIdEquals(activity.confirmed_change, state->changed_in))
 		return state->data_as_of;
 	return Max(state->data_as_of, activity.confirmed_as_of);
 }

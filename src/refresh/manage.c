@@ -192,6 +192,7 @@ view_adopt(Oid view, bool lenient)
 		state = palloc(sizeof(ViewState));
 		*state = (ViewState){.view = view,
 							 .filenode = class_of(view).relfilenode,
+							 .changed_in = GetTopFullTransactionId(),
 							 .data_as_of = DT_NOBEGIN};
 		reader_register(view, NIL);
 	}
@@ -256,7 +257,7 @@ view_overwritten(Oid view)
 
 	view_drop_state(state);
 	state->data_as_of = DT_NOBEGIN;
-	state->generation++;
+	state->changed_in = GetTopFullTransactionId();
 	view_state_store(state);
 	reader_advance(view, NULL);
 	changelog_cut(view);

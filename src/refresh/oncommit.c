@@ -225,11 +225,29 @@ outer_inputs(const List *batch)
 	return list_difference_oid(inputs, batch);
 }
 
+static void
+touch(const Watcher *watcher)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	touched = list_append_unique_oid(touched, watcher->view);
+	MemoryContextSwitchTo(caller);
+}
+
+void
+on_commit_request(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, current_watchers())
+		if (list_member_oid(((Watcher *) lfirst(cell))->watched, relid))
+			touch(lfirst(cell));
+}
+
 /* Writers that do not know of the view must have gone before it catches up. */
 static void
 catch_up_at_commit(const Watcher *watcher)
 {
-	MemoryContext caller;
 	ListCell *cell;
 
 	foreach(cell, outer_inputs(watcher->batch))
@@ -237,9 +255,7 @@ catch_up_at_commit(const Watcher *watcher)
 		LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
 		find_all_inheritors(lfirst_oid(cell), ShareRowExclusiveLock, NULL);
 	}
-	caller = MemoryContextSwitchTo(TopTransactionContext);
-	touched = list_append_unique_oid(touched, watcher->view);
-	MemoryContextSwitchTo(caller);
+	touch(watcher);
 }
 
 void

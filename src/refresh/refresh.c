@@ -111,12 +111,8 @@ report_concurrent_refresh(Oid view)
 static void
 check_not_overtaken(const ViewState *latest)
 {
-	ViewState *seen;
-
-	if (!IsolationUsesXactSnapshot())
-		return;
-	seen = view_state_fetch(latest->view, GetActiveSnapshot());
-	if (seen == NULL || seen->generation != latest->generation)
+	if (IsolationUsesXactSnapshot() &&
+		!snapshot_sees_transaction(GetActiveSnapshot(), latest->changed_in))
 		report_concurrent_refresh(latest->view);
 }
 
@@ -166,7 +162,7 @@ advance_state(Refresh *refresh)
 	state->filenode = class_of(refresh->view).relfilenode;
 	state->clock = GetCurrentTransactionStartTimestamp();
 	state->obstacle = plan->obstacle;
-	state->generation++;
+	state->changed_in = GetTopFullTransactionId();
 }
 
 static void

@@ -64,6 +64,9 @@ extern PastRefresh *refresh_history_find(int64 id, Snapshot snapshot);
  */
 extern void on_commit_reconsider(Oid relid);
 
+/* Refresh the views that watch this relation at commit, as if we had written it. */
+extern void on_commit_request(Oid relid);
+
 /* ---- graph.c ---- */
 
 extern List *graph_sources(Oid view);
@@ -78,7 +81,7 @@ typedef struct ViewActivity
 {
 	TimestampTz read_at;
 	TimestampTz confirmed_as_of; /* see view_data_as_of() */
-	int64 confirmed_generation;
+	FullTransactionId confirmed_change;
 	TimestampTz claimed_at; /* by a background worker */
 	TimestampTz retry_at;	/* when one is to try again */
 	int failures;			/* of background workers, in a row */

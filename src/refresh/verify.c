@@ -51,7 +51,8 @@ push_snapshot(Oid view, LogPosition **position)
 		PushCopiedSnapshot(GetTransactionSnapshot());
 		seen = view_state_fetch(view, GetActiveSnapshot());
 		*position = reader_position(view);
-		if (seen != NULL && seen->generation == managed_state(view)->generation)
+		if (seen != NULL && snapshot_sees_transaction(GetActiveSnapshot(),
+													  managed_state(view)->changed_in))
 			return seen;
 		if (IsolationUsesXactSnapshot())
 			report_concurrent_refresh(view);
