@@ -54,6 +54,16 @@ def test_a_prepared_transaction_that_got_no_time_is_adopted_in_order(new_cluster
     witness.check()
 
 
+def test_adoption_does_not_wait_for_a_log_that_is_being_dropped(new_cluster):
+    cluster = new_cluster({"protonbase.prune_interval": 0, "lock_timeout": "5s"})
+    witness = watched(cluster)
+    witness.db.execute("CREATE TABLE other (n int) USING protonbase")
+    witness.run("BEGIN; UPDATE t SET n = 0; PREPARE TRANSACTION 'p'")
+    without_library(cluster, "COMMIT PREPARED 'p'")
+    cluster.connect("test").execute("BEGIN; DROP TABLE t CASCADE")
+    assert cluster.connect("test").execute("INSERT INTO other VALUES (1)").rowcount == 1
+
+
 def test_a_reader_waits_for_a_transaction_that_has_its_time_but_is_not_visible(new_cluster):
     cluster = new_cluster({"synchronous_standby_names": "absent", "synchronous_commit": "local"})
     witness = watched(cluster)

@@ -69,6 +69,7 @@ start_tracking(Oid relid)
 	}
 }
 
+/* A row that has no time yet stays: someone may be filling that in at this moment. */
 static void
 forget_commits(Oid relid)
 {
@@ -76,7 +77,8 @@ forget_commits(Oid relid)
 	CommitScan *scan = commit_scan_begin(relid, DT_NOBEGIN, latest);
 	HeapTuple tuple;
 
-	while ((tuple = commit_scan_next(scan, ForwardScanDirection)) != NULL)
+	while ((tuple = commit_scan_next(scan, ForwardScanDirection)) != NULL &&
+		   ROW_OF(CommitRow, tuple)->committed_at != DT_NOEND)
 		commit_scan_delete(scan, tuple);
 	commit_scan_end(scan);
 	UnregisterSnapshot(latest);
