@@ -97,8 +97,7 @@ catalog_primary_key(Oid table)
 	return index;
 }
 
-/* Was such a row stored after the snapshot was taken?  For one of ours, says "if_ours".
- */
+/* Was such a row stored after the snapshot?  For one of ours, returns "if_ours". */
 bool
 catalog_row_is_newer(HeapTuple row, Snapshot snapshot, bool if_ours)
 {

@@ -25,12 +25,12 @@ extern void changelog_init(void);
 /* Why changes to this relation cannot be captured ("unlogged table"), or NULL. */
 extern const char *changelog_obstacle(Oid relid);
 
-/* The relation, and all that it is a partition or child of. */
-extern List *hierarchy_above(Oid relid);
-
 /* The way past any obstacle, for an error's hint. */
 #define TRACKABLE_HINT                                                                   \
 	"Use an ordinary logged table, or a materialized view with a refresh_mode."
+
+/* The relation, and all that it is a partition or child of. */
+extern List *hierarchy_above(Oid relid);
 
 /*
  * Start or stop tracking a relation, according to whether anything needs its

@@ -3,9 +3,8 @@
  *		Whether a table's constraints hold under a snapshot.
  *
  * The server enforces a constraint on the latest rows, and its planner trusts it under
- *any snapshot.  But a snapshot still sees rows that others have since
- *removed. Those may break a constraint that is newer, or share a key with a row of its
- *own.
+ * any snapshot.  But a snapshot still sees rows that others have since removed.  Those
+ * may break a constraint that is newer, or share a key with a row of its own transaction.
  */
 #include "postgres.h"
 
@@ -101,7 +100,7 @@ type_of(Form_pg_attribute column)
 
 /*
  * The relation's columns whose hashes are equal wherever the keys of a member's index
- * are. Leaving one out errs on the safe side.
+ * are.  Leaving one out errs on the safe side.
  */
 static List *
 hashable_columns(Relation relation, Oid indexid)

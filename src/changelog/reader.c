@@ -191,8 +191,7 @@ reader_pin(Oid reader)
 	log_lock(reader, LOG_LOCK_READER, RowExclusiveLock);
 }
 
-/* Keep the reader where it was until we commit.  False if it has moved, or is about to.
- */
+/* Keep the reader where it was until we commit.  False if it has moved, or may. */
 bool
 reader_try_halt(const Reader *reader)
 {

@@ -110,7 +110,7 @@ alter_table(Utility *utility, const AlterTableStmt *stmt)
 	ListCell *cell;
 
 	alter_with_options(utility);
-	if (!(sets_logged || detaches) || !catalog_is_installed())
+	if (!(sets_logged || detaches) || IsBinaryUpgrade || !catalog_is_installed())
 		return;
 	foreach(cell, hierarchy_above(RangeVarGetRelid(stmt->relation, NoLock, true)))
 	{
@@ -121,8 +121,7 @@ alter_table(Utility *utility, const AlterTableStmt *stmt)
 	}
 }
 
-/* After DROP OWNED or REASSIGN OWNED, for which the server has checked the user's rights.
- */
+/* After DROP OWNED or REASSIGN OWNED, whose privileges the server has checked. */
 static void
 disown_streams(const List *roles, const RoleSpec *heir)
 {
