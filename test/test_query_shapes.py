@@ -3,7 +3,7 @@
 import pytest
 
 from cluster import value
-from exact import create_view, refresh_and_check
+from exact import check_exact, create_view, last_action, refresh_and_check
 
 SCHEMA = """
     CREATE TABLE t (id int PRIMARY KEY, a int, b int);
@@ -43,6 +43,10 @@ def test_not_null_is_not_trusted_for_an_older_snapshot(db, cluster):
     )
     db.execute("REFRESH MATERIALIZED VIEW v; COMMIT")
     assert value(db, "SELECT count(*) FROM v") == 3
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert last_action(db, "v") == "full"
+    check_exact(db, "v", "TABLE t")
+    db.execute("UPDATE t SET n = 4")
     refresh_and_check(db, {"v": "TABLE t"})
 
 
