@@ -128,19 +128,24 @@ def test_a_snapshot_from_before_its_view_was_abandoned_does_not_become_a_positio
     assert witness.refresh() == "full"
 
 
+def run_behind(cluster, holder, statement):
+    """Runs a statement that must queue for the holder's transaction, and then commits that."""
+    with ThreadPoolExecutor(1) as pool:
+        queued = pool.submit(cluster.connect("test").execute, statement)
+        wait_for_a_lock_queue(cluster.connect("test"))
+        holder.execute("COMMIT")
+        queued.result()
+
+
 @pytest.mark.parametrize("strategy", ["incremental", "full"])
 def test_purging_waits_for_a_refresh_and_then_cuts_at_its_new_position(db, cluster, strategy):
     witness = Witness(db)
     witness.run("UPDATE t SET n = 0")
-    busy, purger = cluster.connect("test"), cluster.connect("test")
+    busy = cluster.connect("test")
     busy.execute(f"SET protonbase.refresh_strategy = {strategy}")
     busy.execute("BEGIN; REFRESH MATERIALIZED VIEW t_witness")
     db.execute("UPDATE t SET n = 1 WHERE id = 1")
-    with ThreadPoolExecutor(1) as pool:
-        purge = pool.submit(purger.execute, "SELECT protonbase.purge_history('t')")
-        wait_for_a_lock_queue(db)
-        busy.execute("COMMIT")
-        purge.result()
+    run_behind(cluster, busy, "SELECT protonbase.purge_history('t')")
     witness.check_cut()
 
 
@@ -148,25 +153,17 @@ def test_a_writer_refreshes_a_recomputed_view_on_commit_ahead_of_a_purge(db, clu
     db.execute(
         "CREATE MATERIALIZED VIEW v WITH (refresh_mode = full, refresh_on_commit) AS TABLE t"
     )
-    writer, purger = cluster.connect("test"), cluster.connect("test")
+    writer = cluster.connect("test")
     writer.execute("BEGIN; DELETE FROM t")
-    with ThreadPoolExecutor(1) as pool:
-        purge = pool.submit(purger.execute, "SELECT protonbase.purge_history('t')")
-        wait_for_a_lock_queue(db)
-        writer.execute("COMMIT")
-        purge.result()
+    run_behind(cluster, writer, "SELECT protonbase.purge_history('t')")
     assert value(db, "SELECT count(*) FROM v") == 0
 
 
 def test_a_log_outlives_its_last_reader_for_a_retention_set_meanwhile(db, cluster):
     db.execute("SELECT protonbase.create_stream('s', 't')")
-    owner, dropper = cluster.connect("test"), cluster.connect("test")
+    owner = cluster.connect("test")
     owner.execute("BEGIN; ALTER TABLE t SET (history_retention = '1 day')")
-    with ThreadPoolExecutor(1) as pool:
-        drop = pool.submit(dropper.execute, "SELECT protonbase.drop_stream('s')")
-        wait_for_a_lock_queue(db)
-        owner.execute("COMMIT")
-        drop.result()
+    run_behind(cluster, owner, "SELECT protonbase.drop_stream('s')")
     assert value(db, STATE.format("capture")) == "triggers"
 
 

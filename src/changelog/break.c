@@ -96,6 +96,21 @@ sees_all_rows(Oid relid, Snapshot snapshot, Snapshot other)
 	return all;
 }
 
+/* Have other transactions written the relation's log since the snapshot? */
+bool
+log_was_overtaken(Oid relid, Snapshot snapshot)
+{
+	Snapshot latest = register_latest_snapshot();
+	LogPosition *position = log_position_of(snapshot);
+	bool overtaken;
+
+	position->command = log_command(latest->curcid);
+	overtaken = !position_covers(position, log_position_of(latest)) &&
+				changelog_pending(relid, position, latest, 1) != 0;
+	UnregisterSnapshot(latest);
+	return overtaken;
+}
+
 /* Has no other transaction changed the relation since the snapshot? */
 static bool
 missed_nothing(Oid relid, Snapshot snapshot)
@@ -106,7 +121,7 @@ missed_nothing(Oid relid, Snapshot snapshot)
 	ListCell *cell;
 
 	old.curcid = latest->curcid;
-	same = changelog_pending(relid, log_position_of(&old), latest, 1) == 0;
+	same = !log_was_overtaken(relid, snapshot);
 	foreach(cell, state_members(relid))
 	{
 		Oid member = ROW_OF(MemberRow, lfirst(cell))->member;

@@ -63,28 +63,13 @@ gained_constraint(Oid table, Snapshot snapshot)
 	return false;
 }
 
-/* Have other transactions changed the relation's rows since the snapshot? */
-static bool
-was_overtaken(Oid relid, Snapshot snapshot)
-{
-	Snapshot latest = register_latest_snapshot();
-	LogPosition *position = log_position_of(snapshot);
-	bool overtaken;
-
-	position->command = log_command(latest->curcid);
-	overtaken = !position_covers(position, log_position_of(latest)) &&
-				changelog_pending(relid, position, latest, 1) != 0;
-	UnregisterSnapshot(latest);
-	return overtaken;
-}
-
 /* May rows that the snapshot sees break a constraint that is newer than it? */
 bool
 constraints_outran(Oid relid, Snapshot snapshot)
 {
 	ListCell *cell;
 
-	if (was_overtaken(relid, snapshot))
+	if (log_was_overtaken(relid, snapshot))
 		foreach(cell, hierarchy_members(relid, AccessShareLock))
 			if (gained_constraint(lfirst_oid(cell), snapshot))
 				return true;
@@ -239,7 +224,7 @@ changelog_check_keys(List *relids, Snapshot snapshot)
 		return;
 	foreach(cell, relids)
 		if (list_member_oid(changelog_written(), lfirst_oid(cell)) &&
-			was_overtaken(lfirst_oid(cell), snapshot) &&
+			log_was_overtaken(lfirst_oid(cell), snapshot) &&
 			took_freed_key(lfirst_oid(cell), snapshot))
 			ereport(
 				ERROR,

@@ -138,6 +138,7 @@ extern void track_end_transaction(void);
 /* break.c */
 extern void log_break(Oid relid, bool is_cut);
 extern void log_end_history(Oid relid);
+extern bool log_was_overtaken(Oid relid, Snapshot snapshot);
 extern bool log_outran(Oid relid, Snapshot snapshot);
 extern bool log_fits_snapshot(Oid relid, Snapshot snapshot);
 extern void breaks_end_transaction(void);

@@ -148,8 +148,7 @@ advance_state(Refresh *refresh)
 	bool sound = constraints.all_hold;
 	List *key_columns;
 
-	/* The planner trusts a key even where it does not hold, so no delta may build on
-	 * that. */
+	/* The planner trusts even a key that does not hold; no delta may build on that. */
 	if (plan->obstacle == NULL)
 		sound = reader_advance(refresh->view, sound ? GetActiveSnapshot() : NULL);
 	key_columns = sound ? plan_unique_columns(plan) : NIL;
