@@ -198,14 +198,27 @@ compat_add_permission_entry(Query *query, RangeTblEntry *rte)
 #endif
 }
 
-/* Check the privileges that one query level needs. */
+/* Have a plan ask for the privileges, if any, that an entry of a query asks for. */
 static inline void
-compat_check_privileges(Query *query)
+compat_plan_permissions(PlannedStmt *plan, Query *query, RangeTblEntry *rte)
 {
+	RangeTblEntry *copy;
+
 #if PG_VERSION_NUM >= 160000
-	ExecCheckPermissions(query->rtable, query->rteperminfos, true);
+	if (rte->perminfoindex == 0)
+		return;
 #else
-	ExecCheckRTPerms(query->rtable, true);
+	if (rte->rtekind != RTE_RELATION)
+		return;
+#endif
+	copy = palloc(sizeof(RangeTblEntry));
+	*copy = *rte;
+	copy->rtekind = RTE_RELATION; /* a view has become a subquery */
+	copy->subquery = NULL;
+	plan->rtable = lappend(plan->rtable, copy);
+#if PG_VERSION_NUM >= 160000
+	plan->permInfos = lappend(plan->permInfos, compat_permissions(query, rte));
+	copy->perminfoindex = list_length(plan->permInfos);
 #endif
 }
 

@@ -22,6 +22,8 @@
 /* objects.c: finding the extension's objects */
 extern void catalog_init(void);
 extern bool catalog_is_installed(void);
+extern bool catalog_is_current(void);
+extern void catalog_extension_altered(Oid extension);
 extern Oid catalog_owner(void);
 extern Oid catalog_store_schema(void);
 extern Oid catalog_relation(const char *name);
@@ -55,6 +57,12 @@ extern HeapTuple function_row(Oid function);
 extern List *dependencies_of(Oid class, Oid object);
 extern void drop_object(Oid class, Oid object, AttrNumber column);
 extern void drop_with_function(Oid class, Oid object, Oid function);
+
+/* invalidation.c: hearing of changes to relations; InvalidOid stands for all */
+extern void on_relation_change(void (*listener)(Oid relid));
+
+/* privileges.c: checking a query that the executor will not see as it was written */
+extern void check_query_privileges(const List *levels);
 
 /* store.c: hidden tables, for change logs and operator state */
 extern Oid store_create_table(const char *name, TupleDesc columns);

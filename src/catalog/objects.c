@@ -6,22 +6,30 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
 
+/* The release whose SQL objects this library can work with, besides its own. */
+#define PREVIOUS_VERSION "1.0"
+
+static char *library_version;
+
 /* The extension's OID once we have seen it; its schemas go when it does. */
 static Oid known_extension = InvalidOid;
 
 /* The private schema, once we have seen that its objects fit this library. */
 static Oid known_store = InvalidOid;
+static bool store_is_current;
 
 static void
 forget_extension(Datum arg, int cacheid, uint32 hashvalue)
@@ -33,6 +41,10 @@ forget_extension(Datum arg, int cacheid, uint32 hashvalue)
 void
 catalog_init(void)
 {
+	DefineCustomStringVariable(
+		"protonbase.library_version", "Shows the version of the loaded library.", NULL,
+		&library_version, EXTENSION_VERSION, PGC_INTERNAL,
+		GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
 	CacheRegisterSyscacheCallback(NAMESPACEOID, forget_extension, (Datum) 0);
 }
 
@@ -61,8 +73,11 @@ extension_row(void)
 						 NULL);
 }
 
-/* Fails unless the database has the library's version of the extension, or none. */
-static void
+/*
+ * Is the extension of the library's own version here?  Fails if it is of one whose
+ * objects we might misread.
+ */
+static bool
 check_version(void)
 {
 	HeapTuple row = extension_row();
@@ -71,10 +86,12 @@ check_version(void)
 	char *version;
 
 	if (row == NULL)
-		return;
+		return false;
 	catalog_deform(row, values, nulls);
 	version = TextDatumGetCString(values[Anum_pg_extension_extversion - 1]);
-	if (strcmp(version, EXTENSION_VERSION) != 0)
+	if (strcmp(version, EXTENSION_VERSION) == 0)
+		return true;
+	if (strcmp(version, PREVIOUS_VERSION) != 0)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("the loaded %s library is version %s, but this database has "
@@ -83,11 +100,12 @@ check_version(void)
 				 errhint("After installing a release, restart the server and run "
 						 "ALTER EXTENSION %s UPDATE in each database.",
 						 EXTENSION_NAME)));
+	return false;
 }
 
 /*
  * The schema of the private objects.  All use of them starts here, so this is
- * where a library of another version stops, before it can misread them.
+ * where a library that does not know their version stops.
  */
 Oid
 catalog_store_schema(void)
@@ -96,10 +114,35 @@ catalog_store_schema(void)
 		return get_namespace_oid(STORE_SCHEMA, false);
 	if (!OidIsValid(known_store))
 	{
-		check_version();
+		store_is_current = check_version();
 		known_store = get_namespace_oid(STORE_SCHEMA, false);
 	}
 	return known_store;
+}
+
+/*
+ * Does the database have the objects that this release added?  It does not between
+ * the installation of a package and ALTER EXTENSION UPDATE, when all that the previous
+ * release did must go on.  Ask before using such an object, inside a live transaction.
+ */
+bool
+catalog_is_current(void)
+{
+	if (creating_extension || IsBinaryUpgrade)
+		return check_version();
+	catalog_store_schema();
+	return store_is_current;
+}
+
+/* The server sends no invalidation for a change to pg_extension that all versions hear.
+ */
+void
+catalog_extension_altered(Oid extension)
+{
+	if (extension != get_extension_oid(EXTENSION_NAME, true))
+		return;
+	CacheInvalidateCatalog(NamespaceRelationId);
+	CacheInvalidateRelcacheAll();
 }
 
 /* The owner of the extension, which is installed, and of its hidden tables. */

@@ -34,7 +34,7 @@ typedef struct CacheEntry
 static HTAB *cache = NULL;
 
 static void
-invalidate_relation(Datum arg, Oid relid)
+invalidate_relation(Oid relid)
 {
 	HASH_SEQ_STATUS status;
 	CacheEntry *entry;
@@ -56,13 +56,13 @@ invalidate_relation(Datum arg, Oid relid)
 static void
 invalidate_all(Datum arg, int cacheid, uint32 hashvalue)
 {
-	invalidate_relation(arg, InvalidOid);
+	invalidate_relation(InvalidOid);
 }
 
 void
 cache_init(void)
 {
-	CacheRegisterRelcacheCallback(invalidate_relation, (Datum) 0);
+	on_relation_change(invalidate_relation);
 	CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_all, (Datum) 0);
 }
 

@@ -6,6 +6,7 @@
 
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_extension.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -34,6 +35,8 @@ note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject
 	if (next_object_access)
 		next_object_access(access, class, object, subobject, arg);
 	table_note_access(access, class, object, subobject, arg);
+	if (class == ExtensionRelationId && access == OAT_POST_ALTER)
+		catalog_extension_altered(object);
 	if (class != RelationRelationId || subobject != 0)
 		return;
 	if (access == OAT_DROP)

@@ -35,7 +35,7 @@ typedef enum Purpose
 static List *cached_plans = NIL; /* in CacheMemoryContext */
 
 static void
-relation_changed(Datum arg, Oid relid)
+relation_changed(Oid relid)
 {
 	ListCell *cell;
 
@@ -71,7 +71,7 @@ delta_init(void)
 								 AMOPOPID,	  COLLOID,	AUTHOID, AUTHMEMROLEMEM,
 								 TSCONFIGMAP, TSDICTOID};
 
-	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+	on_relation_change(relation_changed);
 	for (size_t i = 0; i < lengthof(caches); i++)
 		CacheRegisterSyscacheCallback(caches[i], catalog_changed, (Datum) 0);
 	planning_init();
@@ -368,8 +368,5 @@ query_plan(Query *query)
 void
 plan_check_privileges(const ViewPlan *plan)
 {
-	ListCell *cell;
-
-	foreach(cell, plan->detail->facts.levels)
-		compat_check_privileges(lfirst(cell));
+	check_query_privileges(plan->detail->facts.levels);
 }

@@ -48,7 +48,7 @@ static Oid signal_table = InvalidOid;
 static List *touched = NIL;
 
 static void
-relation_changed(Datum arg, Oid relid)
+relation_changed(Oid relid)
 {
 	ListCell *cell;
 
@@ -400,7 +400,7 @@ on_commit_init(void)
 {
 	watchers_context = AllocSetContextCreate(TopMemoryContext, "protonbase watchers",
 											 ALLOCSET_SMALL_SIZES);
-	CacheRegisterRelcacheCallback(relation_changed, (Datum) 0);
+	on_relation_change(relation_changed);
 	CacheRegisterSyscacheCallback(NAMESPACEOID, catalog_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHOID, catalog_changed, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, catalog_changed, (Datum) 0);

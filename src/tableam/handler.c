@@ -9,10 +9,10 @@
 
 #include "access/tableam.h"
 #include "catalog/pg_am.h"
-#include "utils/inval.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "compat.h"
 #include "tableam/tableam.h"
@@ -143,7 +143,7 @@ toast_method(Relation table)
  * heap until they finish.  Rebuilding its cache entry would undo that.
  */
 static void
-renew_disguise(Datum arg, Oid relid)
+renew_disguise(Oid relid)
 {
 	if (disguised != NULL)
 		disguised->rd_tableam = heap;
@@ -164,7 +164,7 @@ unmask(Relation outer)
 {
 	disguised->rd_tableam = &routine;
 	disguised = outer;
-	renew_disguise((Datum) 0, InvalidOid);
+	renew_disguise(InvalidOid);
 }
 
 static double
@@ -224,7 +224,7 @@ tableam_init(void)
 	routine.index_build_range_scan = index_build_range_scan;
 	routine.index_validate_scan = index_validate_scan;
 
-	CacheRegisterRelcacheCallback(renew_disguise, (Datum) 0);
+	on_relation_change(renew_disguise);
 }
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_access_method);
