@@ -8,6 +8,7 @@ ALTER TABLE protonbase_store.view_states ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.logs ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.members ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.breaks ENABLE ROW LEVEL SECURITY;
+ALTER TABLE protonbase_store.cuts ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.commits ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.readers ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.refresh_history ENABLE ROW LEVEL SECURITY;

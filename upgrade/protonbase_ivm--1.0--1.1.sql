@@ -10,3 +10,14 @@ BEGIN
     END IF;
 END
 $$;
+
+CREATE TABLE protonbase_store.cuts (
+    relid oid NOT NULL,
+    victim oid NOT NULL,  -- one reader, relid for just its history, or 0 for all
+    xid xid8 NOT NULL,
+    cut_at timestamptz NOT NULL,
+    cause text NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.cuts IS 'why each log last lost changes';
+CREATE INDEX cuts_by_relid ON protonbase_store.cuts (relid);
+ALTER TABLE protonbase_store.cuts ENABLE ROW LEVEL SECURITY;

@@ -52,6 +52,15 @@ log_break(Oid relid, bool is_cut)
 	record_break(relid, is_cut);
 }
 
+/* Cut the log for all its readers and its history, and say why; see cause.c. */
+void
+log_cut(Oid relid, const char *cause)
+{
+	if (log_of(relid).active)
+		cause_announce(relid, cause);
+	log_break(relid, true);
+}
+
 /* Make history begin again at our commit, with no cut for readers. */
 void
 log_end_history(Oid relid)

@@ -113,6 +113,12 @@ extern bool reader_advance(Oid reader, Snapshot snapshot);
 /* Move the reader of one log past what it can of the commits up to a settled instant. */
 extern void reader_advance_until(Oid reader, TimestampTz until, Snapshot snapshot);
 
+/*
+ * Why the reader has met a cut in the log of this input, as a clause that can follow
+ * "because"; NULL if that is not on record.
+ */
+extern const char *reader_cut_cause(Oid reader, Oid relid);
+
 /* ---- Reading ---- */
 
 typedef struct LogScan LogScan;
@@ -193,6 +199,12 @@ extern TimestampTz history_settled(void);
  * snapshot sees rows of a running statement that the log does not have yet.
  */
 extern TimestampTz history_since(Oid relid, Snapshot snapshot);
+
+/*
+ * Why history_since() is "start" and no earlier, as a clause that can follow "because".
+ * NULL if that is where tracking began or the retention ends, or it is not on record.
+ */
+extern const char *history_cut_cause(Oid relid, TimestampTz start);
 
 /*
  * Scan the changes with after < commit time <= until, a transaction at a time

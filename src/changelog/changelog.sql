@@ -27,6 +27,16 @@ COMMENT ON TABLE protonbase_store.breaks IS
     'transactions that cut a log, or changed a relation in a way that ignores snapshots';
 CREATE INDEX breaks_by_relid ON protonbase_store.breaks (relid);
 
+CREATE TABLE protonbase_store.cuts (
+    relid oid NOT NULL,
+    victim oid NOT NULL,  -- one reader, relid for just its history, or 0 for all
+    xid xid8 NOT NULL,
+    cut_at timestamptz NOT NULL,
+    cause text NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.cuts IS 'why each log last lost changes';
+CREATE INDEX cuts_by_relid ON protonbase_store.cuts (relid);
+
 -- No query is planned on it, so it needs no statistics.
 CREATE TABLE protonbase_store.commits (
     xid xid8 NOT NULL,

@@ -45,7 +45,10 @@ move_member(Oid relid, Oid member, int sign)
 		state_put_member(relid, member, class_of(member).relfilenode);
 	else
 		state_forget_member(relid, member);
-	log_break(relid, table == NULL);
+	if (table == NULL)
+		log_cut(relid, "a partition or child was dropped along with another object");
+	else
+		log_break(relid, false);
 }
 
 void

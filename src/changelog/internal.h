@@ -76,7 +76,8 @@ typedef enum LogLock
 	LOG_LOCK_HOLD,			   /* new readers, against a pruner or untracking */
 	LOG_LOCK_SHAPE,			   /* reading, against ATTACH and DETACH */
 	LOG_LOCK_READER,		   /* a reader that may move, against being abandoned */
-	LOG_LOCK_PREPARED		   /* COMMIT PREPARED, against adoption; has no relation */
+	LOG_LOCK_PREPARED,		   /* COMMIT PREPARED, against adoption; has no relation */
+	LOG_LOCK_CAUSES			   /* deleting the causes of cuts, against another */
 } LogLock;
 
 extern void log_lock(Oid relid, LogLock lock, LOCKMODE mode);
@@ -137,11 +138,31 @@ extern void track_end_transaction(void);
 
 /* break.c */
 extern void log_break(Oid relid, bool is_cut);
+extern void log_cut(Oid relid, const char *cause);
 extern void log_end_history(Oid relid);
 extern bool log_was_overtaken(Oid relid, Snapshot snapshot);
 extern bool log_outran(Oid relid, Snapshot snapshot);
 extern bool log_fits_snapshot(Oid relid, Snapshot snapshot);
 extern void breaks_end_transaction(void);
+
+/*
+ * cause.c.  A cause is a clause that can follow "because", and shows no value of a row.
+ * The victim of a cut is one reader, the relation itself for just its history, or all.
+ */
+#define CUT_FOR_ALL InvalidOid
+#define CAUSE_UNSEEN_DDL "it was altered while protonbase_ivm was not loaded"
+
+/* Keep the cause of a cut that our transaction makes.  Never waits. */
+extern void cause_record(Oid relid, Oid victim, const char *cause);
+
+/* The same for all, with a warning: the user has not asked to lose history. */
+extern void cause_announce(Oid relid, const char *cause);
+
+/* A new log begins: give its first cut the cause that ended the one before, if any. */
+extern void cause_renew(Oid relid);
+
+/* Nothing wants the relation's log or history any more. */
+extern void cause_forget(Oid relid);
 
 /* constraints.c */
 extern bool constraints_outran(Oid relid, Snapshot snapshot);

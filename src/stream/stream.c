@@ -100,15 +100,16 @@ scan_backlog(const Stream *stream, Relation relation, const Bitmapset *columns,
 static void
 report_lost(const Stream *stream)
 {
+	const char *cause = reader_cut_cause(stream->reader, stream->relid);
+
 	ereport(
 		ERROR,
 		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		 errmsg("stream \"%s\" has lost changes of \"%s\"", NameStr(stream->name),
 				get_rel_name(stream->relid)),
 		 OidIsValid(stream->reader) ?
-			 errdetail(
-				 "The change log was cut after the stream's position, for example by "
-				 "protonbase.max_log_size.") :
+			 errdetail("The change log was cut after the stream's position%s%s.",
+					   cause ? ", because " : "", cause ? cause : "") :
 			 errdetail("It was restored from a dump, which has no change logs."),
 		 errhint(
 			 "Drop the stream, create it again with initial_rows => true, and rebuild "

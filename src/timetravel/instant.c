@@ -117,6 +117,15 @@ instant_check_past(TimestampTz instant)
 						errhint("An instant such as '-1h' counts back from now.")));
 }
 
+/* An errdetail() on what has ended the relation's history, if that is known. */
+static int
+detail_of_cut(Relation relation, TimestampTz start)
+{
+	const char *cause = history_cut_cause(RelationGetRelid(relation), start);
+
+	return cause ? errdetail("Its history was cut, because %s.", cause) : 0;
+}
+
 /* The earliest instant that can be read; an error if there is none. */
 TimestampTz
 past_start(Relation relation, Snapshot snapshot)
@@ -131,7 +140,8 @@ past_start(Relation relation, Snapshot snapshot)
 		ERROR,
 		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		 errmsg("relation \"%s\" has no history", RelationGetRelationName(relation)),
-		 obstacle ? errdetail("Changes cannot be captured: %s.", obstacle) : 0,
+		 obstacle ? errdetail("Changes cannot be captured: %s.", obstacle) :
+					detail_of_cut(relation, since),
 		 obstacle ?
 			 errhint(TRACKABLE_HINT) :
 			 errhint(
@@ -141,13 +151,20 @@ past_start(Relation relation, Snapshot snapshot)
 void
 past_check_reaches(Relation relation, TimestampTz start, TimestampTz instant)
 {
-	if (instant < start)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			 errmsg("instant %s is before the history of \"%s\"",
-					instant_to_text(instant), RelationGetRelationName(relation)),
-			 errdetail("Its history starts at %s.", instant_to_text(start)),
+	const char *cause;
+
+	if (instant >= start)
+		return;
+	cause = history_cut_cause(RelationGetRelid(relation), start);
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		 errmsg("instant %s is before the history of \"%s\"", instant_to_text(instant),
+				RelationGetRelationName(relation)),
+		 errdetail("Its history starts at %s%s%s.", instant_to_text(start),
+				   cause ? ", because " : "", cause ? cause : ""),
+		 cause ?
+			 errhint("Ask for a later instant.") :
 			 errhint(
 				 "Ask for a later instant. History begins when tracking does, and lasts for history_retention.")));
 }
@@ -158,6 +175,7 @@ past_report_cut(Relation relation)
 	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("the change log of \"%s\" has been cut",
 						   RelationGetRelationName(relation)),
+					detail_of_cut(relation, DT_NOBEGIN),
 					errhint("protonbase.tables shows where its history starts now.")));
 }
 
