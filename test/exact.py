@@ -17,14 +17,16 @@ def last_action(db: Connection, view: str) -> str:
     return str(value(db, latest, [view]))
 
 
+def difference_query(view: str, query: str) -> str:
+    """Gives up to ten rows, as text, with how many more times the view has each than the query."""
+    return f"""SELECT data, sum(sign)::int
+               FROM (SELECT (r.*)::text, 1 FROM {view} r
+                     UNION ALL SELECT (r.*)::text, -1 FROM ({query}) r) both_sides(data, sign)
+               GROUP BY data HAVING sum(sign) <> 0 LIMIT 10"""
+
+
 def difference(db: Connection, view: str, query: str) -> list[tuple[Any, ...]]:
-    """Up to ten rows, as text, with how many more times the view has each than the query."""
-    return db.execute(
-        f"""SELECT data, sum(sign)::int
-            FROM (SELECT (r.*)::text, 1 FROM {view} r
-                  UNION ALL SELECT (r.*)::text, -1 FROM ({query}) r) both_sides(data, sign)
-            GROUP BY data HAVING sum(sign) <> 0 LIMIT 10"""
-    ).fetchall()
+    return db.execute(difference_query(view, query)).fetchall()
 
 
 def check_exact(db: Connection, view: str, query: str) -> None:
