@@ -192,6 +192,21 @@ extern void history_settle(TimestampTz instant);
 /* The latest instant for which history_settle() has nothing to wait for on a standby. */
 extern TimestampTz history_settled(void);
 
+/* The same, after a standby has waited a while for proof of the commits that it sees. */
+extern TimestampTz history_latest(void);
+
+/*
+ * On a primary: if it is time to, prove to the standbys how far the past is complete.
+ * Returns when to call again.  Needs no transaction.
+ */
+extern TimestampTz heartbeat_send(void);
+
+/* Has the relation a log that writers fill? */
+extern bool history_exists(Oid relid);
+
+/* Did its owner ask for history, or is that only a by-product of a view or stream? */
+extern bool history_is_explicit(Oid relid);
+
 /*
  * The earliest instant that can be read, given retention, pruning and cuts, or
  * DT_NOEND if the relation has no history.  Raises 40001 if the relation has

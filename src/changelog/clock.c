@@ -121,6 +121,20 @@ clock_take(TimestampTz *settled)
 	return now;
 }
 
+/* The latest time up to which every transaction, in every database, has ended. */
+TimestampTz
+clock_settled(void)
+{
+	TimestampTz settled = clock_raise(GetCurrentTimestamp());
+
+	LWLockAcquire(shared->lock, LW_SHARED);
+	if (!dlist_is_empty(&shared->queue))
+		settled =
+			Min(settled, dlist_head_element(Committer, node, &shared->queue)->time - 1);
+	LWLockRelease(shared->lock);
+	return settled;
+}
+
 /* Our transaction has become visible, or has aborted. */
 void
 clock_release(void)

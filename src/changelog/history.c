@@ -6,9 +6,7 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "access/xlogrecovery.h"
 #include "miscadmin.h"
-#include "replication/walreceiver.h"
 #include "storage/latch.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -18,8 +16,7 @@
 
 #define ACCESS_METHOD_RETENTION USECS_PER_DAY
 
-/* How long a standby gives a commit to arrive, and itself to replay it. */
-#define STANDBY_TRANSIT_MS 1000
+/* How long a standby waits for the proof that an instant is complete. */
 #define STANDBY_PATIENCE_MS 3000
 #define STANDBY_POLL_MS 10
 
@@ -30,65 +27,78 @@ history_now(void)
 	return clock_raise(GetCurrentTimestamp());
 }
 
-/* Has this standby replayed all that a primary, to which it is connected, has sent? */
-static bool
-is_caught_up(void)
-{
-	XLogRecPtr sent;
-	bool streaming;
-
-	SpinLockAcquire(&WalRcv->mutex);
-	streaming = WalRcv->walRcvState == WALRCV_STREAMING;
-	sent = Max(WalRcv->latestWalEnd, WalRcv->flushedUpto);
-	SpinLockRelease(&WalRcv->mutex);
-	return streaming && GetXLogReplayRecPtr(NULL) >= sent;
-}
-
 TimestampTz
 history_settled(void)
 {
-	return RecoveryInProgress() ? commits_newest(NULL).settled : history_now();
+	TimestampTz by_commit;
+	TimestampTz by_heartbeat;
+
+	if (!RecoveryInProgress())
+		return history_now();
+	by_commit = commits_newest(NULL).settled;
+	by_heartbeat = heartbeat_settled();
+	return Max(by_commit, by_heartbeat);
 }
 
 /*
- * A replayed commit proves that the past up to its "settled" time is complete.
- * An idle primary sends no proof, so then silence has to stand for it.
+ * Wait a while for this standby to replay a commit or heartbeat which proves that the
+ * past is complete up to the instant.  Returns how far it is proved then.
  */
-static void
-wait_for_replay(TimestampTz instant)
+static TimestampTz
+wait_for_proof(TimestampTz instant)
 {
-	static TimestampTz proven = DT_NOBEGIN;
+	static TimestampTz proved = DT_NOBEGIN;
 	TimestampTz start = GetCurrentTimestamp();
 
-	while (instant > proven && instant > (proven = history_settled()))
+	/* The commits are cheaper to consult than the WAL, and mostly suffice. */
+	if (instant > proved)
+		proved = commits_newest(NULL).settled;
+	while (instant > proved && instant > (proved = history_settled()) &&
+		   !TimestampDifferenceExceeds(start, GetCurrentTimestamp(), STANDBY_PATIENCE_MS))
 	{
-		TimestampTz now = GetCurrentTimestamp();
-
-		if (TimestampDifferenceExceeds(instant, now, STANDBY_TRANSIT_MS) &&
-			is_caught_up())
-			return;
-		if (TimestampDifferenceExceeds(start, now, STANDBY_PATIENCE_MS))
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				 errmsg("this standby has not replayed the changes up to %s",
-						pstrdup(timestamptz_to_str(instant))),
-				 errdetail("Its history is complete up to %s.",
-						   timestamptz_to_str(proven)),
-				 errhint("Ask for an earlier instant, or retry when it has caught up.")));
 		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						 STANDBY_POLL_MS, PG_WAIT_EXTENSION);
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
 	}
+	return proved;
+}
+
+TimestampTz
+history_latest(void)
+{
+	if (RecoveryInProgress())
+		wait_for_proof(commits_newest(NULL).committed_at);
+	return history_settled();
 }
 
 void
 history_settle(TimestampTz instant)
 {
-	if (RecoveryInProgress())
-		wait_for_replay(instant);
+	TimestampTz proved = RecoveryInProgress() ? wait_for_proof(instant) : DT_NOEND;
+
+	if (instant > proved)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg("this standby has not replayed the changes up to %s",
+					pstrdup(timestamptz_to_str(instant))),
+			 errdetail("Its history is complete up to %s.", timestamptz_to_str(proved)),
+			 errhint("Ask for an earlier instant, or retry when it has caught up with "
+					 "the primary.")));
 	clock_wait(instant);
+}
+
+bool
+history_exists(Oid relid)
+{
+	return log_of(relid).active;
+}
+
+bool
+history_is_explicit(Oid relid)
+{
+	return uses_access_method(relid) || options_of(relid).history_retention > 0;
 }
 
 /* In microseconds. */

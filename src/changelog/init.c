@@ -57,5 +57,6 @@ changelog_init(void)
 	cache_init();
 	statement_init();
 	clock_init();
+	heartbeat_init();
 	RegisterXactCallback(end_transaction, NULL);
 }

@@ -289,8 +289,15 @@ extern bool reader_try_halt(const Reader *reader);
 extern void clock_init(void);
 extern TimestampTz clock_raise(TimestampTz floor);
 extern TimestampTz clock_take(TimestampTz *settled);
+extern TimestampTz clock_settled(void);
 extern void clock_release(void);
 extern void clock_wait(TimestampTz instant);
+
+/* heartbeat.c */
+extern void heartbeat_init(void);
+
+/* On a standby: the latest time that a replayed heartbeat proves, or DT_NOBEGIN. */
+extern TimestampTz heartbeat_settled(void);
 
 /* commits.c: the commit time of each transaction */
 typedef struct CommitScan

@@ -213,7 +213,11 @@ period_of_arguments(FunctionCallInfo fcinfo, Relation relation)
 						   instant_to_text(period.since), instant_to_text(period.until)),
 				 errhint("Give the earlier instant first.")));
 	if (period.until == DT_NOEND)
-		period.until = Max(history_settled(), period.since);
+	{
+		TimestampTz latest = history_latest();
+
+		period.until = Max(latest, period.since);
+	}
 	period.snapshot = past_snapshot(relation, period.until);
 	period.start = past_start(relation, period.snapshot);
 	if (period.since == DT_NOBEGIN)

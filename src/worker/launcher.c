@@ -5,6 +5,8 @@
  * A database gets a worker when its next task is due, and one more whenever a task is
  * late because all of its workers are busy.  When there are too few to go round, the
  * one that has stayed longest is dismissed, and databases take turns.
+ *
+ * The launcher also sends the heartbeats on which time travel on a standby relies.
  */
 #include "postgres.h"
 
@@ -20,6 +22,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "changelog/changelog.h"
 #include "worker/internal.h"
 
 /* How often we look around while there are workers, and for new databases. */
@@ -361,6 +364,9 @@ protonbase_launcher_main(Datum arg)
 	TimestampTz surveyed_at = 0;
 
 	background_start(InvalidOid);
+	while (max_workers == 0)
+		background_sleep(heartbeat_send());
+
 	databases = hash_create("protonbase databases", 16, &control, HASH_ELEM | HASH_BLOBS);
 	handles = MemoryContextAllocZero(TopMemoryContext, sizeof(*handles) * max_workers);
 	before_shmem_exit(close_office, (Datum) 0);
@@ -371,6 +377,7 @@ protonbase_launcher_main(Datum arg)
 	{
 		TimestampTz now = GetCurrentTimestamp();
 		TimestampTz wake_at = now + SURVEY_INTERVAL;
+		TimestampTz next_heartbeat = heartbeat_send();
 		bool requested = office_enter()->nrequests > 0;
 
 		office_leave();
@@ -381,6 +388,6 @@ protonbase_launcher_main(Datum arg)
 			wake_at = now + TICK;
 		take_stock(now);
 		serve_databases(databases_in_need(now, &wake_at), now);
-		background_sleep(wake_at);
+		background_sleep(Min(wake_at, next_heartbeat));
 	}
 }

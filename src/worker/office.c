@@ -208,6 +208,6 @@ worker_init(void)
 	RegisterXactCallback(end_transaction, NULL);
 
 	launcher.bgw_restart_time = LAUNCHER_RESTART_SECONDS;
-	if (max_workers > 0 && !IsBinaryUpgrade)
+	if (!IsBinaryUpgrade)
 		RegisterBackgroundWorker(&launcher);
 }
