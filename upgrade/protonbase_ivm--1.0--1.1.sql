@@ -21,3 +21,19 @@ CREATE TABLE protonbase_store.cuts (
 COMMENT ON TABLE protonbase_store.cuts IS 'why each log last lost changes';
 CREATE INDEX cuts_by_relid ON protonbase_store.cuts (relid);
 ALTER TABLE protonbase_store.cuts ENABLE ROW LEVEL SECURITY;
+
+-- Setting a table's retention again stores it in a spelling that needs no quotes.
+DO $$
+DECLARE
+    command text;
+BEGIN
+    FOR command IN
+        SELECT format('ALTER TABLE %s SET (history_retention = %L)', c.oid::regclass, option_value)
+        FROM pg_class c, pg_options_to_table(reloptions)
+        WHERE relkind IN ('r', 'p') AND option_name = 'history_retention'
+        ORDER BY c.oid
+    LOOP
+        EXECUTE command;
+    END LOOP;
+END
+$$;
