@@ -174,7 +174,7 @@ is_grouped(const Query *query)
 }
 
 /* Everything up to and including the select list, of which it computes "exprs". */
-static Step
+Step
 compile_select_list(Query *query, List *exprs, int64 ranks)
 {
 	List *keys = group_keys(query);
@@ -231,6 +231,8 @@ compile_query(Query *query, List *columns, int64 ranks)
 	check_stack_depth();
 	if (query->cteList != NIL)
 		return compile_recursion(query, columns);
+	if (limits != NULL && limit_cuts_sets(query))
+		return compile_limited_sets(query, columns, limits);
 
 	/* The key of DISTINCT comes first, as aggregate_create() wants it. */
 	distinct = bind_clauses(query->distinctClause, query->targetList, &exprs);

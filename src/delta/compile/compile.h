@@ -58,6 +58,7 @@ typedef struct Step
 
 extern DeltaOp *compile_query(Query *query, List *columns, int64 ranks);
 extern List *query_columns(Query *query);
+extern Step compile_select_list(Query *query, List *exprs, int64 ranks);
 extern Step compile_map(Step input, List *quals, List *exprs);
 extern Step compile_lateral(Step input, Query *query, List *provides,
 							bool keep_unmatched);
@@ -90,6 +91,11 @@ extern List *window_inputs(Query *query, List *needs, List *keys);
 extern Step compile_windows(Query *query, Step input, List *needs, List *keys,
 							int64 ranks);
 extern int64 ranks_wanted(Query *subquery, List *quals);
+
+/* sets.c */
+extern bool expands_after_sort(Query *query);
+extern bool limit_cuts_sets(Query *query);
+extern DeltaOp *compile_limited_sets(Query *query, List *columns, const Query *limits);
 
 /* setops.c */
 extern Step compile_set_operation(Query *query, List *needs);

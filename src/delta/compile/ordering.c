@@ -144,7 +144,9 @@ order_aggregates(Query *query)
 	{
 		if (!depends_on_order(lfirst(cell)))
 			continue;
-		if (varno == 0)
+
+		/* No sort key gives the order of one row's results from a function. */
+		if (varno == 0 || expands_after_sort(rt_fetch(varno, query->rtable)->subquery))
 			return true;
 		order_aggregate(lfirst(cell), rt_fetch(varno, query->rtable), varno);
 	}

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "common/int.h"
+#include "rewrite/rewriteManip.h"
 
 #include "delta/operators/operator.h"
 
@@ -21,29 +22,54 @@ limit_value(const Node *node, int64 absent)
 												 DatumGetInt64(value->constvalue);
 }
 
-/* "limits" has constants in its LIMIT and OFFSET. */
-DeltaOp *
-limit_create(DeltaOp *source, List *order, const Query *limits)
+/* The template must make at least one row of each row of the source. */
+static Stage *
+limit_stage(DeltaOp *source, Query *template, List *order, const Query *limits)
 {
-	Query *template = region_template(source, source->desc->natts, NIL);
 	int64 count = limit_value(limits->limitCount, -1);
 	int64 wanted = 0;
 	bool bounded =
 		count >= 0 && order != NIL &&
 		!pg_add_s64_overflow(count, limit_value(limits->limitOffset, 0), &wanted);
-	Stage *stage;
 
 	template->sortClause = order;
 	template->limitOffset = limits->limitOffset;
 	template->limitCount = limits->limitCount;
 	template->limitOption = limits->limitOption;
-	stage = region_create(
+	return region_create(
 		bounded ? prefix_create(source, NIL, order, wanted) : source, template, NIL,
 		bounded ? "Limit: picks again from the leading rows; keeps its result" :
 				  "Limit without a bound or an order: RECOMPUTES WHOLE when its input "
 				  "changes; keeps its result");
+}
+
+/* "limits" has constants in its LIMIT and OFFSET. */
+DeltaOp *
+limit_create(DeltaOp *source, List *order, const Query *limits)
+{
+	Stage *stage = limit_stage(source, region_template(source, source->desc->natts, NIL),
+							   order, limits);
+
 	stage->passed = source->desc->natts;
 	return scan_stage(stage);
+}
+
+/*
+ * Sort the source, compute "outputs", which are bound to it and return sets, and limit
+ * those.  A row whose sets are empty must not take a place among the leading rows.
+ */
+DeltaOp *
+limit_sets_create(DeltaOp *source, List *order, List *outputs, const Query *limits)
+{
+	Query *template = region_template(source, 0, outputs);
+	Query *sets = make_query();
+
+	sets->targetList = make_target_list(copyObject(outputs));
+	IncrementVarSublevelsUp((Node *) sets->targetList, 1, 0);
+	sets->hasTargetSRFs = template->hasTargetSRFs = true;
+	source = map_create(source, list_make1(make_sublink(EXISTS_SUBLINK, sets)),
+						desc_vars(source->desc, FIRST), NULL);
+	return scan_stage(limit_stage(source, template, order, limits));
 }
 
 /* "order" is the query's whole ORDER BY. */

@@ -279,6 +279,8 @@ extern DeltaOp *window_create(DeltaOp *source, int passed, List *windows,
 							  List *functions);
 extern DeltaOp *prefix_create(DeltaOp *source, List *groups, List *order, int64 wanted);
 extern DeltaOp *limit_create(DeltaOp *source, List *order, const Query *limits);
+extern DeltaOp *limit_sets_create(DeltaOp *source, List *order, List *outputs,
+								  const Query *limits);
 extern DeltaOp *distinct_on_create(DeltaOp *source, List *groups, List *order);
 extern DeltaOp *memo_create(DeltaOp *dependent);
 extern DeltaOp *recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all);

@@ -68,6 +68,7 @@ instantiate(Query *template, DeltaOp *source, Select *select)
 		(List *) expr_substitute((Node *) template->targetList, rows.columns, NIL);
 	query->hasAggs = template->hasAggs;
 	query->hasWindowFuncs = template->hasWindowFuncs;
+	query->hasTargetSRFs = template->hasTargetSRFs;
 	query->groupClause = template->groupClause;
 	query->windowClause = template->windowClause;
 	query->hasDistinctOn = template->hasDistinctOn;

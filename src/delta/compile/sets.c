@@ -1,0 +1,92 @@
+/*
+ * sets.c
+ *		Set-returning functions in the select list of a query with ORDER BY and LIMIT.
+ *
+ * Unless the order depends on them, the server sorts first and calls them afterwards.
+ * The results of one row then stay together, in the order in which they are returned,
+ * and LIMIT can cut between any two.  A multiset of results has lost that order, so the
+ * calls are left for the limit operator to make.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+
+#include "compat.h"
+#include "delta/compile/compile.h"
+
+typedef struct Splitting
+{
+	List *keys;	  /* of GROUP BY; a function among them has been called by then */
+	List *inputs; /* the expressions to compute before sorting */
+} Splitting;
+
+static bool
+calls_set_function(Node *node, List *keys)
+{
+	if (node == NULL || !expression_returns_set(node) || term_position(keys, node) > 0)
+		return false;
+	return (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
+		   (IsA(node, OpExpr) && ((OpExpr *) node)->opretset) ||
+		   expression_tree_walker(node, calls_set_function, keys);
+}
+
+/* Does the server call the query's set-returning functions on sorted rows? */
+bool
+expands_after_sort(Query *query)
+{
+	List *order = get_sortgrouplist_exprs(query->sortClause, query->targetList);
+
+	return query->hasTargetSRFs && order != NIL && query->distinctClause == NIL &&
+		   !expression_returns_set(compat_group_definition(query, (Node *) order)) &&
+		   calls_set_function((Node *) query->targetList, group_keys(query));
+}
+
+/* Can its LIMIT or OFFSET part the results of one row?  WITH TIES alone cannot. */
+bool
+limit_cuts_sets(Query *query)
+{
+	return (query->limitOffset != NULL ||
+			(query->limitCount != NULL &&
+			 query->limitOption != LIMIT_OPTION_WITH_TIES)) &&
+		   expands_after_sort(query);
+}
+
+/* Bind the calls, and what is around them, to columns that hold all the rest. */
+static Node *
+split_at_sets(Node *node, Splitting *splitting)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, List) || IsA(node, NamedArgExpr) ||
+		calls_set_function(node, splitting->keys))
+		return expression_tree_mutator(node, split_at_sets, splitting);
+	if (expr_terms(NIL, node, splitting->keys) == NIL && !expr_is_dependent(node))
+		return node;
+	return add_argument(&splitting->inputs, node, NULL);
+}
+
+/* compile_query(), if limit_cuts_sets().  "limits" has constants. */
+DeltaOp *
+compile_limited_sets(Query *query, List *columns, const Query *limits)
+{
+	Splitting splitting = {group_keys(query), NIL};
+	List *order = bind_clauses(query->sortClause, query->targetList, &splitting.inputs);
+	List *outputs = NIL;
+	DeltaOp *source;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		outputs = lappend(
+			outputs,
+			list_nth_node(TargetEntry, query->targetList, lfirst_int(cell) - 1)->expr);
+
+	/* Even if nobody reads it, a set-returning function makes rows. */
+	foreach(cell, query->targetList)
+		if (calls_set_function(lfirst(cell), splitting.keys))
+			outputs = terms_add(outputs, (Node *) lfirst_node(TargetEntry, cell)->expr);
+
+	outputs = (List *) split_at_sets((Node *) outputs, &splitting);
+	source = compile_select_list(query, splitting.inputs, ALL_RANKS).op;
+	return project_columns(limit_sets_create(source, order, outputs, limits),
+						   attno_range(1, list_length(columns)));
+}
