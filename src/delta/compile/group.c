@@ -112,10 +112,16 @@ analyze_grouping(Query *query, List *terms)
 	foreach(cell, grouping.aggregates)
 		grouping.bound =
 			lappend(grouping.bound, bind_aggregate(&grouping, lfirst(cell), &exprs));
-	grouping.source = compile_map(compile_from(query, list_make1(query->jointree), NIL,
-											   expr_terms(NIL, (Node *) exprs, NIL)),
-								  NIL, exprs)
-						  .op;
+
+	/* With neither keys nor aggregates, the server reads no row. */
+	if (query->groupClause == NIL && !query->hasAggs)
+		grouping.source = unit_create();
+	else
+		grouping.source =
+			compile_map(compile_from(query, list_make1(query->jointree), NIL,
+									 expr_terms(NIL, (Node *) exprs, NIL)),
+						NIL, exprs)
+				.op;
 	return grouping;
 }
 

@@ -1,0 +1,32 @@
+"""When a refresh recomputes the view, and what it gives then."""
+
+import pytest
+
+from exact import check_exact, create_view, last_action, refresh_and_check
+
+
+def test_a_bulk_change_is_recomputed_and_the_small_one_after_it_is_not(db):
+    for table in "a", "b":
+        db.execute(f"CREATE TABLE {table} (id int PRIMARY KEY, n int)")
+        db.execute(f"INSERT INTO {table} SELECT i, i FROM generate_series(1, 300000) i")
+    query = "SELECT id, a.n - b.n AS gap FROM a JOIN b USING (id)"
+    create_view(db, "v", query)
+    for change, action in (
+        ("UPDATE a SET n = n + 1; UPDATE b SET n = n - 1", "full"),
+        ("UPDATE a SET n = 0 WHERE id = 7", "incremental"),
+    ):
+        db.execute(f"{change}; REFRESH MATERIALIZED VIEW v")
+        assert last_action(db, "v") == action
+        check_exact(db, "v", query)
+
+
+@pytest.mark.parametrize(
+    "grouping", ["HAVING 1 < 2", "HAVING 1 > 2", "GROUP BY GROUPING SETS ((), ())"]
+)
+def test_a_group_with_no_key_or_aggregate_reads_no_row(db, grouping):
+    query = f"SELECT 1 AS one FROM t WHERE 1 / a = 1 {grouping}"
+    db.execute("CREATE TABLE t (a int); INSERT INTO t VALUES (0), (1)")
+    create_view(db, "v", query)
+    for change in "INSERT INTO t VALUES (0)", "DELETE FROM t":
+        db.execute(change)
+        refresh_and_check(db, {"v": query})
