@@ -246,6 +246,47 @@ compat_is_json_expression(const Node *node)
 #endif
 }
 
+/* The values that JSON_OBJECT, JSON_ARRAY and the like turn into JSON; else NIL. */
+static inline List *
+compat_json_constructor_arguments(const Node *node)
+{
+#if PG_VERSION_NUM >= 160000
+	if (IsA(node, JsonConstructorExpr))
+		return ((const JsonConstructorExpr *) node)->args;
+#endif
+	return NIL;
+}
+
+/* The parts of JSON_VALUE, JSON_QUERY, JSON_EXISTS or a column of JSON_TABLE. */
+typedef struct CompatJsonQuery
+{
+	Node **document;
+	Node **path;
+	List *variables;
+} CompatJsonQuery;
+
+static inline bool
+compat_json_query(Node *node, CompatJsonQuery *parts)
+{
+#if PG_VERSION_NUM >= 170000
+	JsonExpr *json = (JsonExpr *) node;
+
+	if (IsA(node, JsonExpr))
+	{
+		*parts = (CompatJsonQuery){&json->formatted_expr, &json->path_spec,
+								   json->passing_values};
+		return true;
+	}
+#endif
+	return false;
+}
+
+#if PG_VERSION_NUM >= 170000
+#define compat_tests_record(function) ((function) == F_JSONB_POPULATE_RECORD_VALID)
+#else
+#define compat_tests_record(function) false
+#endif
+
 /* The Vars, and optionally the names, of a range table entry's columns. */
 static inline void
 compat_expand_entry(RangeTblEntry *rte, int varno, bool dropped, List **names,
@@ -299,6 +340,19 @@ compat_executor_run(QueryDesc *query)
 	ExecutorRun(query, ForwardScanDirection, 0, true);
 #endif
 }
+
+/* ---- Time zones ---- */
+
+/* Every version that we support exports this, but installs no header for it. */
+extern int pg_open_tzfile(const char *name, char *canonname);
+
+#if PG_VERSION_NUM >= 160000
+#define compat_decode_abbreviation(text, kind, offset, zone)                             \
+	DecodeTimezoneAbbrev(0, text, kind, offset, zone, &(DateTimeErrorExtra){0})
+#else
+#define compat_decode_abbreviation(text, kind, offset, zone)                             \
+	(*(kind) = DecodeTimezoneAbbrev(0, text, offset, zone))
+#endif
 
 /* ---- Refresh and DDL ---- */
 
