@@ -247,7 +247,7 @@ protonbase_stream_backlog(PG_FUNCTION_ARGS)
 static void
 check_may_stream(Oid relid, const char *mode)
 {
-	Relation relation = relation_open(relid, AccessShareLock);
+	Relation relation = relation_open_argument(relid);
 	const char *obstacle = changelog_obstacle(relid);
 
 	check_may_read_rows(relation);

@@ -9,16 +9,33 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "timetravel/internal.h"
 
 Relation
+relation_open_argument(Oid relid)
+{
+	Relation relation = try_relation_open(relid, AccessShareLock);
+
+	if (relation == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid),
+						errhint("It may have been dropped by another transaction.")));
+	return relation;
+}
+
+Relation
 relation_of_row_type(Oid type)
 {
 	Oid relid = get_typ_typrelid(type);
-	Relation relation = OidIsValid(relid) ? relation_open(relid, AccessShareLock) : NULL;
+	Relation relation = OidIsValid(relid) ? relation_open_argument(relid) : NULL;
 
+	if (relation == NULL && !SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(type)))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("the relation of row type %u does not exist", type),
+						errhint("It may have been dropped by another transaction.")));
 	if (relation == NULL || relation->rd_rel->relkind == RELKIND_COMPOSITE_TYPE)
 		ereport(ERROR,
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),

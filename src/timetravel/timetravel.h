@@ -26,7 +26,11 @@ extern Oid as_of_relation(const FuncExpr *call);
 
 /* ---- Relations, as functions name them with NULL::t ---- */
 
-/* Opens and locks it. */
+/*
+ * Open it with AccessShareLock.  Naming a relation in an argument takes no lock, so it
+ * may have been dropped since, which is an ordinary error.
+ */
+extern Relation relation_open_argument(Oid relid);
 extern Relation relation_of_row_type(Oid type);
 extern Bitmapset *relation_columns(Relation relation);
 

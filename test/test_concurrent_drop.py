@@ -1,0 +1,43 @@
+"""A function whose relation is dropped while it waits for it says so, with an ordinary error."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from psycopg import errors
+
+from cluster import wait_for_a_lock_queue
+from exact import create_view
+
+# Not as_of(): the parser itself waits for a row type whose columns it needs, and then fails.
+CALLS = [
+    "versions(NULL::v)",
+    "changes(NULL::v)",
+    "create_stream('another', 'v')",
+    "read_stream(NULL::v, 'feed')",
+    "refresh_inputs(NULL::v, 1)",
+    "refresh_outputs(NULL::v, 1)",
+    "refresh('v')",
+    "verify('v')",
+    "explain('v')",
+]
+
+
+@pytest.mark.parametrize("replaced", [False, True], ids=["dropped", "replaced"])
+def test_relation_is_dropped_during_a_call(db, cluster, replaced):
+    def create():
+        create_view(db, "v", "TABLE t")
+        db.execute("SELECT protonbase.create_stream('feed', 'v')")
+
+    caller = cluster.connect("test")
+    db.execute("CREATE TABLE t (id int)")
+    for call in CALLS:
+        create()
+        db.execute("BEGIN; DROP MATERIALIZED VIEW v")
+        with ThreadPoolExecutor() as pool:
+            result = pool.submit(caller.execute, f"SELECT * FROM protonbase.{call}")
+            wait_for_a_lock_queue(db)
+            if replaced:
+                create()
+            db.execute("COMMIT")
+        assert isinstance(result.exception(), errors.UndefinedTable | errors.UndefinedObject), call
+        db.execute("DROP MATERIALIZED VIEW IF EXISTS v")
