@@ -61,7 +61,7 @@ make test-discard    the SQL tests on that server, with debug_discard_caches = 1
 make test-asan       all tests on that server, with the library under ASan and UBSan
 make coverage        all tests, then the lines of C that none reached
 make proptest        compare generated views with their queries; ARGS=--help lists the options
-make soak            mix writers, refreshes, DDL and crashes for 20 minutes; ARGS=--help
+make soak            mix writes, DDL, refreshes and crashes in several sessions; ARGS=--help
 make fuzz            fuzz the translator under sanitizers
 make bench           measure; ARGS=--quick for small sizes, ARGS=--help lists the cases
 make lint            check format and run the static checkers

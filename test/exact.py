@@ -4,16 +4,17 @@ from typing import Any
 
 from cluster import Connection, value
 
+# As in the history, but "whole" where the change left an operator nothing to reuse.
+ACTION = "CASE WHEN reason ~ 'recomputed whole' THEN 'whole' ELSE action END"
+
 
 def create_view(db: Connection, view: str, query: str) -> None:
     db.execute(f"CREATE MATERIALIZED VIEW {view} WITH (refresh_mode = incremental) AS {query}")
 
 
 def last_action(db: Connection, view: str) -> str:
-    """As in the history, but "whole" where the change left an operator nothing to reuse."""
-    latest = """SELECT CASE WHEN reason LIKE '%%recomputed whole%%' THEN 'whole' ELSE action END
-                FROM protonbase.refresh_history
-                WHERE view_name = %s::regclass ORDER BY refresh_id DESC LIMIT 1"""
+    latest = f"""SELECT {ACTION} FROM protonbase.refresh_history
+                 WHERE view_name = %s::regclass ORDER BY refresh_id DESC LIMIT 1"""
     return str(value(db, latest, [view]))
 
 

@@ -1,0 +1,141 @@
+"""Actions on views.  A view equals its query after a refresh, and always if on commit."""
+
+from exact import ACTION, difference_query
+
+from .driver import Failure
+from .world import ABSENT, TABLES, action, final_check
+
+# A view reads an unlogged table or a plain materialized view, or is one.
+UNTRACKABLE = ("0A000", "refresh_mode")
+STRATEGY = "protonbase.refresh_strategy"
+
+
+def create_statement(dice, world, view):
+    options = f"refresh_mode = {dice.choice(['incremental', 'auto'])}"
+    options += ", refresh_on_commit" * dice.chance(0.15)
+    return f"CREATE MATERIALIZED VIEW {view} WITH ({options}) AS {world.views[view]}"
+
+
+def differences(world, views):
+    """A query for the rows by which these views differ from their queries."""
+    return " UNION ALL ".join(
+        f"SELECT '{view}', * FROM ({difference_query(view, world.views[view])}) d" for view in views
+    )
+
+
+def expect_none(world, rows):
+    if rows:
+        raise Failure(f"a view differs from its query: {rows}")
+    world.counts["views compared"] += 1
+
+
+@action(20, optional=False)
+async def refresh(session, world):
+    """The comparison counts if it had the snapshot of the refresh, or as good as."""
+    dice, view = session.dice, session.dice.choice(list(world.views))
+    sql, views = f"REFRESH MATERIALIZED VIEW {view}", [view]
+    if dice.chance(0.25):
+        sql, views = f"SELECT protonbase.refresh('{view}', cascade => true)", world.upstream(view)
+    if dice.chance(0.04):
+        sql = f"SET LOCAL {STRATEGY} = full; {sql}; RESET {STRATEGY}"
+    rows = await session.run(f"{sql}; {differences(world, views)}", *ABSENT, *UNTRACKABLE)
+    if session.keeps_snapshot or session.was_alone:
+        expect_none(world, rows)
+
+
+@action(1)
+async def refresh_all(session, world):
+    await session.run("SELECT protonbase.refresh_all()", *ABSENT, *UNTRACKABLE)
+
+
+@action(3, optional=False)
+async def verify(session, world):
+    """Whatever is pending, an incremental view equals its query as of its last refresh."""
+    view = session.dice.choice(list(world.views))
+    rows = await session.run(
+        f"""SELECT '{view}', * FROM protonbase.verify('{view}')
+            WHERE (SELECT line !~ '^Not incr' FROM protonbase.explain('{view}') line LIMIT 1)""",
+        "cannot verify",
+        *ABSENT,
+        *UNTRACKABLE,
+    )
+    if session.was_alone:
+        expect_none(world, rows)
+
+
+@action(8, own_transaction=True, optional=False)
+async def read_current_view(session, world):
+    """A view that is refreshed on commit, or is said to have nothing pending, is exact."""
+    view = session.dice.choice(list(world.views))
+    rows = await session.run(
+        f"""SELECT refresh_on_commit, d.* FROM protonbase.views, ({differences(world, [view])}) d
+            WHERE view_name = '{view}'::regclass AND is_incremental
+              AND (refresh_on_commit OR pending_changes = 0)
+              AND NOT EXISTS (SELECT FROM pg_inherits WHERE inhdetachpending)""",
+        *ABSENT,
+    )
+    if session.was_alone:
+        expect_none(world, rows)
+
+
+@action(3)
+async def set_option(session, world):
+    dice, view = session.dice, session.dice.choice(list(world.views))
+    forms = ["SET (refresh_on_commit)", "RESET (refresh_on_commit)"]
+    forms += ["SET (refresh_interval = '100 ms')"] * world.driver.racing
+    sql = f"ALTER MATERIALIZED VIEW {view} {dice.choice(forms)}"
+    await session.run(sql, *ABSENT, *UNTRACKABLE)
+
+
+@action(1.5)
+async def convert_view(session, world):
+    """To another mode or a plain materialized view, and mostly back."""
+    dice, view = session.dice, session.dice.choice(list(world.views))
+    cause = world.cause(session, [view]) + world.cause(session, ["bare"], cuts=False)
+    away = dice.choice(["RESET (refresh_mode)", "SET (refresh_mode = full)"])
+    for change in [away] * dice.chance(0.6) + ["SET (refresh_mode = auto)"]:
+        await session.run(f"{cause} ALTER MATERIALIZED VIEW {view} {change}", *ABSENT, *UNTRACKABLE)
+
+
+@action(1)
+async def empty_view(session, world):
+    view = session.dice.choice(list(world.views))
+    cause = world.cause(session, [view])
+    await session.run(f"{cause} REFRESH MATERIALIZED VIEW {view} WITH NO DATA", *ABSENT)
+    await session.run(f"REFRESH MATERIALIZED VIEW {view}", *ABSENT, *UNTRACKABLE)
+
+
+@action(2)
+async def recreate_view(session, world):
+    dice = session.dice
+    views = world.downstream(dice.choice(list(world.views)))
+    cause = world.cause(session, views) + world.cause(session, ["bare"], cuts=False)
+    await session.run(f"{cause} DROP MATERIALIZED VIEW IF EXISTS {views[0]} CASCADE")
+    for view in views:
+        sql = create_statement(dice, world, view) + " WITH NO DATA" * dice.chance(0.15)
+        await session.run(sql, "42P07", "42710", "23505", *ABSENT, *UNTRACKABLE)
+
+
+@final_check
+async def views_are_exact_and_incremental(session, world):
+    """Whatever has happened, one refresh makes each view exact, and the next is incremental."""
+    await session.run(f"{world.cause(session, ['bare'], cuts=False)} ALTER TABLE bare SET LOGGED")
+    existing = [name for (name,) in await session.run("SELECT matviewname FROM pg_matviews")]
+    views = [view for view in world.views if view in existing]
+    for view in views:
+        options = "refresh_mode = incremental, refresh_interval = '1 day'"
+        await session.insist(f"ALTER MATERIALIZED VIEW {view} SET ({options})")
+    for _ in range(2):
+        for table in TABLES:
+            await session.insist(f"UPDATE {table} SET b = coalesce(b + 1, 0) % 4 WHERE id % 3 = 0")
+        for view in views:
+            sql = f"REFRESH MATERIALIZED VIEW {view}; {differences(world, [view])}"
+            expect_none(world, await session.insist(sql))
+
+    history = await session.run(
+        f"SELECT view_name, {ACTION}, reason FROM protonbase.refresh_history ORDER BY refresh_id"
+    )
+    world.counts.update(f"{how} refreshes" for _, how, _ in history)
+    for view, how, reason in {row[0]: row for row in history}.values():
+        if how == "full":
+            raise Failure(f"{view} is still recomputed: {reason}")

@@ -1,0 +1,45 @@
+"""A few seeds of the mixer; `make soak` plays many."""
+
+from collections import Counter
+
+import pytest
+
+from mixer.driver import Failure
+from mixer.play import SETTINGS, Play, check_counts
+from mixer.world import TABLES
+
+
+def play(cluster, seed, steps=500, **options):
+    try:
+        return Play(cluster, seed, steps, **options).run()
+    except Failure as failure:
+        pytest.fail(str(failure), pytrace=False)
+
+
+def test_sessions_step_by_step(new_cluster):
+    cluster = new_cluster(SETTINGS)
+    with cluster.connect() as db:
+        first = db.info.server_version // 10000 * 100
+    counts = sum((play(cluster, seed) for seed in range(first, first + 10)), Counter())
+    check_counts(counts)
+    assert all(counts[event] for event in ("waits", "prepared", "cancels", "crashes"))
+
+
+def test_sessions_racing(new_cluster):
+    cluster = new_cluster(SETTINGS)
+    check_counts(sum((play(cluster, seed, racing=True) for seed in range(4)), Counter()))
+
+
+def test_a_lost_change_is_caught(new_cluster):
+    class LosesChanges(Play):
+        async def set_up(self, session):
+            await super().set_up(session)
+            for table in TABLES:
+                await session.run(
+                    f"INSERT INTO {table} VALUES (1, 1, 1, 'lost'), (5, 0, 7, 'lost')"
+                )
+            for (log,) in await session.run("SELECT log::regclass FROM protonbase_store.logs"):
+                await session.run(f"DELETE FROM {log} WHERE sign <> 0")
+
+    with pytest.raises(Failure, match=r"'lost'(?s:.*)differs from its query(?s:.*)--seed 1 "):
+        LosesChanges(new_cluster(SETTINGS), seed=1, steps=1).run()
