@@ -56,7 +56,73 @@ def test_pruning_with_nothing_due_takes_no_transaction_id(db):
         assert value(db, "SELECT pg_current_xact_id_if_assigned()") is None
 
 
-def test_a_full_log_gives_up_history_and_laggards_but_not_other_readers(db):
+def prune_to(db, limit):
+    db.execute(f"SET protonbase.max_log_size = '{limit}'")
+    removed = value(db, PRUNE)
+    db.execute("RESET protonbase.max_log_size")
+    return removed
+
+
+def hold_the_log_open(cluster):
+    """A writer that keeps the log from being moved to new storage."""
+    writer = cluster.connect("test")
+    writer.execute("BEGIN; INSERT INTO t VALUES (0, 0)")
+    return writer
+
+
+def test_the_space_that_a_burst_leaves_behind_costs_no_history(db, cluster):
+    witness = Witness(db)
+    hold_the_log_open(cluster)
+    witness.run(*["UPDATE t SET n = n + 1"] * 5)
+    witness.refresh()
+    assert prune_to(db, "64kB") == 10000
+    witness.marks.clear()
+
+    for _ in range(2):
+        witness.run("UPDATE t SET n = n + 1 WHERE id <= 10")
+        assert prune_to(db, "64kB") == 0
+    assert value(db, STATE.format("log_bytes")) > 500_000
+    witness.check()
+
+
+def test_the_space_is_given_back_once_no_writer_has_the_log_open(db, cluster):
+    witness = Witness(db)
+    writer = hold_the_log_open(cluster)
+    witness.run(*["UPDATE t SET n = n + 1"] * 5)
+    witness.refresh()
+    prune_to(db, "64kB")
+    writer.execute("COMMIT")
+    witness.marks.clear()
+    witness.mark()
+    assert prune_to(db, "64kB") == 0
+    assert value(db, STATE.format("log_bytes")) <= 64 * 1024
+    witness.check()
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "limit"),
+    [(100, 500, "512kB"), (1, 50_000, "512kB"), (7000, 1000, "66MB")],
+    ids=["inline", "toasted", "sampled"],
+)
+def test_a_full_log_gives_up_only_its_oldest_transactions(db, rows, width, limit):
+    """Each transaction adds about a ninth of the limit."""
+    db.execute("CREATE TABLE u (id int, n int, note bytea) WITH (history_retention = '1 day')")
+    noise = f"SELECT string_agg(sha256(int4send(i)), '') FROM generate_series(1, {width} / 32) i"
+    insert = f"INSERT INTO u SELECT i, %s, ({noise}) FROM generate_series(1, {rows}) i"
+    instants = []
+    for n in range(12):
+        db.execute(insert, [n])
+        instants.append(value(db, "SELECT clock_timestamp()"))
+    assert 2 * rows <= prune_to(db, limit) <= 4 * rows
+    assert prune_to(db, limit) == 0
+
+    past = "SELECT count(*) FROM protonbase.as_of(NULL::u, %s)"
+    assert value(db, past, [instants[3]]) == 4 * rows
+    with pytest.raises(psycopg.Error, match="history"):
+        db.execute(past, [instants[0]])
+
+
+def test_a_full_log_gives_up_laggards_but_not_other_readers(db):
     laggard = Witness(db)
     db.execute("ALTER MATERIALIZED VIEW t_witness RENAME TO laggard")
     laggard.view = "laggard"
@@ -86,21 +152,17 @@ def test_a_snapshot_older_than_pruning_does_not_become_a_position(db, cluster, o
     assert witness.refresh() == "full"
 
 
-def prune_to_the_smallest(db):
-    db.execute(f"SET protonbase.max_log_size = 64; {PRUNE}; RESET protonbase.max_log_size")
-
-
 @pytest.mark.parametrize("behind_a_cut", [False, True])
 def test_a_view_is_not_abandoned_while_it_refreshes(db, cluster, behind_a_cut):
     witness = Witness(db)
     witness.run("UPDATE t SET n = 0")
     if behind_a_cut:
-        prune_to_the_smallest(db)
+        prune_to(db, "64kB")
         db.execute("ALTER TABLE t SET (history_retention = 0)")
     busy = cluster.connect("test")
     busy.execute("BEGIN; REFRESH MATERIALIZED VIEW t_witness")
     db.execute("UPDATE t SET n = 1 WHERE id = 1")
-    prune_to_the_smallest(db)
+    prune_to(db, "64kB")
     busy.execute("COMMIT")
     assert witness.refresh() == "incremental"
 
@@ -113,7 +175,7 @@ def test_a_stream_is_not_abandoned_while_it_is_read(db, cluster):
     with busy.transaction():
         assert value(busy, read) == 1000
         db.execute("UPDATE t SET n = 1 WHERE id = 1")
-        prune_to_the_smallest(db)
+        prune_to(db, "64kB")
     assert value(db, read) == 1
 
 
@@ -122,8 +184,8 @@ def test_a_snapshot_from_before_its_view_was_abandoned_does_not_become_a_positio
     witness.run("UPDATE t SET n = 0")
     late = cluster.connect("test")
     late.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
-    db.execute("UPDATE t SET n = 1 WHERE id = 1")
-    prune_to_the_smallest(db)
+    db.execute("UPDATE t SET n = 1")
+    prune_to(db, "64kB")
     late.execute("REFRESH MATERIALIZED VIEW t_witness; COMMIT")
     assert witness.refresh() == "full"
 
@@ -174,7 +236,7 @@ def test_a_stream_that_stays_a_batch_behind_lets_go_of_what_it_has_delivered(db)
         db.execute("UPDATE t SET n = %s WHERE id <= 50", [-turn])
         if turn > 0:
             assert db.execute(read).fetchone() == (1 - turn, 50)
-        prune_to_the_smallest(db)
+        prune_to(db, "64kB")
 
 
 def test_purging_erases_values_from_the_files(db):

@@ -31,7 +31,6 @@ record_break(Oid relid, bool ends_history)
 	MemoryContext caller;
 
 	state_add_break(relid, ends_history);
-	commits_note(relid);
 	CommandCounterIncrement();
 
 	latest = register_latest_snapshot();
@@ -49,6 +48,7 @@ log_break(Oid relid, bool is_cut)
 		return;
 	if (is_cut)
 		writer_write_cut(relid);
+	commits_note(relid);
 	record_break(relid, is_cut);
 }
 
@@ -65,6 +65,7 @@ log_cut(Oid relid, const char *cause)
 void
 log_end_history(Oid relid)
 {
+	commits_note_erasure(relid);
 	record_break(relid, true);
 }
 

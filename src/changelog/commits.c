@@ -38,6 +38,9 @@
 /* The relations whose logs we have written; in TopTransactionContext. */
 static List *written = NIL;
 
+/* Those of them whose logs we have only erased, with no change to their rows. */
+static List *only_erased = NIL;
+
 /* Has this backend done these since the server began to accept writes? */
 static bool clock_started = false;
 static bool adopted = false;
@@ -52,6 +55,7 @@ commits_note(Oid relid)
 {
 	MemoryContext caller;
 
+	only_erased = list_delete_oid(only_erased, relid);
 	if (written != NIL && llast_oid(written) == relid)
 		return;
 	caller = MemoryContextSwitchTo(TopTransactionContext);
@@ -59,16 +63,30 @@ commits_note(Oid relid)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Our commit needs a time in this log, but gives no view a reason to refresh. */
+void
+commits_note_erasure(Oid relid)
+{
+	MemoryContext caller;
+
+	if (list_member_oid(written, relid))
+		return;
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	written = lappend_oid(written, relid);
+	only_erased = lappend_oid(only_erased, relid);
+	MemoryContextSwitchTo(caller);
+}
+
 List *
 changelog_written(void)
 {
-	return written;
+	return only_erased == NIL ? written : list_difference_oid(written, only_erased);
 }
 
 void
 commits_end_transaction(void)
 {
-	written = NIL;
+	written = only_erased = NIL;
 	clock_release();
 }
 

@@ -64,8 +64,8 @@ spool_log(Oid relid, int64 room)
  * Give the log new storage with just these rows.  Older snapshots will read it
  * too, so they are frozen.  The caller has locked it exclusively.
  */
-static void
-refill_log(Oid relid, Tuplestorestate *rows)
+void
+log_refill(Oid relid, Tuplestorestate *rows)
 {
 	Relation log = table_open(log_of(relid).table, NoLock);
 	TupleTableSlot *row =
@@ -88,13 +88,6 @@ refill_log(Oid relid, Tuplestorestate *rows)
 	table_close(log, NoLock);
 }
 
-/* Move a log that the caller has locked exclusively to new storage. */
-void
-log_rewrite(Oid relid)
-{
-	refill_log(relid, spool_log(relid, PG_INT64_MAX));
-}
-
 /* Queueing for the lock would hold writers up behind the longest of them. */
 static bool
 try_to_lock_out_writers(Oid log)
@@ -109,21 +102,24 @@ try_to_lock_out_writers(Oid log)
 	return false;
 }
 
-/* Return the space of deleted rows at once, if that is quick.  If not, vacuum will. */
+/*
+ * Return the space of deleted rows at once, if that is quick.  If not, vacuum will make
+ * it fit for reuse.  "contents" is about what the log holds.
+ */
 void
-log_compact(Oid relid, int64 limit)
+log_compact(Oid relid, int64 contents)
 {
 	Oid log = log_of(relid).table;
-	int64 room = Min(limit, COMPACTION_BYTES);
-	Tuplestorestate *rows = spool_log(relid, room);
+	Oid toast = class_of(log).reltoastrelid;
+	Tuplestorestate *rows;
 
-	if (rows == NULL)
+	if (contents > COMPACTION_BYTES || !try_to_lock_out_writers(log))
 		return;
-	tuplestore_end(rows);
-	if (!try_to_lock_out_writers(log))
-		return;
-	if ((rows = spool_log(relid, room)) != NULL)
-		refill_log(relid, rows);
+
+	/* Autovacuum may have the TOAST table alone; writers may have added much. */
+	if ((!OidIsValid(toast) || ConditionalLockRelationOid(toast, AccessExclusiveLock)) &&
+		(rows = spool_log(relid, 2 * (int64) COMPACTION_BYTES)) != NULL)
+		log_refill(relid, rows);
 	else
 		UnlockRelationOid(log, AccessExclusiveLock);
 }
@@ -140,11 +136,20 @@ store_singly(LogCursor *cursor, Appender *appender)
 	}
 }
 
+/* Rows take several times the space when they are stored singly. */
+static bool
+has_room_to_unpack(Relation log)
+{
+	int64 most = log_size_limit() / 4;
+
+	return log_bytes(log) < most || log_contents(log, most) < most;
+}
+
 /*
  * A bulk load leaves its rows in packs, which every lookup by key must search.
  * Store some of them singly, where the key index finds them.
  */
-bool
+void
 log_index_packs(Oid relid)
 {
 	Pruner *pruner = pruner_open(relid);
@@ -152,7 +157,7 @@ log_index_packs(Oid relid)
 	Oid index = log_key_index(pruner->log);
 	int npacks = 0;
 
-	if (OidIsValid(index) && log_bytes(pruner->log) < (int64) max_log_size * 1024 / 4)
+	if (OidIsValid(index))
 	{
 		Appender *appender = appender_open(pruner->log, APPEND_COPY);
 
@@ -163,6 +168,8 @@ log_index_packs(Oid relid)
 		{
 			if (cursor->sign != SIGN_PACK)
 				continue;
+			if (npacks == 0 && !has_room_to_unpack(pruner->log))
+				break;
 			store_singly(cursor, appender);
 			npacks++;
 		}
@@ -170,7 +177,6 @@ log_index_packs(Oid relid)
 		CommandCounterIncrement();
 	}
 	pruner_close(pruner);
-	return npacks > 0;
 }
 
 static bool

@@ -35,7 +35,9 @@ cursor_close(LogCursor *cursor)
 		index_endscan(cursor->scan);
 	unpack_end(&cursor->unpacker);
 	ExecDropSingleTupleTableSlot(cursor->stored);
-	index_close(cursor->index, NoLock);
+
+	/* Whoever has locked the log exclusively must not have to wait for its index. */
+	index_close(cursor->index, AccessShareLock);
 }
 
 static void

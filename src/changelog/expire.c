@@ -3,13 +3,15 @@
  *		Deleting the oldest transactions of a log.
  *
  * They go in commit order, up to the first that is too recent or that a reader has yet
- * to read.  A reader that has been abandoned holds nothing back: the first transaction
- * that it needs becomes a cut.  So it must not be reading at the time, or it could move
- * past that one and never learn of the others.
+ * to read.  While the log holds more than max_log_size, none is too recent, and a reader
+ * with more than that to read is abandoned.
+ *
+ * A reader that has been abandoned holds nothing back: the first transaction that it
+ * needs becomes a cut.  So it must not be reading at the time, or it could move past
+ * that one and never learn of the others.
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "utils/snapmgr.h"
@@ -56,43 +58,16 @@ pruner_close(Pruner *pruner)
 	table_close(pruner->log, NoLock);
 }
 
-static int64
-row_bytes(TupleTableSlot *row)
+/* Has the reader more than max_log_size to read? */
+static bool
+lags_too_far(Pruner *pruner, const Reader *reader)
 {
-	HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
-	int64 bytes = tuple->t_len + ROW_OVERHEAD;
+	int64 room = log_size_limit();
 
-	if (!HeapTupleHasExternal(tuple))
-		return bytes;
-	slot_getallattrs(row);
-	for (int i = 0; i < row->tts_nvalid; i++)
-		if (TupleDescAttr(row->tts_tupleDescriptor, i)->attlen == -1 &&
-			!row->tts_isnull[i] &&
-			VARATT_IS_EXTERNAL(DatumGetPointer(row->tts_values[i])))
-			bytes += toast_datum_size(row->tts_values[i]);
-	return bytes;
-}
-
-/* Stop holding changes for the readers that have more than "limit" bytes to read. */
-void
-pruner_abandon_laggards(Pruner *pruner, int64 limit)
-{
-	ListCell *cell;
-
-	foreach(cell, pruner->holding)
-	{
-		Reader *reader = lfirst(cell);
-		int64 bytes = 0;
-
-		cursor_seek_unseen(&pruner->cursor, reader->position);
-		while (bytes <= limit && cursor_next_stored(&pruner->cursor))
-			bytes += row_bytes(pruner->cursor.stored);
-		if (bytes > limit && reader_try_halt(reader))
-		{
-			pruner->abandoned = lappend(pruner->abandoned, lfirst(cell));
-			pruner->holding = foreach_delete_current(pruner->holding, cell);
-		}
-	}
+	cursor_seek_unseen(&pruner->cursor, reader->position);
+	while (room >= 0 && cursor_next_stored(&pruner->cursor))
+		room -= log_row_bytes(pruner->cursor.stored);
+	return room < 0;
 }
 
 /* Put the cursor on the transaction's first row that the reader has not seen. */
@@ -108,6 +83,14 @@ find_unseen(Pruner *pruner, const Reader *reader, FullTransactionId xid)
 	return cursor_next(&pruner->cursor);
 }
 
+/* Is a cut the first that the reader has to read, as after a purge? */
+static bool
+begins_with_cut(Pruner *pruner, const Reader *reader)
+{
+	cursor_seek_unseen(&pruner->cursor, reader->position);
+	return cursor_next_stored(&pruner->cursor) && pruner->cursor.sign == SIGN_CUT;
+}
+
 /*
  * Does a reader need the transaction, if only for its break?  One that meets a cut needs
  * nothing further.
@@ -121,13 +104,18 @@ is_held(Pruner *pruner, FullTransactionId xid)
 	{
 		Reader *reader = lfirst(cell);
 		bool has_rows = find_unseen(pruner, reader, xid);
+		bool is_cut;
 
 		if (!has_rows && position_sees(reader->position, xid, -1))
 			continue;
-		if (!has_rows || pruner->cursor.sign != SIGN_CUT || pruner->patient ||
+		is_cut =
+			has_rows ? pruner->cursor.sign == SIGN_CUT : begins_with_cut(pruner, reader);
+		if (!(is_cut || (pruner->excess > 0 && lags_too_far(pruner, reader))) ||
 			!reader_try_halt(reader))
 			return true;
-		pruner->abandoned = lappend(pruner->abandoned, lfirst(cell));
+		if (!is_cut)
+			pruner->laggards = lappend(pruner->laggards, reader);
+		pruner->abandoned = lappend(pruner->abandoned, reader);
 		pruner->holding = foreach_delete_current(pruner->holding, cell);
 	}
 	return false;
@@ -165,6 +153,7 @@ delete_transaction(Pruner *pruner, const CommitRow *commit, int32 cut_command)
 			lacks_cut = false;
 			continue;
 		}
+		pruner->excess -= log_row_bytes(cursor->stored);
 		simple_table_tuple_delete(pruner->log, &cursor->stored->tts_tid,
 								  pruner->snapshot);
 		pruner->removed += abs(cursor->sign) == 1;
@@ -182,7 +171,10 @@ delete_transaction(Pruner *pruner, const CommitRow *commit, int32 cut_command)
 		FullTransactionIdNewer(pruner->state.pruned_xid, commit->xid);
 }
 
-/* Remove the transactions up to "cutoff", stopping at the first that is held. */
+/*
+ * Remove the transactions up to "cutoff", and later ones for as long as there is an
+ * excess.  Stops at the first that is held, or that has no time yet.
+ */
 void
 pruner_expire(Pruner *pruner, TimestampTz cutoff)
 {
@@ -196,8 +188,12 @@ pruner_expire(Pruner *pruner, TimestampTz cutoff)
 		int32 cut_command;
 
 		if (commit->committed_at == DT_NOEND)
+		{
 			commits_adopt();
-		if (commit->committed_at > cutoff || is_held(pruner, commit->xid))
+			break;
+		}
+		if ((commit->committed_at > cutoff && pruner->excess <= 0) ||
+			is_held(pruner, commit->xid))
 			break;
 		cut_command = command_to_cut(pruner, commit->xid);
 		delete_transaction(pruner, commit, cut_command);

@@ -274,6 +274,9 @@ extern void cursor_close(LogCursor *cursor);
 /* compact.c */
 extern void log_unpack_for_key(Oid relid, const List *attnums);
 
+/* visit.c */
+extern void visit_logs(bool (*visit)(Oid relid, void *arg), void *arg);
+
 /* reader.c */
 typedef struct Reader
 {
@@ -308,6 +311,7 @@ typedef struct CommitScan
 } CommitScan;
 
 extern void commits_note(Oid relid);
+extern void commits_note_erasure(Oid relid);
 extern void commits_record(bool preparing);
 extern void commits_end_transaction(void);
 extern void commits_start_clock(void);

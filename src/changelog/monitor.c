@@ -6,10 +6,8 @@
 
 #include "access/table.h"
 #include "catalog/pg_authid.h"
-#include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -55,24 +53,25 @@ capture_of(Oid relid, bool active)
 	return triggers ? "triggers" : "access method";
 }
 
-/* An oid[] of the log's readers, or of just those with changes still to read. */
-static Datum
-list_readers(Oid relid, bool only_holding, Snapshot snapshot)
+/* Fill in the log's readers, and those of them with changes still to read. */
+static void
+list_readers(Oid relid, Snapshot snapshot, Datum *values)
 {
-	ArrayBuildState *array = initArrayResult(OIDOID, CurrentMemoryContext, false);
+	List *all = NIL;
+	List *holding = NIL;
 	ListCell *cell;
 
 	foreach(cell, readers_of(relid))
 	{
 		Reader *reader = lfirst(cell);
 
-		if (!only_holding ||
-			(reader->position != NULL &&
-			 changelog_pending(relid, reader->position, snapshot, 1) > 0))
-			accumArrayResult(array, ObjectIdGetDatum(reader->oid), false, OIDOID,
-							 CurrentMemoryContext);
+		all = lappend_oid(all, reader->oid);
+		if (reader->position != NULL &&
+			changelog_pending(relid, reader->position, snapshot, 1) > 0)
+			holding = lappend_oid(holding, reader->oid);
 	}
-	return makeArrayResult(array, CurrentMemoryContext);
+	values[READERS] = oid_list_to_array(all);
+	values[HELD_BY] = oid_list_to_array(holding);
 }
 
 static void
@@ -91,24 +90,29 @@ add_row(ReturnSetInfo *result, Oid relid, Snapshot snapshot)
 	values[RETENTION] = interval_of(history_retention(relid));
 	values[SINCE] = TimestampTzGetDatum(since);
 	values[LOG_BYTES] = Int64GetDatum(log_bytes(table));
-	values[READERS] = list_readers(relid, false, snapshot);
-	values[HELD_BY] = list_readers(relid, true, snapshot);
+	list_readers(relid, snapshot, values);
 	tuplestore_putvalues(result->setResult, result->setDesc, values, isnull);
 	table_close(table, AccessShareLock);
+}
+
+static bool
+report_log(Oid relid, void *result)
+{
+	if (may_see(relid))
+	{
+		Snapshot latest = register_latest_snapshot();
+
+		add_row(result, relid, latest);
+		UnregisterSnapshot(latest);
+	}
+	return false;
 }
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_tracked_tables);
 Datum
 protonbase_tracked_tables(PG_FUNCTION_ARGS)
 {
-	List *relids = changelog_tracked();
-	Snapshot latest = register_latest_snapshot();
-	ListCell *cell;
-
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell, relids)
-		if (may_see(lfirst_oid(cell)))
-			add_row((ReturnSetInfo *) fcinfo->resultinfo, lfirst_oid(cell), latest);
-	UnregisterSnapshot(latest);
+	visit_logs(report_log, fcinfo->resultinfo);
 	return (Datum) 0;
 }

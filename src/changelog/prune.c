@@ -2,12 +2,11 @@
  * prune.c
  *		Removing from a log what has expired, and keeping it within max_log_size.
  *
- * A log that is too large gives up all its history first, and then its readers that lag
- * by more than the limit.
+ * A log that holds too much gives up its oldest transactions, until the rest fit.
  */
 #include "postgres.h"
 
-#include "catalog/objectaddress.h"
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -17,75 +16,120 @@
 #include "changelog/pruner.h"
 #include "compat.h"
 
+#define CAUSE_LOG_SIZE "its change log outgrew protonbase.max_log_size"
+
+/* A log with next to nothing in it has files of about this size. */
+#define EMPTY_LOG_BYTES (8 * BLCKSZ)
+
+/* Keep the cause for those who lost more than the retention would have taken. */
+static void
+record_causes(const Pruner *pruner, bool lost_history)
+{
+	Oid relid = pruner->state.relid;
+	ListCell *cell;
+
+	if (lost_history)
+		cause_record(relid, relid, CAUSE_LOG_SIZE);
+
+	/* A reader is on the list of the abandoned until it has its cut. */
+	foreach(cell, list_difference_ptr(pruner->laggards, pruner->abandoned))
+		cause_record(relid, ((Reader *) lfirst(cell))->oid, CAUSE_LOG_SIZE);
+}
+
 static int64
-prune_locked(Oid relid, bool *changed)
+prune_locked(Oid relid)
 {
 	Pruner *pruner = pruner_open(relid);
-	int64 limit = (int64) max_log_size * 1024;
-	bool too_large;
+	TimestampTz cutoff = GetCurrentTimestamp() - history_retention(relid);
+	int64 limit = log_size_limit();
+	int64 files;
+	int64 contents;
 
 	if (pruner == NULL)
 		return 0;
-	too_large = log_bytes(pruner->log) > limit;
-	if (too_large)
-		pruner_abandon_laggards(pruner, limit);
-	pruner_expire(pruner, too_large ? history_now() :
-									  GetCurrentTimestamp() - history_retention(relid));
+	files = log_bytes(pruner->log);
+	contents = files > limit ? log_contents(pruner->log, PG_INT64_MAX) : files;
+	pruner->excess = contents - limit;
+	pruner_expire(pruner, cutoff);
 	pruner_close(pruner);
+	record_causes(pruner, contents > limit && pruner->changed &&
+							  pruner->state.pruned_until > cutoff);
 
-	if (too_large)
-		log_compact(relid, limit / 2);
-	*changed = log_index_packs(relid) || pruner->changed;
+	if (files > limit)
+	{
+		int64 left = Max(limit + pruner->excess, 0);
+
+		/* Files that were mostly in use, and still are, would come out no smaller. */
+		if ((contents > limit && left < contents) || files > 2 * left + EMPTY_LOG_BYTES)
+			log_compact(relid, left);
+	}
+	log_index_packs(relid);
 	return pruner->removed;
+}
+
+static bool
+try_to_lock_members(Oid relid, LOCKMODE mode)
+{
+	ListCell *cell;
+
+	if (!ConditionalLockRelationOid(relid, mode))
+		return false;
+	foreach(cell, hierarchy_members(relid, NoLock))
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), mode))
+			return false;
+	return true;
+}
+
+static bool
+try_to_lock_log(Oid relid, LOCKMODE mode)
+{
+	Oid log = log_of(relid).table;
+
+	return !OidIsValid(log) || ConditionalLockRelationOid(log, mode);
+}
+
+/* Can changelog_sync() do without waiting?  To restart a log, it locks writers out. */
+static bool
+is_free_to_sync(Oid relid)
+{
+	return log_is_whole(relid) || (try_to_lock_members(relid, ShareRowExclusiveLock) &&
+								   try_to_lock_log(relid, AccessExclusiveLock));
+}
+
+/*
+ * Prune a log and count the changes that went, unless that means waiting for a lock: the
+ * caller may hold those of other logs.  With "may_wait" it does wait to repair the log.
+ */
+static int64
+prune(Oid relid, bool may_wait)
+{
+	if (!try_to_lock_members(relid, AccessShareLock) ||
+		!log_try_lock(relid, LOG_LOCK_SHAPE, RowShareLock) ||
+		!try_to_lock_log(relid, RowExclusiveLock) ||
+		!log_try_lock(relid, LOG_LOCK_HOLD, ExclusiveLock))
+		return 0;
+	if (may_wait || is_free_to_sync(relid))
+		changelog_sync(relid);
+	return prune_locked(relid);
 }
 
 int64
 changelog_prune(Oid relid)
 {
-	bool changed = false;
-	int64 removed;
-
-	if (!ConditionalLockRelationOid(relid, AccessShareLock))
-		return 0;
-	changelog_sync(relid);
-	if (!log_try_lock(relid, LOG_LOCK_HOLD, ExclusiveLock))
-		return 0;
-	removed = prune_locked(relid, &changed);
-	if (!changed)
-		log_unlock(relid, LOG_LOCK_HOLD, ExclusiveLock);
-	return removed;
+	return prune(relid, true);
 }
 
-/* To abandon readers, the caller locks them out of the log and then leaves a break. */
-static void
-expire_history(Oid relid, bool abandon_readers)
+static bool
+prune_if_owned(Oid relid, void *removed)
 {
-	Pruner *pruner = pruner_open(relid);
+	CommandId before = GetCurrentCommandId(false);
 
-	pruner->patient = !abandon_readers;
-	if (abandon_readers)
-	{
-		pruner->abandoned = pruner->holding;
-		pruner->holding = NIL;
-	}
-	pruner_expire(pruner, history_now());
-	pruner_close(pruner);
-}
+	if (get_rel_relkind(relid) == '\0' || compat_owns_relation(relid, GetUserId()))
+		*(int64 *) removed += prune(relid, false);
 
-/* Erase the log's rows, also from its files.  Readers that needed any meet a cut. */
-static void
-purge(Oid relid)
-{
-	log_lock(relid, LOG_LOCK_HOLD, ExclusiveLock);
-	if (!log_of(relid).active)
-		return;
-
-	/* Do most of the work before writers have to wait. */
-	expire_history(relid, false);
-	LockRelationOid(log_of(relid).table, AccessExclusiveLock);
-	expire_history(relid, true);
-	log_rewrite(relid);
-	log_end_history(relid);
+	/* This starts a new command only if the last has written. */
+	CommandCounterIncrement();
+	return GetCurrentCommandId(false) != before;
 }
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_prune);
@@ -93,45 +137,8 @@ Datum
 protonbase_prune(PG_FUNCTION_ARGS)
 {
 	int64 removed = 0;
-	ListCell *cell;
 
 	PreventCommandIfReadOnly("prune()");
-	foreach(cell, changelog_tracked())
-	{
-		Oid relid = lfirst_oid(cell);
-
-		if (get_rel_relkind(relid) == '\0' || compat_owns_relation(relid, GetUserId()))
-			removed += changelog_prune(relid);
-	}
+	visit_logs(prune_if_owned, &removed);
 	PG_RETURN_INT64(removed);
-}
-
-PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_purge_history);
-Datum
-protonbase_purge_history(PG_FUNCTION_ARGS)
-{
-	Oid relid = PG_GETARG_OID(0);
-	bool any = false;
-	ListCell *cell;
-
-	PreventCommandIfReadOnly("purge_history()");
-	if (get_rel_relkind(relid) == '\0')
-		ereport(ERROR,
-				(errcode(ERRCODE_UNDEFINED_TABLE),
-				 errmsg("relation with OID %u does not exist", relid),
-				 errhint("protonbase.tables lists the relations that have history.")));
-	if (!compat_owns_relation(relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
-					   get_rel_name(relid));
-
-	foreach(cell, hierarchy_members(relid, AccessShareLock))
-	{
-		any |= OidIsValid(log_of(lfirst_oid(cell)).table);
-		purge(lfirst_oid(cell));
-	}
-	if (!any)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("\"%s\" has no history of its own", get_rel_name(relid)),
-						errhint("protonbase.tables lists the relations that have.")));
-	PG_RETURN_VOID();
 }

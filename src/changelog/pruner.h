@@ -1,9 +1,11 @@
 /*
  * pruner.h
- *		One pass over a log to remove rows from it, as prune.c conducts it.
+ *		One pass over a log to remove rows from it, for prune.c and erase.c.
  */
 #ifndef PROTONBASE_PRUNER_H
 #define PROTONBASE_PRUNER_H
+
+#include "utils/tuplestore.h"
 
 #include "changelog/internal.h"
 
@@ -18,20 +20,25 @@ typedef struct Pruner
 	LogCursor cursor;
 	List *holding;	 /* the Readers whose changes stay */
 	List *abandoned; /* and those whose changes need not */
-	bool patient;	 /* abandons none, not even one that will meet a cut */
+	List *laggards;	 /* those abandoned for having too much to read */
+	int64 excess;	 /* bytes held beyond max_log_size, if positive */
 	int64 removed;
 	bool changed;
 } Pruner;
 
+/* size.c */
+extern int64 log_size_limit(void);
+extern int64 log_contents(Relation log, int64 enough);
+extern int64 log_row_bytes(TupleTableSlot *row);
+
 /* expire.c */
 extern Pruner *pruner_open(Oid relid);
-extern void pruner_abandon_laggards(Pruner *pruner, int64 limit);
 extern void pruner_expire(Pruner *pruner, TimestampTz cutoff);
 extern void pruner_close(Pruner *pruner);
 
-/* compact.c: these open pruners of their own */
-extern void log_rewrite(Oid relid);
-extern void log_compact(Oid relid, int64 limit);
-extern bool log_index_packs(Oid relid);
+/* compact.c: no pruner may be open on the log */
+extern void log_refill(Oid relid, Tuplestorestate *rows);
+extern void log_compact(Oid relid, int64 contents);
+extern void log_index_packs(Oid relid);
 
 #endif

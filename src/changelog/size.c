@@ -1,0 +1,142 @@
+/*
+ * size.c
+ *		How much a log holds, which is what max_log_size limits.
+ *
+ * The size of its files is only an upper bound: they keep the space of pruned rows until
+ * vacuum finds that at their end, and under a steady load it never does.  So where the
+ * files pass the limit, the rows themselves are measured.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "changelog/pruner.h"
+#include "compat.h"
+
+/*
+ * A busy log stays at its limit, and is measured at every pass.  That reads only so many
+ * pages of each max_log_size, for an error of about one per cent of it.
+ */
+#define SAMPLED_PAGES 4096
+
+/* The column of a TOAST table that holds the data. */
+#define CHUNK_DATA 3
+
+typedef struct Measure
+{
+	bool only_ours; /* skips the rows of other transactions */
+	int64 enough;	/* stops once it has found more than this */
+	int64 bytes;
+} Measure;
+
+int64
+log_size_limit(void)
+{
+	return (int64) max_log_size * 1024;
+}
+
+/* What a stored row counts for, without its values in the TOAST table. */
+static int64
+inline_bytes(TupleTableSlot *row)
+{
+	return ExecFetchSlotHeapTuple(row, false, NULL)->t_len + ROW_OVERHEAD;
+}
+
+static int64
+chunk_bytes(TupleTableSlot *chunk)
+{
+	bool isnull;
+	Pointer data = DatumGetPointer(slot_getattr(chunk, CHUNK_DATA, &isnull));
+
+	return (int64) VARSIZE_ANY_EXHDR(data);
+}
+
+/* What a stored row of a log adds to log_contents(). */
+int64
+log_row_bytes(TupleTableSlot *row)
+{
+	int64 bytes = inline_bytes(row);
+
+	if (!HeapTupleHasExternal(ExecFetchSlotHeapTuple(row, false, NULL)))
+		return bytes;
+	slot_getallattrs(row);
+	for (int i = 0; i < row->tts_nvalid; i++)
+		if (TupleDescAttr(row->tts_tupleDescriptor, i)->attlen == -1 &&
+			!row->tts_isnull[i] &&
+			VARATT_IS_EXTERNAL(DatumGetPointer(row->tts_values[i])))
+			bytes += (int64) toast_datum_size(row->tts_values[i]);
+	return bytes;
+}
+
+static bool
+is_ours(TupleTableSlot *row)
+{
+	HeapTuple tuple = ExecFetchSlotHeapTuple(row, false, NULL);
+
+	return TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(tuple->t_data));
+}
+
+/* Add up the rows that the snapshot sees.  One page stands for each run of pages. */
+static void
+measure_pages(Measure *measure, Relation table, Snapshot snapshot,
+			  int64 (*bytes_of)(TupleTableSlot *))
+{
+	int64 pages = RelationGetNumberOfBlocks(table);
+	int64 stride = Max(log_size_limit() / BLCKSZ / SAMPLED_PAGES, 1);
+	TupleTableSlot *row = table_slot_create(table, NULL);
+	ItemPointerData first;
+	ItemPointerData last;
+	TableScanDesc scan;
+
+	ItemPointerSet(&first, 0, FirstOffsetNumber);
+	scan = table_beginscan_tidrange(table, snapshot, &first, &first);
+	for (int64 start = 0; start < pages && measure->bytes <= measure->enough;
+		 start += stride)
+	{
+		int64 run = Min(stride, pages - start);
+		BlockNumber page = (BlockNumber) (start + murmurhash32((uint32) start) % run);
+
+		CHECK_FOR_INTERRUPTS();
+		ItemPointerSet(&first, page, FirstOffsetNumber);
+		ItemPointerSet(&last, page, MaxOffsetNumber);
+		table_rescan_tidrange(scan, &first, &last);
+		while (table_scan_getnextslot_tidrange(scan, ForwardScanDirection, row))
+			if (!measure->only_ours || is_ours(row))
+				measure->bytes += run * bytes_of(row);
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(row);
+}
+
+/* TOAST is sampled by its own pages, or one huge value could count many times. */
+static int64
+measure_table(Relation table, Measure measure)
+{
+	Snapshot latest = register_latest_snapshot();
+
+	measure_pages(&measure, table, latest, inline_bytes);
+	if (OidIsValid(table->rd_rel->reltoastrelid))
+	{
+		Relation toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
+
+		measure_pages(&measure, toast, latest, chunk_bytes);
+		table_close(toast, AccessShareLock);
+	}
+	UnregisterSnapshot(latest);
+	return measure.bytes;
+}
+
+/* The bytes that the latest rows of a log count for.  Stops at more than "enough". */
+int64
+log_contents(Relation log, int64 enough)
+{
+	return measure_table(log, (Measure){.enough = enough});
+}

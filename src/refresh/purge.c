@@ -1,0 +1,242 @@
+/*
+ * purge.c
+ *		purge_history(): erasing every log that may hold copies of a relation's rows.
+ *
+ * That takes an exclusive lock on each of those logs, and no order of taking them is
+ *safe: writers and refreshes come to the logs in any order.  So a purge waits only
+ *briefly while it holds some of its locks.  Then it gives them all back, long before
+ *anyone who waits for it would look for a deadlock, waits for the one that it could not
+ *get, and starts again.
+ */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_rewrite.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "storage/proc.h"
+#include "tcop/utility.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "changelog/erase.h"
+#include "compat.h"
+#include "refresh/internal.h"
+
+/* The share of deadlock_timeout for which a purge may keep others waiting in vain. */
+#define PATIENCE_DIVISOR 4
+
+typedef struct Purge
+{
+	Oid relid;
+	List *relids; /* all that may show its rows, as far as they are locked */
+
+	/* The lock that was last asked for */
+	void (*lock)(Oid relid);
+	Oid locked;
+	bool is_patient; /* only the user's lock_timeout ends this wait */
+	TimestampTz deadline;
+} Purge;
+
+/* ---- Where rows are copied to ---- */
+
+/* The rows of pg_depend that refer to an object. */
+static List *
+references_to(Oid class, Oid object)
+{
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(class));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
+	return catalog_select(DependRelationId, DependReferenceIndexId, keys, lengthof(keys),
+						  NULL);
+}
+
+/* The view that a rule defines; InvalidOid for any other rule. */
+static Oid
+view_of_rule(Oid rule)
+{
+	List *rows = catalog_lookup(RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid,
+								rule, NULL);
+	Form_pg_rewrite form = rows ? ROW_OF(FormData_pg_rewrite, linitial(rows)) : NULL;
+
+	return form && form->ev_type - '0' == CMD_SELECT ? form->ev_class : InvalidOid;
+}
+
+/* Add the views, of any kind, that name an object, themselves or in an SQL function. */
+static List *
+add_dependent_views(List *relids, Oid class, Oid object, List **functions)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, references_to(class, object))
+	{
+		Form_pg_depend depend = ROW_OF(FormData_pg_depend, lfirst(cell));
+
+		if (depend->classid == RewriteRelationId)
+		{
+			Oid view = view_of_rule(depend->objid);
+
+			relids = OidIsValid(view) ? list_append_unique_oid(relids, view) : relids;
+		}
+		else if (depend->classid == ProcedureRelationId && class != TypeRelationId &&
+				 !list_member_oid(*functions, depend->objid))
+		{
+			*functions = lappend_oid(*functions, depend->objid);
+			relids = add_dependent_views(relids, ProcedureRelationId, depend->objid,
+										 functions);
+		}
+	}
+	return relids;
+}
+
+/* Add the relation's parents and the views on it.  Time travel names it by row type. */
+static List *
+add_copies(List *relids, Oid relid)
+{
+	List *functions = NIL;
+
+	relids = list_concat_unique_oid(relids, hierarchy_above(relid));
+	relids = add_dependent_views(relids, RelationRelationId, relid, &functions);
+	return add_dependent_views(relids, TypeRelationId, get_rel_type_id(relid),
+							   &functions);
+}
+
+/* ---- Locking them ---- */
+
+static void
+keep_from_dropping(Oid relid)
+{
+	LockRelationOid(relid, AccessShareLock);
+}
+
+/* Take one lock by the deadline, or fail with ERRCODE_LOCK_NOT_AVAILABLE. */
+static void
+take_in_time(Purge *purge, void (*lock)(Oid), Oid relid)
+{
+	long left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), purge->deadline);
+	int level = NewGUCNestLevel();
+
+	if (LockTimeout == 0 || left < LockTimeout)
+		set_config_option("lock_timeout", psprintf("%ld", Max(left, 1)), PGC_USERSET,
+						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	purge->lock = lock;
+	purge->locked = relid;
+	lock(relid);
+
+	/* The timeout may have struck just as the lock was granted. */
+	CHECK_FOR_INTERRUPTS();
+	AtEOXact_GUC(true, level);
+}
+
+/* A new reader of a log waits once that is locked, so none is missed. */
+static void
+lock_logs(void *arg)
+{
+	Purge *purge = arg;
+
+	purge->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+												  DeadlockTimeout / PATIENCE_DIVISOR);
+	purge->is_patient = true;
+	purge->lock(purge->locked);
+	purge->is_patient = false;
+
+	purge->relids = find_all_inheritors(purge->relid, NoLock, NULL);
+	for (int i = 0; i < list_length(purge->relids); i++)
+	{
+		Oid relid = list_nth_oid(purge->relids, i);
+
+		take_in_time(purge, keep_from_dropping, relid);
+		take_in_time(purge, changelog_exclude_pruning, relid);
+		take_in_time(purge, changelog_exclude_all, relid);
+		purge->relids = add_copies(purge->relids, relid);
+	}
+}
+
+/* The relation and all that may show its rows, with their logs locked. */
+static List *
+lock_copies(Oid relid)
+{
+	Purge purge = {.relid = relid, .lock = keep_from_dropping, .locked = relid};
+	ErrorData *error;
+
+	while ((error = attempt(lock_logs, &purge)) != NULL)
+		if (purge.is_patient || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+			ReThrowError(error);
+	return purge.relids;
+}
+
+/* ---- Purging ---- */
+
+/* A view's own rows are no history: they change only when it is refreshed. */
+static void
+report_lagging_view(Oid view, const List *purged)
+{
+	Snapshot latest = register_latest_snapshot();
+	List *inputs;
+	LogPosition *position = reader_peek(view, latest, &inputs);
+	bool lags = false;
+	ListCell *cell;
+
+	foreach(cell, position ? inputs : NIL)
+		if (list_member_oid(purged, lfirst_oid(cell)))
+			lags |= changelog_pending(lfirst_oid(cell), position, latest, 1) != 0;
+	UnregisterSnapshot(latest);
+	if (lags)
+		ereport(NOTICE,
+				(errmsg("materialized view \"%s\" is behind, and may show purged rows",
+						get_rel_name(view)),
+				 errhint("Refresh it, and then purge again.")));
+}
+
+static void
+check_may_purge(Oid relid)
+{
+	if (get_rel_relkind(relid) == '\0')
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_TABLE),
+				 errmsg("relation with OID %u does not exist", relid),
+				 errhint("protonbase.tables lists the relations that have history.")));
+	if (!compat_owns_relation(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_purge_history);
+Datum
+protonbase_purge_history(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	bool any = false;
+	const char *cause;
+	List *relids;
+	ListCell *cell;
+
+	PreventCommandIfReadOnly("purge_history()");
+	check_may_purge(relid);
+	relids = lock_copies(relid);
+	check_may_purge(relid);
+
+	cause =
+		psprintf("protonbase.purge_history() was called on \"%s\"", get_rel_name(relid));
+	foreach(cell, relids)
+		any |= changelog_erase(lfirst_oid(cell), cause);
+	if (!any)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("\"%s\" has no history of its own", get_rel_name(relid)),
+						errhint("protonbase.tables lists the relations that have.")));
+	foreach(cell, relids)
+		report_lagging_view(lfirst_oid(cell), relids);
+	PG_RETURN_VOID();
+}
