@@ -90,12 +90,20 @@ def test_reader_waits_for_a_commit_that_has_its_time(new_cluster):
     assert answer.result() == [3, 4]
 
 
-def test_pg_dump_can_dump_the_past(db, cluster):
-    instant = min(write_history(db)).isoformat()
+@pytest.mark.parametrize("options", ["--data-only", "--inserts"])
+def test_pg_dump_can_dump_the_past(db, cluster, options):
+    db.execute(
+        """CREATE TABLE t (a serial, b int GENERATED ALWAYS AS IDENTITY, n int) USING protonbase;
+           INSERT INTO t (n) VALUES (1), (2)"""
+    )
+    instant, rows = value(db, "SELECT now()").isoformat(), db.execute("TABLE t").fetchall()
+    db.execute("DELETE FROM t WHERE n = 1; INSERT INTO t (n) VALUES (3)")
     environment = cluster.environment() | {"PGOPTIONS": f"-c protonbase.as_of={instant}"}
-    dump = cluster.run("pg_dump", "-a", "-t", "t", "test", env=environment).stdout
-    rows = dump.partition("FROM stdin;\n")[2].partition("\\.")[0]
-    assert sorted(rows.split()) == ["1", "2"]
+    dump = cluster.run("pg_dump", options, "-t", "t", "test", env=environment).stdout
+    db.execute("TRUNCATE t RESTART IDENTITY" if options == "--data-only" else "DROP TABLE t")
+    cluster.psql(dump, "test")
+    db.execute("INSERT INTO t (n) VALUES (4)")
+    assert db.execute("TABLE t ORDER BY n").fetchall() == [*rows, (4, 4, 4)]
 
 
 def test_setting_is_no_way_to_read_the_present_without_the_extension(cluster):

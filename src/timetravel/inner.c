@@ -63,16 +63,30 @@ inner_plan(Query *query)
 	return plan;
 }
 
-/* Start a plan whose rows we pull one by one, under a snapshot of its own. */
+/*
+ * Start a plan over relation_query() whose rows we pull one by one, under a snapshot of
+ * its own.  It is part of a read whose privileges have been checked, and no statement.
+ * So an extension that hooks that check must not hear of it: pgaudit would take its
+ * tables for those of the statement around it.
+ */
 QueryDesc *
-inner_start(PlannedStmt *plan, Snapshot snapshot, ParamListInfo params,
-			QueryEnvironment *environment)
+inner_start(PlannedStmt *plan, Snapshot snapshot, ParamListInfo params)
 {
 	QueryDesc *query = CreateQueryDesc(plan, "", snapshot, InvalidSnapshot, None_Receiver,
-									   params, environment, 0);
+									   params, NULL, 0);
+	ExecutorCheckPerms_hook_type hook = ExecutorCheckPerms_hook;
 
 	PushActiveSnapshot(query->snapshot);
-	standard_ExecutorStart(query, EXEC_FLAG_SKIP_TRIGGERS);
+	PG_TRY();
+	{
+		ExecutorCheckPerms_hook = NULL;
+		standard_ExecutorStart(query, EXEC_FLAG_SKIP_TRIGGERS);
+	}
+	PG_FINALLY();
+	{
+		ExecutorCheckPerms_hook = hook;
+	}
+	PG_END_TRY();
 	PopActiveSnapshot();
 	return query;
 }

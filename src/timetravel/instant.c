@@ -126,26 +126,33 @@ detail_of_cut(Relation relation, TimestampTz start)
 	return cause ? errdetail("Its history was cut, because %s.", cause) : 0;
 }
 
-/* The earliest instant that can be read; an error if there is none. */
-TimestampTz
-past_start(Relation relation, Snapshot snapshot)
+/* Raise the error for a relation that has no history. */
+void
+past_report_none(Relation relation)
 {
-	TimestampTz since = history_since(RelationGetRelid(relation), snapshot);
-	const char *obstacle;
+	const char *obstacle = changelog_obstacle(RelationGetRelid(relation));
 
-	if (since != DT_NOEND)
-		return since;
-	obstacle = changelog_obstacle(RelationGetRelid(relation));
 	ereport(
 		ERROR,
 		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		 errmsg("relation \"%s\" has no history", RelationGetRelationName(relation)),
 		 obstacle ? errdetail("Changes cannot be captured: %s.", obstacle) :
-					detail_of_cut(relation, since),
+					detail_of_cut(relation, DT_NOEND),
 		 obstacle ?
 			 errhint(TRACKABLE_HINT) :
 			 errhint(
 				 "Keep it from now on with ALTER ... SET (history_retention = '1 day').")));
+}
+
+/* The earliest instant that can be read; an error if there is none. */
+TimestampTz
+past_start(Relation relation, Snapshot snapshot)
+{
+	TimestampTz since = history_since(RelationGetRelid(relation), snapshot);
+
+	if (since == DT_NOEND)
+		past_report_none(relation);
+	return since;
 }
 
 void

@@ -19,6 +19,7 @@ extern TimestampTz instant_argument(FunctionCallInfo fcinfo, int argument,
 									TimestampTz if_null);
 extern void instant_check_past(TimestampTz instant);
 extern Snapshot past_snapshot(Relation relation, TimestampTz instant);
+extern void past_report_none(Relation relation);
 extern TimestampTz past_start(Relation relation, Snapshot snapshot);
 extern void past_check_reaches(Relation relation, TimestampTz start, TimestampTz instant);
 
@@ -31,13 +32,13 @@ extern Query *select_query(ParseState *pstate, ParseNamespaceItem *item,
 extern Query *relation_query(Relation relation, const Bitmapset *columns,
 							 bool with_children);
 extern PlannedStmt *inner_plan(Query *query);
-extern QueryDesc *inner_start(PlannedStmt *plan, Snapshot snapshot, ParamListInfo params,
-							  QueryEnvironment *environment);
+extern QueryDesc *inner_start(PlannedStmt *plan, Snapshot snapshot, ParamListInfo params);
 extern TupleTableSlot *inner_next(QueryDesc *query);
 extern void inner_rescan(QueryDesc *query);
 extern void inner_end(QueryDesc *query);
 
 /* security.c */
+extern void check_may_read_history(Relation relation);
 extern List *policies_of(Relation relation);
 
 /* session.c */

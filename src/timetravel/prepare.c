@@ -25,8 +25,11 @@
 #include "optimizer/planner.h"
 #include "rewrite/rewriteManip.h"
 #include "tcop/utility.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/plancache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "catalog/extension.h"
 #include "compat.h"
@@ -39,14 +42,26 @@ typedef struct Findings
 	bool has_policy_function;
 } Findings;
 
+/*
+ * The format of the calls that we put in.  The parser gives it to no function of ours, so
+ * a role that can reach the private schema cannot write one, and skip our checks.
+ */
+#define MARKER_FORMAT COERCE_SQL_SYNTAX
+
 static planner_hook_type next_planner;
+
+/* Has this session put policies into a plan? */
+static bool planned_policies = false;
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_planned_away);
 
 Datum
 protonbase_planned_away(PG_FUNCTION_ARGS)
 {
-	elog(ERROR, "a scan of the past was not planned as one");
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("function %s() cannot be called directly",
+						   get_func_name(fcinfo->flinfo->fn_oid)),
+					errhint("Use protonbase.as_of().")));
 }
 
 /* ---- Recognizing calls ---- */
@@ -79,19 +94,21 @@ past_source(const RangeTblEntry *rte, FuncExpr **call)
 	*call = (FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
 	if (!IsA(*call, FuncExpr))
 		return SOURCE_NONE;
+	if (calls_function(*call, PUBLIC_SCHEMA, "as_of"))
+		return SOURCE_UNPREPARED;
+	if ((*call)->funcformat != MARKER_FORMAT)
+		return SOURCE_NONE;
 	if (calls_function(*call, STORE_SCHEMA, "past_rows"))
 		return SOURCE_INSTANT;
-	if (calls_function(*call, STORE_SCHEMA, "session_rows"))
-		return SOURCE_SESSION;
-	return calls_function(*call, PUBLIC_SCHEMA, "as_of") ? SOURCE_UNPREPARED :
-														   SOURCE_NONE;
+	return calls_function(*call, STORE_SCHEMA, "session_rows") ? SOURCE_SESSION :
+																 SOURCE_NONE;
 }
 
 static FuncExpr *
 call_ours(const char *name, Oid result_type, List *args)
 {
 	FuncExpr *call = makeFuncExpr(catalog_function(name), result_type, args, InvalidOid,
-								  InvalidOid, COERCE_EXPLICIT_CALL);
+								  InvalidOid, MARKER_FORMAT);
 
 	call->funcretset = get_func_retset(call->funcid);
 	return call;
@@ -135,6 +152,14 @@ keep_in_present(List *policies, Findings *findings)
 	return policies;
 }
 
+/* Which policies apply to a role also depends on its attributes and memberships. */
+static void
+forget_policies(Datum arg, int cacheid, uint32 hashvalue)
+{
+	if (planned_policies)
+		ResetPlanCache();
+}
+
 /* ---- Range table entries ---- */
 
 static void
@@ -148,22 +173,28 @@ prepare_call(Query *query, RangeTblEntry *rte, int rtindex, FuncExpr *call,
 		lsecond(call->args) = lsecond_node(NamedArgExpr, call->args)->arg;
 	linitial(call->args) = makeNullConst(call->funcresulttype, -1, InvalidOid);
 	call->funcid = catalog_function("past_rows");
+	call->funcformat = MARKER_FORMAT;
 
 	ChangeVarNodes((Node *) policies, 1, rtindex, 0);
 	query->hasSubLinks |= checkExprHasSubLink((Node *) policies);
 	rte->securityQuals = keep_in_present(policies, findings);
 	findings->depends_on_role |= relation->rd_rel->relrowsecurity;
+	planned_policies |= relation->rd_rel->relrowsecurity;
 	relation_close(relation, NoLock);
 }
 
-/* Catalogs, ours included, have only a present.  An entry for a view is a leftover. */
+/*
+ * Catalogs, ours included, have only a present.  So have sequences, which no transaction
+ * takes back.  An entry for a view is a leftover.
+ */
 static bool
 travels_with_session(const RangeTblEntry *rte)
 {
 	const char *schema = get_namespace_name(get_rel_namespace(rte->relid));
 
-	return rte->relkind != RELKIND_VIEW && rte->relid >= FirstNormalObjectId &&
-		   strcmp(schema, STORE_SCHEMA) != 0 && strcmp(schema, PUBLIC_SCHEMA) != 0;
+	return rte->relkind != RELKIND_VIEW && rte->relkind != RELKIND_SEQUENCE &&
+		   rte->relid >= FirstNormalObjectId && strcmp(schema, STORE_SCHEMA) != 0 &&
+		   strcmp(schema, PUBLIC_SCHEMA) != 0;
 }
 
 static void
@@ -179,6 +210,9 @@ check_table_can_travel(Query *query, RangeTblEntry *rte)
 			 errmsg("relation \"%s\" has no history", get_rel_name(rte->relid)),
 			 errdetail("Extension " EXTENSION_NAME " is not installed in this database."),
 			 errhint("Return to the present with RESET " AS_OF_SETTING ".")));
+
+	if (rte->relkind == RELKIND_TOASTVALUE)
+		past_report_none(relation_open(rte->relid, NoLock));
 
 	if (first >= 0 && first + FirstLowInvalidHeapAttributeNumber < 0)
 		construct = "system columns";
@@ -294,4 +328,7 @@ prepare_init(void)
 {
 	next_planner = planner_hook ? planner_hook : standard_planner;
 	planner_hook = plan_query;
+	CacheRegisterSyscacheCallback(AUTHOID, forget_policies, (Datum) 0);
+	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, forget_policies, (Datum) 0);
+	CacheRegisterSyscacheCallback(DATABASEOID, forget_policies, (Datum) 0);
 }

@@ -193,8 +193,7 @@ start_present(Rewind *rewind)
 	if (rewind->present)
 		inner_rescan(rewind->present);
 	else
-		rewind->present =
-			inner_start(rewind->plan, rewind->snapshot, rewind->params, NULL);
+		rewind->present = inner_start(rewind->plan, rewind->snapshot, rewind->params);
 }
 
 /*

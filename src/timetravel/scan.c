@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 
 #include "compat.h"
 #include "timetravel/internal.h"
@@ -71,6 +72,13 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	}
 	else
 		state->session = session_instant();
+
+	/* The plan cache cannot tell that a call of as_of() depends on row_security. */
+	if (state->instant)
+		(void) check_enable_rls(RelationGetRelid(relation), InvalidOid, false);
+	if (state->instant || state->session != DT_NOEND)
+		check_may_read_history(relation);
+
 	state->picks = estate->es_epq_active ? NULL : plain_projection(plan);
 	state->params = makeParamList(list_length(state->values));
 	state->value_context = CreateExprContext(estate);

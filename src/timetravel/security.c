@@ -4,19 +4,23 @@
  */
 #include "postgres.h"
 
-#include "catalog/objectaddress.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "tcop/tcopprot.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
+#include "catalog/extension.h"
+#include "changelog/changelog.h"
+#include "compat.h"
 #include "timetravel/internal.h"
 
 #define CANDIDATE_NAME "protonbase_candidate"
@@ -28,16 +32,43 @@ struct RowFilter
 	QueryDesc *query;
 };
 
+/*
+ * Raise an error unless the current user, who may read the relation, may read its past.
+ * Nobody asked for the deleted rows behind a view or stream to stay readable, so those
+ * are only for roles that could have kept them with a trigger.
+ */
 void
-check_may_read_rows(Relation relation)
+check_may_read_history(Relation relation)
 {
 	Oid relid = RelationGetRelid(relation);
 
-	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ALL) !=
-			ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(relation->rd_rel->relkind),
-					   RelationGetRelationName(relation));
+	if (compat_owns_relation(relid, GetUserId()) || history_is_explicit(relid) ||
+		pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) == ACLCHECK_OK)
+		return;
+	if (!history_exists(relid))
+		past_report_none(relation);
+	ereport(ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for the history of \"%s\"",
+					RelationGetRelationName(relation)),
+			 errdetail("Its history is only a by-product of a view or stream."),
+			 errhint("Its owner can grant you TRIGGER on it, or open its history to all "
+					 "readers by setting history_retention.")));
+}
+
+/* This goes through the executor, so that an auditing extension hears of the read. */
+void
+check_may_read_rows(Relation relation)
+{
+	Bitmapset *columns = relation_columns(relation);
+	Query *query = relation_query(relation, columns, true);
+	RangeTblEntry *rte = linitial(query->rtable);
+
+	compat_permissions(query, rte)->requiredPerms = ACL_SELECT;
+	pull_varattnos((Node *) query->targetList, 1,
+				   &compat_permissions(query, rte)->selectedCols);
+	check_query_privileges(list_make1(query));
+	check_may_read_history(relation);
 }
 
 /* The conditions that the current user's SELECT would get, over range table entry 1. */
@@ -86,8 +117,10 @@ row_filter_begin(Relation relation)
 
 	/* The planner calls stable functions for its estimates. */
 	outer_policy = session_enter_policy();
-	filter->query =
-		inner_start(inner_plan(query), GetActiveSnapshot(), NULL, pstate->p_queryEnv);
+	filter->query = CreateQueryDesc(
+		inner_plan(query), debug_query_string ? debug_query_string : "",
+		GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, pstate->p_queryEnv, 0);
+	ExecutorStart(filter->query, EXEC_FLAG_SKIP_TRIGGERS);
 	session_leave_policy(outer_policy);
 	return filter;
 }
@@ -115,6 +148,8 @@ row_filter_end(RowFilter *filter)
 {
 	if (filter == NULL)
 		return;
-	inner_end(filter->query);
+	ExecutorFinish(filter->query);
+	ExecutorEnd(filter->query);
+	FreeQueryDesc(filter->query);
 	tuplestore_end(filter->candidate);
 }
