@@ -109,16 +109,18 @@ def test_a_full_log_gives_up_only_its_oldest_transactions(db, rows, width, limit
     db.execute("CREATE TABLE u (id int, n int, note bytea) WITH (history_retention = '1 day')")
     noise = f"SELECT string_agg(sha256(int4send(i)), '') FROM generate_series(1, {width} / 32) i"
     insert = f"INSERT INTO u SELECT i, %s, ({noise}) FROM generate_series(1, {rows}) i"
-    instants = []
+    instants, warnings = [], []
+    db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
     for n in range(12):
         db.execute(insert, [n])
         instants.append(value(db, "SELECT clock_timestamp()"))
     assert 2 * rows <= prune_to(db, limit) <= 4 * rows
     assert prune_to(db, limit) == 0
+    assert len(warnings) == 1 and "max_log_size" in warnings[0]
 
     past = "SELECT count(*) FROM protonbase.as_of(NULL::u, %s)"
     assert value(db, past, [instants[3]]) == 4 * rows
-    with pytest.raises(psycopg.Error, match="history"):
+    with pytest.raises(psycopg.Error, match="max_log_size"):
         db.execute(past, [instants[0]])
 
 

@@ -37,3 +37,6 @@ BEGIN
     END LOOP;
 END
 $$;
+
+CREATE INDEX readers_by_input ON protonbase_store.readers USING gin (inputs)
+    WITH (fastupdate = off);

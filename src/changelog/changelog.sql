@@ -55,6 +55,8 @@ CREATE TABLE protonbase_store.readers (
     position bigint[]
 ) USING heap;
 COMMENT ON TABLE protonbase_store.readers IS 'the inputs and position of each view and stream';
+CREATE INDEX readers_by_input ON protonbase_store.readers USING gin (inputs)
+    WITH (fastupdate = off);
 
 CREATE FUNCTION protonbase_store.capture() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_capture';

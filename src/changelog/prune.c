@@ -21,19 +21,30 @@
 /* A log with next to nothing in it has files of about this size. */
 #define EMPTY_LOG_BYTES (8 * BLCKSZ)
 
-/* Keep the cause for those who lost more than the retention would have taken. */
+/* Tell of those who lost more than the retention would have taken, and keep the cause. */
 static void
-record_causes(const Pruner *pruner, bool lost_history)
+report_losses(const Pruner *pruner, bool lost_history)
 {
 	Oid relid = pruner->state.relid;
+
+	/* A reader is on the list of the abandoned until it has its cut. */
+	List *lost = list_difference_ptr(pruner->laggards, pruner->abandoned);
 	ListCell *cell;
 
 	if (lost_history)
 		cause_record(relid, relid, CAUSE_LOG_SIZE);
-
-	/* A reader is on the list of the abandoned until it has its cut. */
-	foreach(cell, list_difference_ptr(pruner->laggards, pruner->abandoned))
+	foreach(cell, lost)
 		cause_record(relid, ((Reader *) lfirst(cell))->oid, CAUSE_LOG_SIZE);
+	if (lost_history || lost != NIL)
+		ereport(
+			WARNING,
+			(errmsg("the history of \"%s\" now begins at %s, because " CAUSE_LOG_SIZE,
+					get_rel_name(relid), timestamptz_to_str(pruner->state.pruned_until)),
+			 lost ? errdetail("A view that had yet to read the earlier changes "
+							  "recomputes once, and such a stream fails.") :
+					0,
+			 errhint("Raise the limit, shorten history_retention, or let the "
+					 "relation's views and streams catch up more often.")));
 }
 
 static int64
@@ -52,7 +63,7 @@ prune_locked(Oid relid)
 	pruner->excess = contents - limit;
 	pruner_expire(pruner, cutoff);
 	pruner_close(pruner);
-	record_causes(pruner, contents > limit && pruner->changed &&
+	report_losses(pruner, contents > limit && pruner->changed &&
 							  pruner->state.pruned_until > cutoff);
 
 	if (files > limit)
