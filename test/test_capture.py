@@ -1,6 +1,5 @@
 """Every way of changing rows reaches the log, by triggers and by the access method."""
 
-import psycopg
 import pytest
 
 from cluster import value
@@ -143,13 +142,6 @@ def test_a_child_that_is_dropped_with_its_other_parent_cuts_nothing(db):
     witness = Witness(db)
     witness.run("INSERT INTO child VALUES (21, 0)", "DROP TABLE other CASCADE")
     witness.check()
-
-
-def test_refresh_inside_a_trigger_is_refused(db):
-    Witness(db)
-    trigger(db, "AFTER INSERT ON t FOR EACH ROW", "REFRESH MATERIALIZED VIEW t_witness")
-    with pytest.raises(psycopg.errors.ObjectInUse, match="while a statement is changing it"):
-        db.execute("INSERT INTO t VALUES (21, 0), (22, 0)")
 
 
 def test_refresh_while_looping_over_the_table(db):

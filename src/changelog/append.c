@@ -16,6 +16,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/internal.h"
+#include "changelog/settle.h"
 
 #define BATCH_ROWS 1000
 #define BATCH_BYTES 65536
@@ -39,6 +40,7 @@ struct Appender
 	Datum command;
 	Size bytes;
 	int nrows;
+	TransactionId shown_in; /* the subtransaction that has stored it early, if any */
 	HeapTuple rows[BATCH_ROWS];
 };
 
@@ -207,12 +209,13 @@ store_batch(Appender *appender)
 		ExecDropSingleTupleTableSlot(slots[i]);
 }
 
+/* Store the batch, unless appender_show() has and that has not been rolled back. */
 static void
-appender_flush(Appender *appender)
+ensure_stored(Appender *appender)
 {
 	MemoryContext caller;
 
-	if (appender->nrows == 0)
+	if (TransactionIdIsCurrentTransactionId(appender->shown_in))
 		return;
 	CHECK_FOR_INTERRUPTS();
 	caller = MemoryContextSwitchTo(appender->context);
@@ -220,16 +223,52 @@ appender_flush(Appender *appender)
 		pack_batch(appender);
 	store_batch(appender);
 	MemoryContextSwitchTo(caller);
+}
 
+static void
+appender_flush(Appender *appender)
+{
+	if (appender->nrows == 0)
+		return;
+	ensure_stored(appender);
 	MemoryContextReset(appender->context);
 	appender->nrows = 0;
 	appender->bytes = 0;
+	appender->shown_in = InvalidTransactionId;
+}
+
+/*
+ * Store an APPEND_NEW batch now, for code that the writing statement has called.  That
+ * may be in a subtransaction, which can roll back while the statement's rows stay.  So
+ * we keep the batch, and store it again in that case.
+ */
+void
+appender_show(Appender *appender)
+{
+	int nrows = appender->nrows;
+	HeapTuple rows[BATCH_ROWS];
+
+	if (nrows == 0 || TransactionIdIsCurrentTransactionId(appender->shown_in))
+		return;
+	memcpy(rows, appender->rows, sizeof(HeapTuple) * nrows);
+	PG_TRY();
+	{
+		ensure_stored(appender);
+		appender->shown_in = GetCurrentTransactionId();
+	}
+	PG_FINALLY();
+	{
+		memcpy(appender->rows, rows, sizeof(HeapTuple) * nrows);
+		appender->nrows = nrows;
+	}
+	PG_END_TRY();
 }
 
 static void
 begin_row(Appender *appender, FullTransactionId xid, int32 command)
 {
-	if (command != DatumGetInt32(appender->command))
+	if (command != DatumGetInt32(appender->command) ||
+		TransactionIdIsValid(appender->shown_in))
 		appender_flush(appender);
 	appender->xid = FullTransactionIdGetDatum(xid);
 	appender->command = Int32GetDatum(command);

@@ -5,16 +5,19 @@
 #include "postgres.h"
 
 #include "commands/trigger.h"
+#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "changelog/internal.h"
+#include "changelog/settle.h"
 #include "compat.h"
 
 typedef struct Truncation
 {
 	Oid relid;
 	Oid filenode; /* whose rows were logged */
+	bool spoiled; /* it has been written since */
 } Truncation;
 
 /* Of tables that TRUNCATE has logged and not finished; in TopTransactionContext. */
@@ -44,7 +47,7 @@ capture_note_write(Relation table)
 	Truncation *truncation = truncation_of(table);
 
 	if (truncation != NULL && truncation->filenode == table->rd_rel->relfilenode)
-		truncating = list_delete_ptr(truncating, truncation);
+		truncation->spoiled = true;
 }
 
 void
@@ -64,20 +67,45 @@ changelog_before_truncate(Relation table)
 	MemoryContextSwitchTo(caller);
 }
 
-void
-changelog_after_truncate(Relation table, Oid filenode)
+static void
+record_truncation(Relation table, Oid filenode, bool is_logged)
 {
-	Truncation *logged = truncation_of(table);
 	ListCell *cell;
 
-	truncating = list_delete_ptr(truncating, logged);
 	foreach(cell, routes_of(table))
 	{
 		Oid relid = ((Route *) lfirst(cell))->relid;
 
 		state_put_member(relid, RelationGetRelid(table), filenode);
-		log_break(relid, logged == NULL);
+		log_break(relid, !is_logged);
 	}
+}
+
+void
+changelog_after_truncate(Relation table, Oid filenode)
+{
+	Truncation *logged = truncation_of(table);
+
+	truncating = list_delete_ptr(truncating, logged);
+	record_truncation(table, filenode, logged != NULL && !logged->spoiled);
+}
+
+/*
+ * For a user's TRUNCATE trigger that fires between our two: do the work of the second
+ * early.  Returns false if the table still has rows that its logs show as removed.
+ */
+bool
+capture_settle_truncation(Relation table)
+{
+	Truncation *logged = truncation_of(table);
+
+	if (logged == NULL)
+		return true;
+	if (logged->spoiled || (logged->filenode == table->rd_rel->relfilenode &&
+							RelationGetNumberOfBlocks(table) > 0))
+		return false;
+	record_truncation(table, table->rd_rel->relfilenode, true);
+	return true;
 }
 
 static TupleTableSlot *

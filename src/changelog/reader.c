@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "changelog/internal.h"
+#include "changelog/settle.h"
 
 #define READERS catalog_relation("readers")
 #define READER_OID 1
@@ -208,6 +209,12 @@ reader_try_halt(const Reader *reader)
 	return false;
 }
 
+bool
+changelog_is_live(Oid relid)
+{
+	return log_of(relid).active && log_is_whole(relid);
+}
+
 LogPosition *
 reader_position(Oid oid)
 {
@@ -217,7 +224,7 @@ reader_position(Oid oid)
 	if (reader->position == NULL)
 		return NULL;
 	foreach(cell, reader->inputs)
-		if (!log_of(lfirst_oid(cell)).active || !log_is_whole(lfirst_oid(cell)))
+		if (!changelog_is_live(lfirst_oid(cell)))
 			return NULL;
 	if (IsolationUsesXactSnapshot() && reads_rows(oid) &&
 		!snapshot_fits(reader, GetTransactionSnapshot()))

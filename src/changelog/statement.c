@@ -2,16 +2,19 @@
  * statement.c
  *		The statements that are changing rows at this moment.
  *
- * Until such a statement ends, a table may hold rows that its log does not: its
- * triggers have not fired, or its writer has not finished a batch.  That writer
- * is what lets capture that sees one row at a time write in batches.
+ * Until such a statement ends, a table may hold rows that its log does not, because
+ * the statement's writer has not finished a batch.  That writer is what lets capture
+ * that sees one row at a time write in batches.  Code that the statement calls, such
+ * as a trigger, must settle the logs before it reads them, or else be refused.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "optimizer/optimizer.h"
 #include "storage/lmgr.h"
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
@@ -20,6 +23,7 @@
 #include "utils/resowner.h"
 
 #include "changelog/internal.h"
+#include "changelog/settle.h"
 #include "compat.h"
 
 /* Each holds a batch in memory, and a statement may write to any number of partitions. */
@@ -203,6 +207,17 @@ is_being_changed(Oid relid)
 	return busy;
 }
 
+bool
+changelog_try_block_writers(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, hierarchy_members(relid, NoLock))
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock))
+			return false;
+	return true;
+}
+
 static void
 refuse_unsettled(Oid relid)
 {
@@ -212,8 +227,66 @@ refuse_unsettled(Oid relid)
 					get_rel_name(relid)),
 			 errdetail("Its change log is complete only when the statement and its "
 					   "triggers have finished."),
-			 errhint("Do this after the statement.  To keep a view current with each "
-					 "transaction, set refresh_on_commit.")));
+			 errhint("Do this after the statement.")));
+}
+
+bool
+changelog_in_write(void)
+{
+	return innermost != NULL ||
+		   DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) > 0;
+}
+
+/*
+ * Could our caller be running between the writing of a row and its capture?  The only
+ * volatile code that runs there is the condition of another AFTER ROW trigger.
+ */
+static bool
+may_precede_capture(Relation table)
+{
+	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+	{
+		Trigger *trigger = &table->trigdesc->triggers[i];
+
+		if (!trigger->tgisinternal && trigger->tgqual != NULL &&
+			TRIGGER_FOR_ROW(trigger->tgtype) && TRIGGER_FOR_AFTER(trigger->tgtype) &&
+			contain_volatile_functions(stringToNode(trigger->tgqual)))
+			return !uses_access_method(RelationGetRelid(table));
+	}
+	return false;
+}
+
+static bool
+settle_member(Oid relid)
+{
+	Relation table;
+	bool settled;
+
+	if (!is_being_changed(relid))
+		return true;
+	table = table_open(relid, NoLock);
+	settled = capture_settle_truncation(table) && !may_precede_capture(table);
+	table_close(table, NoLock);
+	return settled;
+}
+
+bool
+changelog_settle(List *relids)
+{
+	bool settled = true;
+	ListCell *input;
+	ListCell *member;
+
+	if (!changelog_in_write())
+		return true;
+	for (Statement *statement = innermost; statement; statement = statement->outer)
+		for (int i = 0; i < statement->nwriters; i++)
+			writer_show(statement->writers[i].writer);
+	foreach(input, relids)
+		foreach(member, hierarchy_members(lfirst_oid(input), AccessShareLock))
+			settled &= settle_member(lfirst_oid(member));
+	CommandCounterIncrement();
+	return settled;
 }
 
 void
@@ -222,7 +295,7 @@ changelog_check_settled(List *relids)
 	ListCell *input;
 	ListCell *member;
 
-	if (innermost == NULL && DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, 0)) == 0)
+	if (!changelog_in_write())
 		return;
 	foreach(input, relids)
 		foreach(member, hierarchy_members(lfirst_oid(input), AccessShareLock))

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "changelog/internal.h"
+#include "changelog/settle.h"
 
 struct LogWriter
 {
@@ -120,6 +121,14 @@ changelog_write(LogWriter *writer, TupleTableSlot *row, int sign)
 		appender_add(writer->appender, writer->values, writer->isnull);
 		writer->wrote = true;
 	}
+}
+
+/* Have the logs hold every row that has been written so far. */
+void
+writer_show(LogWriter *writer)
+{
+	for (; writer != NULL; writer = writer->next)
+		appender_show(writer->appender);
 }
 
 void

@@ -257,7 +257,10 @@ start_executor(QueryDesc *query, int flags)
 		return;
 	foreach(cell, query->plannedstmt->rtable)
 		if (lfirst_node(RangeTblEntry, cell)->relkind == RELKIND_MATVIEW)
+		{
+			postponed_check_read(lfirst_node(RangeTblEntry, cell)->relid);
 			note_read(lfirst_node(RangeTblEntry, cell)->relid);
+		}
 }
 
 void

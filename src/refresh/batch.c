@@ -23,8 +23,10 @@
 typedef struct Batch
 {
 	bool record_noop;
-	bool tolerant;		 /* a view that fails is left out, with a warning */
-	List *left_out;		 /* in the context of the batch */
+	bool tolerant;		/* a view that fails is left out, with a warning */
+	List *left_out;		/* in the context of the batch */
+	List *without_logs; /* likewise; see refresh_prepare() */
+	MemoryContext context;
 	bool has_own_writes; /* which may yet be rolled back */
 	TimestampTz as_of;
 	TimestampTz started_at;
@@ -44,7 +46,13 @@ lock_view(Batch *batch)
 static void
 prepare_view(Batch *batch)
 {
-	refresh_prepare(batch->view);
+	if (!refresh_prepare(batch->view))
+	{
+		MemoryContext step = MemoryContextSwitchTo(batch->context);
+
+		batch->without_logs = lappend_oid(batch->without_logs, batch->view);
+		MemoryContextSwitchTo(step);
+	}
 }
 
 /* Going on without a view upstream would mix two moments. */
@@ -64,7 +72,9 @@ check_upstream(const Batch *batch)
 static void
 run_view(Batch *batch)
 {
-	Refresh refresh = {.view = batch->view, .started_at = batch->started_at};
+	Refresh refresh = {.view = batch->view,
+					   .without_logs = list_member_oid(batch->without_logs, batch->view),
+					   .started_at = batch->started_at};
 
 	check_upstream(batch);
 	refresh_run(&refresh, batch->as_of, batch->record_noop);
@@ -179,9 +189,12 @@ settled_instant(void)
 static RefreshOutcome
 run_batch(Batch *batch, const List *views)
 {
+	batch->context = CurrentMemoryContext;
 	batch->started_at = GetCurrentTimestamp();
 	batch->has_own_writes = TransactionIdIsValid(GetTopTransactionIdIfAny());
 	lock_views(batch, views);
+	if (postpone_refresh(views))
+		return batch->outcome;
 	for_each_view(batch, views, prepare_view);
 	batch->as_of = settled_instant();
 	PushCopiedSnapshot(GetTransactionSnapshot());

@@ -6,6 +6,7 @@
 #define PROTONBASE_REFRESH_INTERNAL_H
 
 #include "catalog/extension.h"
+#include "changelog/settle.h"
 #include "delta/delta.h"
 #include "refresh/refresh.h"
 
@@ -23,6 +24,7 @@ typedef struct Refresh
 	ViewPlan *plan;
 	ViewState *state;
 	LogPosition *position; /* NULL if it has none to catch up from */
+	bool without_logs;	   /* it may neither read the logs nor take a position */
 	TimestampTz started_at;
 
 	/* What it did. */
@@ -35,7 +37,8 @@ typedef struct Refresh
 /* refresh.c */
 extern void report_concurrent_refresh(Oid view);
 extern bool role_may_refresh(Oid role, Oid view);
-extern void refresh_prepare(Oid view);
+extern bool view_overtook_snapshot(const ViewState *latest);
+extern bool refresh_prepare(Oid view);
 extern void refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop);
 extern TimestampTz through_upstream(const ViewPlan *plan, TimestampTz as_of);
 
@@ -63,7 +66,9 @@ extern bool is_managed(Oid relid);
 extern ViewState *managed_state(Oid view);
 extern void view_open_to_inspect(Oid view, bool runs_query);
 extern ViewPlan *view_plan_with_state(Oid view);
+extern List *view_wanted_inputs(const ViewPlan *plan, int level);
 extern void view_track_inputs(const ViewPlan *plan);
+extern bool view_is_tracked(const ViewPlan *plan);
 extern void view_drop_state(ViewState *state);
 extern void view_fix_settings(Oid view);
 
@@ -81,6 +86,14 @@ extern void refresh_fully(Refresh *refresh);
 extern void idle_init(void);
 extern bool transaction_is_idle(void);
 extern void transaction_stays_idle(void);
+
+/* postpone.c */
+extern void postpone_init(void);
+extern bool postpone_refresh(const List *views);
+extern void postpone_tracking(Oid view);
+extern void postponed_check_read(Oid view);
+extern List *postponed_take_views(void);
+extern void postponed_track(void);
 
 /* history.c */
 extern void refresh_history_add(const Refresh *refresh, const LogPosition *before,

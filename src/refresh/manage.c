@@ -85,20 +85,48 @@ view_plan_with_state(Oid view)
 }
 
 /*
- * Have it read the logs of the plan's tables.  If it is recomputed anyway, it needs them
- * only to learn which commits concern it.
+ * The relations whose logs it should read.  If it is recomputed anyway, it needs them
+ * only to learn which commits concern it; one that it cannot watch is reported at
+ * "level".
  */
+List *
+view_wanted_inputs(const ViewPlan *plan, int level)
+{
+	if (plan->obstacle == NULL)
+		return plan->tables;
+	return options_of(plan->view).refresh_on_commit ?
+			   on_commit_watchable(plan->view, plan->tables, level) :
+			   NIL;
+}
+
+/* Have it read the logs of the plan's tables.  This may wait for their writers. */
 void
 view_track_inputs(const ViewPlan *plan)
 {
-	List *inputs = plan->obstacle ? NIL : plan->tables;
+	List *inputs = view_wanted_inputs(plan, WARNING);
+	List *former = reader_inputs(plan->view);
 
-	if (plan->obstacle != NULL && options_of(plan->view).refresh_on_commit)
-		inputs = on_commit_watchable(plan->view, plan->tables, WARNING);
-	if (equal(inputs, reader_inputs(plan->view)))
+	if (equal(inputs, former))
 		return;
+
+	/* A running statement would go on with the capture that it began with. */
+	changelog_check_settled(list_concat(list_difference_oid(inputs, former),
+										list_difference_oid(former, inputs)));
 	reader_register(plan->view, inputs);
 	on_commit_reconsider(plan->view);
+}
+
+/* Does it read the logs that it should, and are those being written? */
+bool
+view_is_tracked(const ViewPlan *plan)
+{
+	List *inputs = view_wanted_inputs(plan, DEBUG1);
+	ListCell *cell;
+
+	foreach(cell, inputs)
+		if (!changelog_is_live(lfirst_oid(cell)))
+			return false;
+	return equal(inputs, reader_inputs(plan->view));
 }
 
 /* Make the current settings those of every later refresh. */
@@ -203,6 +231,10 @@ view_adopt(Oid view, bool lenient)
 	if (plan->depends_on_settings && options.refresh_settings == NULL)
 		view_fix_settings(view);
 	view_track_inputs(plan);
+
+	/* Its next refresh may come from a trigger, which cannot wait for other writers. */
+	if (view_is_populated(view))
+		reader_wake_logs(view);
 
 	if (plan->obstacle != NULL)
 		view_drop_state(state);

@@ -358,13 +358,16 @@ refresh_before_commit(List *views)
 static void
 before_commit(void)
 {
-	for (List *written = changelog_written(); written != NIL || touched != NIL;
-		 written = NIL)
+	List *due = postponed_take_views();
+
+	postponed_track();
+	for (List *written = list_concat_copy(changelog_written(), due);
+		 written != NIL || touched != NIL; written = due = NIL)
 	{
 		List *views;
 
 		CommandCounterIncrement();
-		views = on_commit_views(written);
+		views = list_concat_unique_oid(on_commit_views(written), due);
 		touched = NIL;
 		if (views != NIL)
 			refresh_before_commit(views);

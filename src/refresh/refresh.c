@@ -30,6 +30,7 @@ refresh_init(void)
 	progress_init();
 	activity_init();
 	idle_init();
+	postpone_init();
 	on_commit_init();
 }
 
@@ -71,12 +72,38 @@ refresh_check_permission(Oid view)
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(view));
 }
 
-/* Under the refresh lock: all else that may wait, or that writers must see first. */
-void
+/*
+ * Other writers may be queueing for the refresh lock in their own triggers, so a refresh
+ * within a write must not wait for them.  Returns false if it must do without the logs.
+ */
+static bool
+prepare_logs(const ViewPlan *plan)
+{
+	if (!changelog_in_write())
+		view_track_inputs(plan);
+	else if (!changelog_settle(plan->tables) || !view_is_tracked(plan))
+	{
+		postpone_tracking(plan->view);
+		return false;
+	}
+	reader_pin(plan->view);
+	if (plan->obstacle != NULL)
+		reader_wake_logs(plan->view);
+	else if (reader_position(plan->view) == NULL)
+		reader_start(plan->view);
+	return true;
+}
+
+/*
+ * Under the refresh lock: all else that may wait, or that writers must see first.
+ * Returns false if the refresh is to be run "without_logs".
+ */
+bool
 refresh_prepare(Oid view)
 {
 	Caller caller;
 	ViewPlan *plan;
+	bool has_logs;
 
 	LockRelationOid(view, RowExclusiveLock);
 	managed_state(view);
@@ -88,13 +115,9 @@ refresh_prepare(Oid view)
 	plan_check_privileges(plan);
 	if (plan->depends_on_settings && options_of(view).refresh_settings == NULL)
 		view_fix_settings(view);
-	view_track_inputs(plan);
-	reader_pin(view);
-	if (plan->obstacle != NULL)
-		reader_wake_logs(view);
-	else if (reader_position(view) == NULL)
-		reader_start(view);
+	has_logs = prepare_logs(plan);
 	become_caller(caller);
+	return has_logs;
 }
 
 void
@@ -107,13 +130,12 @@ report_concurrent_refresh(Oid view)
 			 errhint("Retry the transaction.")));
 }
 
-/* A transaction's own snapshot can be older than the view's rows. */
-static void
-check_not_overtaken(const ViewState *latest)
+/* Is the transaction's own snapshot older than the view's rows? */
+bool
+view_overtook_snapshot(const ViewState *latest)
 {
-	if (IsolationUsesXactSnapshot() &&
-		!snapshot_sees_transaction(GetActiveSnapshot(), latest->changed_in))
-		report_concurrent_refresh(latest->view);
+	return IsolationUsesXactSnapshot() &&
+		   !snapshot_sees_transaction(GetTransactionSnapshot(), latest->changed_in);
 }
 
 /* A view is no fresher than the views that it reads. */
@@ -145,7 +167,7 @@ advance_state(Refresh *refresh)
 	ViewState *state = refresh->state;
 	ViewPlan *plan = refresh->plan;
 	Constraints constraints = plan_constraints(plan, state->constraints);
-	bool sound = constraints.all_hold;
+	bool sound = constraints.all_hold && !refresh->without_logs;
 	List *key_columns;
 
 	/* The planner trusts even a key that does not hold; no delta may build on that. */
@@ -208,12 +230,13 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	/* Not the plan from before: refreshing a view upstream may have changed its key. */
 	refresh->plan = view_plan(refresh->view);
 	refresh->state = managed_state(refresh->view);
-	check_not_overtaken(refresh->state);
+	if (view_overtook_snapshot(refresh->state))
+		report_concurrent_refresh(refresh->view);
 	if (refresh->plan->obstacle == NULL)
 	{
-		changelog_check_settled(refresh->plan->tables);
 		changelog_check_keys(refresh->plan->tables, GetActiveSnapshot());
-		refresh->position = reader_position(refresh->view);
+		if (!refresh->without_logs)
+			refresh->position = reader_position(refresh->view);
 	}
 	see_own_writes();
 	before = log_position_of(GetActiveSnapshot());

@@ -49,6 +49,8 @@ strategy_forbids_delta(const Refresh *refresh)
 		return "the view was not populated";
 	if (refresh->state->filenode != class_of(refresh->view).relfilenode)
 		return "the view was rewritten without protonbase_ivm loaded";
+	if (refresh->without_logs)
+		return "the change logs were incomplete during the statement that refreshed it";
 	if (refresh->position == NULL)
 		return "the view has no position in the change logs";
 	if (refresh->state->fingerprint != refresh->plan->fingerprint)
