@@ -40,3 +40,9 @@ $$;
 
 CREATE INDEX readers_by_input ON protonbase_store.readers USING gin (inputs)
     WITH (fastupdate = off);
+
+CREATE FUNCTION protonbase_store.recall(internal, anyelement, VARIADIC "any")
+	RETURNS SETOF anyelement
+	AS 'MODULE_PATHNAME', 'protonbase_recall' LANGUAGE C STABLE ROWS 1;
+COMMENT ON FUNCTION protonbase_store.recall IS 'the past, as a temporal join once found it';
+GRANT EXECUTE ON FUNCTION protonbase_store.recall TO PUBLIC;

@@ -28,6 +28,7 @@ typedef struct ViewPlan
 	int64 fingerprint;	  /* changes whenever the same rows could give another result */
 	bool depends_on_settings;
 	bool reads_clock;
+	bool reads_past;
 	struct PlanDetail *detail;
 } ViewPlan;
 
@@ -52,6 +53,12 @@ extern Constraints plan_constraints(const ViewPlan *plan, const List *before);
 extern List *plan_create_state(ViewPlan *plan);
 extern void plan_attach_state(ViewPlan *plan, List *tables);
 extern void plan_recompute_state(ViewPlan *plan);
+
+/* ---- recalls.c: the tables in which a view keeps the past that it has looked up ---- */
+
+extern List *recall_tables(const List *tables);
+extern List *plan_provide_recalls(ViewPlan *plan, List *tables, bool state_fits);
+extern void plan_borrow_recalls(ViewPlan *plan, const List *tables);
 
 /* ---- evaluate.c: under the active snapshot, between bags_begin() and bags_end() ---- */
 

@@ -22,6 +22,7 @@ typedef struct PlanDetail
 	List *operators; /* all of them, each after those that it reads */
 	List *stages;	 /* likewise */
 	List *inputs;
+	List *recalls; /* of all the operators */
 
 	const Key *key;		   /* NULL until plan_key() has chosen it... */
 	struct Anchor *anchor; /* ...and this, if there is one */
@@ -64,6 +65,14 @@ extern int64 plan_fingerprint(const ViewPlan *plan);
 extern void keyed_derive(ViewPlan *plan, const Bitmapset *unique_columns,
 						 ViewChange *change);
 extern List *plan_missing_lookups(const ViewPlan *plan);
+
+/* state.c */
+extern Oid create_hidden_table(const char *name, TupleDesc columns, List *names);
+
+/* seed.c, sweep.c */
+struct Recall;
+extern void recall_seed(ViewPlan *plan, const struct Recall *recall);
+extern void plan_sweep_recalls(ViewPlan *plan, bool by_delta);
 
 /* cost.c */
 extern double table_rows(Oid relid);

@@ -50,6 +50,7 @@ plan_derive(ViewPlan *plan, bool trust_keys, const Bitmapset *unique_columns)
 			change->recomputed_whole =
 				pnstrdup(stage->description, strcspn(stage->description, ":"));
 	}
+	plan_sweep_recalls(plan, true);
 	if (detail->anchor != NULL && trust_keys)
 		keyed_derive(plan, unique_columns, change);
 	else

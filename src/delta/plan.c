@@ -108,7 +108,9 @@ register_operator(ViewPlan *plan, DeltaOp *op)
 	foreach(cell, has_stage ? scan->stage->sources : op->inputs)
 		register_operator(plan, lfirst(cell));
 	detail->operators = lappend(detail->operators, op);
+	detail->recalls = list_concat(detail->recalls, find_recalls(op));
 	plan->reads_clock |= op->reads_clock;
+	plan->reads_past |= op->recalls != NIL;
 
 	if (has_stage)
 		detail->stages = list_append_unique_ptr(detail->stages, scan->stage);

@@ -15,23 +15,25 @@
 #include "catalog/extension.h"
 #include "delta/detail.h"
 
-static Oid
-create_table(const ViewPlan *plan, const Stage *stage, int number)
+/* A table for values of a view's query.  With no "names", the columns are numbered. */
+Oid
+create_hidden_table(const char *name, TupleDesc columns, List *names)
 {
-	TupleDesc desc = CreateTemplateTupleDesc(stage->desc->natts);
+	TupleDesc desc = CreateTemplateTupleDesc(columns->natts);
 	Oid relid;
 
 	for (int i = 0; i < desc->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(stage->desc, i);
+		Form_pg_attribute column = TupleDescAttr(columns, i);
 		AttrNumber attno = (AttrNumber) (i + 1);
 
-		TupleDescInitEntry(desc, attno, psprintf("c%d", attno), column->atttypid,
-						   column->atttypmod, 0);
+		TupleDescInitEntry(desc, attno,
+						   names ? list_nth(names, i) : psprintf("c%d", attno),
+						   column->atttypid, column->atttypmod, 0);
 		if (OidIsValid(column->attcollation))
 			TupleDescInitEntryCollation(desc, attno, column->attcollation);
 	}
-	relid = store_create_table(psprintf("state_%u_%d", plan->view, number), desc);
+	relid = store_create_table(name, desc);
 
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -124,8 +126,10 @@ plan_create_state(ViewPlan *plan)
 	ListCell *cell;
 
 	foreach(cell, plan->detail->stages)
-		tables = lappend_oid(tables,
-							 create_table(plan, lfirst(cell), list_length(tables) + 1));
+		tables =
+			lappend_oid(tables, create_hidden_table(psprintf("state_%u_%d", plan->view,
+															 list_length(tables) + 1),
+													((Stage *) lfirst(cell))->desc, NIL));
 	plan_attach_state(plan, tables);
 	foreach(cell, plan->detail->stages)
 	{
@@ -135,10 +139,12 @@ plan_create_state(ViewPlan *plan)
 		create_indexes(plan, stage);
 		analyze(stage->relid);
 	}
+	plan_sweep_recalls(plan, false);
 	return tables;
 }
 
-/* The tables must have been created for a plan with the same fingerprint. */
+/* The tables must have been created for a plan with the same fingerprint.  Others may
+ * follow. */
 void
 plan_attach_state(ViewPlan *plan, List *tables)
 {
@@ -163,4 +169,5 @@ plan_recompute_state(ViewPlan *plan)
 
 	foreach(cell, plan->detail->stages)
 		stage_recompute(lfirst(cell));
+	plan_sweep_recalls(plan, false);
 }

@@ -92,7 +92,7 @@ recompute_state(Refresh *refresh)
 		return;
 	}
 	view_drop_state(state);
-	state->state_tables = plan_create_state(plan);
+	state->state_tables = list_concat(plan_create_state(plan), state->state_tables);
 	state->fingerprint = plan->fingerprint;
 }
 

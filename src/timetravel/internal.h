@@ -33,8 +33,6 @@ extern Query *relation_query(Relation relation, const Bitmapset *columns,
 							 bool with_children);
 extern PlannedStmt *inner_plan(Query *query);
 extern QueryDesc *inner_start(PlannedStmt *plan, Snapshot snapshot, ParamListInfo params);
-extern TupleTableSlot *inner_next(QueryDesc *query);
-extern void inner_rescan(QueryDesc *query);
 extern void inner_end(QueryDesc *query);
 
 /* security.c */

@@ -6,7 +6,7 @@
 #define PROTONBASE_TIMETRAVEL_H
 
 #include "datatype/timestamp.h"
-#include "executor/tuptable.h"
+#include "executor/execdesc.h"
 #include "fmgr.h"
 #include "nodes/primnodes.h"
 #include "utils/relcache.h"
@@ -76,6 +76,11 @@ extern Rewind *rewind_present(Relation relation, Snapshot snapshot);
 /* In a slot of the relation's row type; NULL at the end. */
 extern TupleTableSlot *rewind_next(Rewind *rewind);
 extern void rewind_end(Rewind *rewind);
+
+/* ---- Pulling rows from a query that has been started ---- */
+
+extern TupleTableSlot *inner_next(QueryDesc *query);
+extern void inner_rescan(QueryDesc *query);
 
 /* ---- Netting ---- */
 

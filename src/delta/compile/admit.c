@@ -19,6 +19,7 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
+#include "utils/rls.h"
 #include "utils/ruleutils.h"
 
 #include "changelog/changelog.h"
@@ -134,6 +135,8 @@ admit_as_of(Admission *admission, FuncExpr *call, Oid relid)
 	char category = TypeCategory(exprType(instant));
 
 	admit_tracked(admission, relid);
+	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
+		refuse(admission, psprintf("row-level security on \"%s\"", get_rel_name(relid)));
 	refuse_if(admission,
 			  expr_reads_clock(instant) || category == TYPCATEGORY_STRING ||
 				  category == TYPCATEGORY_UNKNOWN,

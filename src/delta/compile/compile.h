@@ -106,6 +106,9 @@ extern Node *prepare_expression(Subqueries *subqueries, Node *expr, bool is_qual
 extern void prepare_lateral(Subqueries *subqueries, Query *query);
 extern DeltaOp *compile_literally(Query *query);
 
+/* temporal.c */
+extern List *find_recalls(DeltaOp *op);
+
 /* holes.c: a number returned is the hole's place in the range table */
 extern List *used_columns(Query *query);
 extern List *with_join_parts(Query *query, List *columns);

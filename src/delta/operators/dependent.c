@@ -15,7 +15,7 @@
 
 #include "nodes/nodeFuncs.h"
 
-#include "delta/operators/operator.h"
+#include "delta/operators/recall.h"
 
 #define HOLE "hole"
 
@@ -85,6 +85,8 @@ Node *
 dependent_instantiate(DeltaOp *op, Node *exprs, List *columns, const Select *select,
 					  Version version)
 {
+	if (op->recalls != NIL)
+		exprs = recall_substitute(exprs, op->recalls, select);
 	if (op->reads_clock && version == VERSION_OLD)
 		exprs = expr_rewind_clock(exprs);
 	if (list_length(op->inputs) > 1)

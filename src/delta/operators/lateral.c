@@ -80,3 +80,9 @@ lateral_query(const DeltaOp *op)
 {
 	return (Node *) ((const Lateral *) op)->query;
 }
+
+bool
+lateral_keeps_unmatched(const DeltaOp *op)
+{
+	return ((const Lateral *) op)->type == JOIN_LEFT;
+}

@@ -9,6 +9,8 @@
  *
  *		K = X+ + X- + the touched rows of X
  *		stored rows for K  :=  markers and results for (their markers + X+ - X-)
+ *
+ * A result that depends on nothing but the past is not computed again: see reuse.c.
  */
 #include "postgres.h"
 
@@ -31,8 +33,39 @@ as_results(DeltaOp *dependent)
 		lappend(desc_vars(dependent->desc, FIRST), makeBoolConst(true, false)), NULL);
 }
 
+/* Are its results fixed by its input row and the past? */
+static bool
+is_reusable(const DeltaOp *dependent)
+{
+	return dependent->recalls != NIL && dependent->watches == NIL;
+}
+
 static Bag *
-markers_and_results(Stage *stage, Bag *rows)
+stored_rows(Stage *stage)
+{
+	Bag *stored = bag_create(stage->desc);
+
+	operator_run(scan_stage(stage), sink_into_bag, stored);
+	return stored;
+}
+
+/* The rows of X that the markers among some stored rows stand for. */
+static Bag *
+marked_rows(Stage *stage, Bag *stored)
+{
+	Bag *rows = bag_create(operator_input(dependent_of(stage), 0)->desc);
+	List *marker = key_attnos(stage->key);
+
+	foreach_row(scan, stored)
+		if (slot_attisnull(scan.row, stage->desc->natts))
+			bag_add_columns(rows, scan.row, marker);
+	return rows;
+}
+
+/* "stored" has all that is stored for some rows of X.  It may be NULL if none is
+ * reusable. */
+static Bag *
+markers_and_results(Stage *stage, Bag *rows, Bag *stored)
 {
 	Bag *result = bag_create(stage->desc);
 	List *padded = attno_range(1, rows->desc->natts);
@@ -41,6 +74,8 @@ markers_and_results(Stage *stage, Bag *rows)
 		padded = lappend_int(padded, 0);
 	foreach_row(scan, rows)
 		bag_add_columns(result, scan.row, padded);
+	if (is_reusable(dependent_of(stage)))
+		rows = reuse_results(dependent_of(stage), stored, rows, result);
 	if (rows->count > 0)
 		operator_collect(as_results(operator_with_input(dependent_of(stage), 0,
 														constant_create(rows))),
@@ -53,9 +88,10 @@ memo_compute(Stage *stage, RowSink sink, void *arg)
 {
 	DeltaOp *input = operator_input(dependent_of(stage), 0);
 	Bag *rows = bag_create(input->desc);
+	Bag *stored = is_reusable(dependent_of(stage)) ? stored_rows(stage) : NULL;
 
 	operator_run(input, sink_into_bag, rows);
-	foreach_row(scan, markers_and_results(stage, rows))
+	foreach_row(scan, markers_and_results(stage, rows, stored))
 		sink(scan.row, arg);
 }
 
@@ -67,15 +103,12 @@ memo_maintain(Stage *stage, Target *state)
 	Bag *keys = bag_distinct(bag_union(bag_union(delta->inserted, delta->deleted),
 									   operator_touched(dependent_of(stage))),
 							 stage->key);
-	Bag *rows = bag_create(input->desc);
-	List *marker = key_attnos(stage->key);
+	Bag *stored = target_fetch(state, keys);
+	Bag *rows = marked_rows(stage, stored);
 
-	foreach_row(scan, target_fetch(state, keys))
-		if (slot_attisnull(scan.row, stage->desc->natts))
-			bag_add_columns(rows, scan.row, marker);
 	bag_add_all(rows, delta->inserted);
 	target_replace(state, keys,
-				   markers_and_results(stage, bag_minus(rows, delta->deleted)));
+				   markers_and_results(stage, bag_minus(rows, delta->deleted), stored));
 }
 
 static const StageKind memo_kind = {
@@ -94,4 +127,28 @@ memo_create(DeltaOp *dependent)
 						 "keeps its result";
 	return map_create(scan_stage(stage), list_make1(desc_var(desc, FIRST, desc->natts)),
 					  desc_vars(dependent->desc, FIRST), NULL);
+}
+
+/* The dependent operator that the stage stores; NULL for another kind of stage. */
+DeltaOp *
+memo_source(const Stage *stage)
+{
+	return stage->kind == &memo_kind ? dependent_of(stage) : NULL;
+}
+
+/* X, as it was when the stage was last maintained. */
+Bag *
+memo_input_rows(Stage *stage)
+{
+	return marked_rows(stage, stored_rows(stage));
+}
+
+/* The stored results for some of those rows, if the subquery is repeatable. */
+Bag *
+memo_results(Stage *stage, Bag *rows)
+{
+	Bag *results = bag_create(stage->desc);
+
+	reuse_results(dependent_of(stage), stored_rows(stage), rows, results);
+	return results;
 }

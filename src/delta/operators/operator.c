@@ -135,7 +135,10 @@ operator_query(DeltaOp *op, const Select *parent, Version version)
 void
 operator_run(DeltaOp *op, RowSink sink, void *arg)
 {
-	run_query(operator_query(op, NULL, VERSION_NEW), NULL, sink, arg);
+	Select *select = select_begin(NULL);
+	Query *query = select_finish(select, operator_emit(op, select, VERSION_NEW));
+
+	run_query(query, select->bindings->pointers ? select->bindings : NULL, sink, arg);
 }
 
 /* Add its rows to a bag, by a query that starts from a change. */

@@ -81,6 +81,7 @@ struct DeltaOp
 	List *columns; /* bound expressions, one for each column */
 	List *quals;   /* bound conditions */
 	List *watches;
+	List *recalls; /* its calls of as_of(); see recall.h */
 	bool reads_clock;
 	bool opaque; /* the planner cannot take a join condition into all of it */
 	bool narrow; /* it has been cut down to what some change touches */
@@ -198,6 +199,7 @@ extern DeltaOp *lateral_create(DeltaOp *input, Query *query, bool keep_unmatched
 							   const Subqueries *subqueries);
 extern bool operator_is_map(const DeltaOp *op);
 extern bool operator_is_lateral(const DeltaOp *op);
+extern bool lateral_keeps_unmatched(const DeltaOp *op);
 extern Node *lateral_query(const DeltaOp *op);
 extern void make_hole(RangeTblEntry *rte, Subqueries *subqueries, DeltaOp *input);
 extern void dependent_init(DeltaOp *op, Node *exprs, const Subqueries *subqueries);
@@ -282,8 +284,18 @@ extern DeltaOp *limit_create(DeltaOp *source, List *order, const Query *limits);
 extern DeltaOp *limit_sets_create(DeltaOp *source, List *order, List *outputs,
 								  const Query *limits);
 extern DeltaOp *distinct_on_create(DeltaOp *source, List *groups, List *order);
-extern DeltaOp *memo_create(DeltaOp *dependent);
 extern DeltaOp *recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all);
+
+/* ---- memo.c ---- */
+
+extern DeltaOp *memo_create(DeltaOp *dependent);
+extern DeltaOp *memo_source(const Stage *stage);
+extern Bag *memo_input_rows(Stage *stage);
+extern Bag *memo_results(Stage *stage, Bag *rows);
+
+/* ---- reuse.c ---- */
+
+extern Bag *reuse_results(DeltaOp *dependent, Bag *stored, Bag *rows, Bag *results);
 
 /* ---- accumulator.c ---- */
 

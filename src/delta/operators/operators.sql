@@ -29,3 +29,8 @@ CREATE FUNCTION protonbase_store.numeric_result(integer, bigint[], numeric, nume
 COMMENT ON FUNCTION protonbase_store.numeric_result IS
 	'sum, average, variance or deviation from a census of classes and two sums';
 
+
+CREATE FUNCTION protonbase_store.recall(internal, anyelement, VARIADIC "any")
+	RETURNS SETOF anyelement
+	AS 'MODULE_PATHNAME', 'protonbase_recall' LANGUAGE C STABLE ROWS 1;
+COMMENT ON FUNCTION protonbase_store.recall IS 'the past, as a temporal join once found it';

@@ -90,9 +90,10 @@ extern List *make_target_list(List *exprs);
 extern Select *select_begin(const Select *parent);
 extern Rows select_table(Select *select, Oid relid, List *columns);
 extern Rows select_bag(Select *select, Bag *bag);
+extern Rows select_function(Select *select, FuncExpr *call, int count);
 extern Rows select_one_row(Select *select);
 extern Rows select_subquery(Select *select, Query *subquery, bool lateral);
-extern Node *select_pointer(Select *select, void *pointer);
+extern Node *select_pointer(const Select *select, void *pointer);
 extern Rows select_filter(Rows rows, List *quals);
 extern Rows select_join(Select *select, JoinType type, Rows left, Rows right,
 						List *quals);

@@ -139,6 +139,21 @@ select_bag(Select *select, Bag *bag)
 	return rows;
 }
 
+/* The call returns rows of "count" attributes.  The caller makes Vars for those it wants.
+ */
+Rows
+select_function(Select *select, FuncExpr *call, int count)
+{
+	RangeTblFunction *function = makeNode(RangeTblFunction);
+	Rows rows;
+
+	function->funcexpr = (Node *) call;
+	function->funccolcount = count;
+	add_entry(select, RTE_FUNCTION, make_column_names("function", count), &rows)
+		->functions = list_make1(function);
+	return rows;
+}
+
 Rows
 select_one_row(Select *select)
 {
@@ -167,7 +182,7 @@ select_subquery(Select *select, Query *subquery, bool lateral)
 
 /* A parameter that hands a pointer to one of our functions. */
 Node *
-select_pointer(Select *select, void *pointer)
+select_pointer(const Select *select, void *pointer)
 {
 	select->bindings->pointers = lappend(select->bindings->pointers, pointer);
 	return make_parameter(OLD_CLOCK_PARAM + list_length(select->bindings->pointers),
