@@ -75,7 +75,7 @@ BEGIN READ ONLY;
 REFRESH MATERIALIZED VIEW v;
 ROLLBACK;
 
--- In a trigger on an input, the table is ahead of its log.  On another table it is not.
+-- A trigger may refresh the view, on one of its inputs or on another table.
 CREATE FUNCTION refresh_v() RETURNS trigger LANGUAGE plpgsql AS
     $$ BEGIN REFRESH MATERIALIZED VIEW v; RETURN NULL; END $$;
 \set SHOW_CONTEXT never

@@ -183,7 +183,8 @@ def test_a_long_refresh_shows_its_progress_and_can_be_cancelled(db, cluster):
     assert hidden == db.execute(progress).fetchall() == []
 
 
-def test_pg_cron_runs_overlapping_jobs_around_a_failing_view(new_cluster):
+@pytest.mark.parametrize("in_workers", [False, True])
+def test_pg_cron_runs_overlapping_jobs_around_a_failing_view(new_cluster, in_workers):
     cluster = new_cluster(start=False)
     library = Path(cluster.run("pg_config", "--pkglibdir").stdout.strip()) / "pg_cron.so"
     if not library.exists():
@@ -191,6 +192,7 @@ def test_pg_cron_runs_overlapping_jobs_around_a_failing_view(new_cluster):
     cluster.configure(
         {"shared_preload_libraries": "protonbase_ivm, pg_cron", "cron.host": cluster.dir}
     )
+    cluster.configure({"cron.use_background_workers": in_workers})
     cluster.start()
     db = cluster.connect()
     db.execute("CREATE EXTENSION protonbase_ivm; CREATE EXTENSION pg_cron")
@@ -210,9 +212,10 @@ def test_pg_cron_runs_overlapping_jobs_around_a_failing_view(new_cluster):
         db.execute("SELECT cron.schedule(%s, '@reboot', %s)", [f"job {number}", job])
     cluster.restart()
     db = cluster.connect()
-    ended = "SELECT array_agg(status) FROM cron.job_run_details WHERE end_time IS NOT NULL"
-    wait_until(lambda: len(value(db, ended) or []) >= len(jobs))
-    assert set(value(db, ended)) == {"succeeded"}
+    ended = "SELECT command, status FROM cron.job_run_details WHERE end_time IS NOT NULL"
+    wait_until(lambda: db.execute(ended).rowcount >= len(jobs))
+    outcomes = {(job, "failed" if "refresh_all" in job else "succeeded") for job in jobs}
+    assert set(db.execute(ended)) == outcomes
     check_exact(db, "bottom", DIRECT)
     check_exact(db, "single", DIRECT)
     failing = "SELECT view_name::text, last_error FROM protonbase.views WHERE last_error <> ''"

@@ -11,10 +11,8 @@
 
 #include "access/xact.h"
 #include "executor/executor.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/fd.h"
 #include "storage/ipc.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
@@ -23,10 +21,6 @@
 #include "refresh/pipeline.h"
 
 #define MAX_ENTRIES 8192
-#define SAVED_FILE PGSTAT_STAT_PERMANENT_DIRECTORY "/protonbase_ivm.stat"
-
-/* Change this with the layout of an entry. */
-#define SAVED_FORMAT 1
 
 /* A session notes its reads of one view no more often than this. */
 #define READ_RESOLUTION USECS_PER_SEC
@@ -48,6 +42,8 @@ static Size activity_size(void);
 static void attach_activity(void);
 
 static SharedArea area = {"protonbase view activity", activity_size, attach_activity};
+static const SavedFile saved = {PGSTAT_STAT_PERMANENT_DIRECTORY "/protonbase_ivm.stat", 1,
+								sizeof(Entry)};
 static HTAB *entries = NULL;
 static ExecutorStart_hook_type next_executor_start;
 
@@ -57,49 +53,32 @@ activity_size(void)
 	return hash_estimate_size(MAX_ENTRIES, sizeof(Entry));
 }
 
-/* In the postmaster, when every other process has gone. */
 static void
 save_entries(int code, Datum arg)
 {
-	FILE *file = code == 0 ? AllocateFile(SAVED_FILE, PG_BINARY_W) : NULL;
-	int32 format = SAVED_FORMAT;
+	List *records = NIL;
 	HASH_SEQ_STATUS status;
 	Entry *entry;
-	bool failed;
 
-	if (file == NULL)
+	if (code != 0)
 		return;
-	failed = fwrite(&format, sizeof(format), 1, file) != 1;
 	hash_seq_init(&status, entries);
 	while ((entry = hash_seq_search(&status)) != NULL)
-		failed |= fwrite(entry, sizeof(Entry), 1, file) != 1;
-	if (FreeFile(file) != 0 || failed)
-		ereport(LOG, (errcode_for_file_access(),
-					  errmsg("could not write file \"%s\": %m", SAVED_FILE)));
+		records = lappend(records, entry);
+	saved_write(&saved, records);
 }
 
 /* Only what is still true if the data directory has been restored or rewound since. */
 static void
-load_entries(void)
+load_entry(void *record, int number)
 {
-	FILE *file = AllocateFile(SAVED_FILE, PG_BINARY_R);
-	int32 format;
-	Entry saved;
+	Entry *entry = record;
 
-	if (file == NULL)
-		return;
-	if (fread(&format, sizeof(format), 1, file) == 1 && format == SAVED_FORMAT)
-		for (int i = 0; i < MAX_ENTRIES && fread(&saved, sizeof(Entry), 1, file) == 1;
-			 i++)
-		{
-			saved.activity.confirmed_as_of = 0;
-			saved.activity.claimed_at = saved.activity.retry_at = 0;
-			saved.activity.failures = 0;
-			saved.activity.error[sizeof(saved.activity.error) - 1] = '\0';
-			*(Entry *) hash_search(entries, &saved.key, HASH_ENTER, NULL) = saved;
-		}
-	FreeFile(file);
-	unlink(SAVED_FILE);
+	entry->activity.confirmed_as_of = 0;
+	entry->activity.claimed_at = entry->activity.retry_at = 0;
+	entry->activity.failures = 0;
+	entry->activity.error[ERROR_LENGTH - 1] = '\0';
+	*(Entry *) hash_search(entries, &entry->key, HASH_ENTER, NULL) = *entry;
 }
 
 static void
@@ -111,7 +90,7 @@ attach_activity(void)
 							HASH_ELEM | HASH_BLOBS);
 	if (!IsUnderPostmaster)
 	{
-		load_entries();
+		saved_read(&saved, MAX_ENTRIES, load_entry);
 		on_shmem_exit(save_entries, (Datum) 0);
 	}
 }
@@ -172,19 +151,14 @@ activity_of(Oid view)
 	return activity;
 }
 
-/* Its transaction has yet to abort, which is what releases a lock that it held here. */
+/* Call this once the refresh has been rolled back. */
 void
 activity_note_error(Oid view, const ErrorData *error)
 {
-	const char *message = error->message ? error->message : "unknown error";
-	int length = pg_mbcliplen(message, (int) strlen(message), ERROR_LENGTH - 1);
-	ViewActivity *activity;
+	ViewActivity *activity = activity_acquire(view);
 
-	if (LWLockHeldByMe(area.lock))
-		return;
-	activity = activity_acquire(view);
 	activity->failed_at = GetCurrentTimestamp();
-	strlcpy(activity->error, message, length + 1);
+	clip_error(activity->error, error);
 	activity_release();
 }
 

@@ -7,11 +7,10 @@
 #include "access/xact.h"
 #include "utils/resowner.h"
 
-#include "refresh/internal.h"
+#include "refresh/pipeline.h"
 
-/* Run an action in a subtransaction.  If it fails, undo it and return the error. */
-ErrorData *
-attempt(void (*action)(void *), void *arg)
+static ErrorData *
+run_in_subtransaction(void (*action)(void *), void *arg, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -22,7 +21,10 @@ attempt(void (*action)(void *), void *arg)
 	PG_TRY();
 	{
 		action(arg);
-		ReleaseCurrentSubTransaction();
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -35,4 +37,18 @@ attempt(void (*action)(void *), void *arg)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 	return error;
+}
+
+/* Run an action in a subtransaction.  If it fails, undo it and return the error. */
+ErrorData *
+attempt(void (*action)(void *), void *arg)
+{
+	return run_in_subtransaction(action, arg, true);
+}
+
+/* The same, but undo it in any case, which releases its locks. */
+ErrorData *
+attempt_and_undo(void (*action)(void *), void *arg)
+{
+	return run_in_subtransaction(action, arg, false);
 }

@@ -5,19 +5,48 @@
  * A change to a table is missing from a view if it lies in the table's log past the
  * view's position; or if an upstream view lacks it; or if that view has taken it in,
  * by a refresh that this one has not caught up with.  Nothing here waits for a refresh.
+ *
+ * Views share what is upstream of them, so a Survey remembers its answer for each view
+ * and for each past refresh.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 
 #include "refresh/pipeline.h"
 
-typedef struct KnownBacklog
+/* The time of the oldest change that a view lacks, or that a refresh took in. */
+typedef struct Answer
 {
-	Oid view;
-	Backlog backlog;
-} KnownBacklog;
+	int64 key; /* the view's OID, or the refresh's ID negated */
+	TimestampTz oldest;
+} Answer;
+
+/* Its answers hold for one snapshot, and last as long as the context. */
+Survey *
+survey_begin(MemoryContext context)
+{
+	HASHCTL control = {
+		.keysize = sizeof(int64), .entrysize = sizeof(Answer), .hcxt = context};
+
+	return hash_create("protonbase staleness", 16, &control,
+					   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+/* A new answer says "none" until it is filled in, which ends any cycle of views. */
+static Answer *
+find_answer(Survey *survey, int64 key, bool *known)
+{
+	Answer *answer = hash_search(survey, &key, HASH_ENTER, known);
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	if (!*known)
+		answer->oldest = DT_NOEND;
+	return answer;
+}
 
 static TimestampTz
 earlier(TimestampTz a, TimestampTz b)
@@ -26,75 +55,101 @@ earlier(TimestampTz a, TimestampTz b)
 }
 
 /*
- * The backlog in one input.  The rows in a view's log are as old as the changes that
- * caused them, so we follow its first refresh that "since" has not seen to its inputs.
+ * The oldest change in one input.  The rows in a view's log are as old as the changes
+ * that caused them, so we follow its first refresh that "since" has not seen to its
+ * inputs.
  */
-static Backlog
-input_backlog(Oid relid, const LogPosition *since, Snapshot snapshot)
+static TimestampTz
+oldest_in_input(Survey *survey, Oid relid, const LogPosition *since, Snapshot snapshot)
 {
 	Backlog backlog = changelog_backlog(relid, since, snapshot);
 	PastRefresh *cause;
+	Answer *answer;
+	bool known;
 	ListCell *cell;
 
-	check_stack_depth();
-	if (backlog.changes == 0 || get_rel_relkind(relid) != RELKIND_MATVIEW)
-		return backlog;
-	cause = refresh_history_first_unseen(relid, since, snapshot);
-	foreach(cell, cause ? cause->inputs : NIL)
-		backlog.oldest = earlier(
-			backlog.oldest,
-			input_backlog(lfirst_oid(cell), cause->inputs_since, snapshot).oldest);
-	return backlog;
+	if (backlog.changes == 0 || get_rel_relkind(relid) != RELKIND_MATVIEW ||
+		(cause = refresh_history_first_unseen(relid, since, snapshot)) == NULL)
+		return backlog.oldest;
+	answer = find_answer(survey, -cause->id, &known);
+	foreach(cell, known ? NIL : cause->inputs)
+		answer->oldest =
+			earlier(answer->oldest, oldest_in_input(survey, lfirst_oid(cell),
+													cause->inputs_since, snapshot));
+	return earlier(backlog.oldest, answer->oldest);
 }
 
-/* With no position to go by, all that we know is when the view was last complete. */
-static Backlog
-measure(const ViewState *state, Snapshot snapshot, List **known)
+/* The position from which its next refresh will read changes; NULL if it will not. */
+static LogPosition *
+usable_position(const ViewState *state, const Outlook *outlook, Snapshot snapshot,
+				List **inputs)
 {
-	List *inputs;
-	LogPosition *position = reader_peek(state->view, snapshot, &inputs);
+	if (state->obstacle != NULL || outlook->obstacle != NULL || outlook->is_redefined)
+		return NULL;
+	return reader_peek(state->view, snapshot, inputs);
+}
+
+/* Where the logs do not tell all, we know only when the view was last complete. */
+static TimestampTz
+measure(Survey *survey, const ViewState *state, Snapshot snapshot)
+{
+	Outlook outlook = view_outlook(state);
 	TimestampTz complete_until = view_data_as_of(state);
-	Backlog total = {0, DT_NOEND};
+	TimestampTz oldest = DT_NOEND;
+	List *inputs;
+	LogPosition *position = usable_position(state, &outlook, snapshot, &inputs);
 	ListCell *cell;
 
-	if (position == NULL || state->obstacle != NULL)
-		return (Backlog){-1, complete_until};
+	if (position == NULL)
+		return complete_until;
+	if (outlook.reads_clock)
+		oldest = state->clock;
 	foreach(cell, inputs)
 	{
 		Oid input = lfirst_oid(cell);
-		Backlog own = input_backlog(input, position, snapshot);
 
-		total.changes =
-			total.changes < 0 || own.changes < 0 ? -1 : total.changes + own.changes;
-		total.oldest = earlier(total.oldest, own.oldest);
+		oldest = earlier(oldest, oldest_in_input(survey, input, position, snapshot));
 		if (get_rel_relkind(input) == RELKIND_MATVIEW)
-			total.oldest =
-				earlier(total.oldest, view_backlog(input, snapshot, known).oldest);
+			oldest = earlier(oldest, view_oldest_missing(survey, input, snapshot));
 	}
-	total.oldest = Max(total.oldest, complete_until);
-	return total;
+	return Max(oldest, complete_until);
 }
 
 /*
- * The changes in the logs of the view's own inputs, and the time of the oldest change
- * that it lacks anywhere upstream.  "known" starts as NIL, and saves work between calls.
+ * The time of the oldest change that the view lacks, anywhere upstream; DT_NOEND if there
+ * is none, and DT_NOBEGIN if unknown.
  */
-Backlog
-view_backlog(Oid view, Snapshot snapshot, List **known)
+TimestampTz
+view_oldest_missing(Survey *survey, Oid view, Snapshot snapshot)
 {
-	KnownBacklog *entry;
-	ViewState *state;
+	bool known;
+	Answer *answer = find_answer(survey, view, &known);
+	ViewState *state = known ? NULL : view_state_fetch(view, snapshot);
+
+	if (state != NULL)
+		answer->oldest = measure(survey, state, snapshot);
+	return answer->oldest;
+}
+
+/* The changes in the logs of the view's own inputs, or -1 if it must be recomputed. */
+int64
+view_pending_changes(const ViewState *state, Snapshot snapshot)
+{
+	Outlook outlook = view_outlook(state);
+	List *inputs;
+	LogPosition *position = usable_position(state, &outlook, snapshot, &inputs);
+	int64 total = 0;
 	ListCell *cell;
 
-	check_stack_depth();
-	foreach(cell, *known)
-		if (((KnownBacklog *) lfirst(cell))->view == view)
-			return ((KnownBacklog *) lfirst(cell))->backlog;
+	if (position == NULL)
+		return -1;
+	foreach(cell, inputs)
+	{
+		int64 changes = changelog_backlog(lfirst_oid(cell), position, snapshot).changes;
 
-	entry = palloc(sizeof(KnownBacklog));
-	*entry = (KnownBacklog){view, {0, DT_NOEND}};
-	*known = lappend(*known, entry);
-	if ((state = view_state_fetch(view, snapshot)) != NULL)
-		entry->backlog = measure(state, snapshot, known);
-	return entry->backlog;
+		if (changes < 0)
+			return -1;
+		total += changes;
+	}
+	return total;
 }

@@ -11,7 +11,6 @@
 #include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -22,9 +21,11 @@
 
 typedef struct Batch
 {
+	const List *views;
 	bool record_noop;
 	bool tolerant;		/* a view that fails is left out, with a warning */
-	List *left_out;		/* in the context of the batch */
+	List *left_out;		/* an oid_set(), in the context of the batch */
+	List *errors;		/* likewise; what the warnings said */
 	List *without_logs; /* likewise; see refresh_prepare() */
 	MemoryContext context;
 	bool has_own_writes; /* which may yet be rolled back */
@@ -62,7 +63,7 @@ check_upstream(const Batch *batch)
 	ListCell *cell;
 
 	foreach(cell, batch->left_out ? graph_upstream(batch->view) : NIL)
-		if (list_member_oid(batch->left_out, lfirst_oid(cell)))
+		if (oid_set_has(batch->left_out, lfirst_oid(cell)))
 			ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 							errmsg("upstream view \"%s\" could not be refreshed",
 								   get_rel_name(lfirst_oid(cell))),
@@ -87,12 +88,11 @@ run_view(Batch *batch)
 	batch->started_at = GetCurrentTimestamp();
 }
 
-/* Take the step in hand where protonbase.views shows it, and how it failed. */
+/* Take the step in hand where protonbase.refresh_progress shows it. */
 static void
 take_step(void *arg)
 {
 	Batch *batch = arg;
-	MemoryContext context = CurrentMemoryContext;
 
 	progress_begin(batch->view,
 				   batch->step == lock_view ? PHASE_QUEUED : PHASE_PREPARING);
@@ -100,32 +100,56 @@ take_step(void *arg)
 	{
 		batch->step(batch);
 	}
-	PG_CATCH();
+	PG_FINALLY();
 	{
 		progress_end();
-		MemoryContextSwitchTo(context);
-		activity_note_error(batch->view, CopyErrorData());
-		PG_RE_THROW();
 	}
 	PG_END_TRY();
-	progress_end();
 }
 
-/* Returns false if the step failed.  A view that was dropped meanwhile is no news. */
-static bool
+/*
+ * The step in hand has failed, and been rolled back.  A worker, which records nothing for
+ * an idle view, meets locks all the time and just comes back.
+ */
+static void
+note_failure(Batch *batch, const ErrorData *error)
+{
+	activity_note_error(batch->view, error);
+	if (batch->record_noop || error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
+		failure_record(batch->view, batch->started_at, error);
+	batch->started_at = GetCurrentTimestamp();
+}
+
+/* Leave the view out if the step fails.  A view that was dropped meanwhile is no news. */
+static void
 tolerate_step(Batch *batch)
 {
 	ErrorData *error = attempt(take_step, batch);
+	const char *name;
+	MemoryContext step;
 
-	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if (error == NULL)
+		return;
+	note_failure(batch, error);
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	if (error != NULL && is_managed(batch->view))
-		ereport(WARNING, (errcode(error->sqlerrcode),
-						  errmsg("could not refresh materialized view \"%s\": %s",
-								 get_rel_name(batch->view), error->message),
+
+	name = is_managed(batch->view) ? get_rel_name(batch->view) : NULL;
+	step = MemoryContextSwitchTo(batch->context);
+	batch->left_out = oid_set(lappend_oid(batch->left_out, batch->view));
+	if (name != NULL)
+	{
+		ErrorData *kept = palloc0(sizeof(ErrorData));
+
+		kept->sqlerrcode = error->sqlerrcode;
+		kept->message = psprintf("could not refresh materialized view \"%s\": %s", name,
+								 error->message);
+		batch->errors = lappend(batch->errors, kept);
+		ereport(WARNING, (errcode(kept->sqlerrcode), errmsg_internal("%s", kept->message),
 						  error->detail ? errdetail_internal("%s", error->detail) : 0,
 						  error->hint ? errhint("%s", error->hint) : 0));
-	return error == NULL;
+	}
+	MemoryContextSwitchTo(step);
 }
 
 static void
@@ -139,38 +163,61 @@ for_each_view(Batch *batch, const List *views, void (*step)(Batch *))
 	foreach(cell, views)
 	{
 		MemoryContext caller;
-		bool done = true;
 
 		batch->view = lfirst_oid(cell);
-		if (list_member_oid(batch->left_out, batch->view))
+		if (oid_set_has(batch->left_out, batch->view))
 			continue;
 		caller = MemoryContextSwitchTo(context);
 		if (batch->tolerant)
-			done = tolerate_step(batch);
+			tolerate_step(batch);
 		else
 			take_step(batch);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);
-		if (!done)
-			batch->left_out = lappend_oid(batch->left_out, batch->view);
 	}
 	MemoryContextDelete(context);
 }
 
 /* Our commit will need the locks of the views that watch these. */
 static void
-lock_views(Batch *batch, const List *views)
+lock_views(void *arg)
 {
-	List *sorted = list_concat_unique_oid(on_commit_views(views), views);
+	Batch *batch = arg;
 
-	list_sort(sorted, list_oid_cmp);
-	for_each_view(batch, sorted, lock_view);
+	for_each_view(
+		batch, oid_set(list_concat(watchers_affected(batch->views, NIL), batch->views)),
+		lock_view);
+}
+
+/* Do some of the work of a batch, and record its failure before passing that on. */
+static void
+run_recording(void (*work)(void *), Batch *batch)
+{
+	ErrorData *error = attempt(work, batch);
+
+	if (error == NULL)
+		return;
+	if (OidIsValid(batch->view))
+		note_failure(batch, error);
+	ReThrowError(error);
+}
+
+static Batch
+make_batch(const List *views, bool record_noop)
+{
+	return (Batch){.views = views,
+				   .record_noop = record_noop,
+				   .context = CurrentMemoryContext,
+				   .has_own_writes = TransactionIdIsValid(GetTopTransactionIdIfAny()),
+				   .started_at = GetCurrentTimestamp()};
 }
 
 void
 refresh_lock_views(const List *views)
 {
-	lock_views(&(Batch){0}, views);
+	Batch batch = make_batch(views, true);
+
+	run_recording(lock_views, &batch);
 }
 
 /* An instant such that the snapshot taken next sees all that committed before it. */
@@ -186,27 +233,42 @@ settled_instant(void)
 	return instant;
 }
 
-static RefreshOutcome
-run_batch(Batch *batch, const List *views)
+static void
+run_batch(void *arg)
 {
-	batch->context = CurrentMemoryContext;
-	batch->started_at = GetCurrentTimestamp();
-	batch->has_own_writes = TransactionIdIsValid(GetTopTransactionIdIfAny());
-	lock_views(batch, views);
-	if (postpone_refresh(views))
-		return batch->outcome;
-	for_each_view(batch, views, prepare_view);
+	Batch *batch = arg;
+
+	lock_views(batch);
+	if (postpone_refresh(batch->views))
+		return;
+	for_each_view(batch, batch->views, prepare_view);
 	batch->as_of = settled_instant();
 	PushCopiedSnapshot(GetTransactionSnapshot());
-	for_each_view(batch, views, run_view);
+	for_each_view(batch, batch->views, run_view);
 	PopActiveSnapshot();
-	return batch->outcome;
 }
 
 RefreshOutcome
 refresh_views(const List *views, bool record_noop)
 {
-	return run_batch(&(Batch){.record_noop = record_noop}, views);
+	Batch batch = make_batch(views, record_noop);
+
+	run_recording(run_batch, &batch);
+	return batch.outcome;
+}
+
+/*
+ * Refresh views as refresh_views() does, but leave out with a warning each that fails,
+ * and those downstream.  Returns an ErrorData for each, with its SQLSTATE and message.
+ */
+List *
+refresh_tolerantly(const List *views)
+{
+	Batch batch = make_batch(views, true);
+
+	batch.tolerant = true;
+	run_batch(&batch);
+	return batch.errors;
 }
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_refresh);
@@ -222,22 +284,5 @@ protonbase_refresh(PG_FUNCTION_ARGS)
 	foreach(cell, views)
 		refresh_check_permission(lfirst_oid(cell));
 	refresh_views(views, true);
-	PG_RETURN_VOID();
-}
-
-PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_refresh_all);
-Datum
-protonbase_refresh_all(PG_FUNCTION_ARGS)
-{
-	List *views = NIL;
-	ListCell *cell;
-
-	PreventCommandIfReadOnly("refresh_all()");
-	PreventCommandIfParallelMode("refresh_all()");
-	foreach(cell, view_state_fetch_all(NULL))
-		if (role_may_refresh(GetUserId(), ((ViewState *) lfirst(cell))->view))
-			views = lappend_oid(views, ((ViewState *) lfirst(cell))->view);
-	list_sort(views, list_oid_cmp);
-	run_batch(&(Batch){.record_noop = true, .tolerant = true}, graph_order(views));
 	PG_RETURN_VOID();
 }

@@ -14,11 +14,31 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteSupport.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
 #include "refresh/pipeline.h"
+
+/* Sort a list of OIDs in place, and keep each once. */
+List *
+oid_set(List *oids)
+{
+	list_sort(oids, list_oid_cmp);
+	list_deduplicate_oid(oids);
+	return oids;
+}
+
+/* Does a result of oid_set() have this member? */
+bool
+oid_set_has(const List *set, Oid oid)
+{
+	ListCell key = {.oid_value = oid};
+
+	return set != NIL && bsearch(&key, set->elements, set->length, sizeof(ListCell),
+								 (int (*)(const void *, const void *)) list_oid_cmp);
+}
 
 /* Add the relations that a view's query names; time travel names them by row type. */
 static List *
@@ -69,57 +89,94 @@ graph_upstream(Oid view)
 
 typedef struct Walk
 {
-	Oid role;	/* if valid, stop at views that it may not refresh */
-	List *seen; /* CREATE OR REPLACE VIEW can close a cycle */
+	Oid role;				 /* if valid, stop at views that it may not refresh */
+	TimestampTz fresh_since; /* see graph_owners_closure() */
+	HTAB *seen;				 /* CREATE OR REPLACE VIEW can close a cycle */
 	List *order;
 } Walk;
 
-static void
-visit(Walk *walk, Oid view)
+/* Does the view read just one table or materialized view? */
+bool
+graph_has_one_input(Oid view)
 {
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, graph_sources(view))
+		count += get_rel_relkind(lfirst_oid(cell)) != RELKIND_VIEW;
+	return count == 1;
+}
+
+static bool
+is_fresh(Oid view, TimestampTz since)
+{
+	ViewState *state = view_state_fetch(view, NULL);
+
+	return state != NULL && view_data_as_of(state) >= since;
+}
+
+/* "in_line" says that no view so far has joined several inputs. */
+static void
+visit(Walk *walk, Oid view, bool in_line)
+{
+	bool found;
 	ListCell *cell;
 
 	check_stack_depth();
-	if (list_member_oid(walk->seen, view))
+	hash_search(walk->seen, &view, HASH_ENTER, &found);
+	if (found)
 		return;
-	walk->seen = lappend_oid(walk->seen, view);
+	in_line = in_line && graph_has_one_input(view);
 	foreach(cell, graph_upstream(view))
-		if (!OidIsValid(walk->role) || role_may_refresh(walk->role, lfirst_oid(cell)))
-			visit(walk, lfirst_oid(cell));
+		if ((!OidIsValid(walk->role) || role_may_refresh(walk->role, lfirst_oid(cell))) &&
+			!(in_line && is_fresh(lfirst_oid(cell), walk->fresh_since)))
+			visit(walk, lfirst_oid(cell), in_line);
 	walk->order = lappend_oid(walk->order, view);
+}
+
+static List *
+walk_from(const List *views, Oid role, TimestampTz fresh_since)
+{
+	HASHCTL control = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Oid), .hcxt = CurrentMemoryContext};
+	Walk walk = {role, fresh_since,
+				 hash_create("protonbase views seen", 16, &control,
+							 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+	ListCell *cell;
+
+	foreach(cell, views)
+		visit(&walk, lfirst_oid(cell), fresh_since != DT_NOEND);
+	hash_destroy(walk.seen);
+	return walk.order;
 }
 
 /* The view and all that is upstream of it, each after those that it reads. */
 List *
 graph_closure(Oid view)
 {
-	Walk walk = {InvalidOid};
-
-	visit(&walk, view);
-	return walk.order;
+	return walk_from(list_make1_oid(view), InvalidOid, DT_NOEND);
 }
 
-/* The same, as far as the view's owner could refresh them by hand. */
+/*
+ * The same, as far as the view's owner could refresh them by hand.  Up a line of views
+ * with one input each, it ends at one that was complete at "fresh_since".  Above a join
+ * it cannot, since the inputs must be of one moment.
+ */
 List *
-graph_owners_closure(Oid view)
+graph_owners_closure(Oid view, TimestampTz fresh_since)
 {
-	Walk walk = {class_of(view).relowner};
-
-	visit(&walk, view);
-	return walk.order;
+	return walk_from(list_make1_oid(view), class_of(view).relowner, fresh_since);
 }
 
-/* Just these views, each after those that it reads. */
+/* Just the views of this oid_set(), each after those that it reads. */
 List *
 graph_order(const List *views)
 {
-	Walk walk = {InvalidOid};
+	List *order = NIL;
 	ListCell *cell;
 
-	foreach(cell, views)
-		visit(&walk, lfirst_oid(cell));
-	foreach(cell, walk.order)
-		if (!list_member_oid(views, lfirst_oid(cell)))
-			walk.order = foreach_delete_current(walk.order, cell);
-	return walk.order;
+	foreach(cell, walk_from(views, InvalidOid, DT_NOEND))
+		if (oid_set_has(views, lfirst_oid(cell)))
+			order = lappend_oid(order, lfirst_oid(cell));
+	return order;
 }

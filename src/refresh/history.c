@@ -8,12 +8,13 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
-#include "commands/sequence.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
-#include "refresh/internal.h"
+#include "refresh/pipeline.h"
 
 #define HISTORY catalog_relation("refresh_history")
 #define RING_SIZE 1000
@@ -57,6 +58,33 @@ fetch_refresh(Oid view, int64 number, Snapshot snapshot)
 	return rows ? linitial(rows) : NULL;
 }
 
+/*
+ * Number a refresh.  nextval() would change what lastval() tells the writer whose trigger
+ * or commit has called us, so we read and set the sequence, under a lock of our own.
+ */
+int64
+refresh_history_next_id(void)
+{
+	Oid sequence = catalog_relation("refresh_ids");
+	LOCAL_FCINFO(call, 1);
+	Oid user;
+	int context;
+	int64 id;
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){ObjectIdGetDatum(sequence), false};
+	GetUserIdAndSecContext(&user, &context);
+	SetUserIdAndSecContext(class_of(sequence).relowner,
+						   context | SECURITY_LOCAL_USERID_CHANGE);
+	LockDatabaseObject(RelationRelationId, sequence, 0, ExclusiveLock);
+	id = DatumGetInt64(pg_sequence_last_value(call));
+	id = call->isnull ? 1 : id + 1;
+	DirectFunctionCall2(setval_oid, ObjectIdGetDatum(sequence), Int64GetDatum(id));
+	UnlockDatabaseObject(RelationRelationId, sequence, 0, ExclusiveLock);
+	SetUserIdAndSecContext(user, context);
+	return id;
+}
+
 /* "before" and "after" are the refresh's snapshot, without and with its own writes. */
 void
 refresh_history_add(const Refresh *refresh, const LogPosition *before,
@@ -69,8 +97,7 @@ refresh_history_add(const Refresh *refresh, const LogPosition *before,
 	Datum values[HISTORY_COLUMNS] = {
 		[HISTORY_VIEW] = ObjectIdGetDatum(refresh->view),
 		[HISTORY_SLOT] = Int32GetDatum(number % RING_SIZE),
-		[HISTORY_ID] =
-			Int64GetDatum(nextval_internal(catalog_relation("refresh_ids"), false)),
+		[HISTORY_ID] = Int64GetDatum(refresh_history_next_id()),
 		[HISTORY_ACTION] = CStringGetTextDatum(action_names[refresh->action]),
 		[HISTORY_REASON] =
 			refresh->reason ? CStringGetTextDatum(refresh->reason) : (Datum) 0,

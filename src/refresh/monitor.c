@@ -1,6 +1,7 @@
 /*
  * monitor.c
- *		The rows of the views protonbase.views and protonbase.refresh_progress.
+ *		The rows of the views protonbase.views and protonbase.refresh_progress, and the
+ *		failures in protonbase.refresh_history.
  *
  * The functions behind them may be called by anyone who can name them, so each checks
  * for itself what the user may see.  None waits for a refresh, or writes.
@@ -63,6 +64,12 @@ may_see(Oid view)
 														  &missing) == ACLCHECK_OK);
 }
 
+static Datum
+error_text(Oid view, const char *error)
+{
+	return CStringGetTextDatum(may_see_errors(view) ? error : "<insufficient privilege>");
+}
+
 static void
 add_facts(ReturnSetInfo *result, const ViewState *state, RelationOptions options)
 {
@@ -79,8 +86,7 @@ add_facts(ReturnSetInfo *result, const ViewState *state, RelationOptions options
 		[FACT_UPSTREAM] = oid_list_to_array(graph_upstream(state->view)),
 		[FACT_REFRESHED_AT] = TimestampTzGetDatum(last ? last->started_at : 0),
 		[FACT_DURATION] = interval_of(last ? last->duration : 0),
-		[FACT_ERROR] = CStringGetTextDatum(
-			may_see_errors(state->view) ? activity.error : "<insufficient privilege>"),
+		[FACT_ERROR] = error_text(state->view, activity.error),
 		[FACT_FAILED_AT] = TimestampTzGetDatum(activity.failed_at),
 		[FACT_READ_AT] = TimestampTzGetDatum(activity.read_at)};
 	bool nulls[FACT_COLUMNS] = {[FACT_REASON] = state->obstacle == NULL,
@@ -115,14 +121,22 @@ protonbase_view_facts(PG_FUNCTION_ARGS)
 }
 
 /* The rest is worked out only for the rows and columns that a query asks for. */
-static Backlog
-backlog_of(Oid view)
+static ViewState *
+visible_state(Oid view)
 {
-	List *known = NIL;
+	return may_see(view) ? view_state_fetch(view, GetActiveSnapshot()) : NULL;
+}
 
-	if (!may_see(view))
-		return (Backlog){-1, DT_NOBEGIN};
-	return view_backlog(view, GetActiveSnapshot(), &known);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_obstacle);
+Datum
+protonbase_obstacle(PG_FUNCTION_ARGS)
+{
+	ViewState *state = visible_state(PG_GETARG_OID(0));
+	const char *obstacle = state ? view_outlook(state).obstacle : NULL;
+
+	if (obstacle == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(obstacle));
 }
 
 static Datum
@@ -136,16 +150,26 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_pending_changes);
 Datum
 protonbase_pending_changes(PG_FUNCTION_ARGS)
 {
-	return count_or_null(fcinfo, backlog_of(PG_GETARG_OID(0)).changes);
+	ViewState *state = visible_state(PG_GETARG_OID(0));
+
+	return count_or_null(fcinfo,
+						 state ? view_pending_changes(state, GetActiveSnapshot()) : -1);
 }
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_staleness);
 Datum
 protonbase_staleness(PG_FUNCTION_ARGS)
 {
-	TimestampTz oldest = backlog_of(PG_GETARG_OID(0)).oldest;
-	TimestampTz now = GetCurrentTimestamp();
+	Oid view = PG_GETARG_OID(0);
+	TimestampTz oldest;
+	TimestampTz now;
 
+	if (!may_see(view))
+		PG_RETURN_NULL();
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = survey_begin(fcinfo->flinfo->fn_mcxt);
+	oldest = view_oldest_missing(fcinfo->flinfo->fn_extra, view, GetActiveSnapshot());
+	now = GetCurrentTimestamp();
 	if (oldest == DT_NOBEGIN)
 		PG_RETURN_NULL();
 	return interval_of(oldest < now ? now - oldest : 0);
@@ -171,11 +195,11 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_state_bytes);
 Datum
 protonbase_state_bytes(PG_FUNCTION_ARGS)
 {
-	ViewState *state = view_state_fetch(PG_GETARG_OID(0), GetActiveSnapshot());
+	ViewState *state = visible_state(PG_GETARG_OID(0));
 	int64 total = 0;
 	ListCell *cell;
 
-	if (state == NULL || !may_see(state->view))
+	if (state == NULL)
 		PG_RETURN_NULL();
 	foreach(cell, state->state_tables)
 	{
@@ -217,6 +241,29 @@ protonbase_running_refreshes(PG_FUNCTION_ARGS)
 		/* A view that is being created is visible to no one else yet. */
 		if (has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
 			may_see(progress->view))
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_failed_refreshes);
+Datum
+protonbase_failed_refreshes(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, failure_list())
+	{
+		Failure *failure = lfirst(cell);
+		Datum values[] = {Int64GetDatum(failure->id), ObjectIdGetDatum(failure->view),
+						  TimestampTzGetDatum(failure->started_at),
+						  interval_of(failure->duration),
+						  error_text(failure->view, failure->error)};
+		bool nulls[lengthof(values)] = {false};
+
+		if (may_see(failure->view))
 			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	return (Datum) 0;

@@ -8,8 +8,7 @@
  * writer builds on all those before it, and every snapshot finds the view and its
  * tables in agreement.
  *
- * A view watches its own inputs, and those of the upstream views that its owner may
- * refresh, which are then refreshed with it.
+ * watchers.c says which views those are.
  */
 #include "postgres.h"
 
@@ -17,160 +16,15 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "storage/sinval.h"
 #include "utils/acl.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 #include "refresh/pipeline.h"
 
-typedef struct Watcher
-{
-	Oid view;
-	List *batch;   /* the view, after the upstream views that go with it */
-	List *watched; /* the relations that these read, and the plain views between */
-} Watcher;
-
-/* One for each view with refresh_on_commit; in watchers_context. */
-static List *watchers = NIL;
-static MemoryContext watchers_context = NULL;
-static bool watchers_are_valid = false;
-static bool watchers_are_recent = false; /* listed in this transaction */
-
-/* Invalidating this table's cache entry tells every session to look again. */
-#define SIGNAL_TABLE "view_states"
-static Oid signal_table = InvalidOid;
-
-/* Watchers to refresh even if no log is written; in TopTransactionContext. */
-static List *touched = NIL;
-
-static void
-relation_changed(Oid relid)
-{
-	ListCell *cell;
-
-	if (!OidIsValid(relid) || relid == signal_table)
-		watchers_are_valid = false;
-	foreach(cell, watchers)
-	{
-		Watcher *watcher = lfirst(cell);
-
-		if (relid == watcher->view || list_member_oid(watcher->watched, relid))
-			watchers_are_valid = false;
-	}
-}
-
-static void
-catalog_changed(Datum arg, int cache, uint32 hash)
-{
-	watchers_are_valid = false;
-}
-
-/* A view that is recomputed and does not watch its own inputs counts as a table. */
-static List *
-watching_batch(Oid view)
-{
-	List *candidates = list_delete_last(graph_owners_closure(view));
-	List *batch = list_make1_oid(view);
-	List *inputs = reader_inputs(view);
-
-	for (int i = list_length(candidates) - 1; i >= 0; i--)
-	{
-		Oid upstream = list_nth_oid(candidates, i);
-		List *own_inputs = reader_inputs(upstream);
-
-		if (own_inputs == NIL || !list_member_oid(inputs, upstream))
-			continue;
-		batch = lcons_oid(upstream, batch);
-		inputs = list_concat(inputs, own_inputs);
-	}
-	return batch;
-}
-
-static Watcher *
-describe_watcher(Oid view)
-{
-	Watcher *watcher = palloc0(sizeof(Watcher));
-	ListCell *cell;
-
-	watcher->view = view;
-	watcher->batch = watching_batch(view);
-	foreach(cell, watcher->batch)
-	{
-		watcher->watched = list_concat(watcher->watched, reader_inputs(lfirst_oid(cell)));
-		watcher->watched = list_concat(watcher->watched, graph_sources(lfirst_oid(cell)));
-	}
-	list_sort(watcher->watched, list_oid_cmp);
-	list_deduplicate_oid(watcher->watched);
-	return watcher;
-}
-
-/* The result lasts until the next call. */
-static List *
-current_watchers(void)
-{
-	if (!watchers_are_valid)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(watchers_context);
-		uint64 invalidations = SharedInvalidMessageCounter;
-		ListCell *cell;
-
-		watchers = NIL;
-		watchers_are_recent = true;
-		MemoryContextReset(watchers_context);
-		signal_table =
-			catalog_is_installed() ? catalog_relation(SIGNAL_TABLE) : InvalidOid;
-		foreach(cell, OidIsValid(signal_table) ? view_state_fetch_all(NULL) : NIL)
-		{
-			Oid view = ((ViewState *) lfirst(cell))->view;
-
-			if (options_of(view).refresh_on_commit && view_is_ready(view))
-				watchers = lappend(watchers, describe_watcher(view));
-		}
-		MemoryContextSwitchTo(caller);
-		watchers_are_valid = invalidations == SharedInvalidMessageCounter;
-	}
-	return watchers;
-}
-
-static bool
-watches_any(const Watcher *watcher, const List *relids)
-{
-	ListCell *cell;
-
-	foreach(cell, relids)
-		if (list_member_oid(watcher->watched, lfirst_oid(cell)))
-			return true;
-	return false;
-}
-
-/* The views to refresh at commit if these relations are written, in no order. */
-List *
-on_commit_views(const List *written)
-{
-	List *all = current_watchers();
-	List *views = NIL;
-	int known;
-	ListCell *cell;
-
-	do
-	{
-		known = list_length(views);
-		foreach(cell, all)
-		{
-			Watcher *watcher = lfirst(cell);
-
-			if (watches_any(watcher, written) || watches_any(watcher, views) ||
-				list_member_oid(touched, watcher->view) ||
-				list_member_oid(views, watcher->view))
-				views = list_concat_unique_oid(views, watcher->batch);
-		}
-	} while (list_length(views) > known);
-	return views;
-}
+/* Views to refresh even if no log is written; in TopTransactionContext. */
+static List *requested = NIL;
 
 /* A view can fail the commits of those who write what it watches, as a trigger can. */
 static const char *
@@ -211,77 +65,106 @@ on_commit_watchable(Oid view, const List *relids, int level)
 	return watchable;
 }
 
-/* What a batch reads from outside itself, in order of OID. */
+/* What an oid_set() of views reads from outside itself, in order of OID. */
 static List *
-outer_inputs(const List *batch)
+outer_inputs(const List *views)
 {
 	List *inputs = NIL;
-	ListCell *cell;
+	ListCell *view;
+	ListCell *input;
 
-	foreach(cell, batch)
-		inputs = list_concat(inputs, reader_inputs(lfirst_oid(cell)));
-	list_sort(inputs, list_oid_cmp);
-	list_deduplicate_oid(inputs);
-	return list_difference_oid(inputs, batch);
+	foreach(view, views)
+		foreach(input, reader_inputs(lfirst_oid(view)))
+			if (!oid_set_has(views, lfirst_oid(input)))
+				inputs = lappend_oid(inputs, lfirst_oid(input));
+	return oid_set(inputs);
 }
 
 static void
-touch(const Watcher *watcher)
+request(const List *views)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-	touched = list_append_unique_oid(touched, watcher->view);
+	requested = oid_set(list_concat(requested, views));
 	MemoryContextSwitchTo(caller);
 }
 
 void
 on_commit_request(Oid relid)
 {
-	ListCell *cell;
-
-	foreach(cell, current_watchers())
-		if (list_member_oid(((Watcher *) lfirst(cell))->watched, relid))
-			touch(lfirst(cell));
+	request(watchers_around(relid));
 }
 
-/* Writers that do not know of the view must have gone before it catches up. */
-static void
-catch_up_at_commit(const Watcher *watcher)
+/* Writers that do not know of a view must have gone before it catches up. */
+void
+on_commit_reconsider(Oid relid)
 {
+	List *views;
 	ListCell *cell;
 
-	foreach(cell, outer_inputs(watcher->batch))
+	watchers_invalidate();
+	views = watchers_around(relid);
+	foreach(cell, outer_inputs(views))
 	{
 		LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
 		find_all_inheritors(lfirst_oid(cell), ShareRowExclusiveLock, NULL);
 	}
-	touch(watcher);
+	request(views);
 }
 
 void
-on_commit_reconsider(Oid relid)
+on_commit_review(bool definitions)
 {
 	ListCell *cell;
 
-	CacheInvalidateRelcacheByRelid(catalog_relation(SIGNAL_TABLE));
-	CommandCounterIncrement();
-	watchers_are_valid = false;
-	foreach(cell, current_watchers())
+	foreach(cell, watchers_members())
 	{
-		Watcher *watcher = lfirst(cell);
+		Oid view = lfirst_oid(cell);
+		ViewState *state = view_state_fetch(view, NULL);
+		Outlook outlook;
 
-		if (watcher->view == relid || list_member_oid(watcher->watched, relid))
-			catch_up_at_commit(watcher);
+		if (state == NULL || !view_is_ready(view) ||
+			(state->obstacle == NULL && !definitions))
+			continue;
+		outlook = view_outlook(state);
+		if (outlook.may_run && outlook.lacks_inputs)
+			on_commit_reconsider(view);
+		if (outlook.may_run && (outlook.lacks_inputs || outlook.is_redefined))
+			request(list_make1_oid(view));
 	}
 }
 
-/* Wait for TRUNCATE and the like now: it will need the refresh locks to commit. */
+/* Lock all these tables; or else none, and return one for which we would have to wait. */
+static Oid
+try_to_lock(const List *tables)
+{
+	for (int i = 0; i < list_length(tables); i++)
+		if (!ConditionalLockRelationOid(list_nth_oid(tables, i), AccessShareLock))
+		{
+			for (int held = 0; held < i; held++)
+				UnlockRelationOid(list_nth_oid(tables, held), AccessShareLock);
+			return list_nth_oid(tables, i);
+		}
+	return InvalidOid;
+}
+
+/*
+ * Wait for TRUNCATE and the like now: it will need the refresh locks to commit.  Hold no
+ * other table meanwhile, since its transaction may go on to truncate that.
+ */
 static void
 lock_inputs(const List *views)
 {
+	List *inputs = outer_inputs(views);
+	List *tables = NIL;
+	Oid busy;
 	ListCell *cell;
 
-	foreach(cell, outer_inputs(views))
+	foreach(cell, inputs)
+		tables = list_concat(tables, find_all_inheritors(lfirst_oid(cell), NoLock, NULL));
+	while (OidIsValid(busy = try_to_lock(tables)))
+		LockRelationOid(busy, AccessShareLock);
+	foreach(cell, inputs)
 	{
 		changelog_lock(lfirst_oid(cell));
 		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
@@ -358,29 +241,19 @@ refresh_before_commit(List *views)
 static void
 before_commit(void)
 {
-	List *due = postponed_take_views();
-
+	request(postponed_take_views());
 	postponed_track();
-	for (List *written = list_concat_copy(changelog_written(), due);
-		 written != NIL || touched != NIL; written = due = NIL)
+	for (List *written = changelog_written(); written != NIL || requested != NIL;
+		 written = NIL)
 	{
 		List *views;
 
 		CommandCounterIncrement();
-		views = list_concat_unique_oid(on_commit_views(written), due);
-		touched = NIL;
+		views = watchers_affected(written, requested);
+		requested = NIL;
 		if (views != NIL)
 			refresh_before_commit(views);
 	}
-}
-
-/* A rollback may bring back a view that is not in the list, and so goes unnoticed. */
-static void
-end_subtransaction(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
-				   void *arg)
-{
-	if (event == SUBXACT_EVENT_ABORT_SUB && watchers_are_recent)
-		watchers_are_valid = false;
 }
 
 static void
@@ -388,25 +261,13 @@ end_transaction(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 		before_commit();
-	else
-	{
-		if (event != XACT_EVENT_COMMIT && watchers_are_recent)
-			watchers_are_valid = false;
-		watchers_are_recent = false;
-	}
-	touched = NIL;
+	requested = NIL;
 }
 
 /* Callbacks run newest first: call this after notify_init() and changelog_init(). */
 void
 on_commit_init(void)
 {
-	watchers_context = AllocSetContextCreate(TopMemoryContext, "protonbase watchers",
-											 ALLOCSET_SMALL_SIZES);
-	on_relation_change(relation_changed);
-	CacheRegisterSyscacheCallback(NAMESPACEOID, catalog_changed, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHOID, catalog_changed, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, catalog_changed, (Datum) 0);
+	watchers_init();
 	RegisterXactCallback(end_transaction, NULL);
-	RegisterSubXactCallback(end_subtransaction, NULL);
 }

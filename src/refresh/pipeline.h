@@ -7,19 +7,81 @@
 
 #include "refresh/internal.h"
 
+/* attempt.c */
+extern ErrorData *attempt_and_undo(void (*action)(void *), void *arg);
+
+/* history.c */
+extern int64 refresh_history_next_id(void);
+
+/* all.c */
+extern void refresh_all_init(void);
+
 /* graph.c */
+extern List *oid_set(List *oids);
+extern bool oid_set_has(const List *set, Oid oid);
 extern List *graph_upstream(Oid view);
 extern List *graph_order(const List *views);
 extern List *graph_closure(Oid view);
 
-/* oncommit.c */
-extern List *on_commit_views(const List *written);
+/* batch.c */
+extern List *refresh_tolerantly(const List *views);
+
+/* watchers.c */
+extern void watchers_init(void);
+extern void watchers_invalidate(void);
+extern List *watchers_affected(const List *written, const List *due);
+extern List *watchers_around(Oid relid);
+extern List *watchers_members(void);
 
 /* activity.c */
 extern void activity_note_success(Oid view);
 extern void activity_confirm(const ViewState *state, TimestampTz as_of);
 
+/* failures.c */
+typedef struct Failure
+{
+	Oid database;
+	Oid view;
+	int64 id;
+	TimestampTz started_at;
+	int64 duration; /* microseconds */
+	char error[ERROR_LENGTH];
+} Failure;
+
+extern void failures_init(void);
+extern void clip_error(char *buffer, const ErrorData *error);
+extern void failure_record(Oid view, TimestampTz started_at, const ErrorData *error);
+extern List *failure_list(void);
+
+/* saved.c */
+typedef struct SavedFile
+{
+	const char *path;
+	int32 format; /* changes with the layout of a record */
+	Size record_size;
+} SavedFile;
+
+extern void saved_write(const SavedFile *saved, const List *records);
+extern void saved_read(const SavedFile *saved, int limit,
+					   void (*load)(void *record, int number));
+
+/* outlook.c */
+typedef struct Outlook
+{
+	const char *obstacle; /* why it cannot be maintained, or NULL */
+	bool is_redefined;	  /* it can be, but its rows and state do not fit its plan */
+	bool lacks_inputs;	  /* it could read a log that it does not */
+	bool reads_clock;
+	bool may_run; /* its owner is known to have the privileges */
+} Outlook;
+
+extern Outlook view_outlook(const ViewState *state);
+
 /* backlog.c */
-extern Backlog view_backlog(Oid view, Snapshot snapshot, List **known);
+typedef struct HTAB Survey;
+
+extern Survey *survey_begin(MemoryContext context);
+extern TimestampTz view_oldest_missing(Survey *survey, Oid view, Snapshot snapshot);
+extern int64 view_pending_changes(const ViewState *state, Snapshot snapshot);
 
 #endif

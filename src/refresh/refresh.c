@@ -20,7 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "refresh/internal.h"
+#include "refresh/pipeline.h"
 
 void
 refresh_init(void)
@@ -29,6 +29,8 @@ refresh_init(void)
 	strategy_init();
 	progress_init();
 	activity_init();
+	failures_init();
+	refresh_all_init();
 	idle_init();
 	postpone_init();
 	on_commit_init();

@@ -38,6 +38,14 @@ extern RefreshOutcome refresh_views(const List *views, bool record_noop);
 /* Lock views, and those that will follow them at commit, in the order that all use. */
 extern void refresh_lock_views(const List *views);
 
+/* ---- all.c ---- */
+
+/*
+ * Call this when a client's own DO, CALL or EXECUTE has run.  If all that it wrote was a
+ * refresh_all() in which a view failed, this commits and raises that error.
+ */
+extern void refresh_all_conclude(void);
+
 /* ---- history.c ---- */
 
 typedef struct PastRefresh
@@ -67,10 +75,22 @@ extern void on_commit_reconsider(Oid relid);
 /* Refresh the views that watch this relation at commit, as if we had written it. */
 extern void on_commit_request(Oid relid);
 
+/*
+ * Catch up, as we commit, the on-commit views that can again watch something that they
+ * could not; with "definitions", also those under which a definition has changed.
+ */
+extern void on_commit_review(bool definitions);
+
+/* ---- turn.c ---- */
+
+/* Call this before a utility statement, which may have to wait for others like it. */
+extern void on_commit_take_turn(Node *stmt);
+
 /* ---- graph.c ---- */
 
 extern List *graph_sources(Oid view);
-extern List *graph_owners_closure(Oid view);
+extern bool graph_has_one_input(Oid view);
+extern List *graph_owners_closure(Oid view, TimestampTz fresh_since);
 
 /* ---- activity.c ---- */
 

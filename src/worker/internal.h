@@ -63,7 +63,7 @@ typedef struct Task
 
 extern List *schedule_read(bool *has_views);
 extern bool task_claim(Task *task);
-extern void task_perform(Task *task);
+extern void task_perform(Task *task, TimestampTz round_began_at);
 
 /* launcher.c, worker.c */
 extern PGDLLEXPORT void protonbase_launcher_main(Datum arg);

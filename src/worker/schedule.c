@@ -216,6 +216,13 @@ prune_logs(void)
 		in_transaction(prune_log, &lfirst_oid(cell));
 }
 
+/* For what no statement in this database shows, such as a role granted in another. */
+static void
+review_watchers(void *arg)
+{
+	on_commit_review(true);
+}
+
 /*
  * A view and those upstream of it must share a snapshot, and so a transaction, only
  * where it joins several inputs.  Below that each takes its own, so that a slow view
@@ -225,20 +232,10 @@ typedef struct Steps
 {
 	MemoryContext context;
 	Oid view;
-	List *batches; /* lists of views, upstream first */
+	TimestampTz round_began_at; /* a view refreshed since needs no step */
+	List *batches;				/* lists of views, upstream first */
 	bool is_busy;
 } Steps;
-
-static bool
-has_one_input(Oid view)
-{
-	int count = 0;
-	ListCell *cell;
-
-	foreach(cell, graph_sources(view))
-		count += get_rel_relkind(lfirst_oid(cell)) != RELKIND_VIEW;
-	return count == 1;
-}
 
 /* A view that is not populated is left so: it may be part of a restore. */
 static void
@@ -251,8 +248,8 @@ plan_steps(void *arg)
 	steps->is_busy = !refresh_try_lock(steps->view);
 	if (steps->is_busy || !view_is_ready(steps->view))
 		return;
-	views = graph_owners_closure(steps->view);
-	while (list_length(views) > 1 && has_one_input(llast_oid(views)))
+	views = graph_owners_closure(steps->view, steps->round_began_at);
+	while (list_length(views) > 1 && graph_has_one_input(llast_oid(views)))
 	{
 		steps->batches = lcons(list_make1_oid(llast_oid(views)), steps->batches);
 		views = list_delete_last(views);
@@ -294,9 +291,9 @@ postpone(Task *task, const ErrorData *error)
 }
 
 static void
-refresh_view(Task *task)
+refresh_view(Task *task, TimestampTz round_began_at)
 {
-	Steps steps = {CurrentMemoryContext, task->view};
+	Steps steps = {CurrentMemoryContext, task->view, round_began_at};
 	ErrorData *error = in_transaction(plan_steps, &steps);
 	ListCell *cell;
 
@@ -315,10 +312,13 @@ refresh_view(Task *task)
 }
 
 void
-task_perform(Task *task)
+task_perform(Task *task, TimestampTz round_began_at)
 {
 	if (OidIsValid(task->view))
-		refresh_view(task);
+		refresh_view(task, round_began_at);
 	else
+	{
 		prune_logs();
+		in_transaction(review_watchers, NULL);
+	}
 }

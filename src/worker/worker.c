@@ -102,7 +102,7 @@ perform_round(List *tasks)
 		if (task->due > began_at || !task_claim(task))
 			continue;
 		report(tasks, task, &due);
-		task_perform(task);
+		task_perform(task, began_at);
 	}
 }
 
