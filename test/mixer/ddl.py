@@ -1,8 +1,6 @@
 """Actions that alter, empty, rewrite and prune tables."""
 
-from .world import ABSENT, CHILDREN, COLUMNS, KEEP, PARTITIONS, TABLES, action, keys_of
-
-STORED = ["keyed", "bag", "bare", *CHILDREN]
+from .world import ABSENT, COLUMNS, KEEP, PARTITIONS, action, keys_of
 
 
 async def added_column(session, table):
@@ -19,26 +17,29 @@ async def add_column(session, world):
     forms = ["int", "int DEFAULT 7", "int NOT NULL DEFAULT 7", "int DEFAULT 1 + floor(random())"]
     forms += ["int GENERATED ALWAYS AS (a + 1) STORED"]
     added = [f"ADD {world.dice.name('extra')} {form}" for form in dice.some(forms, 1, 2)]
-    await session.run(f"ALTER TABLE {dice.choice(TABLES)} {', '.join(added)}")
+    await session.run(f"ALTER TABLE {dice.choice(world.tables)} {', '.join(added)}")
 
 
 @action(3)
 async def change_column(session, world):
-    dice, table = session.dice, session.dice.choice(TABLES)
+    dice, table = session.dice, session.dice.choice(world.tables)
     if not (column := await added_column(session, table)):
         return
     alter, cause = f"ALTER TABLE {table}", ""
     rename = f"{alter} RENAME {column} TO {world.dice.name('extra')}"
     retype = f"{alter} ALTER {column} TYPE {dice.choice(['int', 'bigint', 'numeric'])}"
     sql = dice.choice([f"{alter} DROP {column}", rename, retype, f"{retype} USING b; {rename}"])
+    sql = dice.choice([sql, sql, f"UPDATE {table} SET {column} = id + {dice.randrange(9)}"])
     if retype in sql:
         cause = world.cause(session, [table])
-    await session.run(cause + sql, "42703", "23502", "generated column")
+    await session.run(
+        cause + sql, "42703", "23502", "428C9", "generated column", "moved to another"
+    )
 
 
 @action(2)
 async def truncate(session, world):
-    dice, table = session.dice, session.dice.choice(TABLES + CHILDREN)
+    dice, table = session.dice, session.dice.choice(world.tables + world.children)
     sql = f"TRUNCATE {'ONLY' * (table == 'bag' and dice.chance(0.5))} {table}"
     if dice.chance(0.7):
         keys = f"unnest(ARRAY{dice.sample(keys_of(table), 3)})"
@@ -50,7 +51,7 @@ async def truncate(session, world):
 async def rewrite(session, world):
     dice = session.dice
     method = f"SET ACCESS METHOD {dice.choice(['heap', 'protonbase'])}"
-    table = dice.choice(STORED)
+    table = dice.choice([table for table in world.tables + world.children if table != "parted"])
     cause = world.cause(session, ["bare"], cuts=False) if table == "bare" else ""
     forms = [f"{cause}ALTER TABLE {table} {method}"] * 3 + ["CLUSTER keyed USING keyed_pkey"]
     forms += [f"REINDEX TABLE {table}", f"ALTER TABLE {table} DISABLE TRIGGER ALL"]
@@ -61,7 +62,7 @@ async def rewrite(session, world):
 async def vacuum(session, world):
     dice = session.dice
     logs = "SELECT log::regclass FROM protonbase_store.logs ORDER BY relid"
-    relations = [*TABLES, *world.views, *(log for (log,) in await session.run(logs))]
+    relations = [*world.tables, *world.views, *(log for (log,) in await session.run(logs))]
     options = dice.choice(["FULL", "ANALYZE, TRUNCATE false"])
     await session.run(f"VACUUM ({options}) {dice.choice(relations)}", "23505", "42601", *ABSENT)
 
@@ -76,12 +77,13 @@ async def unlog(session, world):
 
 @action(3)
 async def change_constraint(session, world):
-    dice, table = session.dice, session.dice.choice(TABLES)
+    dice, table = session.dice, session.dice.choice(world.tables)
     alter = f"ALTER TABLE {table}"
     unique = f"DELETE FROM {table} x USING {table} y WHERE x.id = y.id AND x.ctid < y.ctid"
     forms = [
         f"{alter} DROP CONSTRAINT {table}_pkey",
         f"{unique}; {alter} ADD PRIMARY KEY ({dice.choice(['id', 'id', 'id, a'])})",
+        f"{unique}; {alter} ADD PRIMARY KEY (id) DEFERRABLE",
         f"{unique}; CREATE UNIQUE INDEX {table}_index ON {table} (id)",
         f"CREATE INDEX {table}_index ON {table} ({dice.choice(['a', 'b', 'a, id'])})",
         f"DROP INDEX {table}_index",
@@ -93,13 +95,13 @@ async def change_constraint(session, world):
 
 @action(1, own_transaction=True)
 async def index_concurrently(session, world):
-    dice, table = session.dice, session.dice.choice(["keyed", "bag", "bare"])
+    dice, table = session.dice, session.dice.choice(world.tables)
     forms = [
         f"CREATE {dice.choice(['', 'UNIQUE'])} INDEX CONCURRENTLY {table}_index ON {table} (id)",
         f"DROP INDEX CONCURRENTLY {table}_index",
         f"REINDEX TABLE CONCURRENTLY {dice.choice([table, *world.views])}",
     ]
-    await session.run(dice.choice(forms), "23505", "42P07", *ABSENT)
+    await session.run(dice.choice(forms), "23505", "42P07", "partitioned", *ABSENT)
 
 
 def child_statements(child):
@@ -116,7 +118,7 @@ MISFIT = ("42809", "42P07", "42P16", "42P17", "42804", "55000", "23", *ABSENT)
 
 @action(4)
 async def move_child(session, world):
-    dice, child = session.dice, session.dice.choice(CHILDREN)
+    dice, child = session.dice, session.dice.choice(world.children or ["heir"])
     parent, join, leave = child_statements(child)
     columns = ", ".join(reversed(COLUMNS))
     replace = f"""DROP TABLE IF EXISTS {child};
@@ -146,7 +148,8 @@ async def prune(session, world):
 
 @action(1)
 async def prune_table(session, world):
-    table = session.dice.choice(["keyed", "bag", "parted"])
+    if (table := session.dice.choice(world.tables)) == "bare":
+        return
     await session.run(f"""{world.cause(session, [table], cuts=False)}
         ALTER TABLE {table} SET (history_retention = '1 ms'); SELECT pg_sleep(0.002);
         SELECT protonbase.prune(); ALTER TABLE {table} SET ({KEEP})""")

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from .driver import SERIALIZATION, Failure, Refused
-from .world import ABSENT, KEYS, TABLES, action, final_check
+from .world import ABSENT, KEYS, action, final_check
 
 ENDED = ("is before the history", "has no history", "has been cut")
 
@@ -39,7 +39,7 @@ async def take_sample(session, world, relation, source, instant):
 async def sample_present(session, world):
     """In a race, it takes a lock to keep the rows from changing."""
     racing = world.driver.racing
-    relation = session.dice.choice(TABLES + ([] if racing else list(world.columns)))
+    relation = session.dice.choice(world.tables + ([] if racing else list(world.columns)))
     if racing:
         await session.run(f"BEGIN; LOCK {relation} IN SHARE MODE")
     sample = await take_sample(session, world, relation, relation, "clock_timestamp()")
@@ -50,7 +50,8 @@ async def sample_present(session, world):
 @action(4, own_transaction=True, optional=False)
 async def sample_latest_past(session, world):
     """The answer for an instant never changes, even if commits were under way at the time."""
-    table = session.dice.choice(["keyed", "bag", "parted"])
+    if (table := session.dice.choice(world.tables)) == "bare":
+        return
     [(known,)] = await session.run(world.count_causes(table))
     source = f"protonbase.as_of(NULL::{table}, now())"
     sample = await take_sample(session, world, table, source, "now()")
@@ -105,6 +106,15 @@ async def check_sample(session, world, sample):
 async def read_past(session, world):
     if world.samples:
         await check_sample(session, world, session.dice.choice(world.samples[-12:]))
+
+
+@action(3, own_transaction=True)
+async def read_in_the_past(session, world):
+    if world.samples:
+        sample = session.dice.choice(world.samples[-12:])
+        sql = f"SET LOCAL protonbase.as_of = '{sample.instant}'; SELECT {ROWS} FROM {sample.relation} r"
+        [(rows,)] = await read(session, world, sample, sql)
+        expect_same(world, sample, sample.rows, json.loads(rows))
 
 
 @action(3)

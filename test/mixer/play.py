@@ -1,13 +1,14 @@
 """Plays one seed: sessions that draw transactions from the actions, then the final checks."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import psycopg
 
 from proptest.draft import Dice
 
 from .driver import Driver, Failure, Refused
-from .views import create_statement
+from .views import create_statement, lens_statement
 from .world import ACTIONS, FINAL_CHECKS, KEYS, QUERY_FEATURES, SCHEMA, TABLES, World
 
 DATABASE = "mixer"
@@ -40,8 +41,12 @@ class Play:
         self.dice = dice = Dice(seed, QUERY_FEATURES)
         self.driver = Driver(cluster, DATABASE, dice, racing)
         self.world = World(self.driver)
-        names = [name for name in sorted(ACTIONS) if dice.chance(0.5) or not ACTIONS[name].optional]
-        self.actions = [ACTIONS[name] for name in names if name not in without]
+        self.actions = []
+        for name, action in sorted(ACTIONS.items()):
+            factor = dice.choice([0, 0, 0, 0, 1, 2, 5] if action.optional else [0.3, 1, 1])
+            self.actions.append(
+                replace(action, weight=action.weight * factor * (name not in without))
+            )
         self.crash_rate = dice.choice([0, 0, 0.004]) * ("crash" not in without)
 
     def run(self):
@@ -94,7 +99,7 @@ class Play:
         self.driver.start(gid, lambda session: self.resolve(session, gid))
 
     async def set_up(self, session):
-        await session.run(SCHEMA)
+        await session.run(f"{SCHEMA}; {lens_statement(self.dice, self.world)}")
         for table in TABLES:
             rows = f"SELECT i, i % 5, i % 3, 'x' FROM generate_series(0, {KEYS - 1}, 2) i"
             await session.run(f"INSERT INTO {table} {rows}")
@@ -108,8 +113,7 @@ class Play:
     async def work(self, session):
         dice = session.dice
         while self.driver.counts["steps"] < self.steps:
-            # A slow transaction grows old while others come and go.
-            session.pace = dice.choice([1, 1, 1, 0.2])
+            session.pace = 1
             with suppress(Refused):
                 if dice.chance(0.35):
                     await self.transaction(session)
@@ -124,12 +128,15 @@ class Play:
         [action] = session.dice.choices(actions, [action.weight for action in actions])
         await action.run(session, self.world)
         self.driver.counts[action.run.__name__] += 1
+        session.pace = session.dice.choice([1, 1, 1, 0.2])
 
     async def transaction(self, session):
         dice = session.dice
         level = dice.choice(["READ COMMITTED"] * 3 + ["REPEATABLE READ"] * 3 + ["SERIALIZABLE"])
         session.keeps_snapshot = level != "READ COMMITTED"
-        await session.run(f"BEGIN ISOLATION LEVEL {level}{dice.choice(['', '; SELECT'])}")
+        await session.run(f"BEGIN ISOLATION LEVEL {level}; SELECT")
+        # A slow session's snapshot grows old while others come and go.
+        session.pace = dice.choice([1, 0.2, 0.05])
         await self.block(session, depth=0)
         if dice.chance(0.2):
             gid = self.dice.name("p")

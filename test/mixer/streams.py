@@ -7,8 +7,7 @@ The table "feeds" lists, in the same way, the streams that should exist.
 from dataclasses import dataclass
 
 from .driver import Failure, Refused
-from .views import UNTRACKABLE
-from .world import ABSENT, TABLES, action, final_check
+from .world import ABSENT, UNTRACKABLE, action, final_check
 
 LOST = "has lost changes"
 
@@ -58,9 +57,12 @@ def expect_none(world, stream, rows):
 
 @action(3, optional=False)
 async def create_stream(session, world):
-    name, relation = world.dice.name("stream"), session.dice.choice(TABLES + list(world.columns))
+    name, relation = (
+        world.dice.name("stream"),
+        session.dice.choice(world.tables + list(world.columns)),
+    )
     create = f"SELECT protonbase.create_stream('{name}', '{relation}', initial_rows => true)"
-    if relation in TABLES and not session.keeps_snapshot and session.dice.chance(0.3):
+    if relation in world.tables and not session.keeps_snapshot and session.dice.chance(0.3):
         create = f"""LOCK {relation} IN SHARE MODE; {create.replace("true", "false")};
                      INSERT INTO mirror SELECT '{name}', {world.row(relation)}, 1 FROM {relation} r"""
     [(known,)] = await session.run(world.count_causes(relation, cuts=True))

@@ -3,10 +3,8 @@
 from exact import ACTION, difference_query
 
 from .driver import Failure
-from .world import ABSENT, TABLES, action, final_check
+from .world import ABSENT, UNTRACKABLE, action, final_check
 
-# A view reads an unlogged table or a plain materialized view, or is one.
-UNTRACKABLE = ("0A000", "refresh_mode")
 STRATEGY = "protonbase.refresh_strategy"
 
 
@@ -14,6 +12,12 @@ def create_statement(dice, world, view):
     options = f"refresh_mode = {dice.choice(['incremental', 'auto'])}"
     options += ", refresh_on_commit" * dice.chance(0.15)
     return f"CREATE MATERIALIZED VIEW {view} WITH ({options}) AS {world.views[view]}"
+
+
+def lens_statement(dice, world):
+    """Defines the plain view through which some views read a table."""
+    source = f"{dice.choice(world.tables)} WHERE id <> {dice.randrange(4)}"
+    return f"CREATE OR REPLACE VIEW lens AS SELECT id, a, b, note FROM {source}"
 
 
 def differences(world, views):
@@ -98,6 +102,25 @@ async def convert_view(session, world):
 
 
 @action(1)
+async def redefine_lens(session, world):
+    cause = world.cause(session, ["bare"], cuts=False)
+    await session.run(cause + lens_statement(session.dice, world))
+
+
+@action(2)
+async def index_view(session, world):
+    dice, view = session.dice, session.dice.choice(list(world.views))
+    columns = world.columns[view]
+    forms = [
+        f"CREATE INDEX {view}_index ON {view} ({dice.choice(columns[:3]) if 'id' in columns else '(1)'})",
+        f"DROP INDEX {view}_{dice.choice(['index', 'ivm'])}",
+        f"CLUSTER {view} USING {view}_ivm",
+        f"REINDEX TABLE {view}",
+    ]
+    await session.run(dice.choice(forms), "42P07", "23505", "2BP01", "0A000", *ABSENT)
+
+
+@action(1)
 async def empty_view(session, world):
     view = session.dice.choice(list(world.views))
     cause = world.cause(session, [view])
@@ -126,7 +149,7 @@ async def views_are_exact_and_incremental(session, world):
         options = "refresh_mode = incremental, refresh_interval = '1 day'"
         await session.insist(f"ALTER MATERIALIZED VIEW {view} SET ({options})")
     for _ in range(2):
-        for table in TABLES:
+        for table in world.tables:
             await session.insist(f"UPDATE {table} SET b = coalesce(b + 1, 0) % 4 WHERE id % 3 = 0")
         for view in views:
             sql = f"REFRESH MATERIALIZED VIEW {view}; {differences(world, [view])}"

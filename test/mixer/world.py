@@ -11,14 +11,14 @@ from proptest.schema import Relation
 
 # Every table has these, and only these are read by views.
 COLUMNS = {"id": "int", "a": "int", "b": "int", "note": "text"}
-DEFINITION = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items())
+DEFINITION = ", ".join(f"{name} {kind}" for name, kind in COLUMNS.items()) + ", extra0 int"
 KEYS = 12
 
 # All keep a history but "bare", which has a log only while something reads it.
 TABLES = ["keyed", "bag", "parted", "bare"]
 PARTITION_KEYS = {"part0": range(0, 4), "part1": range(4, 8), "part2": range(8, KEYS)}
 PARTITIONS = {p: f"FOR VALUES FROM ({r.start}) TO ({r.stop})" for p, r in PARTITION_KEYS.items()}
-CHILDREN = [*PARTITIONS, "heir"]
+CHILDREN = {"parted": list(PARTITIONS), "bag": ["heir"]}
 KEEP = "history_retention = '1 day'"
 
 SCHEMA = f"""
@@ -30,6 +30,7 @@ CREATE TABLE part0 PARTITION OF parted {PARTITIONS["part0"]};
 CREATE TABLE part1 PARTITION OF parted {PARTITIONS["part1"]} USING protonbase;
 CREATE TABLE part2 PARTITION OF parted {PARTITIONS["part2"]};
 CREATE TABLE bare ({DEFINITION});
+CREATE VIEW lens AS SELECT 1 AS id, 1 AS a, 1 AS b, text 'x' AS note;
 CREATE TABLE causes (relation text, cuts bool);
 CREATE TABLE feeds (stream text);
 CREATE TABLE mirror (stream text, data text, sign int)"""
@@ -48,6 +49,9 @@ QUERY_FEATURES |= {"set_operations", "subqueries", "lateral", "windows", "limit"
 
 # The errors of a statement whose relation is not there just now, or is an empty view.
 ABSENT = ("42P01", "42704", "has not been populated")
+
+# Those of a view that reads an unlogged table or a plain materialized view, or is one.
+UNTRACKABLE = ("0A000", "refresh_mode")
 
 # How the server itself fails when a row type is dropped under a statement that names it.
 TYPE_DROPPED = ("could not open relation with OID", "cache lookup failed for type")
@@ -68,7 +72,7 @@ def action(weight, own_transaction=False, optional=True):
     """Registers `async def f(session, world)` as something that sessions do.
 
     It runs inside any transaction or none, unless it needs its `own_transaction`.  Each seed
-    leaves out about half of the `optional` actions, so that the rest meet more often.
+    varies the weights, and leaves out most `optional` actions, so that the rest meet more often.
     """
 
     def register(function):
@@ -88,25 +92,24 @@ def keys_of(table):
     return PARTITION_KEYS.get(table, range(KEYS))
 
 
-def names_in(query, names):
-    return [name for name in names if re.search(rf"\b{name}\b", query)]
-
-
 class World:
     def __init__(self, driver):
         self.driver, self.dice = driver, driver.dice
         self.counts = driver.counts
+        # The fewer tables a seed works on, the more often its actions meet.
+        self.tables = self.dice.some(TABLES, 1, 3)
+        self.children = [child for table in self.tables for child in CHILDREN.get(table, [])]
         # A view has one query for the whole run, though it may be dropped and created again.
         self.views = {}
         # The columns of each relation that no action takes away.
-        self.columns = {table: list(COLUMNS) for table in TABLES}
+        self.columns = {table: list(COLUMNS) for table in self.tables}
         self.streams = {}
         self.samples = []
         # For each session, the causes that its open transaction has noted.
         self.own_causes = {}
-        for _ in range(3):
+        for _ in range(self.dice.randint(1, 3)):
             self.add_simple_view()
-        for _ in range(2):
+        for _ in range(self.dice.randint(0, 2)):
             self.add_generated_view()
 
     def add_view(self, query, columns):
@@ -115,11 +118,12 @@ class World:
 
     def add_simple_view(self):
         dice = self.dice
-        x = dice.choice(list(self.views) if self.views and dice.chance(0.5) else TABLES)
-        self.add_view(dice.choice(QUERIES).format(x=x, table=dice.choice(TABLES)), COLUMNS)
+        x = dice.choice(list(self.views) if self.views and dice.chance(0.5) else self.tables)
+        table = dice.choice([*self.tables, "lens"])
+        self.add_view(dice.choice(QUERIES).format(x=x, table=table), COLUMNS)
 
     def add_generated_view(self):
-        tables = [Relation(table, COLUMNS) for table in TABLES]
+        tables = [Relation(table, COLUMNS) for table in self.tables]
         queries = Queries(self.dice, tables, [Relation("view0", COLUMNS)])
         queries.budget = 2
         query = queries.query()
@@ -127,7 +131,7 @@ class World:
 
     def upstream(self, view):
         """The view, after those that it reads to any depth."""
-        inputs = names_in(self.views[view], self.views)
+        inputs = re.findall(r"\bview\d+", self.views[view])
         return list(dict.fromkeys([v for name in inputs for v in self.upstream(name)] + [view]))
 
     def downstream(self, view):

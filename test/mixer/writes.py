@@ -2,7 +2,7 @@
 
 from proptest.schema import TOASTED
 
-from .world import ABSENT, CHILDREN, TABLES, action, keys_of
+from .world import ABSENT, UNTRACKABLE, action, keys_of
 
 INTO = "INTO {table} (id, a, b, note)"
 WRITES = [
@@ -23,6 +23,7 @@ WRITES = [
 
 # A constraint is broken or missing, MERGE meets a row twice, or a row has left its partition.
 REFUSALS = ("23", "42P10", "21000", "already moved to another partition", *ABSENT)
+REFUSALS += ("deferrable unique constraints", *UNTRACKABLE)
 
 
 def statement(dice, template, table):
@@ -39,13 +40,13 @@ def statement(dice, template, table):
 @action(40, optional=False)
 async def write(session, world):
     dice = session.dice
-    table = dice.choice(TABLES * 3 + CHILDREN)
+    table = dice.choice(world.tables * 3 + world.children)
     await session.run(statement(dice, dice.choice(WRITES), table), *REFUSALS)
 
 
 @action(2)
 async def churn(session, world):
     """Makes a log outgrow the least max_log_size."""
-    table = session.dice.choice(TABLES)
+    table = session.dice.choice(world.tables)
     update = f"UPDATE {table} SET note = repeat('z', i % 2 * 900) WHERE id % 2 = 0"
     await session.run(f"DO $$BEGIN FOR i IN 1..20 LOOP {update}; END LOOP; END$$", *REFUSALS)
