@@ -140,6 +140,16 @@ async def recreate_view(session, world):
 
 
 @final_check
+async def dropped_views_left_nothing(session, world):
+    rows = await session.run("""SELECT view FROM protonbase_store.view_states
+                                UNION SELECT view FROM protonbase_store.refresh_history
+                                UNION SELECT relid FROM protonbase_store.logs
+                                EXCEPT SELECT oid FROM pg_class""")
+    if rows:
+        raise Failure(f"the catalog still has rows for dropped relations: {rows}")
+
+
+@final_check
 async def views_are_exact_and_incremental(session, world):
     """Whatever has happened, one refresh makes each view exact, and the next is incremental."""
     await session.run(f"{world.cause(session, ['bare'], cuts=False)} ALTER TABLE bare SET LOGGED")
