@@ -1,11 +1,11 @@
-"""A function whose relation is dropped while it waits for it says so, with an ordinary error."""
+"""Relations that are dropped while another session waits for them."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from psycopg import errors
 
-from cluster import wait_for_a_lock_queue
+from cluster import value, wait_for_a_lock_queue
 from exact import create_view
 
 # Not as_of(): the parser itself waits for a row type whose columns it needs, and then fails.
@@ -41,3 +41,18 @@ def test_relation_is_dropped_during_a_call(db, cluster, replaced):
             db.execute("COMMIT")
         assert isinstance(result.exception(), errors.UndefinedTable | errors.UndefinedObject), call
         db.execute("DROP MATERIALIZED VIEW IF EXISTS v")
+
+
+def test_drop_releases_its_view_though_another_waits_to_drop_it(db, cluster):
+    other = cluster.connect("test")
+    db.execute("CREATE TABLE t (id int)")
+    create_view(db, "v", "TABLE t")
+    db.execute("BEGIN; TABLE v")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(other.execute, "DROP MATERIALIZED VIEW IF EXISTS v")
+        wait_for_a_lock_queue(db)
+        db.execute("DROP MATERIALIZED VIEW v")
+        left = value(db, "SELECT count(*) FROM protonbase_store.view_states")
+        db.execute("COMMIT")
+    waiting.result()
+    assert left == 0

@@ -273,9 +273,12 @@ view_release_orphans(void)
 	{
 		Oid view = ((ViewState *) lfirst(cell))->view;
 
-		/* Whoever is creating or dropping it holds this lock. */
+		/*
+		 * Whoever is creating or dropping it holds this lock.  If that is us, another
+		 * mode would be refused while anyone queues for the view.
+		 */
 		if (get_rel_relkind(view) == RELKIND_MATVIEW ||
-			!ConditionalLockRelationOid(view, ShareUpdateExclusiveLock))
+			!ConditionalLockRelationOid(view, AccessExclusiveLock))
 			continue;
 		if (get_rel_relkind(view) != RELKIND_MATVIEW)
 			view_release(view);
