@@ -2,6 +2,13 @@
 
 from .world import ABSENT, COLUMNS, KEEP, PARTITIONS, action, keys_of
 
+# What a CONCURRENTLY that failed has left can get in the way of any DDL.
+UNFINISHED = ("incomplete detach", "could not create unique index")
+
+
+async def run_ddl(session, sql, *refusals):
+    await session.run(sql, *refusals, *UNFINISHED, *ABSENT)
+
 
 async def added_column(session, table):
     """One of the columns that add_column() gave the table, or None."""
@@ -17,7 +24,7 @@ async def add_column(session, world):
     forms = ["int", "int DEFAULT 7", "int NOT NULL DEFAULT 7", "int DEFAULT 1 + floor(random())"]
     forms += ["int GENERATED ALWAYS AS (a + 1) STORED"]
     added = [f"ADD {world.dice.name('extra')} {form}" for form in dice.some(forms, 1, 2)]
-    await session.run(f"ALTER TABLE {dice.choice(world.tables)} {', '.join(added)}")
+    await run_ddl(session, f"ALTER TABLE {dice.choice(world.tables)} {', '.join(added)}")
 
 
 @action(3)
@@ -32,8 +39,8 @@ async def change_column(session, world):
     sql = dice.choice([sql, sql, f"UPDATE {table} SET {column} = id + {dice.randrange(9)}"])
     if retype in sql:
         cause = world.cause(session, [table])
-    await session.run(
-        cause + sql, "42703", "23502", "428C9", "generated column", "moved to another"
+    await run_ddl(
+        session, cause + sql, "42703", "23502", "428C9", "generated column", "moved to another"
     )
 
 
@@ -44,7 +51,7 @@ async def truncate(session, world):
     if dice.chance(0.7):
         keys = f"unnest(ARRAY{dice.sample(keys_of(table), 3)})"
         sql += f"; INSERT INTO {table} (id, a, b) SELECT i, i % 5, 1 FROM {keys} i"
-    await session.run(sql, "23", *ABSENT)
+    await run_ddl(session, sql, "23")
 
 
 @action(2)
@@ -55,7 +62,7 @@ async def rewrite(session, world):
     cause = world.cause(session, ["bare"], cuts=False) if table == "bare" else ""
     forms = [f"{cause}ALTER TABLE {table} {method}"] * 3 + ["CLUSTER keyed USING keyed_pkey"]
     forms += [f"REINDEX TABLE {table}", f"ALTER TABLE {table} DISABLE TRIGGER ALL"]
-    await session.run(dice.choice(forms), "23505", *ABSENT)
+    await run_ddl(session, dice.choice(forms))
 
 
 @action(2, own_transaction=True)
@@ -64,7 +71,7 @@ async def vacuum(session, world):
     logs = "SELECT log::regclass FROM protonbase_store.logs ORDER BY relid"
     relations = [*world.tables, *world.views, *(log for (log,) in await session.run(logs))]
     options = dice.choice(["FULL", "ANALYZE, TRUNCATE false"])
-    await session.run(f"VACUUM ({options}) {dice.choice(relations)}", "23505", "42601", *ABSENT)
+    await run_ddl(session, f"VACUUM ({options}) {dice.choice(relations)}", "42601")
 
 
 @action(1)
@@ -72,7 +79,7 @@ async def unlog(session, world):
     cause = world.cause(session, ["bare"])
     forms = [["UNLOGGED"], ["UNLOGGED", "LOGGED"], ["LOGGED"], ["LOGGED"]]
     for state in session.dice.choice(forms):
-        await session.run(f"{cause} ALTER TABLE bare SET {state}")
+        await run_ddl(session, f"{cause} ALTER TABLE bare SET {state}")
 
 
 @action(3)
@@ -90,7 +97,7 @@ async def change_constraint(session, world):
         f"DELETE FROM {table} WHERE b IS NULL; {alter} ALTER b SET NOT NULL",
         f"{alter} ALTER b DROP NOT NULL",
     ]
-    await session.run(dice.choice(forms), "23", "42P07", "42P16", "moved to another", *ABSENT)
+    await run_ddl(session, dice.choice(forms), "23", "42P07", "42P16", "moved to another")
 
 
 @action(1, own_transaction=True)
@@ -101,7 +108,7 @@ async def index_concurrently(session, world):
         f"DROP INDEX CONCURRENTLY {table}_index",
         f"REINDEX TABLE CONCURRENTLY {dice.choice([table, *world.views])}",
     ]
-    await session.run(dice.choice(forms), "23505", "42P07", "partitioned", *ABSENT)
+    await run_ddl(session, dice.choice(forms), "42P07", "partitioned")
 
 
 def child_statements(child):
@@ -113,7 +120,7 @@ def child_statements(child):
 
 
 # It is in or out already, half out, or no longer like its parent.
-MISFIT = ("42809", "42P07", "42P16", "42P17", "42804", "55000", "23", *ABSENT)
+MISFIT = ("42809", "42P07", "42P16", "42P17", "42804", "55000", "23")
 
 
 @action(4)
@@ -125,7 +132,7 @@ async def move_child(session, world):
         CREATE TABLE {child} (LIKE {parent} INCLUDING GENERATED)
             USING {dice.choice(["heap", "protonbase"])};
         INSERT INTO {child} ({columns}) VALUES ('new', 1, 2, {keys_of(child)[0]}); {join}"""
-    await session.run(dice.choice([join, join, leave, replace, f"{leave}; {join}"]), *MISFIT)
+    await run_ddl(session, dice.choice([join, join, leave, replace, f"{leave}; {join}"]), *MISFIT)
 
 
 @action(1, own_transaction=True)
@@ -134,8 +141,8 @@ async def detach_concurrently(session, world):
     pending = await session.run("SELECT inhrelid::regclass FROM pg_inherits WHERE inhdetachpending")
     if pending:
         _, join, leave = child_statements(pending[0][0])
-    await session.run(f"{leave} {'FINALIZE' if pending else 'CONCURRENTLY'}", *MISFIT)
-    await session.run(join, *MISFIT)
+    await run_ddl(session, f"{leave} {'FINALIZE' if pending else 'CONCURRENTLY'}", *MISFIT)
+    await run_ddl(session, join, *MISFIT)
 
 
 @action(2)

@@ -72,7 +72,7 @@ class Session:
         sqlstate, message = self.error
         if any(sqlstate.startswith(r) if r[0].isdigit() else r in message for r in allowed):
             raise Refused(sqlstate, message)
-        raise Failure(f"{self.name}: {sqlstate} {message}")
+        raise Failure(f"{sqlstate} {message}\nin {self.name}: {self.next_sql}")
 
     async def insist(self, sql, *refusals):
         """Repeats a statement until it is not refused."""
