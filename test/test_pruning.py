@@ -124,6 +124,26 @@ def test_a_full_log_gives_up_only_its_oldest_transactions(db, rows, width, limit
         db.execute(past, [instants[0]])
 
 
+@pytest.mark.parametrize("method", ["heap", "protonbase"])
+@pytest.mark.parametrize("ddl", ["TRUNCATE t", "ALTER TABLE t ADD r float DEFAULT random()"])
+def test_a_few_rows_are_logged_however_large_the_files(db, method, ddl):
+    db.execute(f"ALTER TABLE t SET ACCESS METHOD {method}")
+    witness = Witness(db)
+    witness.run(*["UPDATE t SET n = n + 1"] * 2, "DELETE FROM t WHERE id > 20")
+    witness.run(f"SET protonbase.max_log_size = 64; {ddl}; RESET protonbase.max_log_size")
+    witness.check()
+
+
+def test_partitions_that_fit_only_one_by_one_cut_the_log(db):
+    db.execute("CREATE TABLE whole (LIKE t) PARTITION BY HASH (id)")
+    for i in range(8):
+        db.execute(f"CREATE TABLE p{i} PARTITION OF whole FOR VALUES WITH (MODULUS 8, REMAINDER {i})")
+    db.execute("INSERT INTO whole SELECT id, n, sha512(int4send(id))::text FROM t")
+    witness = Witness(db, "whole")
+    witness.run("SET protonbase.max_log_size = 64; TRUNCATE whole; RESET protonbase.max_log_size")
+    witness.check_cut()
+
+
 def test_a_full_log_gives_up_laggards_but_not_other_readers(db):
     laggard = Witness(db)
     db.execute("ALTER MATERIALIZED VIEW t_witness RENAME TO laggard")

@@ -34,6 +34,7 @@ typedef struct Key
 {
 	bool by_image;
 	bool fits_index; /* values are known to be short enough for a btree */
+	bool is_unique;	 /* in its table, whenever rows are patched or replaced by it */
 	int ncolumns;
 	KeyColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } Key;

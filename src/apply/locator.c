@@ -25,6 +25,7 @@
 
 #include "apply/target.h"
 #include "catalog/extension.h"
+#include "catalog/recent.h"
 #include "compat.h"
 
 struct Locator
@@ -41,6 +42,8 @@ struct Locator
 	TupleTableSlot *found;
 	const Key *sought_key;
 	TupleTableSlot *sought;
+	bool is_fresh;			  /* nothing has been returned since the seek */
+	ItemPointerData shortcut; /* a row that was returned ahead of the scan, if valid */
 };
 
 static Expr *
@@ -298,6 +301,8 @@ locator_seek(Locator *locator, const Key *key, TupleTableSlot *row)
 {
 	locator->sought_key = key;
 	locator->sought = row;
+	locator->is_fresh = true;
+	ItemPointerSetInvalid(&locator->shortcut);
 	if (locator->index == NULL)
 	{
 		table_rescan(locator->table_scan, NULL);
@@ -318,8 +323,8 @@ locator_seek(Locator *locator, const Key *key, TupleTableSlot *row)
 	index_rescan(locator->index_scan, locator->keys, locator->nkeys, NULL, 0);
 }
 
-TupleTableSlot *
-locator_next(Locator *locator)
+static TupleTableSlot *
+scan_next(Locator *locator)
 {
 	TupleTableSlot *found = locator->found;
 
@@ -332,6 +337,35 @@ locator_next(Locator *locator)
 			key_match(locator->key, found, locator->sought_key, locator->sought))
 			return found;
 	return NULL;
+}
+
+/* Find a match that our transaction wrote, without passing those that it replaced. */
+static bool
+take_shortcut(Locator *locator)
+{
+	if (!recent_any() ||
+		!recent_fetch(locator->relation, key_hash(locator->sought_key, locator->sought),
+					  GetActiveSnapshot(), locator->found) ||
+		!key_match(locator->key, locator->found, locator->sought_key, locator->sought))
+		return false;
+	locator->shortcut = locator->found->tts_tid;
+	return true;
+}
+
+TupleTableSlot *
+locator_next(Locator *locator)
+{
+	bool is_first = locator->is_fresh;
+	TupleTableSlot *found;
+
+	locator->is_fresh = false;
+	if (is_first && take_shortcut(locator))
+		return locator->found;
+	do
+		found = scan_next(locator);
+	while (found != NULL && ItemPointerIsValid(&locator->shortcut) &&
+		   ItemPointerEquals(&found->tts_tid, &locator->shortcut));
+	return found;
 }
 
 void

@@ -128,6 +128,8 @@ target_patch(Target *target, Bag *rows, const List *attnos)
 			}
 			if (!key_match(patched, stored, patched, ExecStoreVirtualTuple(row)))
 				target_update(target, stored, row);
+			if (target->key->is_unique)
+				break;
 		}
 	}
 	ExecDropSingleTupleTableSlot(row);
@@ -175,7 +177,11 @@ merge_begin(Target *target, Bag *keys)
 		{
 			target_seek(target, key, scan.row);
 			while ((stored = target_next(target)) != NULL)
+			{
 				sort_stored_row(merge, stored);
+				if (target->key->is_unique)
+					break;
+			}
 		}
 	}
 	else

@@ -22,6 +22,7 @@
 
 #include "apply/target.h"
 #include "catalog/extension.h"
+#include "catalog/recent.h"
 #include "compat.h"
 
 static List *
@@ -93,7 +94,12 @@ target_seek(Target *target, const Key *key, TupleTableSlot *row)
 TupleTableSlot *
 target_next(Target *target)
 {
-	return locator_next(target->locator);
+	TupleTableSlot *row = locator_next(target->locator);
+
+	if (row != NULL && !target->met_own_row)
+		target->met_own_row = TransactionIdIsCurrentTransactionId(
+			HeapTupleHeaderGetXmin(ExecFetchSlotHeapTuple(row, false, NULL)->t_data));
+	return row;
 }
 
 /* The stored rows that have one of these distinct keys. */
@@ -144,6 +150,8 @@ write_row(Target *target, ItemPointer tid, TupleTableSlot *row)
 	else
 		compat_update_row(target->indexes, tid, written, target->estate,
 						  GetActiveSnapshot());
+	if (target->met_own_row)
+		recent_note(target->relation, key_hash(target->key, written), &written->tts_tid);
 	MemoryContextSwitchTo(caller);
 	ResetPerTupleExprContext(target->estate);
 }

@@ -25,6 +25,7 @@ struct Target
 	LogWriter *log;
 	Delta *record;
 	TargetCounts counts;
+	bool met_own_row; /* our transaction has changed these rows before */
 };
 
 extern Locator *locator_open(Relation relation, const Key *key);

@@ -11,6 +11,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/indexing.h"
@@ -19,6 +20,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
+#include "catalog/recent.h"
 
 /*
  * Register a snapshot of the latest rows.  A catalog snapshot serves because a writer
@@ -70,12 +72,35 @@ catalog_lookup(Oid table, Oid index, AttrNumber column, Oid value, Snapshot snap
 	return catalog_select(table, index, &key, 1, snapshot);
 }
 
+/* The row with this OID in column one, if it is where catalog_put() last put it. */
+static HeapTuple
+fetch_recent(Oid table, Oid key, Snapshot snapshot)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	Snapshot used = snapshot ? RegisterSnapshot(snapshot) : register_latest_snapshot();
+	TupleTableSlot *slot = table_slot_create(relation, NULL);
+	HeapTuple row = NULL;
+	bool isnull;
+
+	if (recent_fetch(relation, key, used, slot) &&
+		DatumGetObjectId(slot_getattr(slot, 1, &isnull)) == key)
+		row = ExecCopySlotHeapTuple(slot);
+	ExecDropSingleTupleTableSlot(slot);
+	UnregisterSnapshot(used);
+	close_catalog(relation, AccessShareLock);
+	return row;
+}
+
 /* The row whose primary key, an OID in column one, is "key"; or NULL. */
 HeapTuple
 catalog_fetch(Oid table, Oid key, Snapshot snapshot)
 {
-	List *rows = catalog_lookup(table, catalog_primary_key(table), 1, key, snapshot);
+	HeapTuple recent = recent_any() ? fetch_recent(table, key, snapshot) : NULL;
+	List *rows;
 
+	if (recent != NULL)
+		return recent;
+	rows = catalog_lookup(table, catalog_primary_key(table), 1, key, snapshot);
 	return rows ? linitial(rows) : NULL;
 }
 
@@ -133,6 +158,9 @@ catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls)
 		CatalogTupleUpdate(relation, &old->t_self, row);
 	else
 		CatalogTupleInsert(relation, row);
+	if (old != NULL && TupleDescAttr(desc, 0)->atttypid == OIDOID &&
+		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(old->t_data)))
+		recent_note(relation, DatumGetObjectId(values[0]), &row->t_self);
 	close_catalog(relation, RowExclusiveLock);
 }
 

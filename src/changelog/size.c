@@ -43,6 +43,39 @@ log_size_limit(void)
 	return (int64) max_log_size * 1024;
 }
 
+/* The size of a table with its TOAST table, but without indexes. */
+static int64
+stored_bytes(Relation table)
+{
+	int64 bytes = table_relation_size(table, MAIN_FORKNUM);
+
+	if (OidIsValid(table->rd_rel->reltoastrelid))
+	{
+		Relation toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
+
+		bytes += table_relation_size(toast, MAIN_FORKNUM);
+		table_close(toast, AccessShareLock);
+	}
+	return bytes;
+}
+
+/* The size of a log's files, indexes included. */
+int64
+log_bytes(Relation log)
+{
+	int64 bytes = stored_bytes(log);
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(log))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		bytes += (int64) RelationGetNumberOfBlocks(index) * BLCKSZ;
+		index_close(index, AccessShareLock);
+	}
+	return bytes;
+}
+
 /* What a stored row counts for, without its values in the TOAST table. */
 static int64
 inline_bytes(TupleTableSlot *row)
@@ -122,12 +155,15 @@ measure_table(Relation table, Measure measure)
 {
 	Snapshot latest = register_latest_snapshot();
 
-	measure_pages(&measure, table, latest, inline_bytes);
+	/* One TRUNCATE logs all its partitions within a single command. */
+	Snapshot snapshot = measure.only_ours ? SnapshotSelf : latest;
+
+	measure_pages(&measure, table, snapshot, inline_bytes);
 	if (OidIsValid(table->rd_rel->reltoastrelid))
 	{
 		Relation toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
 
-		measure_pages(&measure, toast, latest, chunk_bytes);
+		measure_pages(&measure, toast, snapshot, chunk_bytes);
 		table_close(toast, AccessShareLock);
 	}
 	UnregisterSnapshot(latest);
@@ -139,4 +175,22 @@ int64
 log_contents(Relation log, int64 enough)
 {
 	return measure_table(log, (Measure){.enough = enough});
+}
+
+/*
+ * Can our transaction log so many copies of the table within max_log_size?  What others
+ * have logged does not count: pruning will make room, which loses less than a cut.
+ */
+bool
+log_has_room(Oid relid, Relation table, int copies)
+{
+	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
+	int64 needed = stored_bytes(table);
+	int64 room = log_size_limit();
+
+	if (needed > 0 && log_bytes(log) + copies * needed > room)
+		room -= measure_table(log, (Measure){.only_ours = true, .enough = room});
+	table_close(log, NoLock);
+	room = Max(room, 0) / copies;
+	return needed <= room || measure_table(table, (Measure){.enough = room}) <= room;
 }

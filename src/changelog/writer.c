@@ -7,7 +7,6 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -145,51 +144,6 @@ changelog_writer_close(LogWriter *writer)
 	}
 	if (context != NULL)
 		MemoryContextDelete(context);
-}
-
-/* The size of a table with its TOAST table, but without indexes. */
-static int64
-stored_bytes(Relation table)
-{
-	int64 bytes = table_relation_size(table, MAIN_FORKNUM);
-
-	if (OidIsValid(table->rd_rel->reltoastrelid))
-	{
-		Relation toast = table_open(table->rd_rel->reltoastrelid, AccessShareLock);
-
-		bytes += table_relation_size(toast, MAIN_FORKNUM);
-		table_close(toast, AccessShareLock);
-	}
-	return bytes;
-}
-
-/* The size that counts against max_log_size: indexes included. */
-int64
-log_bytes(Relation log)
-{
-	int64 bytes = stored_bytes(log);
-	ListCell *cell;
-
-	foreach(cell, RelationGetIndexList(log))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		bytes += (int64) RelationGetNumberOfBlocks(index) * BLCKSZ;
-		index_close(index, AccessShareLock);
-	}
-	return bytes;
-}
-
-/* Can the relation's log take so many copies of the table within max_log_size? */
-bool
-log_has_room(Oid relid, Relation table, int copies)
-{
-	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
-	int64 needed = copies * stored_bytes(table);
-	int64 used = log_bytes(log);
-
-	table_close(log, NoLock);
-	return needed == 0 || used + needed <= (int64) max_log_size * 1024;
 }
 
 /*

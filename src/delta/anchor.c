@@ -274,6 +274,17 @@ make_anchor(const Candidate *candidate)
 	return anchor;
 }
 
+static bool
+is_unique_in(DeltaOp *op, const List *attnos)
+{
+	ListCell *cell;
+
+	foreach(cell, operator_keys(op, true))
+		if (list_difference_int(members_of(lfirst(cell)), attnos) == NIL)
+			return true;
+	return false;
+}
+
 /* The key by which to find the view's rows.  Sizes count, so load the view first. */
 const Key *
 plan_key(ViewPlan *plan)
@@ -295,6 +306,7 @@ plan_key(ViewPlan *plan)
 			key->fits_index |=
 				scan->stage == NULL && get_rel_relkind(scan->relid) != RELKIND_MATVIEW;
 			detail->anchor = make_anchor(candidate);
+			key->is_unique = is_unique_in(detail->root, candidate->view_key);
 		}
 		detail->key = key;
 		MemoryContextSwitchTo(caller);

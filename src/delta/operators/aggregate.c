@@ -298,7 +298,7 @@ fold_create(DeltaOp *source, List *clauses, List *aggregates)
 	prepare_reread(aggregate, source, clauses);
 	aggregate->stage.template = template;
 	aggregate->stage.source_key = key;
-	aggregate->stage.key_is_unique = true;
+	aggregate->stage.key_is_unique = aggregate->stage.key->is_unique = true;
 	aggregate->stage.rarely_rereads =
 		list_length(aggregate->reread_columns) == list_length(spelled);
 	aggregate->stage.description =
@@ -347,6 +347,6 @@ aggregate_create(DeltaOp *source, List *clauses, List *aggregates)
 		clauses ? "Aggregate: recomputes the touched groups; keeps its result" :
 				  "Aggregate without GROUP BY: RECOMPUTES WHOLE when its input "
 				  "changes; keeps its result");
-	stage->key_is_unique = true;
+	stage->key_is_unique = stage->key->is_unique = true;
 	return scan_stage(stage);
 }
