@@ -46,3 +46,17 @@ CREATE FUNCTION protonbase_store.recall(internal, anyelement, VARIADIC "any")
 	AS 'MODULE_PATHNAME', 'protonbase_recall' LANGUAGE C STABLE ROWS 1;
 COMMENT ON FUNCTION protonbase_store.recall IS 'the past, as a temporal join once found it';
 GRANT EXECUTE ON FUNCTION protonbase_store.recall TO PUBLIC;
+
+CREATE FUNCTION protonbase_store.check_timeless(anyelement, integer) RETURNS anyelement
+	AS 'MODULE_PATHNAME', 'protonbase_check_timeless' LANGUAGE C STABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.check_timeless IS
+	'its argument, unless a date or time parsed from that would depend on the clock';
+GRANT EXECUTE ON FUNCTION protonbase_store.check_timeless TO PUBLIC;
+
+CREATE TABLE protonbase_store.view_environments (
+    view oid PRIMARY KEY,
+    checksum bigint NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.view_environments IS
+    'for each view, a checksum of the collations, files and functions that its rows were made with';
+ALTER TABLE protonbase_store.view_environments ENABLE ROW LEVEL SECURITY;

@@ -25,8 +25,10 @@ typedef struct ViewPlan
 	const char *remedy;	  /* a way past it that leaves the query alone, or NULL */
 	Oid denied;			  /* the table, if that is for lack of the TRIGGER privilege */
 	List *tables;		  /* the relations whose rows it reads, in order of OID */
-	int64 fingerprint;	  /* changes whenever the same rows could give another result */
+	int64
+		fingerprint; /* changes with its operators, and the definitions that they name */
 	bool depends_on_settings;
+	bool parses_times; /* from text, which may turn out to read the clock */
 	bool reads_clock;
 	bool reads_past;
 	struct PlanDetail *detail;
@@ -36,6 +38,15 @@ extern ViewPlan *view_plan(Oid view);
 extern ViewPlan *view_plan_literal(Oid view);
 extern ViewPlan *query_plan(Query *query);
 extern void plan_check_privileges(const ViewPlan *plan);
+
+/* ---- environment.c ---- */
+
+/*
+ * With the fingerprint, this changes whenever the same rows could give another result.
+ * For a plan with no obstacle, under the active snapshot, and before plan_begin().
+ * "settings" spells out the values of those that a result can depend on.
+ */
+extern int64 plan_environment(ViewPlan *plan, const char *settings);
 
 /* ---- constraints.c ---- */
 
@@ -84,6 +95,10 @@ extern void plan_begin(ViewPlan *plan, TimestampTz old_clock);
 extern ViewChange *plan_derive(ViewPlan *plan, bool trust_keys,
 							   const Bitmapset *unique_columns);
 extern void plan_run(ViewPlan *plan, RowSink sink, void *arg);
+extern void plan_run_as_written(ViewPlan *plan, RowSink sink, void *arg);
+extern void plan_check_texts(ViewPlan *plan);
+extern bool plan_may_fail_alone(const ViewPlan *plan);
+extern const char *obstacle_in_rows(int sqlstate);
 extern void plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg);
 
 /* ---- input.c: between plan_begin() and plan_derive() ---- */

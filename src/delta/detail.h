@@ -8,12 +8,22 @@
 #include "delta/compile/compile.h"
 #include "delta/delta.h"
 
+/* What environment.c need not work out at each refresh. */
+typedef struct Environment
+{
+	uint64 definitions;	  /* a checksum of those whose change discards the plan */
+	List *libraries;	  /* paths, as String nodes */
+	List *dictionaries;	  /* likewise */
+	uint64 planned_under; /* the whole checksum, when the cached plans were made */
+} Environment;
+
 typedef struct PlanDetail
 {
 	MemoryContext context;
 	bool valid;
 	Query *query; /* rewritten, but otherwise as the user gave it */
 	QueryFacts facts;
+	Environment environment;
 	List *locked; /* every relation that its plans touch */
 	PlanCache plans;
 	TupleDesc desc;
@@ -61,7 +71,6 @@ typedef struct Lookup
 	bool for_join;
 } Lookup;
 
-extern int64 plan_fingerprint(const ViewPlan *plan);
 extern void keyed_derive(ViewPlan *plan, const Bitmapset *unique_columns,
 						 ViewChange *change);
 extern List *plan_missing_lookups(const ViewPlan *plan);
@@ -78,7 +87,22 @@ extern void plan_sweep_recalls(ViewPlan *plan, bool by_delta);
 extern double table_rows(Oid relid);
 extern bool recomputing_is_cheaper(ViewPlan *plan, bool netted);
 
-/* callees.c */
-extern List *with_callees(const List *callers);
+/* fingerprint.c: hashes of definitions as the catalogs have them now */
+extern int64 plan_fingerprint(const ViewPlan *plan);
+extern uint64 functions_checksum(const List *functions);
+extern uint64 types_checksum(const List *types);
+extern uint64 text_search_checksum(void);
+
+/* environment.c: call once, in the plan's memory context */
+extern void plan_prepare_environment(ViewPlan *plan);
+
+/* files.c: paths are String nodes, and need not exist */
+struct pg_tz;
+extern List *library_files(const List *functions);
+extern uint64 libraries_stamp(const List *paths);
+extern List *dictionary_files(void);
+extern uint64 dictionaries_stamp(const List *paths);
+extern uint64 zone_checksum(const struct pg_tz *zone);
+extern uint64 all_zones_stamp(void);
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "delta/detail.h"
+#include "delta/query/parsing.h"
 
 void
 plan_begin(ViewPlan *plan, TimestampTz old_clock)
@@ -62,10 +63,56 @@ plan_derive(ViewPlan *plan, bool trust_keys, const Bitmapset *unique_columns)
 void
 plan_run(ViewPlan *plan, RowSink sink, void *arg)
 {
-	if (plan->detail->stages == NIL)
+	if (plan->obstacle != NULL)
+		plan_run_as_written(plan, sink, arg);
+	else if (plan->detail->stages == NIL)
 		run_query(plan->detail->query, NULL, sink, arg);
 	else
 		operator_run(plan->detail->root, sink, arg);
+}
+
+/* Likewise, but with no use of operators or state.  No delta may build on these rows. */
+void
+plan_run_as_written(ViewPlan *plan, RowSink sink, void *arg)
+{
+	run_query_as_written(plan->detail->query, sink, arg);
+}
+
+static void
+discard_row(TupleTableSlot *row, void *arg)
+{
+}
+
+/* Raise an error if the query, as of now, parses a text that reads the clock. */
+void
+plan_check_texts(ViewPlan *plan)
+{
+	run_query(plan->detail->query, NULL, discard_row, NULL);
+}
+
+/* Does recomputing it evaluate anything that its query does not? */
+bool
+plan_may_fail_alone(const ViewPlan *plan)
+{
+	return plan->obstacle == NULL && (plan->detail->stages != NIL || plan->parses_times);
+}
+
+/*
+ * Why the present rows cannot be maintained, if evaluating them raised this error; NULL
+ * if it cannot have come from an expression.  Quotes no row, since anyone may read it.
+ */
+const char *
+obstacle_in_rows(int sqlstate)
+{
+	if (sqlstate == ERRCODE_TEXT_READS_CLOCK)
+		return "a row has text whose date or time depends on the current time";
+	if (ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_DATA_EXCEPTION ||
+		ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_PLPGSQL_ERROR ||
+		sqlstate == ERRCODE_CARDINALITY_VIOLATION || sqlstate == ERRCODE_CHECK_VIOLATION)
+		return psprintf(
+			"computing its state raised SQLSTATE %s, which its query does not",
+			unpack_sql_state(sqlstate));
+	return NULL;
 }
 
 /* Produce the rows that the query gave before the changes that have been read. */

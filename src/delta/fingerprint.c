@@ -1,11 +1,13 @@
 /*
  * fingerprint.c
- *		A hash of all that decides a view's rows, other than its tables' rows.
+ *		A hash of a view's operators, and of the definitions that they name.
  *
  * The view's own query never changes, but a plain view or function under it can be
  * replaced, and a row type can gain a field.  Stored rows and state then no longer
  * fit, and the next refresh must recompute.  The same goes if a later release, or
  * another major version of the server, compiles the query differently.
+ *
+ * What else decides the rows is in the checksum of environment.c.
  */
 #include "postgres.h"
 
@@ -153,6 +155,44 @@ add_catalog(uint64 *hash, Oid catalog)
 	}
 }
 
+static void
+add_text_search(uint64 *hash)
+{
+	add_catalog(hash, TSConfigMapRelationId);
+	add_catalog(hash, TSDictionaryRelationId);
+}
+
+uint64
+functions_checksum(const List *functions)
+{
+	uint64 hash = 0;
+	ListCell *cell;
+
+	foreach(cell, functions)
+		add_function(&hash, lfirst_oid(cell));
+	return hash;
+}
+
+uint64
+types_checksum(const List *types)
+{
+	uint64 hash = 0;
+	ListCell *cell;
+
+	foreach(cell, types)
+		add_type(&hash, lfirst_oid(cell), true);
+	return hash;
+}
+
+uint64
+text_search_checksum(void)
+{
+	uint64 hash = 0;
+
+	add_text_search(&hash);
+	return hash;
+}
+
 int64
 plan_fingerprint(const ViewPlan *plan)
 {
@@ -171,10 +211,7 @@ plan_fingerprint(const ViewPlan *plan)
 		add_type(&hash, lfirst_oid(cell),
 				 plan->depends_on_settings || detail->facts.functions != NIL);
 	if (detail->facts.searches_text)
-	{
-		add_catalog(&hash, TSConfigMapRelationId);
-		add_catalog(&hash, TSDictionaryRelationId);
-	}
+		add_text_search(&hash);
 	add_text(&hash, settings ? settings : "");
 	return (int64) hash;
 }

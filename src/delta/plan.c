@@ -59,7 +59,8 @@ catalog_changed(Datum arg, int cache, uint32 hash)
 	{
 		PlanDetail *detail = ((ViewPlan *) lfirst(cell))->detail;
 
-		if (cache != TYPEOID || detail->facts.types != NIL)
+		if (cache != TYPEOID || detail->facts.types != NIL ||
+			detail->facts.reliance.types != NIL)
 			detail->valid = false;
 	}
 }
@@ -67,9 +68,9 @@ catalog_changed(Datum arg, int cache, uint32 hash)
 void
 delta_init(void)
 {
-	static const int caches[] = {PROCOID,	  TYPEOID,	ENUMOID, OPEROID,
-								 AMOPOPID,	  COLLOID,	AUTHOID, AUTHMEMROLEMEM,
-								 TSCONFIGMAP, TSDICTOID};
+	static const int caches[] = {PROCOID,	  TYPEOID,	 ENUMOID,		  OPEROID,
+								 AMOPOPID,	  COLLOID,	 AUTHOID,		  AUTHMEMROLEMEM,
+								 TSCONFIGMAP, TSDICTOID, CASTSOURCETARGET};
 
 	on_relation_change(relation_changed);
 	for (size_t i = 0; i < lengthof(caches); i++)
@@ -243,7 +244,7 @@ find_relations(ViewPlan *plan)
 	foreach(cell, plan->tables)
 		detail->locked = list_concat_unique_oid(
 			detail->locked, find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL));
-	foreach(cell, detail->facts.types)
+	foreach(cell, list_concat_copy(detail->facts.types, detail->facts.reliance.types))
 		if (OidIsValid(get_typ_typrelid(lfirst_oid(cell))))
 			detail->locked = list_append_unique_oid(detail->locked,
 													get_typ_typrelid(lfirst_oid(cell)));
@@ -282,6 +283,7 @@ build(Oid view, Query *definition, Purpose purpose)
 	find_relations(plan);
 
 	plan->depends_on_settings = detail->facts.depends_on_settings;
+	plan->parses_times = detail->facts.reliance.parses_times;
 	plan->obstacle =
 		purpose == FOR_RECOMPUTING ? "refresh_mode = full" : detail->facts.obstacle;
 	plan->remedy = detail->facts.remedy;
@@ -289,7 +291,10 @@ build(Oid view, Query *definition, Purpose purpose)
 	if (plan->obstacle == NULL)
 		plan->obstacle = compile(plan, purpose);
 	if (plan->obstacle == NULL)
+	{
 		plan->fingerprint = plan_fingerprint(plan);
+		plan_prepare_environment(plan);
+	}
 	MemoryContextSwitchTo(caller);
 	return plan;
 }

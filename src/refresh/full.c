@@ -29,6 +29,8 @@ typedef struct Load
 	int64 count;
 } Load;
 
+typedef void (*Producer)(ViewPlan *plan, RowSink sink, void *arg);
+
 static void
 load_row(TupleTableSlot *row, void *arg)
 {
@@ -41,7 +43,7 @@ load_row(TupleTableSlot *row, void *arg)
 
 /* Fill new storage and swap it in, which also builds the indexes. */
 static void
-load_view(Refresh *refresh)
+load_view(Refresh *refresh, Producer produce)
 {
 	Relation view = table_open(refresh->view, AccessExclusiveLock);
 	char persistence = view->rd_rel->relpersistence;
@@ -50,7 +52,7 @@ load_view(Refresh *refresh)
 	Load load = {table_open(heap, AccessExclusiveLock), GetBulkInsertState(),
 				 GetCurrentCommandId(true)};
 
-	plan_run(refresh->plan, load_row, &load);
+	produce(refresh->plan, load_row, &load);
 	FreeBulkInsertState(load.bulk);
 	table_finish_bulk_insert(load.heap, LOAD_OPTIONS);
 	table_close(load.heap, NoLock);
@@ -68,12 +70,12 @@ load_view(Refresh *refresh)
 }
 
 static void
-merge_view(Refresh *refresh)
+merge_view(Refresh *refresh, Producer produce)
 {
 	Target *view = target_open(refresh->view, plan_key(refresh->plan), NULL);
 	Merge *merge = merge_begin(view, NULL);
 
-	plan_run(refresh->plan, merge_add, merge);
+	produce(refresh->plan, merge_add, merge);
 	progress_enter(PHASE_APPLYING);
 	merge_end(merge);
 	refresh->written = target_close(view);
@@ -96,6 +98,60 @@ recompute_state(Refresh *refresh)
 	state->fingerprint = plan->fingerprint;
 }
 
+static void
+write_view(Refresh *refresh, Producer produce)
+{
+	if (view_is_populated(refresh->view))
+		merge_view(refresh, produce);
+	else
+		load_view(refresh, produce);
+}
+
+static void
+recompute(void *arg)
+{
+	Refresh *refresh = arg;
+
+	bags_begin();
+	plan_begin(refresh->plan, GetCurrentTransactionStartTimestamp());
+	recompute_state(refresh);
+	write_view(refresh, plan_run);
+	bags_end();
+}
+
+/*
+ * Our operators can fail on rows that the query takes in its stride: a sum of squares may
+ * overflow, or a text say 'now'.  Then the query runs as written, and fails or not.  The
+ * state stays behind, so the view gets no position, and the next refresh tries again.
+ */
+static void
+recompute_or_run_query(Refresh *refresh)
+{
+	ViewState before = *refresh->state;
+	ErrorData *error;
+
+	before.state_tables = list_copy(before.state_tables);
+	error = attempt(recompute, refresh);
+	if (error == NULL)
+		return;
+
+	/* The query would blame another row for an instant that is out of reach. */
+	refresh->obstacle = obstacle_in_rows(error->sqlerrcode);
+	if (refresh->obstacle == NULL ||
+		(refresh->plan->reads_past &&
+		 error->sqlerrcode == ERRCODE_INVALID_PARAMETER_VALUE))
+		ReThrowError(error);
+
+	*refresh->state = before;
+	refresh->plan =
+		view_plan(refresh->view); /* the other may name tables that are gone */
+	refresh->reason = refresh->obstacle;
+	progress_enter(PHASE_RECOMPUTING);
+	bags_begin();
+	write_view(refresh, plan_run_as_written);
+	bags_end();
+}
+
 void
 refresh_fully(Refresh *refresh)
 {
@@ -106,14 +162,10 @@ refresh_fully(Refresh *refresh)
 		changelog_cut(refresh->view);
 
 	progress_enter(PHASE_RECOMPUTING);
-	bags_begin();
-	plan_begin(refresh->plan, GetCurrentTransactionStartTimestamp());
-	recompute_state(refresh);
-	if (populated)
-		merge_view(refresh);
+	if (plan_may_fail_alone(refresh->plan))
+		recompute_or_run_query(refresh);
 	else
-		load_view(refresh);
-	bags_end();
+		recompute(refresh);
 
 	progress_enter(PHASE_INDEXING);
 	if (refresh->plan->obstacle == NULL)

@@ -6,6 +6,7 @@
 
 #include "utils/snapmgr.h"
 
+#include "delta/query/parsing.h"
 #include "refresh/internal.h"
 
 static void
@@ -78,14 +79,15 @@ run_catch_up(void *arg)
 	bags_end();
 }
 
-/* Could one of the view's own expressions have raised it? */
-static bool
-is_evaluation_error(int sqlstate)
+/* Returns 0, or the SQLSTATE that an expression raised; then the action is undone. */
+static int
+try_to_evaluate(void (*action)(void *), void *arg)
 {
-	return ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_DATA_EXCEPTION ||
-		   ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_PLPGSQL_ERROR ||
-		   sqlstate == ERRCODE_CARDINALITY_VIOLATION ||
-		   sqlstate == ERRCODE_CHECK_VIOLATION;
+	ErrorData *error = attempt(action, arg);
+
+	if (error != NULL && obstacle_in_rows(error->sqlerrcode) == NULL)
+		ReThrowError(error);
+	return error != NULL ? error->sqlerrcode : 0;
 }
 
 /*
@@ -97,24 +99,44 @@ static bool
 try_to_catch_up(Refresh *refresh, const List *changed)
 {
 	CatchUp work = {refresh, changed, false};
-	ErrorData *error = attempt(run_catch_up, &work);
+	int sqlstate = try_to_evaluate(run_catch_up, &work);
 
-	if (error == NULL)
+	if (sqlstate == 0)
 		return work.done;
-	if (!is_evaluation_error(error->sqlerrcode))
-		ReThrowError(error);
 	refresh->reason =
-		psprintf("the delta raised SQLSTATE %s", unpack_sql_state(error->sqlerrcode));
+		psprintf("the delta raised SQLSTATE %s", unpack_sql_state(sqlstate));
 	return false;
+}
+
+static void
+check_texts(void *plan)
+{
+	plan_check_texts(plan);
+}
+
+/* Rows from before we kept a record were not checked for text that reads the clock. */
+static const char *
+environment_forbids_delta(ViewPlan *plan, EnvironmentChange change)
+{
+	if (change == ENVIRONMENT_CHANGED)
+		return "a function, collation, file or setting under the view has changed";
+	if (change == ENVIRONMENT_FIRST_SEEN && plan->parses_times &&
+		try_to_evaluate(check_texts, plan) == ERRCODE_TEXT_READS_CLOCK)
+		return obstacle_in_rows(ERRCODE_TEXT_READS_CLOCK);
+	return NULL;
 }
 
 /* Returns false, with a reason and nothing changed, if the view must be recomputed. */
 bool
 refresh_incrementally(Refresh *refresh)
 {
+	EnvironmentChange environment =
+		refresh->plan->obstacle ? ENVIRONMENT_SAME : environment_record(refresh->plan);
 	List *changed = NIL;
 
 	refresh->reason = strategy_forbids_delta(refresh);
+	if (refresh->reason == NULL)
+		refresh->reason = environment_forbids_delta(refresh->plan, environment);
 	if (refresh->reason == NULL)
 		refresh->reason = strategy_survey_logs(refresh, &changed);
 	if (refresh->reason != NULL)

@@ -30,6 +30,7 @@ typedef struct Refresh
 	/* What it did. */
 	RefreshAction action;
 	const char *reason;
+	const char *obstacle; /* in the present rows, that no delta can get past; or NULL */
 	int64 changes_read;
 	TargetCounts written;
 } Refresh;
@@ -71,6 +72,19 @@ extern void view_track_inputs(const ViewPlan *plan);
 extern bool view_is_tracked(const ViewPlan *plan);
 extern void view_drop_state(ViewState *state);
 extern void view_fix_settings(Oid view);
+
+/* environment.c */
+typedef enum EnvironmentChange
+{
+	ENVIRONMENT_SAME,
+	ENVIRONMENT_CHANGED,
+	ENVIRONMENT_FIRST_SEEN
+} EnvironmentChange;
+
+/* Store the checksum of the present one.  If it has changed, the caller must recompute.
+ */
+extern EnvironmentChange environment_record(ViewPlan *plan);
+extern void environment_forget(Oid view);
 
 /* strategy.c */
 extern void strategy_init(void);

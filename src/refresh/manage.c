@@ -254,6 +254,7 @@ view_release(Oid view)
 		return;
 	view_drop_state(state);
 	view_state_delete(view);
+	environment_forget(view);
 	refresh_history_forget(view);
 	reader_register(view, NIL);
 	reader_forget(view);

@@ -21,6 +21,13 @@ static const char *const fixed_settings[] = {
 	"lc_monetary",	"lc_numeric",		  "lc_time",	   "default_text_search_config",
 	"bytea_output", "extra_float_digits", "xmlbinary",	   "xmloption"};
 
+/* Hardly anyone changes these, so the option names them only if they are not as here. */
+static const struct
+{
+	const char *name;
+	const char *value;
+} usual_settings[] = {{"array_nulls", "on"}, {"quote_all_identifiers", "off"}};
+
 /* The current values, as "name=value;name=value". */
 char *
 settings_capture(void)
@@ -31,6 +38,13 @@ settings_capture(void)
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
 		appendStringInfo(&text, "%s%s=%s", i > 0 ? ";" : "", fixed_settings[i],
 						 GetConfigOption(fixed_settings[i], false, false));
+	for (size_t i = 0; i < lengthof(usual_settings); i++)
+	{
+		const char *value = GetConfigOption(usual_settings[i].name, false, false);
+
+		if (strcmp(value, usual_settings[i].value) != 0)
+			appendStringInfo(&text, ";%s=%s", usual_settings[i].name, value);
+	}
 	return text.data;
 }
 
@@ -48,6 +62,9 @@ is_fixed_setting(const char *name)
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
 		if (pg_strcasecmp(name, fixed_settings[i]) == 0)
 			return true;
+	for (size_t i = 0; i < lengthof(usual_settings); i++)
+		if (pg_strcasecmp(name, usual_settings[i].name) == 0)
+			return true;
 	return false;
 }
 
@@ -56,6 +73,8 @@ apply_settings(const char *settings)
 {
 	char *rest = NULL;
 
+	for (size_t i = 0; i < lengthof(usual_settings); i++)
+		set_locally(usual_settings[i].name, usual_settings[i].value);
 	for (char *name = strtok_r(pstrdup(settings), ";", &rest); name != NULL;
 		 name = strtok_r(NULL, ";", &rest))
 	{
@@ -98,6 +117,7 @@ become_owner(Oid view)
 	caller.settings_level = NewGUCNestLevel();
 	set_locally("search_path", "pg_catalog, pg_temp");
 	set_locally("row_security", "on");
+	set_locally("gin_fuzzy_search_limit", "0"); /* or a scan leaves out rows at random */
 	set_locally(AS_OF_SETTING, "");
 	if (settings != NULL)
 		apply_settings(settings);

@@ -169,7 +169,8 @@ advance_state(Refresh *refresh)
 	ViewState *state = refresh->state;
 	ViewPlan *plan = refresh->plan;
 	Constraints constraints = plan_constraints(plan, state->constraints);
-	bool sound = constraints.all_hold && !refresh->without_logs;
+	bool sound =
+		constraints.all_hold && !refresh->without_logs && refresh->obstacle == NULL;
 	List *key_columns;
 
 	/* The planner trusts even a key that does not hold; no delta may build on that. */
@@ -184,7 +185,7 @@ advance_state(Refresh *refresh)
 	state->constraints = constraints.holding;
 	state->filenode = class_of(refresh->view).relfilenode;
 	state->clock = GetCurrentTransactionStartTimestamp();
-	state->obstacle = plan->obstacle;
+	state->obstacle = plan->obstacle ? plan->obstacle : refresh->obstacle;
 	state->changed_in = GetTopFullTransactionId();
 }
 

@@ -68,7 +68,7 @@ report_unverifiable(Oid view, const char *why)
 					errdetail("%s", why), errhint("Refresh the view first.")));
 }
 
-/* A view that is always recomputed has no position: it is checked against the present. */
+/* A view that is being recomputed has no position: it is checked against the present. */
 static void
 count_query(Oid view, Tally *tally)
 {
@@ -79,9 +79,9 @@ count_query(Oid view, Tally *tally)
 
 	plan_check_privileges(plan);
 	state = push_snapshot(view, &position);
-	if (literal == NULL)
+	if (literal == NULL || state->obstacle != NULL)
 	{
-		plan_run(plan, count_expected, tally);
+		plan_run_as_written(plan, count_expected, tally);
 		return;
 	}
 	changelog_check_settled(plan->tables);

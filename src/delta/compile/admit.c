@@ -25,6 +25,7 @@
 #include "changelog/changelog.h"
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/query/parsing.h"
 #include "timetravel/timetravel.h"
 
 /* Each grouping set has a state table. */
@@ -36,8 +37,8 @@
 typedef struct Admission
 {
 	QueryFacts facts;
-	Query *query;	  /* the level being walked */
-	int depth;		  /* how many are around it */
+	Survey survey;
+	List *around;	  /* the level being walked, and then those around it */
 	bool clock_is_ok; /* we are inside a comparison */
 } Admission;
 
@@ -65,21 +66,15 @@ suggest(Admission *admission, const char *remedy)
 		admission->facts.remedy = remedy;
 }
 
-static bool
-admit_function(Oid function, void *context)
+static void
+admit_class(Admission *admission, Oid function)
 {
-	Admission *admission = context;
 	FunctionClass class = function_class(function);
 
-	if (function >= FirstNormalObjectId)
-		admission->facts.functions =
-			list_concat_unique_oid(admission->facts.functions,
-								   lcons_oid(function, aggregate_functions(function)));
 	if (function >= FirstNormalObjectId &&
 		(class == FUNCTION_VOLATILE || class == FUNCTION_READS_STATE))
 		suggest(admission,
 				"Declare the function IMMUTABLE if only its arguments decide its result");
-	admission->facts.searches_text |= function_searches_text(function);
 	if (class == FUNCTION_READS_SETTINGS)
 		admission->facts.depends_on_settings = true;
 	else if (class == FUNCTION_VOLATILE)
@@ -88,6 +83,20 @@ admit_function(Oid function, void *context)
 		refuse(admission,
 			   psprintf("stable function %s, which may read tables or the session",
 						format_procedure(function)));
+}
+
+/* A function that the query names. */
+static bool
+admit_function(Oid function, void *context)
+{
+	Admission *admission = context;
+
+	if (function >= FirstNormalObjectId)
+		admission->facts.functions =
+			list_concat_unique_oid(admission->facts.functions,
+								   lcons_oid(function, aggregate_functions(function)));
+	admission->facts.searches_text |= function_searches_text(function);
+	admit_class(admission, function);
 	return false;
 }
 
@@ -148,6 +157,7 @@ static void
 admit_clock(Admission *admission, Node *clock)
 {
 	admission->facts.depends_on_settings = true;
+	survey_node(&admission->survey, clock, admission->around);
 	if (!admission->clock_is_ok)
 		refuse(admission, psprintf("%s outside a comparison",
 								   deparse_expression(clock, NIL, false, false)));
@@ -204,10 +214,8 @@ admit_clauses(Admission *admission, Query *query)
 static void
 admit_query(Admission *admission, Query *query)
 {
-	Query *outer = admission->query;
 	ListCell *cell;
 
-	admission->query = query;
 	admission->facts.levels = lappend(admission->facts.levels, query);
 	admit_clauses(admission, query);
 	foreach(cell, query->rtable)
@@ -223,33 +231,26 @@ admit_query(Admission *admission, Query *query)
 			refuse(admission,
 				   psprintf("security barrier view \"%s\"", rte->eref->aliasname));
 	}
-	refuse_if(admission, admission->depth > MAX_NESTING,
+	refuse_if(admission, list_length(admission->around) > MAX_NESTING,
 			  "more than " CppAsString2(MAX_NESTING) " levels of nested queries");
-	admission->depth++;
+	admission->around = lcons(query, admission->around);
+	survey_node(&admission->survey, (Node *) query, admission->around);
 	query_tree_walker(query, admit_node, admission, QTW_IGNORE_JOINALIASES);
-	admission->depth--;
-	admission->query = outer;
+	admission->around = list_delete_first(admission->around);
 }
 
 /* A user's type, and those that its values are made of. */
 static void
 admit_type(Admission *admission, Oid type)
 {
+	ListCell *cell;
+
 	if (type < FirstNormalObjectId || list_member_oid(admission->facts.types, type))
 		return;
-	check_stack_depth();
-	admission->facts.types = lappend_oid(admission->facts.types, type);
-	admit_type(admission, getBaseType(type));
-	admit_type(admission, get_element_type(type));
-	admit_type(admission, get_range_subtype(type));
-	admit_type(admission, get_multirange_range(type));
-	if (get_typtype(type) == TYPTYPE_COMPOSITE)
-	{
-		TupleDesc fields = lookup_rowtype_tupdesc_copy(type, -1);
-
-		for (int i = 0; i < fields->natts; i++)
-			admit_type(admission, TupleDescAttr(fields, i)->atttypid);
-	}
+	foreach(cell, type_parts(list_make1_oid(type)))
+		if (lfirst_oid(cell) >= FirstNormalObjectId)
+			admission->facts.types =
+				list_append_unique_oid(admission->facts.types, lfirst_oid(cell));
 }
 
 /* Checks of the node itself, not of what is under it. */
@@ -258,8 +259,8 @@ admit_one(Admission *admission, Node *node)
 {
 	if (IsA(node, RangeTblRef))
 	{
-		RangeTblEntry *rte =
-			rt_fetch(((RangeTblRef *) node)->rtindex, admission->query->rtable);
+		RangeTblEntry *rte = rt_fetch(((RangeTblRef *) node)->rtindex,
+									  linitial_node(Query, admission->around)->rtable);
 
 		if (rte->rtekind == RTE_RELATION)
 			admit_table(admission, rte);
@@ -288,6 +289,7 @@ admit_one(Admission *admission, Node *node)
 			 compat_is_json_expression(node))
 		admission->facts.depends_on_settings = true;
 	check_functions_in_node(node, admit_function, admission);
+	survey_node(&admission->survey, node, admission->around);
 }
 
 static bool
@@ -320,6 +322,22 @@ admit_node(Node *node, Admission *admission)
 	return false;
 }
 
+/* What the query runs and reads without naming it. */
+static void
+admit_implied(Admission *admission)
+{
+	Survey *survey = &admission->survey;
+	ListCell *cell;
+
+	survey_finish(survey, admission->facts.types);
+	foreach(cell, survey->implied)
+		admit_class(admission, lfirst_oid(cell));
+	suggest(admission, survey->remedy);
+	refuse(admission, survey->obstacle);
+	admission->facts.depends_on_settings |= survey->depends_on_settings;
+	admission->facts.reliance = survey->reliance;
+}
+
 /* The query's relations must be locked. */
 QueryFacts
 query_facts(Query *query)
@@ -327,6 +345,7 @@ query_facts(Query *query)
 	Admission admission = {0};
 
 	admit_node((Node *) query, &admission);
+	admit_implied(&admission);
 	refuse_if(&admission,
 			  (query->limitCount || query->limitOffset) && query->sortClause == NIL,
 			  "LIMIT or OFFSET without ORDER BY");

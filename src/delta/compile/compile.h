@@ -5,9 +5,10 @@
 #ifndef PROTONBASE_COMPILE_H
 #define PROTONBASE_COMPILE_H
 
+#include "delta/compile/reliance.h"
 #include "delta/operators/operator.h"
 
-/* ---- admit.c, functions.c: what a query reads, and whether we can maintain it ---- */
+/* ---- admit.c: what a query reads, and whether we can maintain it ---- */
 
 typedef struct QueryFacts
 {
@@ -21,21 +22,10 @@ typedef struct QueryFacts
 	List *types;		  /* likewise, with those inside them */
 	bool depends_on_settings;
 	bool searches_text;
+	Reliance reliance;
 } QueryFacts;
 
-typedef enum FunctionClass
-{
-	FUNCTION_PURE,
-	FUNCTION_READS_SETTINGS,
-	FUNCTION_READS_STATE,
-	FUNCTION_VOLATILE
-} FunctionClass;
-
 extern QueryFacts query_facts(Query *query);
-extern FunctionClass function_class(Oid function);
-extern bool function_searches_text(Oid function);
-extern List *aggregate_functions(Oid aggregate);
-extern void expand_default_arguments(Query *query);
 
 /* ---- cte.c, whole_rows.c, ordering.c: rewrites; a string is an obstacle ---- */
 

@@ -6,6 +6,9 @@
  * or an infinity.  So the sums that we keep cover finite inputs only, and a census
  * counts the inputs of each scale and each special value.  The arithmetic below
  * chooses the scales that the server's own aggregates do.
+ *
+ * Those aggregates work in a wider form than numeric can store.  Where a sum or a square
+ * does not fit, we raise an error, after which a refresh runs the query as written.
  */
 #include "postgres.h"
 
@@ -18,7 +21,14 @@
 #define CLASS_INFINITY (-2)
 #define CLASS_MINUS_INFINITY (-3)
 
+/* A product with more decimals than this is rounded, without a word. */
+#define MAX_STORED_SCALE 16383
+
 #define number(n) NumericGetDatum(int64_to_numeric(n))
+#define parse(text)                                                                      \
+	DirectFunctionCall3(numeric_in, CStringGetDatum(text), ObjectIdGetDatum(InvalidOid), \
+						Int32GetDatum(-1))
+#define subtract(a, b) DirectFunctionCall2(numeric_sub, a, b)
 #define multiply(a, b) DirectFunctionCall2(numeric_mul, a, b)
 #define divide(a, b) DirectFunctionCall2(numeric_div, a, b)
 #define with_scale(a, scale) DirectFunctionCall2(numeric_round, a, Int32GetDatum(scale))
@@ -55,25 +65,26 @@ special_result(NumericResult wanted, Datum census)
 }
 
 /*
- * The root at the scale of the square.  Rounding twice is safe with this many spare
- * digits: a root that is not exact lies further than that from any midpoint.
+ * The root at the scale of the square.  The server's root has been rounded once already,
+ * perhaps up to a midpoint, so rounding it again can give one unit too much.
  */
 static Datum
 square_root(Datum square)
 {
 	int scale = scale_of(square);
-	int spare =
-		(int) strlen(DatumGetCString(DirectFunctionCall1(numeric_out, square))) + 4;
+	Datum root = with_scale(DirectFunctionCall1(numeric_sqrt, square), scale);
+	Datum half_unit = parse(psprintf("5e-%d", scale + 1));
+	Datum midpoint = subtract(root, half_unit);
 
-	return with_scale(
-		DirectFunctionCall1(numeric_sqrt, with_scale(square, scale + spare)), scale);
+	if (is_positive(root) && is_positive(subtract(multiply(midpoint, midpoint), square)))
+		return with_scale(subtract(midpoint, half_unit), scale);
+	return root;
 }
 
 static Datum
 spread(NumericResult wanted, int64 count, int64 freedom, Datum sum, Datum squares)
 {
-	Datum numerator = DirectFunctionCall2(numeric_sub, multiply(number(count), squares),
-										  multiply(sum, sum));
+	Datum numerator = subtract(multiply(number(count), squares), multiply(sum, sum));
 	Datum variance;
 
 	if (!is_positive(numerator))
@@ -99,8 +110,7 @@ protonbase_numeric_result(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 	special = special_result(wanted, census);
 	if (special != NULL)
-		return DirectFunctionCall3(numeric_in, CStringGetDatum(special),
-								   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+		return parse(special);
 
 	scale = (int) census_highest(census);
 	sum = with_scale(PG_GETARG_DATUM(2), scale);
@@ -108,5 +118,12 @@ protonbase_numeric_result(PG_FUNCTION_ARGS)
 		return sum;
 	if (wanted == NUMERIC_AVG)
 		return divide(sum, number(count));
+	if (2 * scale > MAX_STORED_SCALE)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+			 errmsg("the square of a value with %d decimals does not fit type numeric",
+					scale),
+			 errhint("Refresh the view, which recomputes it.")));
 	return spread(wanted, count, freedom, sum, with_scale(PG_GETARG_DATUM(3), 2 * scale));
 }

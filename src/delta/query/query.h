@@ -111,9 +111,11 @@ typedef struct PlanCache
 	List *entries;
 } PlanCache;
 
+extern void plan_cache_reset(PlanCache *cache);
 extern void run_begin(PlanCache *cache, TimestampTz old_clock);
 extern bool run_clock_moved(void);
 extern void run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg);
+extern void run_query_as_written(Query *query, RowSink sink, void *arg);
 extern void sink_into_bag(TupleTableSlot *row, void *bag);
 extern char *bag_name(int position);
 

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "delta/query/parsing.h"
 #include "delta/query/query.h"
 
 #define MAX_CACHED_PLANS 512
@@ -60,6 +61,14 @@ bag_name(int position)
 	return psprintf("bag%d", position);
 }
 
+/* Not while one of its plans runs. */
+void
+plan_cache_reset(PlanCache *cache)
+{
+	cache->entries = NIL;
+	MemoryContextReset(cache->context);
+}
+
 static void
 remember_plan(Query *query, PlannedStmt *plan)
 {
@@ -67,10 +76,7 @@ remember_plan(Query *query, PlannedStmt *plan)
 	CachedDeltaPlan *entry;
 
 	if (list_length(plan_cache->entries) >= MAX_CACHED_PLANS)
-	{
-		plan_cache->entries = NIL;
-		MemoryContextReset(plan_cache->context);
-	}
+		plan_cache_reset(plan_cache);
 	entry = palloc(sizeof(CachedDeltaPlan));
 	entry->query = copyObject(query);
 	entry->plan = copyObject(plan);
@@ -78,7 +84,13 @@ remember_plan(Query *query, PlannedStmt *plan)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A query without bindings reads whole tables, and is planned as any other would be. */
+/* For a query that reads whole tables.  The planner scribbles on it. */
+static PlannedStmt *
+plan_as_usual(Query *query)
+{
+	return pg_plan_query(query, SOURCE_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
+}
+
 static PlannedStmt *
 get_plan(Query *query, const Bindings *bindings)
 {
@@ -86,8 +98,7 @@ get_plan(Query *query, const Bindings *bindings)
 	ListCell *cell;
 
 	if (bindings == NULL)
-		return pg_plan_query(copyObject(query), SOURCE_TEXT, CURSOR_OPT_PARALLEL_OK,
-							 NULL);
+		return plan_as_usual(query_with_clock_checks(query));
 
 	foreach(cell, plan_cache->entries)
 	{
@@ -96,7 +107,7 @@ get_plan(Query *query, const Bindings *bindings)
 		if (equal(entry->query, query))
 			return entry->plan;
 	}
-	plan = plan_delta_query(copyObject(query), SOURCE_TEXT);
+	plan = plan_delta_query(query_with_clock_checks(query), SOURCE_TEXT);
 	if (!plan->transientPlan)
 		remember_plan(query, plan);
 	return plan;
@@ -166,12 +177,8 @@ stop_receiving(DestReceiver *self)
 {
 }
 
-/*
- * Pass each row of the query to "sink", which runs in the caller's memory context.
- * The query may use parallel workers, so the sink must not update or delete rows.
- */
-void
-run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg)
+static void
+execute(Query *query, const Bindings *bindings, bool as_written, RowSink sink, void *arg)
 {
 	SinkReceiver receiver = {
 		{receive_row, start_receiving, stop_receiving, stop_receiving, DestNone},
@@ -180,13 +187,15 @@ run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg)
 		CurrentMemoryContext};
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase query", ALLOCSET_DEFAULT_SIZES);
+	PlannedStmt *plan;
 	QueryDesc *execution;
 
 	MemoryContextSwitchTo(context);
-	execution = CreateQueryDesc(get_plan(query, bindings), SOURCE_TEXT,
-								GetActiveSnapshot(), InvalidSnapshot, &receiver.receiver,
-								bindings ? bind_parameters(bindings) : NULL,
-								bindings ? bind_bags(bindings) : NULL, 0);
+	plan = as_written ? plan_as_usual(copyObject(query)) : get_plan(query, bindings);
+	execution =
+		CreateQueryDesc(plan, SOURCE_TEXT, GetActiveSnapshot(), InvalidSnapshot,
+						&receiver.receiver, bindings ? bind_parameters(bindings) : NULL,
+						bindings ? bind_bags(bindings) : NULL, 0);
 	ExecutorStart(execution, EXEC_FLAG_SKIP_TRIGGERS);
 	compat_executor_run(execution);
 	ExecutorFinish(execution);
@@ -194,6 +203,24 @@ run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg)
 	FreeQueryDesc(execution);
 	MemoryContextSwitchTo(receiver.context);
 	MemoryContextDelete(context);
+}
+
+/*
+ * Pass each row of the query to "sink", which runs in the caller's memory context.
+ * The query may use parallel workers, so the sink must not update or delete rows.
+ * It fails on text that reads the clock: see parsing.c.
+ */
+void
+run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg)
+{
+	execute(query, bindings, false, sink, arg);
+}
+
+/* Likewise for a user's query, with no such check: no delta may build on the rows. */
+void
+run_query_as_written(Query *query, RowSink sink, void *arg)
+{
+	execute(query, NULL, true, sink, arg);
 }
 
 void

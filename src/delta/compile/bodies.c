@@ -1,0 +1,367 @@
+/*
+ * bodies.c
+ *		What the bodies of the user's functions can be seen to use.
+ *
+ * The server records what a parsed body, an aggregate or an operator calls.  Of a body
+ * that is a string it knows nothing, so there each word and operator stands for all
+ * that has its name.  One too many only costs a recomputation when it changes.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_cast.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/scansup.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "utils/varlena.h"
+
+#include "catalog/extension.h"
+#include "delta/compile/reliance.h"
+#include "delta/query/parsing.h"
+
+#define OPERATOR_CHARACTERS "+-*/<>=~!@#%^&|`?"
+#define SEARCH_PATH_ENTRY "search_path="
+
+typedef struct Reading
+{
+	Reliance *reliance;
+	List *schemas;	   /* that any of the functions has in its search_path */
+	List *bare_tables; /* names that came without one */
+} Reading;
+
+/* The OIDs of the rows with this name, in a cache whose first key is that. */
+static List *
+objects_named(int cache, const char *name)
+{
+	char *key = pstrdup(name);
+	List *objects = NIL;
+	CatCList *rows;
+
+	truncate_identifier(key, (int) strlen(key), false);
+	rows = SearchSysCacheList1(cache, CStringGetDatum(key));
+	for (int i = 0; i < rows->n_members; i++)
+		objects = lappend_oid(objects, *ROW_OF(Oid, &rows->members[i]->tuple));
+	ReleaseSysCacheList(rows);
+	return objects;
+}
+
+/* Reads the name that starts here, and moves past it.  NULL if none does. */
+static char *
+read_name(const char **text)
+{
+	const char *start = *text;
+	int length = 0;
+
+	if (*start == '"')
+	{
+		length = (int) strcspn(start + 1, "\"");
+		*text += length + 1 + (start[length + 1] == '"');
+		return pnstrdup(start + 1, length);
+	}
+	while (isalnum((unsigned char) start[length]) || start[length] == '_' ||
+		   start[length] == '$' || IS_HIGHBIT_SET(start[length]))
+		length++;
+	*text += length;
+	return length > 0 ? downcase_identifier(start, length, false, false) : NULL;
+}
+
+/* Moves to the next place where a name may start.  A quote need not have a partner. */
+static const char *
+advance(const char *text)
+{
+	return *text == '"' || read_name(&text) == NULL ? text + 1 : text;
+}
+
+bool
+function_is_compiled(Oid function)
+{
+	HeapTuple tuple = function_row(function);
+	Oid language = ROW_OF(FormData_pg_proc, tuple)->prolang;
+
+	ReleaseSysCache(tuple);
+	return language == INTERNALlanguageId || language == ClanguageId;
+}
+
+/* "" for a function that is compiled, or whose body is parsed. */
+static const char *
+source_of(Oid function)
+{
+	HeapTuple tuple = function_row(function);
+	bool isnull;
+	const char *source = TextDatumGetCString(
+		SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull));
+
+	ReleaseSysCache(tuple);
+	return function_is_compiled(function) ? "" : source;
+}
+
+/* ---- Functions that are called by name ---- */
+
+static List *
+add_callee(List *functions, Oid function)
+{
+	return function < FirstNormalObjectId ? functions :
+											list_append_unique_oid(functions, function);
+}
+
+static List *
+add_callees(List *functions, Oid caller)
+{
+	ListCell *cell;
+
+	foreach(cell, dependencies_of(ProcedureRelationId, caller))
+	{
+		Form_pg_depend dependency = lfirst(cell);
+
+		if (dependency->refclassid == ProcedureRelationId)
+			functions = add_callee(functions, dependency->refobjid);
+		else if (dependency->refclassid == OperatorRelationId)
+			functions = add_callee(functions, get_opcode(dependency->refobjid));
+	}
+
+	/* Words count wherever they stand, since a string may be a query to execute. */
+	for (const char *text = source_of(caller); *text != '\0'; text = advance(text))
+	{
+		const char *rest = text;
+		char *name = read_name(&rest);
+
+		foreach(cell, name ? objects_named(PROCNAMEARGSNSP, name) : NIL)
+			functions = add_callee(functions, lfirst_oid(cell));
+	}
+	return functions;
+}
+
+List *
+with_callees(const List *callers)
+{
+	List *functions = list_copy(callers);
+
+	for (int i = 0; i < list_length(functions); i++)
+		functions = add_callees(functions, list_nth_oid(functions, i));
+	return functions;
+}
+
+/* ---- All else ---- */
+
+static bool
+is_among(const char *word, const char *words)
+{
+	return strstr(words, psprintf(" %s ", word)) != NULL;
+}
+
+static void
+use_function(Reliance *reliance, Oid function)
+{
+	if (OidIsValid(function))
+		reliance->habits |=
+			function_habits(function) & (USES_DICTIONARIES | USES_DEFAULT_CONFIGURATION);
+}
+
+/* Each extension brings its own "=", and installing one must recompute nothing. */
+static void
+use_operator(Reliance *reliance, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, objects_named(OPERNAMENSP, name))
+	{
+		Oid function = get_opcode(lfirst_oid(cell));
+
+		use_function(reliance, function);
+		if (function >= FirstNormalObjectId && !function_is_compiled(function))
+			reliance->functions = add_callee(reliance->functions, function);
+	}
+}
+
+/* Where one operator ends and a sign or a comment begins is the lexer's business. */
+static void
+use_operators(Reliance *reliance, const char *text)
+{
+	int longest = Min((int) strspn(text, OPERATOR_CHARACTERS), NAMEDATALEN - 1);
+
+	for (int length = 1; length <= longest; length++)
+		use_operator(reliance, pnstrdup(text, length));
+}
+
+static void
+use_casts(Reliance *reliance, Oid type)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_fetch_all(CastRelationId, NULL))
+	{
+		Form_pg_cast cast = ROW_OF(FormData_pg_cast, lfirst(cell));
+
+		if (cast->castsource == type || cast->casttarget == type)
+			reliance->functions = add_callee(reliance->functions, cast->castfunc);
+	}
+}
+
+static void
+use_type(Reliance *reliance, Oid type)
+{
+	ListCell *cell;
+
+	foreach(cell, type_parts(list_make1_oid(type)))
+	{
+		Oid part = lfirst_oid(cell);
+
+		reliance->any_zone |= part == TIMESTAMPTZOID;
+		if (part >= FirstNormalObjectId)
+		{
+			reliance->types = list_append_unique_oid(reliance->types, part);
+			use_casts(reliance, part);
+		}
+	}
+}
+
+/* Many a variable has the name of a table, so the types of tables do not count. */
+static void
+use_word(Reliance *reliance, const char *word, const char *previous)
+{
+	ListCell *cell;
+
+	foreach(cell, objects_named(PROCNAMEARGSNSP, word))
+		use_function(reliance, lfirst_oid(cell));
+	foreach(cell, objects_named(TYPENAMENSP, word))
+	{
+		Oid relid = get_typ_typrelid(lfirst_oid(cell));
+
+		if (!OidIsValid(relid) || get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
+			use_type(reliance, lfirst_oid(cell));
+	}
+	if (is_among(previous, " collate . "))
+		reliance->collations = list_concat_unique_oid(
+			reliance->collations, objects_named(COLLNAMEENCNSP, word));
+	reliance->any_zone |= is_among(word, " zone timezone make_timestamptz ");
+}
+
+/* The name that starts here stands where that of a table can. */
+static void
+use_table(Reading *reading, const char *text)
+{
+	char *name = read_name(&text);
+	char *schema = NULL;
+
+	if (*text == '.')
+	{
+		text++;
+		schema = name;
+		name = read_name(&text);
+	}
+	if (name == NULL || *text == '(' || *text == '%')
+		return;
+	if (schema == NULL)
+		reading->bare_tables = list_append_unique(reading->bare_tables, makeString(name));
+	else
+		reading->reliance->tables =
+			list_append_unique(reading->reliance->tables, makeRangeVar(schema, name, -1));
+}
+
+static void
+read_text(Reading *reading, const char *text)
+{
+	const char *previous = "";
+	bool in_from = false;
+
+	for (; *text != '\0'; text = advance(text))
+	{
+		const char *rest = text;
+		char *word = read_name(&rest);
+
+		if (word == NULL)
+		{
+			use_operators(reading->reliance, text);
+			in_from &= *text != ';';
+			if (*text == ',' || *text == '.')
+				previous = *text == ',' ? "," : ".";
+			continue;
+		}
+		use_word(reading->reliance, word, previous);
+		if (is_among(previous, in_from ? " from join table only , " : " table "))
+			use_table(reading, text);
+		reading->reliance->any_function |=
+			is_among(word, " execute spi_exec spi_exec_query spi_prepare prepare ");
+		in_from |= strcmp(word, "from") == 0;
+		previous = word;
+	}
+}
+
+static void
+read_settings(Reading *reading, Datum settings)
+{
+	Datum *entries;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(settings), TEXTOID, -1, false, TYPALIGN_INT,
+					  &entries, NULL, &count);
+	for (int i = 0; i < count; i++)
+	{
+		char *entry = TextDatumGetCString(entries[i]);
+		List *schemas;
+
+		if (strncmp(entry, SEARCH_PATH_ENTRY, strlen(SEARCH_PATH_ENTRY)) == 0 &&
+			SplitIdentifierString(entry + strlen(SEARCH_PATH_ENTRY), ',', &schemas))
+			reading->schemas = list_concat(reading->schemas, schemas);
+	}
+}
+
+static void
+read_function(Reading *reading, Oid function)
+{
+	HeapTuple tuple = function_row(function);
+	Form_pg_proc proc = ROW_OF(FormData_pg_proc, tuple);
+	bool isnull;
+	Datum settings = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proconfig, &isnull);
+
+	if (!isnull)
+		read_settings(reading, settings);
+	use_function(reading->reliance, function);
+	use_type(reading->reliance, proc->prorettype);
+	for (int i = 0; i < proc->pronargs; i++)
+		use_type(reading->reliance, proc->proargtypes.values[i]);
+	SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &isnull);
+	ReleaseSysCache(tuple);
+
+	read_text(reading, isnull ?
+						   source_of(function) :
+						   TextDatumGetCString(DirectFunctionCall1(
+							   pg_get_function_sqlbody, ObjectIdGetDatum(function))));
+}
+
+void
+reliance_follow_bodies(Reliance *reliance)
+{
+	Reading reading = {reliance, list_make1("pg_catalog")};
+	ListCell *schema;
+	ListCell *name;
+
+	for (int i = 0; i < list_length(reliance->functions); i++)
+	{
+		Oid function = list_nth_oid(reliance->functions, i);
+
+		reliance->functions = add_callees(reliance->functions, function);
+		read_function(&reading, function);
+	}
+
+	/* A function that sets no search_path has that of its caller. */
+	foreach(schema, reading.schemas)
+		foreach(name, reading.bare_tables)
+			reliance->tables = list_append_unique(
+				reliance->tables, makeRangeVar(strcmp(lfirst(schema), "$user") == 0 ?
+												   GetUserNameFromId(GetUserId(), false) :
+												   lfirst(schema),
+											   strVal(lfirst(name)), -1));
+}
