@@ -155,6 +155,28 @@ schedule_read(bool *has_views)
 	return reading.found;
 }
 
+static void
+review_view(void *arg)
+{
+	Task *task = arg;
+	ViewState *state = catalog_is_installed() ? view_state_fetch(task->view, NULL) : NULL;
+
+	task->interval = state ? options_of(task->view).refresh_interval : -1;
+	if (state != NULL)
+		task->complete_until = view_data_as_of(state);
+}
+
+/* Bring a task of an old schedule up to date.  Returns false if it is one no more. */
+bool
+task_review(Task *task)
+{
+	if (OidIsValid(task->view))
+		in_transaction(review_view, task);
+	if (task->interval < 0)
+		task->due = DT_NOEND;
+	return task->interval >= 0;
+}
+
 /* Take the task, unless another worker has since; set when it is next due. */
 bool
 task_claim(Task *task)

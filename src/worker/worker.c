@@ -25,6 +25,22 @@
 /* How long a second worker stays in a database that has not needed two. */
 #define SPARE_PATIENCE SECONDS(10)
 
+/*
+ * Reading the schedule costs as much as there are views, and a round may have one task.
+ * So it is read again only when this share of its tasks has come up, or on news.
+ */
+#define REREADING_DIVISOR 4
+
+typedef struct Schedule
+{
+	MemoryContext context;
+	List *tasks;
+	bool has_views;
+	int prune_interval;		/* as it was then */
+	int credit;				/* how many more tasks may come up */
+	TimestampTz expires_at; /* in any case */
+} Schedule;
+
 static uint32 ticket;
 
 /* Our post, with the office entered.  If the launcher that gave it has gone, so do we. */
@@ -39,18 +55,28 @@ enter_post(Office **office)
 	proc_exit(0);
 }
 
-/* Say that we are about to read the schedule, and return our database. */
 static Oid
+own_database(void)
+{
+	Office *office;
+	Oid database = enter_post(&office)->database;
+
+	office_leave();
+	return database;
+}
+
+/* Say that we are about to look at the schedule.  Has it changed since we last did? */
+static bool
 report_awake(void)
 {
 	Office *office;
 	Post *post = enter_post(&office);
-	Oid database = post->database;
+	bool woken = post->woken;
 
 	post->latch = MyLatch;
 	post->woken = false;
 	office_leave();
-	return database;
+	return woken;
 }
 
 typedef struct Standing
@@ -87,21 +113,45 @@ report(const List *tasks, const Task *in_hand, TimestampTz *due)
 	return standing;
 }
 
+/* Read the schedule again if it may be out of date.  Returns whether it did. */
+static bool
+update_schedule(Schedule *schedule)
+{
+	MemoryContext caller;
+
+	if (!report_awake() && schedule->credit > 0 &&
+		schedule->prune_interval == prune_interval &&
+		GetCurrentTimestamp() < schedule->expires_at)
+		return false;
+	MemoryContextReset(schedule->context);
+	caller = MemoryContextSwitchTo(schedule->context);
+	schedule->tasks = schedule_read(&schedule->has_views);
+	MemoryContextSwitchTo(caller);
+	schedule->prune_interval = prune_interval;
+	schedule->credit = list_length(schedule->tasks) / REREADING_DIVISOR;
+	schedule->expires_at = GetCurrentTimestamp() + VISIT_INTERVAL;
+	return true;
+}
+
 /* Do what was due when the round began. */
 static void
-perform_round(List *tasks)
+perform_round(Schedule *schedule)
 {
+	bool is_current = update_schedule(schedule);
 	TimestampTz began_at = GetCurrentTimestamp();
 	TimestampTz due;
 	ListCell *cell;
 
-	foreach(cell, tasks)
+	foreach(cell, schedule->tasks)
 	{
 		Task *task = lfirst(cell);
 
-		if (task->due > began_at || !task_claim(task))
+		if (task->due > began_at)
 			continue;
-		report(tasks, task, &due);
+		schedule->credit--;
+		if ((!is_current && !task_review(task)) || !task_claim(task))
+			continue;
+		report(schedule->tasks, task, &due);
 		task_perform(task, began_at);
 	}
 }
@@ -111,29 +161,27 @@ protonbase_worker_main(Datum arg)
 {
 	MemoryContext context = AllocSetContextCreate(TopMemoryContext, "protonbase round",
 												  ALLOCSET_DEFAULT_SIZES);
+	Schedule schedule = {AllocSetContextCreate(TopMemoryContext, "protonbase schedule",
+											   ALLOCSET_DEFAULT_SIZES)};
 	TimestampTz needed_at = GetCurrentTimestamp();
 
 	ticket = DatumGetUInt32(arg);
-	background_start(report_awake());
+	background_start(own_database());
 	SetConfigOption("lock_timeout", LOCK_TIMEOUT, PGC_SUSET, PGC_S_OVERRIDE);
 
 	for (;;)
 	{
 		Standing standing;
 		TimestampTz due;
-		bool has_views;
-		List *tasks;
 
 		MemoryContextSwitchTo(context);
 		MemoryContextReset(context);
-		report_awake();
-		tasks = schedule_read(&has_views);
-		perform_round(tasks);
+		perform_round(&schedule);
 
-		standing = report(tasks, NULL, &due);
+		standing = report(schedule.tasks, NULL, &due);
 		if (!standing.is_spare)
 			needed_at = GetCurrentTimestamp();
-		if (!has_views || standing.dismissed ||
+		if (!schedule.has_views || standing.dismissed ||
 			GetCurrentTimestamp() > needed_at + SPARE_PATIENCE)
 			proc_exit(0);
 
