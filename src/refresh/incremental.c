@@ -137,6 +137,10 @@ refresh_incrementally(Refresh *refresh)
 	refresh->reason = strategy_forbids_delta(refresh);
 	if (refresh->reason == NULL)
 		refresh->reason = environment_forbids_delta(refresh->plan, environment);
+
+	/* Recomputing into the same state would reuse the results of a temporal join. */
+	if (environment == ENVIRONMENT_CHANGED && refresh->plan->reads_past)
+		refresh->state->fingerprint = 0;
 	if (refresh->reason == NULL)
 		refresh->reason = strategy_survey_logs(refresh, &changed);
 	if (refresh->reason != NULL)

@@ -140,14 +140,23 @@ view_fix_settings(Oid view)
 	options_store(view, lappend(options_stored(view), option));
 }
 
-void
-view_drop_state(ViewState *state)
+static void
+drop_tables(const List *tables)
 {
 	ListCell *cell;
 
-	foreach(cell, state->state_tables)
+	foreach(cell, tables)
 		store_drop_table(lfirst_oid(cell));
-	state->state_tables = NIL;
+}
+
+/* Its recall tables stay, since what they hold cannot be computed again. */
+void
+view_drop_state(ViewState *state)
+{
+	List *kept = recall_tables(state->state_tables);
+
+	drop_tables(list_difference_oid(state->state_tables, kept));
+	state->state_tables = kept;
 	state->fingerprint = 0;
 }
 
@@ -252,7 +261,7 @@ view_release(Oid view)
 
 	if (state == NULL)
 		return;
-	view_drop_state(state);
+	drop_tables(state->state_tables);
 	view_state_delete(view);
 	environment_forget(view);
 	refresh_history_forget(view);

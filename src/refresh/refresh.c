@@ -221,6 +221,19 @@ refresh_context(void *view)
 			"A refresh runs with search_path = pg_catalog, pg_temp. Qualify the name with its schema, or use ALTER FUNCTION ... SET search_path.");
 }
 
+/* Store the list at once: a refresh that changes nothing does not. */
+static void
+provide_recalls(Refresh *refresh)
+{
+	ViewState *state = refresh->state;
+	List *before = state->state_tables;
+
+	state->state_tables = plan_provide_recalls(
+		refresh->plan, before, state->fingerprint == refresh->plan->fingerprint);
+	if (!equal(before, state->state_tables))
+		view_state_store(state);
+}
+
 /* Refresh a prepared view under the active snapshot. */
 void
 refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
@@ -241,6 +254,7 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 		if (!refresh->without_logs)
 			refresh->position = reader_position(refresh->view);
 	}
+	provide_recalls(refresh);
 	see_own_writes();
 	before = log_position_of(GetActiveSnapshot());
 

@@ -4,6 +4,7 @@
  *
  * The query runs as written, over tables from which the pending changes have been
  * undone.  No delta rule and no operator state takes part, so a fault in those shows.
+ * Only what a temporal join has looked up is taken from the view, as history expires.
  */
 #include "postgres.h"
 
@@ -88,6 +89,7 @@ count_query(Oid view, Tally *tally)
 	if (position == NULL || state->fingerprint != plan->fingerprint)
 		report_unverifiable(view,
 							"It has not been refreshed under its present definition.");
+	plan_borrow_recalls(literal, state->state_tables);
 	plan_begin(literal, state->clock);
 	if (plan_read_changes(literal, position, plan->tables, false).was_cut)
 		report_unverifiable(view, "A change log has been cut since its last refresh.");
