@@ -21,7 +21,12 @@ def nested(depth):
 
 
 def doubling_ctes(count):
-    steps = [f"c{i + 1} AS (TABLE c{i} UNION TABLE c{i})" for i in range(count)]
+    steps = [f"c{i + 1} AS NOT MATERIALIZED (TABLE c{i} UNION TABLE c{i})" for i in range(count)]
+    return f"WITH c0 AS (TABLE t), {', '.join(steps)} TABLE c{count}"
+
+
+def chained_ctes(count):
+    steps = [f"c{i + 1} AS (SELECT n + 1 AS n FROM c{i})" for i in range(count)]
     return f"WITH c0 AS (TABLE t), {', '.join(steps)} TABLE c{count}"
 
 
@@ -44,6 +49,7 @@ LIMITS = {
     ),
     "nesting": (nested(100), nested(101), "more than 100 levels"),
     "ctes": (doubling_ctes(4), doubling_ctes(40), "WITH|tables"),
+    "chain": (chained_ctes(248), chained_ctes(249), "more than 250 WITH"),
     "grouping_sets": (cube(8), cube(9), "more than 256 grouping sets"),
     "state_columns": (
         wide("sum(n + {})", 200),

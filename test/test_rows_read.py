@@ -50,6 +50,17 @@ CASES = {
                UNION ALL SELECT person, -amount FROM refund WHERE kind < 9) u ON u.person = p.id""",
         MIXED,
     ),
+    "behind a fence": (
+        """WITH s AS MATERIALIZED (SELECT id, person, to_tsvector('simple', amount::text) AS words
+                                   FROM sale WHERE kind < 9)
+           SELECT s.id, name, words FROM person p JOIN s ON s.person = p.id WHERE s.id % 2 = 0""",
+        MIXED,
+    ),
+    "shared subquery": (
+        """WITH a AS (SELECT id, person FROM sale), b AS (SELECT id, x.person FROM a x JOIN a y USING (id))
+           SELECT x.id, y.id AS other FROM b x JOIN b y USING (person)""",
+        MIXED,
+    ),
     "sums": (
         "SELECT kind, count(*), sum(amount), avg(amount), stddev(amount), bool_or(id = 0) "
         "FROM sale GROUP BY kind",

@@ -28,9 +28,10 @@ typedef struct PlanDetail
 	PlanCache plans;
 	TupleDesc desc;
 
-	DeltaOp *root;	 /* NULL if there is an obstacle */
-	List *operators; /* all of them, each after those that it reads */
-	List *stages;	 /* likewise */
+	bool is_rewritten; /* in some optional way; see simplify.c */
+	DeltaOp *root;	   /* NULL if there is an obstacle */
+	List *operators;   /* all of them, each after those that it reads */
+	List *stages;	   /* likewise */
 	List *inputs;
 	List *recalls; /* of all the operators */
 

@@ -159,18 +159,6 @@ describe_inputs(PlanDetail *detail)
 	}
 }
 
-/* Rewrite the query into the forms that the compiler takes, or return an obstacle. */
-static const char *
-simplify(Query *query)
-{
-	const char *obstacle = inline_ctes(query);
-
-	if (obstacle != NULL)
-		return obstacle;
-	expand_whole_rows(query);
-	return make_order_explicit(query);
-}
-
 /* Returns an obstacle, or NULL. */
 static const char *
 compile(ViewPlan *plan, Purpose purpose)
@@ -182,12 +170,14 @@ compile(ViewPlan *plan, Purpose purpose)
 
 	if (detail->facts.scans > MAX_SCANS)
 		return "more than " CppAsString2(MAX_SCANS) " tables";
-	if (purpose == FOR_MAINTAINING && (obstacle = simplify(query)) != NULL)
+	if (purpose == FOR_MAINTAINING &&
+		(obstacle = simplify_query(query, &detail->is_rewritten)) != NULL)
 		return obstacle;
 
 	root = purpose == FOR_MAINTAINING ?
 			   compile_query(query, query_columns(query), ALL_RANKS) :
 			   compile_literally(query);
+	root->fence = FENCE_NONE;
 	register_operator(plan, root);
 	describe_inputs(detail);
 	obstacle = state_obstacle(detail);
@@ -262,7 +252,7 @@ remember(ViewPlan *plan)
 
 /* The plan goes into a context of its own, under the current one. */
 static ViewPlan *
-build(Oid view, Query *definition, Purpose purpose)
+build_variant(Oid view, Query *definition, Purpose purpose, bool may_rewrite)
 {
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase view plan", ALLOCSET_DEFAULT_SIZES);
@@ -288,6 +278,7 @@ build(Oid view, Query *definition, Purpose purpose)
 		purpose == FOR_RECOMPUTING ? "refresh_mode = full" : detail->facts.obstacle;
 	plan->remedy = detail->facts.remedy;
 	check_trigger_privilege(plan);
+	detail->is_rewritten = may_rewrite && plan->obstacle == NULL;
 	if (plan->obstacle == NULL)
 		plan->obstacle = compile(plan, purpose);
 	if (plan->obstacle == NULL)
@@ -297,6 +288,31 @@ build(Oid view, Query *definition, Purpose purpose)
 	}
 	MemoryContextSwitchTo(caller);
 	return plan;
+}
+
+/*
+ * Make the optional rewrites, unless they lead to an obstacle or the view's state was
+ * built without them.
+ */
+static ViewPlan *
+build(Oid view, Query *definition, Purpose purpose)
+{
+	ViewPlan *plan = build_variant(view, definition, purpose, purpose == FOR_MAINTAINING);
+	ViewState *state = plan->detail->is_rewritten && OidIsValid(view) ?
+						   view_state_fetch(view, NULL) :
+						   NULL;
+	bool misfits = state != NULL && state->fingerprint != 0 &&
+				   state->fingerprint != plan->fingerprint;
+	ViewPlan *plain;
+	bool is_better;
+
+	if (!plan->detail->is_rewritten || (plan->obstacle == NULL && !misfits))
+		return plan;
+	plain = build_variant(view, definition, purpose, false);
+	is_better = plain->obstacle == NULL &&
+				(plan->obstacle != NULL || plain->fingerprint == state->fingerprint);
+	MemoryContextDelete((is_better ? plan : plain)->detail->context);
+	return is_better ? plain : plan;
 }
 
 static ViewPlan *

@@ -212,13 +212,8 @@ constant_limits(const Query *query)
 	return limits;
 }
 
-/*
- * An operator with these columns of a query that refers to nothing outside it.  If
- * the caller keeps only the first "ranks" rows of each window partition, later ones
- * may be left out.
- */
-DeltaOp *
-compile_query(Query *query, List *columns, int64 ranks)
+static DeltaOp *
+compile_clauses(Query *query, List *columns, int64 ranks)
 {
 	Query *limits = constant_limits(query);
 	List *exprs = NIL;
@@ -228,9 +223,6 @@ compile_query(Query *query, List *columns, int64 ranks)
 	DeltaOp *op;
 	ListCell *cell;
 
-	check_stack_depth();
-	if (query->cteList != NIL)
-		return compile_recursion(query, columns);
 	if (limits != NULL && limit_cuts_sets(query))
 		return compile_limited_sets(query, columns, limits);
 
@@ -258,4 +250,29 @@ compile_query(Query *query, List *columns, int64 ranks)
 	if (limits != NULL)
 		op = limit_create(op, order, limits);
 	return project_columns(op, positions);
+}
+
+/*
+ * An operator with these columns of a query that refers to nothing outside it.  If
+ * the caller keeps only the first "ranks" rows of each window partition, later ones
+ * may be left out.
+ */
+DeltaOp *
+compile_query(Query *query, List *columns, int64 ranks)
+{
+	bool is_fence =
+		query_is_materialized(query) || query->limitOffset || query->limitCount;
+	DeltaOp *op;
+
+	check_stack_depth();
+	if (shared_query_of(query) != NULL)
+		return compile_shared(shared_query_of(query), columns);
+	if (query->cteList != NIL)
+		return compile_recursion(query, columns);
+
+	/* The server flattens none of these into the query around it. */
+	op = compile_clauses(query, columns, ranks);
+	if (is_fence || is_grouped(query) || query->hasWindowFuncs || query->sortClause)
+		operator_fence(op, is_fence);
+	return op;
 }

@@ -27,9 +27,26 @@ typedef struct QueryFacts
 
 extern QueryFacts query_facts(Query *query);
 
-/* ---- cte.c, whole_rows.c, ordering.c: rewrites; a string is an obstacle ---- */
+/* ---- sharing.c ---- */
 
-extern const char *inline_ctes(Query *query);
+typedef struct SharedQuery
+{
+	Query *query;
+	bool is_ordered; /* see returns_ordered_rows() */
+	Stage *stage;	 /* once it has been compiled */
+} SharedQuery;
+
+extern Query *share_query(Query *query, List **shared);
+extern void share_nested_tests(Query *query, List **shared);
+extern SharedQuery *shared_query_of(const Query *query);
+extern DeltaOp *compile_shared(SharedQuery *shared, List *columns);
+
+/* ---- simplify.c, cte.c, whole_rows.c, ordering.c: rewrites; a string is an obstacle
+ * ---- */
+
+extern const char *simplify_query(Query *query, bool *optional);
+extern const char *inline_ctes(Query *query, List **shared);
+extern bool returns_ordered_rows(Query *query);
 extern void expand_whole_rows(Query *query);
 extern RowExpr *whole_row(RangeTblEntry *rte, const Var *var);
 extern const char *make_order_explicit(Query *query);

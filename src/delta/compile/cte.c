@@ -5,6 +5,9 @@
  * With no volatile function in it, a query gives the same rows however often it is
  * run.  A recursive one becomes (WITH RECURSIVE r AS (...) SELECT * FROM r), which is
  * the only use of WITH that the compiler meets, outside the step of a recursion.
+ *
+ * Where the server would materialize the query, its copies are marked, so that they keep
+ * its fence.  Where copies would multiply, they are stubs: see sharing.c.
  */
 #include "postgres.h"
 
@@ -14,8 +17,18 @@
 #include "compat.h"
 #include "delta/compile/compile.h"
 
-/* Queries that each use the previous one twice double at every step. */
+/* Unless they are shared, queries that each use the previous one twice double at every
+ * step. */
 #define MAX_INLINED_ENTRIES 5000
+
+/* A chain of WITH queries becomes a nest of subqueries. */
+#define MAX_INLINED_DEPTH 250
+
+typedef struct Expansion
+{
+	int budget;	   /* of entries */
+	List **shared; /* NULL if no query may be shared */
+} Expansion;
 
 typedef struct Inlining
 {
@@ -23,6 +36,7 @@ typedef struct Inlining
 	Query *replacement; /* as it would stand in the FROM of the WITH's own level */
 	int depth;
 	int *budget;
+	List *references;
 } Inlining;
 
 static bool
@@ -37,24 +51,42 @@ count_entries(Node *node, int *budget)
 							 QTW_IGNORE_JOINALIASES);
 }
 
+/* With no replacement, brings the reference one level nearer instead. */
 static void
-replace_reference(RangeTblEntry *rte, const Inlining *inlining)
+note_reference(RangeTblEntry *rte, Inlining *inlining)
 {
 	if (inlining->replacement == NULL)
-	{
 		rte->ctelevelsup--;
-		return;
-	}
-	rte->rtekind = RTE_SUBQUERY;
-	rte->subquery = copyObject(inlining->replacement);
-	IncrementVarSublevelsUp((Node *) rte->subquery, inlining->depth, 1);
-	rte->ctename = NULL;
-	rte->ctelevelsup = 0;
-	rte->coltypes = rte->coltypmods = rte->colcollations = NIL;
-	count_entries((Node *) rte->subquery, inlining->budget);
+	else
+		inlining->references = lappend(inlining->references, rte);
 }
 
-/* With no replacement, brings the references one level nearer instead. */
+/* The last reference takes the query itself, so that a chain is never copied. */
+static void
+replace_references(const Inlining *inlining)
+{
+	ListCell *cell;
+
+	foreach(cell, inlining->references)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		rte->subquery = inlining->replacement;
+		if (rte != llast(inlining->references))
+		{
+			count_entries((Node *) rte->subquery, inlining->budget);
+			if (*inlining->budget < 0)
+				return;
+			rte->subquery = copyObject(rte->subquery);
+		}
+		IncrementVarSublevelsUp((Node *) rte->subquery, (int) rte->ctelevelsup, 1);
+		rte->rtekind = RTE_SUBQUERY;
+		rte->ctename = NULL;
+		rte->ctelevelsup = 0;
+		rte->coltypes = rte->coltypmods = rte->colcollations = NIL;
+	}
+}
+
 static bool
 visit_references(Node *node, Inlining *inlining)
 {
@@ -73,7 +105,7 @@ visit_references(Node *node, Inlining *inlining)
 
 		if (rte->rtekind == RTE_CTE && (int) rte->ctelevelsup == inlining->depth &&
 			strcmp(rte->ctename, inlining->name) == 0)
-			replace_reference(rte, inlining);
+			note_reference(rte, inlining);
 	}
 	else
 		expression_tree_walker(node, visit_references, inlining);
@@ -129,23 +161,53 @@ reads_outer_recursion(Node *node, int *depth)
 	return found;
 }
 
-/* Inner levels first.  A WITH list has each query after those that it uses. */
 static bool
-inline_levels(Node *node, int *budget)
+reads_materialized(Node *node, void *context)
 {
 	Query *query = (Query *) node;
 
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, inline_levels, budget);
+		return expression_tree_walker(node, reads_materialized, context);
+	return query_is_materialized(query) || shared_query_of(query) != NULL ||
+		   query_tree_walker(query, reads_materialized, context, QTW_IGNORE_JOINALIASES);
+}
 
-	query_tree_walker(query, inline_levels, budget, QTW_IGNORE_JOINALIASES);
+/* What to put in place of each reference to it. */
+static Query *
+replacement_for(CommonTableExpr *cte, Expansion *expansion)
+{
+	bool is_reread = cte->cterefcount > 1 && cte->ctematerialized != CTEMaterializeNever;
+	Query *query = cte->cterecursive ? wrap_recursive(cte, &expansion->budget) :
+									   castNode(Query, cte->ctequery);
+
+	if (is_reread && expansion->shared != NULL && expr_is_closed((Node *) query, 0) &&
+		(reads_materialized((Node *) query, NULL) ||
+		 calls_costly_function((Node *) query, NULL)))
+		return share_query(query, expansion->shared);
+	if (is_reread || cte->ctematerialized == CTEMaterializeAlways)
+		query_mark_materialized(query);
+	return query;
+}
+
+/* Inner levels first.  A WITH list has each query after those that it uses. */
+static bool
+inline_levels(Node *node, Expansion *expansion)
+{
+	Query *query = (Query *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, inline_levels, expansion);
+
+	query_tree_walker(query, inline_levels, expansion, QTW_IGNORE_JOINALIASES);
 	query->hasRecursive = false;
-	for (int kept = 0; kept < list_length(query->cteList);)
+	for (int kept = 0; kept < list_length(query->cteList) && expansion->budget >= 0;)
 	{
 		CommonTableExpr *cte = list_nth(query->cteList, kept);
-		Inlining inlining = {cte->ctename, (Query *) cte->ctequery, -1, budget};
+		Inlining inlining = {cte->ctename, NULL, -1, &expansion->budget};
 		int depth = 0;
 
 		/* Two scans of one working table would share out its rows between them. */
@@ -157,20 +219,41 @@ inline_levels(Node *node, int *budget)
 			continue;
 		}
 		query->cteList = list_delete_nth_cell(query->cteList, kept);
-		if (cte->cterecursive)
-			inlining.replacement = wrap_recursive(cte, budget);
+		inlining.replacement = replacement_for(cte, expansion);
 		visit_references(node, &inlining);
+		replace_references(&inlining);
 	}
 	return false;
 }
 
-const char *
-inline_ctes(Query *query)
+static bool
+is_too_deep(Node *node, int *room)
 {
-	int budget = MAX_INLINED_ENTRIES;
+	bool found;
 
-	inline_levels((Node *) query, &budget);
-	return budget >= 0 ? NULL :
-						 "WITH queries that expand to more than " CppAsString2(
-							 MAX_INLINED_ENTRIES) " tables and subqueries";
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, is_too_deep, room);
+	found = --*room < 0 ||
+			query_tree_walker((Query *) node, is_too_deep, room, QTW_IGNORE_JOINALIASES);
+	++*room;
+	return found;
+}
+
+/* Queries that are to be shared are added to *shared, unless that is NULL. */
+const char *
+inline_ctes(Query *query, List **shared)
+{
+	Expansion expansion = {MAX_INLINED_ENTRIES, shared};
+	int room = MAX_INLINED_DEPTH;
+
+	inline_levels((Node *) query, &expansion);
+	if (expansion.budget < 0)
+		return "WITH queries that expand to more than " CppAsString2(
+			MAX_INLINED_ENTRIES) " tables and subqueries";
+	if (is_too_deep((Node *) query, &room))
+		return "a chain of more than " CppAsString2(
+			MAX_INLINED_DEPTH) " WITH queries and subqueries";
+	return NULL;
 }

@@ -27,11 +27,19 @@ reads_ordered_rows(Query *query)
 	{
 		Query *subquery = lfirst_node(RangeTblEntry, cell)->subquery;
 
-		if (subquery != NULL && (subquery->sortClause != NIL ||
-								 (!subquery->hasAggs && reads_ordered_rows(subquery))))
+		if (subquery != NULL && returns_ordered_rows(subquery))
 			return true;
 	}
 	return false;
+}
+
+/* Could a reader count on the order of its rows? */
+bool
+returns_ordered_rows(Query *query)
+{
+	if (shared_query_of(query) != NULL)
+		return shared_query_of(query)->is_ordered;
+	return query->sortClause != NIL || (!query->hasAggs && reads_ordered_rows(query));
 }
 
 /* The entry of the query's only FROM item, if that is a subquery with ORDER BY; or 0. */

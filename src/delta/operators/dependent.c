@@ -91,12 +91,17 @@ dependent_instantiate(DeltaOp *op, Node *exprs, List *columns, const Select *sel
 		exprs = expr_rewind_clock(exprs);
 	if (list_length(op->inputs) > 1)
 	{
-		Filling filling = {op, select, version};
+		Select probed = *select;
+		Filling filling = {op, &probed, version};
 
+		/* A hole is looked into for one row at a time. */
+		probed.reads_all = false;
 		exprs = copyObject(exprs);
 		fill_holes(exprs, &filling);
 	}
-	return expr_substitute(exprs, columns, NIL);
+	exprs = expr_substitute(exprs, columns, NIL);
+	fence_materialized(exprs, NULL);
+	return exprs;
 }
 
 static void

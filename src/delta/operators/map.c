@@ -18,7 +18,7 @@ map_emit(DeltaOp *op, Select *select, Version version)
 		op, (Node *) list_make2(op->quals, op->columns), rows.columns, select, version);
 
 	rows.columns = lsecond(exprs);
-	return select_filter(rows, linitial(exprs));
+	return filter_after_fence(operator_input(op, 0), select, rows, linitial(exprs));
 }
 
 static DeltaOp *
@@ -27,12 +27,18 @@ map_push(DeltaOp *op, const Probe *probe)
 	List *others = probe->rows ? desc_vars(probe->rows->desc, SECOND) : NIL;
 	Bitmapset *read = expr_columns((Node *) probe->conditions, FIRST);
 	Probe below = *probe;
+	ListCell *cell;
 
 	for (int i = -1; (i = bms_next_member(read, i)) >= 0;)
 		if (expr_is_dependent(list_nth(op->columns, i - 1)))
 			return NULL;
 	below.conditions =
 		(List *) expr_substitute((Node *) probe->conditions, op->columns, others);
+
+	/* Each map on the way down could multiply their size. */
+	foreach(cell, below.conditions)
+		if (expr_is_large(lfirst(cell)))
+			return NULL;
 	return operator_with_input(op, 0, operator_restrict(operator_input(op, 0), &below));
 }
 

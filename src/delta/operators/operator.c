@@ -136,8 +136,10 @@ void
 operator_run(DeltaOp *op, RowSink sink, void *arg)
 {
 	Select *select = select_begin(NULL);
-	Query *query = select_finish(select, operator_emit(op, select, VERSION_NEW));
+	Query *query;
 
+	select->reads_all = true;
+	query = select_finish(select, operator_emit(op, select, VERSION_NEW));
 	run_query(query, select->bindings->pointers ? select->bindings : NULL, sink, arg);
 }
 

@@ -50,6 +50,14 @@ typedef struct Watch
 	List *conditions;
 } Watch;
 
+/* What must not be moved out of an operator when it is emitted; see fence.c. */
+typedef enum Fence
+{
+	FENCE_NONE,
+	FENCE_COLUMNS, /* heavy expressions */
+	FENCE_ROWS	   /* those, and its conditions */
+} Fence;
+
 typedef struct OperatorKind
 {
 	size_t size; /* of the struct that begins with a DeltaOp */
@@ -82,6 +90,7 @@ struct DeltaOp
 	List *quals;   /* bound conditions */
 	List *watches;
 	List *recalls; /* its calls of as_of(); see recall.h */
+	Fence fence;
 	bool reads_clock;
 	bool opaque; /* the planner cannot take a join condition into all of it */
 	bool narrow; /* it has been cut down to what some change touches */
@@ -113,10 +122,17 @@ extern List *operator_keys(DeltaOp *op, bool strict);
 extern List *keys_through(List *keys, List *columns, int varno);
 extern List *operator_scans(DeltaOp *op, List *scans);
 
+/* ---- fence.c ---- */
+
+extern void operator_fence(DeltaOp *op, bool is_strict);
+extern Rows emit_fenced(DeltaOp *op, Select *select, Version version);
+extern Rows filter_after_fence(DeltaOp *input, Select *select, Rows rows, List *quals);
+
 static inline Rows
 operator_emit(DeltaOp *op, Select *select, Version version)
 {
-	Rows rows = op->kind->emit(op, select, version);
+	Rows rows = op->fence == FENCE_NONE ? op->kind->emit(op, select, version) :
+										  emit_fenced(op, select, version);
 
 	if (select->tap == op)
 		select->tapped = rows.columns;
@@ -284,6 +300,7 @@ extern DeltaOp *limit_create(DeltaOp *source, List *order, const Query *limits);
 extern DeltaOp *limit_sets_create(DeltaOp *source, List *order, List *outputs,
 								  const Query *limits);
 extern DeltaOp *distinct_on_create(DeltaOp *source, List *groups, List *order);
+extern Stage *shared_create(DeltaOp *source);
 extern DeltaOp *recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all);
 
 /* ---- memo.c ---- */

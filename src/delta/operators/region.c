@@ -85,8 +85,10 @@ void
 region_run(Query *template, DeltaOp *source, RowSink sink, void *arg)
 {
 	Select *select = select_begin(NULL);
-	Query *query = instantiate(template, source, select);
+	Query *query;
 
+	select->reads_all = !source->narrow;
+	query = instantiate(template, source, select);
 	run_query(query, select->bindings->bags ? select->bindings : NULL, sink, arg);
 }
 

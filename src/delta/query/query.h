@@ -51,6 +51,16 @@ extern Node *make_sublink(SubLinkType type, Query *query);
 extern Node *make_reference(int rtindex);
 extern Node *make_parameter(int number, Oid type);
 
+/* ---- weight.c: those with a context are walkers, which ignore it ---- */
+
+extern bool calls_costly_function(Node *node, void *context);
+extern bool expr_is_large(Node *expr);
+extern bool expr_is_heavy(Node *expr);
+extern Query *query_fence(Query *query);
+extern void query_mark_materialized(Query *query);
+extern bool query_is_materialized(const Query *query);
+extern bool fence_materialized(Node *node, void *context);
+
 /* ---- clock.c ---- */
 
 #define OLD_CLOCK_PARAM 1 /* the value of now() at the previous refresh */
@@ -73,6 +83,7 @@ typedef struct Select
 {
 	Query *query;
 	Bindings *bindings;
+	bool reads_all;	 /* it reads its tables whole, and does not start from a change */
 	const void *tap; /* an operator whose columns the caller wants... */
 	List *tapped;	 /* ...and those columns, once it has been emitted */
 } Select;

@@ -60,6 +60,7 @@ select_begin(const Select *parent)
 
 	select->query = make_query();
 	select->bindings = parent ? parent->bindings : palloc0(sizeof(Bindings));
+	select->reads_all = parent != NULL && parent->reads_all;
 	return select;
 }
 

@@ -1,0 +1,38 @@
+/*
+ * shared.c
+ *		Storing the rows of a query that is read in several places.
+ *
+ *		stored rows  :=  stored rows + X+ - X-
+ *
+ * Each reader scans the table, so X is neither emitted nor derived once for each.
+ */
+#include "postgres.h"
+
+#include "delta/operators/operator.h"
+
+static void
+shared_compute(Stage *stage, RowSink sink, void *arg)
+{
+	operator_run(linitial(stage->sources), sink, arg);
+}
+
+static void
+shared_maintain(Stage *stage, Target *state)
+{
+	target_apply(state, operator_delta(linitial(stage->sources)));
+}
+
+static const StageKind shared_kind = {
+	.size = sizeof(Stage), .compute = shared_compute, .maintain = shared_maintain};
+
+/* Each reader makes its own scan_stage() of the result. */
+Stage *
+shared_create(DeltaOp *source)
+{
+	Stage *stage = stage_allocate(&shared_kind, list_make1(source), source->desc, NIL);
+
+	stage->key = key_whole_row(source->desc);
+	stage->description =
+		"Shared subquery: applies its changes once for all that read it; keeps its result";
+	return stage;
+}
