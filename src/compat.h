@@ -43,6 +43,27 @@ compat_define_index(Oid relid, IndexStmt *stmt)
 					   false, false, false, false, true);
 }
 
+/* The view that the rewriter has made this subquery of, or InvalidOid. */
+static inline Oid
+compat_view_of(const RangeTblEntry *subquery)
+{
+#if PG_VERSION_NUM >= 160000
+	return subquery->relid;
+#else
+	List *entries = subquery->subquery->rtable;
+	RangeTblEntry *old = entries ? linitial(entries) : NULL;
+
+	return old != NULL && old->relkind == RELKIND_VIEW ? old->relid : InvalidOid;
+#endif
+}
+
+/* The relation of a PgStat_TableStatus. */
+#if PG_VERSION_NUM >= 160000
+#define compat_counted_relation(status) ((status)->id)
+#else
+#define compat_counted_relation(status) ((status)->t_id)
+#endif
+
 /* ---- Table access and triggers ---- */
 
 #include "access/genam.h"

@@ -104,6 +104,10 @@ class Cluster:
         self.run_as_owner("pg_upgrade", "--no-sync", "-U", "postgres", *directories)
         self.start()
 
+    def has_extension(self, name: str) -> bool:
+        shared = Path(self.run("pg_config", "--sharedir").stdout.strip())
+        return (shared / "extension" / f"{name}.control").exists()
+
     def configure(self, settings: dict[str, Any]) -> None:
         """Appends to postgresql.conf, for the next start or reload."""
         with open(self.data / "postgresql.conf", "a") as conf:

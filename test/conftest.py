@@ -2,10 +2,13 @@
 
 import signal
 from contextlib import ExitStack
+from uuid import uuid4
 
 import pytest
 
 from cluster import TOP, Cluster
+
+NEIGHBOURS = ["pgaudit", "pglogical", "pg_stat_statements"]
 
 
 def fail_on_crash(cluster):
@@ -54,6 +57,43 @@ def new_cluster():
             return cluster
 
         yield make
+
+
+@pytest.fixture(scope="session", params=["loaded first", "loaded last"])
+def session_neighbours(request):
+    with Cluster() as cluster:
+        libraries = [name for name in NEIGHBOURS if cluster.has_extension(name)]
+        libraries.insert(len(libraries) if "last" in request.param else 0, "protonbase_ivm")
+        libraries.insert(len(libraries) if "first" in request.param else 0, "auto_explain")
+        cluster.init({"shared_preload_libraries": ",".join(libraries), "wal_level": "logical"})
+        # Only so does pglogical insert in batches.
+        cluster.configure({"pglogical.conflict_resolution": "error"})
+        cluster.start()
+        yield cluster
+
+
+@pytest.fixture
+def neighbours(session_neighbours):
+    """A shared cluster with other extensions preloaded, once before ours and once after."""
+    session_neighbours.wait_until_ready()
+    yield session_neighbours
+    session_neighbours.disconnect()
+    fail_on_crash(session_neighbours)
+
+
+@pytest.fixture
+def beside(neighbours):
+    """Makes a database there with ours and another extension, or skips the test."""
+
+    def connect(extension):
+        if not neighbours.has_extension(extension):
+            pytest.skip(f"{extension} is not installed for this server")
+        # Under pglogical 2.4.2, DROP DATABASE never returns.
+        db = neighbours.create_database(f"test_{uuid4().hex}")
+        db.execute(f"CREATE EXTENSION {extension}")
+        return db
+
+    return connect
 
 
 @pytest.fixture

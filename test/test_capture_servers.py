@@ -43,6 +43,43 @@ def test_a_prepared_transaction_counts_from_its_commit(new_cluster):
     witness.check()
 
 
+def test_a_transaction_that_is_being_prepared_is_applied_once(new_cluster):
+    """Snapshots list it twice until PREPARE returns, which waits here for an absent standby."""
+    cluster = new_cluster({"synchronous_standby_names": "absent", "synchronous_commit": "local"})
+    witness = watched(cluster)
+    db = witness.db
+    db.execute("SELECT protonbase.create_stream('s', 't')")
+    stream = "SELECT count(*) FROM protonbase.read_stream(NULL::t, 's') WHERE (data).id = 99"
+    writer = cluster.connect(db.info.dbname)
+    writer.execute("SET synchronous_commit = on")
+    writer.execute("BEGIN; INSERT INTO t VALUES (99, 1)")
+    with ThreadPoolExecutor() as pool:
+        preparing = pool.submit(writer.execute, "PREPARE TRANSACTION 'p'")
+        waits = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+        wait_until(lambda: value(db, waits))
+        witness.run("INSERT INTO t VALUES (98, 1)")
+        witness.check()
+        assert value(db, stream) == 0
+        writer.cancel()
+        preparing.result()
+    db.execute("COMMIT PREPARED 'p'")
+    witness.check()
+    assert value(db, stream) == 1
+
+
+def test_a_stored_position_may_list_a_transaction_twice(new_cluster):
+    witness = watched(new_cluster())
+    db = witness.db
+    db.execute("BEGIN; INSERT INTO t VALUES (99, 1); PREPARE TRANSACTION 'p'")
+    witness.run("INSERT INTO t VALUES (98, 1)")
+    witness.check()
+    repeat = """UPDATE protonbase_store.readers SET position = position || position[4]
+                WHERE position[4] IS NOT NULL"""
+    assert db.execute(repeat).rowcount == 1
+    db.execute("COMMIT PREPARED 'p'")
+    witness.check()
+
+
 def test_a_prepared_transaction_that_got_no_time_is_adopted_in_order(new_cluster):
     cluster = new_cluster()
     witness = watched(cluster)

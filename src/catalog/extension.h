@@ -151,6 +151,9 @@ extern RelationOptions options_of(Oid relid);
 extern RelationOptions options_parse(List *definitions, char relkind);
 extern bool options_is_ours(const DefElem *def);
 extern List *options_extract(List **definitions);
+
+/* Give the values of valid options the spelling in which they are stored. */
+extern void options_respell(List *definitions, char relkind);
 extern List *options_stored(Oid relid);
 extern void options_store(Oid relid, List *definitions);
 extern void options_lift(Oid relid, List *in_force);

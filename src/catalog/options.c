@@ -16,9 +16,13 @@
 #include "catalog/indexing.h"
 #include "commands/defrem.h"
 #include "common/int.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
+#include "utils/datetime.h"
+#include "utils/formatting.h"
+#include "utils/numeric.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -110,12 +114,20 @@ invalid_value(DefElem *def, const char *hint)
 					errhint("%s", hint)));
 }
 
+/* The option's value, without spaces around it. */
+static char *
+trimmed_value(DefElem *def)
+{
+	return TextDatumGetCString(DirectFunctionCall2(
+		btrim, CStringGetTextDatum(defGetString(def)), CStringGetTextDatum(" \t\r\n")));
+}
+
 static RefreshMode
 parse_mode(DefElem *def)
 {
 	for (int mode = REFRESH_MODE_INCREMENTAL; def->arg && mode <= REFRESH_MODE_FULL;
 		 mode++)
-		if (pg_strcasecmp(defGetString(def), mode_names[mode]) == 0)
+		if (pg_strcasecmp(trimmed_value(def), mode_names[mode]) == 0)
 			return (RefreshMode) mode;
 	invalid_value(def, "Valid values are \"incremental\", \"auto\" and \"full\".");
 	return REFRESH_MODE_NONE;
@@ -126,25 +138,24 @@ parse_flag(DefElem *def)
 {
 	bool value = true;
 
-	if (def->arg != NULL && !parse_bool(defGetString(def), &value))
+	if (def->arg != NULL && !parse_bool(trimmed_value(def), &value))
 		invalid_value(def, "Valid values are \"true\" and \"false\".");
 	return value;
 }
 
 static void
-duration_error_context(void *arg)
+interval_error_context(void *arg)
 {
 	errcontext("option \"%s\"", ((DefElem *) arg)->defname);
 	errhint("Give an interval such as '5 minutes'.");
 }
 
-/* An interval in microseconds, counting a month as 30 days. */
-static int64
-parse_duration(DefElem *def, int64 minimum, const char *hint)
+static Interval *
+parse_interval(DefElem *def)
 {
-	ErrorContextCallback context = {error_context_stack, duration_error_context, def};
+	ErrorContextCallback context = {error_context_stack, interval_error_context, def};
+	char *value;
 	Interval *span;
-	int64 result = 0;
 
 	/* To an interval's parser, which skips punctuation, a crontab line is seconds. */
 	if (def->arg != NULL && strchr(defGetString(def), '*') != NULL)
@@ -152,17 +163,91 @@ parse_duration(DefElem *def, int64 minimum, const char *hint)
 						   "pg_cron run REFRESH MATERIALIZED VIEW.");
 
 	error_context_stack = &context;
-	span = DatumGetIntervalP(
-		DirectFunctionCall3(interval_in, CStringGetDatum(defGetString(def)),
-							ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
-	error_context_stack = context.previous;
+	value = trimmed_value(def);
 
-	if (pg_mul_s64_overflow((int64) span->month * DAYS_PER_MONTH + span->day,
-							USECS_PER_DAY, &result) ||
-		pg_add_s64_overflow(result, span->time, &result) || result < minimum ||
-		result > USECS_PER_DAY * 366 * 1000)
-		invalid_value(def, hint);
+	/* The server takes ISO 8601 in upper case only. */
+	if (pg_ascii_toupper(value[0]) == 'P')
+		value = asc_toupper(value, strlen(value));
+	span = DatumGetIntervalP(DirectFunctionCall3(interval_in, CStringGetDatum(value),
+												 ObjectIdGetDatum(InvalidOid),
+												 Int32GetDatum(-1)));
+	error_context_stack = context.previous;
+	return span;
+}
+
+/* In microseconds; -1 if that is more than a thousand years. */
+static int64
+duration(int64 days, int64 time)
+{
+	int64 result;
+
+	if (pg_mul_s64_overflow(days, USECS_PER_DAY, &result) ||
+		pg_add_s64_overflow(result, time, &result) || result > USECS_PER_DAY * 366 * 1000)
+		return -1;
 	return result;
+}
+
+static int64
+parse_refresh_interval(DefElem *def)
+{
+	Interval *span = parse_interval(def);
+	int64 result = duration((int64) span->month * DAYS_PER_MONTH + span->day, span->time);
+
+	if (result < MIN_REFRESH_INTERVAL)
+		invalid_value(def, "Give an interval from '100 ms' to 1000 years.");
+	return result;
+}
+
+/* Months and years count for as much as they can be, so history never falls short. */
+static int64
+parse_retention(DefElem *def)
+{
+	Interval *span = parse_interval(def);
+	int64 years = span->month / MONTHS_PER_YEAR;
+	int64 months = span->month % MONTHS_PER_YEAR;
+	int64 result =
+		duration(years * 365 + (years + 3) / 4 + months * 31 + span->day, span->time);
+
+	if (result < 0)
+		invalid_value(def, "Give an interval from zero to 1000 years.");
+	return result;
+}
+
+/*
+ * A table's retention as a word or a number, P30D or 0.5: tools such as pg_repack copy
+ * its options into a statement without quoting them.
+ */
+static char *
+spell_retention(DefElem *def)
+{
+	int64 retention = parse_retention(def);
+	char word[MAXDATELEN + 1];
+	struct pg_itm fields;
+
+	interval2itm(*parse_interval(def), &fields);
+	EncodeInterval(&fields, INTSTYLE_ISO_8601, word);
+	if (retention > 0 && strpbrk(word, ".-") == NULL)
+		return pstrdup(word);
+	return DatumGetCString(DirectFunctionCall1(
+		numeric_out,
+		DirectFunctionCall1(numeric_trim_scale,
+							NumericGetDatum(int64_div_fast_to_numeric(retention, 6)))));
+}
+
+void
+options_respell(List *definitions, char relkind)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions)
+	{
+		DefElem *def = lfirst_node(DefElem, cell);
+
+		if (strcmp(def->defname, "refresh_mode") == 0)
+			def->arg = (Node *) makeString(pstrdup(mode_names[parse_mode(def)]));
+		else if (relkind != RELKIND_MATVIEW)
+			def->arg = (Node *) makeString(spell_retention(def));
+	}
 }
 
 /* Validate and decode a list that options_extract() or options_stored() returned. */
@@ -177,8 +262,7 @@ options_parse(List *definitions, char relkind)
 		DefElem *def = lfirst_node(DefElem, cell);
 
 		if (strcmp(def->defname, "history_retention") == 0)
-			options.history_retention =
-				parse_duration(def, 0, "Give an interval from zero to 1000 years.");
+			options.history_retention = parse_retention(def);
 		else if (relkind != RELKIND_MATVIEW)
 			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 							errmsg("option \"%s\" applies only to materialized views",
@@ -187,9 +271,7 @@ options_parse(List *definitions, char relkind)
 		else if (strcmp(def->defname, "refresh_mode") == 0)
 			options.refresh_mode = parse_mode(def);
 		else if (strcmp(def->defname, "refresh_interval") == 0)
-			options.refresh_interval =
-				parse_duration(def, MIN_REFRESH_INTERVAL,
-							   "Give an interval from '100 ms' to 1000 years.");
+			options.refresh_interval = parse_refresh_interval(def);
 		else if (strcmp(def->defname, "refresh_on_commit") == 0)
 			options.refresh_on_commit = parse_flag(def);
 		else

@@ -1,10 +1,13 @@
 /*
  * replication.c
- *		Keeping the extension's tables out of logical replication.
+ *		Keeping the extension's tables out of logical replication, and from pg_repack.
  *
  * They mean nothing on another server, and would corrupt a subscriber's own.
  * But a publication FOR ALL TABLES has no exceptions, so their changes are kept
  * from output plugins, and their names from subscribers.
+ *
+ * pg_repack copies every table that it finds, and follows it meanwhile by a trigger.
+ * Our writes fire none, so it must not find these.
  */
 #include "postgres.h"
 
@@ -12,11 +15,13 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/planner.h"
 #include "replication/walsender.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
@@ -80,12 +85,26 @@ filter_pg_class(Query *query)
 	}
 }
 
+static bool
+is_repack_list(const RangeTblEntry *entry)
+{
+	Oid view = entry->rtekind == RTE_SUBQUERY ? compat_view_of(entry) : InvalidOid;
+
+	return view >= FirstNormalObjectId &&
+		   view == get_relname_relid("tables", get_namespace_oid("repack", true));
+}
+
 /* A subscriber lists published tables by a join to pg_class, sent to a WAL sender. */
 static PlannedStmt *
 plan_query(Query *query, const char *text, int options, ParamListInfo params)
 {
+	ListCell *cell;
+
 	if (am_db_walsender && catalog_is_installed())
 		filter_pg_class(query);
+	foreach(cell, query->rtable)
+		if (is_repack_list(lfirst(cell)))
+			filter_pg_class(lfirst_node(RangeTblEntry, cell)->subquery);
 	return next_planner(query, text, options, params);
 }
 

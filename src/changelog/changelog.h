@@ -303,6 +303,9 @@ extern void changelog_before_drop(List *relids);
 extern void changelog_before_truncate(Relation table);
 extern void changelog_after_truncate(Relation table, Oid filenode);
 
+/* Do triggers capture the table's changes, rather than its access method? */
+extern bool changelog_has_triggers(Relation table);
+
 /* Under pg_upgrade: give back its triggers to the relation that this log serves. */
 extern void changelog_restore_capture(const char *log_name);
 

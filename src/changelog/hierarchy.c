@@ -14,6 +14,7 @@
 #include "utils/syscache.h"
 
 #include "changelog/internal.h"
+#include "changelog/neighbours.h"
 
 /* The relation's direct parents, or its direct children; ascending. */
 static List *
@@ -101,6 +102,8 @@ member_obstacle(Oid relid)
 		return "materialized view without refresh_mode";
 	if (relid < FirstNormalObjectId || form.relnamespace == catalog_store_schema())
 		return "system table";
+	if (is_distributed(relid))
+		return "distributed table";
 	if (form.relkind == RELKIND_PARTITIONED_TABLE &&
 		form.relpersistence != RELPERSISTENCE_TEMP)
 		return NULL;

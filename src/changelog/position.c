@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "lib/qunique.h"
 #include "utils/array.h"
 
 #include "changelog/internal.h"
@@ -55,6 +56,18 @@ make_position(int nxip)
 	return position;
 }
 
+/*
+ * A snapshot lists a transaction twice while it is being prepared, and so may a stored
+ * position.  Its changes must be read once.
+ */
+static void
+order_running(LogPosition *position)
+{
+	qsort(position->xip, position->nxip, sizeof(FullTransactionId), compare_xids);
+	position->nxip = (int) qunique(position->xip, position->nxip,
+								   sizeof(FullTransactionId), compare_xids);
+}
+
 LogPosition *
 log_position_of(Snapshot snapshot)
 {
@@ -69,7 +82,7 @@ log_position_of(Snapshot snapshot)
 	position->command = log_command(snapshot->curcid);
 	for (int i = 0; i < position->nxip; i++)
 		position->xip[i] = widen_xid(running[i], next);
-	qsort(position->xip, position->nxip, sizeof(FullTransactionId), compare_xids);
+	order_running(position);
 	return position;
 }
 
@@ -105,6 +118,7 @@ log_position_from_datum(Datum datum)
 	position->command = (int32) elements[2];
 	for (int i = 0; i < position->nxip; i++)
 		position->xip[i] = FullTransactionIdFromU64(elements[FIXED_ELEMENTS + i]);
+	order_running(position);
 	pfree(array);
 	return position;
 }

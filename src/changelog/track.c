@@ -15,6 +15,7 @@
 #include "utils/syscache.h"
 
 #include "changelog/internal.h"
+#include "changelog/neighbours.h"
 
 /* In TopTransactionContext. */
 static List *deferred_relids = NIL;
@@ -140,6 +141,8 @@ keeps_history(Oid relid)
 {
 	RelationOptions options = options_of(relid);
 
+	if (is_repack_scratch(relid))
+		return false;
 	if (options.history_retention >= 0)
 		return options.history_retention > 0;
 	return options.refresh_mode != REFRESH_MODE_NONE || uses_access_method(relid);
@@ -176,7 +179,7 @@ track_as_needed(Oid relid)
 
 /*
  * Is capture as we left it?  It is unless DDL ran while the library was not
- * loaded, or a tool has edited the catalogs.
+ * loaded, or a tool has edited the catalogs or taken the rows elsewhere.
  */
 bool
 track_is_whole(Oid relid)
@@ -186,6 +189,8 @@ track_is_whole(Oid relid)
 	ListCell *cell;
 
 	changelog_lock(relid);
+	if (changelog_obstacle(relid) != NULL)
+		return false;
 	foreach(cell, hierarchy_members(relid, NoLock))
 		if (has_own_rows(lfirst_oid(cell)))
 			expected = lappend_oid(expected, lfirst_oid(cell));

@@ -23,6 +23,7 @@
 #include "utils/syscache.h"
 
 #include "changelog/internal.h"
+#include "changelog/neighbours.h"
 
 typedef struct TriggerKind
 {
@@ -48,10 +49,8 @@ typedef struct Installed
 } Installed;
 
 static Installed
-installed_on(Oid relid)
+installed_among(const TriggerDesc *triggers)
 {
-	Relation table = try_table_open(relid, AccessShareLock);
-	TriggerDesc *triggers = table ? table->trigdesc : NULL;
 	Installed result = {0};
 
 	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
@@ -68,17 +67,32 @@ installed_on(Oid relid)
 				result.misfiring |= 1 << k;
 		}
 	}
+	return result;
+}
+
+static Installed
+installed_on(Oid relid)
+{
+	Relation table = try_table_open(relid, AccessShareLock);
+	Installed result = installed_among(table ? table->trigdesc : NULL);
+
 	if (table != NULL)
 		table_close(table, NoLock);
 	return result;
 }
 
+bool
+changelog_has_triggers(Relation table)
+{
+	return table->trigdesc != NULL && installed_among(table->trigdesc).present != 0;
+}
+
 static int
 wanted_on(Oid relid)
 {
-	return get_rel_relkind(relid) == RELKIND_RELATION && !uses_access_method(relid) ?
-			   ALL_KINDS :
-			   0;
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		return 0;
+	return !uses_access_method(relid) || access_method_is_bypassed() ? ALL_KINDS : 0;
 }
 
 /* OLD.ctid or NEW.ctid, or a null if the event has no such row. */
@@ -171,7 +185,10 @@ triggers_are_whole(Oid relid)
 {
 	Installed installed = installed_on(relid);
 
-	return installed.misfiring == 0 && installed.present == wanted_on(relid);
+	/* The access method captures just when there are no triggers. */
+	if (installed.present == 0)
+		return get_rel_relkind(relid) != RELKIND_RELATION || uses_access_method(relid);
+	return installed.misfiring == 0 && installed.present == ALL_KINDS;
 }
 
 bool

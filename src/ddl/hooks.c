@@ -5,14 +5,17 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_extension.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/neighbours.h"
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
 #include "refresh/refresh.h"
@@ -92,6 +95,30 @@ replace_view(const Utility *utility, const ViewStmt *stmt)
 		on_commit_reconsider(relid);
 }
 
+/* We write our tables below SQL, so whoever relied on a trigger there would be misled. */
+static void
+create_trigger(const Utility *utility, const CreateTrigStmt *stmt)
+{
+	Oid relid;
+	Oid schema;
+
+	utility_run(utility);
+	if (creating_extension || IsBinaryUpgrade || !catalog_is_installed())
+		return;
+	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	schema = get_rel_namespace(relid);
+	if (schema == catalog_store_schema() ||
+		(schema == get_namespace_oid(PUBLIC_SCHEMA, false) &&
+		 getExtensionOfObject(RelationRelationId, relid) != InvalidOid))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			 errmsg("cannot create a trigger on \"%s\", which belongs to protonbase_ivm",
+					get_rel_name(relid)),
+			 errdetail("The extension fires no triggers when it writes its own tables."),
+			 errhint("Leave out the schemas protonbase and protonbase_store.")));
+}
+
 static bool
 has_command(const AlterTableStmt *stmt, AlterTableType subtype)
 {
@@ -160,9 +187,13 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		index_statement(&utility, (IndexStmt *) stmt);
 	else if (IsA(stmt, ViewStmt) && ((ViewStmt *) stmt)->replace)
 		replace_view(&utility, (ViewStmt *) stmt);
+	else if (IsA(stmt, CreateTrigStmt))
+		create_trigger(&utility, (CreateTrigStmt *) stmt);
 	else
 		utility_run(&utility);
 
+	if (IsA(stmt, CreateExtensionStmt) || IsA(stmt, AlterExtensionStmt))
+		changelog_follow_extensions();
 	if (IsA(stmt, DropOwnedStmt))
 		disown_streams(((DropOwnedStmt *) stmt)->roles, NULL);
 	if (IsA(stmt, ReassignOwnedStmt))

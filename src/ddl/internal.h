@@ -27,6 +27,9 @@ extern void utility_extend(Utility *utility, void (*run)(Utility *));
 extern void utility_run_part(const Utility *utility);
 extern Node *utility_writable_statement(Utility *utility);
 
+/* enclose.c */
+extern void utility_enclose(const Utility *utility, void (*work)(void *), void *arg);
+
 /* table.c */
 extern void table_init(void);
 extern void table_note_access(ObjectAccessType access, Oid class, Oid object, int column,

@@ -52,7 +52,7 @@ has_our_options(List *definitions)
 	return false;
 }
 
-/* Validate a relation's whole set of options, and spell the mode our way. */
+/* Validate a relation's whole set of options, and spell them our way. */
 static void
 check_options(List *options, char relkind)
 {
@@ -65,10 +65,9 @@ check_options(List *options, char relkind)
 							errmsg("parameter \"%s\" specified more than once",
 								   lfirst_node(DefElem, cell)->defname),
 							errhint("Give each option once.")));
-	if (parsed.refresh_mode != REFRESH_MODE_NONE)
-		find_option(options, "refresh_mode")->arg =
-			(Node *) makeString(pstrdup(refresh_mode_name(parsed.refresh_mode)));
-	else if (relkind == RELKIND_MATVIEW && options != NIL)
+	options_respell(options, relkind);
+	if (parsed.refresh_mode == REFRESH_MODE_NONE && relkind == RELKIND_MATVIEW &&
+		options != NIL)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -13,6 +13,7 @@
 #include "access/xlog.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
@@ -58,6 +59,18 @@ is_table(Oid relid)
 			relkind == RELKIND_MATVIEW || relkind == RELKIND_FOREIGN_TABLE);
 }
 
+/* pg_repack gives a table new storage with no hook, and then drops its trigger there. */
+static void
+touch_table_of_trigger(Oid trigger)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_lookup(TriggerRelationId, TriggerOidIndexId,
+								 Anum_pg_trigger_oid, trigger, NULL))
+		if (!ROW_OF(FormData_pg_trigger, lfirst(cell))->tgisinternal)
+			touch(ROW_OF(FormData_pg_trigger, lfirst(cell))->tgrelid, 0, false);
+}
+
 void
 table_note_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
 {
@@ -74,6 +87,8 @@ table_note_access(ObjectAccessType access, Oid class, Oid object, int column, vo
 		touch(object, ALTERED_PARENTS, false);
 		touch(((ObjectAccessPostAlter *) arg)->auxiliary_id, 0, false);
 	}
+	else if (class == TriggerRelationId && access == OAT_DROP)
+		touch_table_of_trigger(object);
 }
 
 /* Add a touch to a list of Alterations that has each relation once. */

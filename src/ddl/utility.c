@@ -35,29 +35,27 @@ utility_run(const Utility *utility)
 		table_watch_statement(stmt, call_next, &call);
 }
 
-/*
- * Run a statement to which we add work, with the server's read-only check and event
- * triggers around the whole of it, so that a trigger never sees it half done.
- */
-void
-utility_extend(Utility *utility, void (*run)(Utility *))
+typedef struct Extended
 {
-	Node *stmt = utility->plan->utilityStmt;
+	Utility *utility;
+	void (*run)(Utility *);
+} Extended;
+
+static void
+run_between_event_triggers(void *arg)
+{
+	Extended *extended = arg;
+	Node *stmt = extended->utility->plan->utilityStmt;
 	const char *command = GetCommandTagName(CreateCommandTag(stmt));
 	bool began_events;
 
-	if (utility->context == PROCESS_UTILITY_SUBCOMMAND)
-	{
-		run(utility);
-		return;
-	}
 	PreventCommandIfReadOnly(command);
 	PreventCommandIfParallelMode(command);
 	began_events = EventTriggerBeginCompleteQuery();
 	PG_TRY();
 	{
 		EventTriggerDDLCommandStart(stmt);
-		run(utility);
+		extended->run(extended->utility);
 		EventTriggerSQLDrop(stmt);
 		EventTriggerDDLCommandEnd(stmt);
 	}
@@ -69,12 +67,29 @@ utility_extend(Utility *utility, void (*run)(Utility *))
 	PG_END_TRY();
 }
 
+/*
+ * Run a statement to which we add work, with the server's read-only check and event
+ * triggers around the whole of it, so that a trigger never sees it half done.
+ */
+void
+utility_extend(Utility *utility, void (*run)(Utility *))
+{
+	if (utility->context == PROCESS_UTILITY_SUBCOMMAND)
+		run(utility);
+	else
+		utility_enclose(utility, run_between_event_triggers, &(Extended){utility, run});
+}
+
 /* The server's part of such a statement, which fires no event triggers of its own. */
 void
 utility_run_part(const Utility *utility)
 {
 	Utility part = *utility;
+	PlannedStmt plan = *utility->plan;
 
+	/* Whoever counts statements has counted the whole. */
+	plan.queryId = 0;
+	part.plan = &plan;
 	part.context = PROCESS_UTILITY_SUBCOMMAND;
 	if (utility->context == PROCESS_UTILITY_SUBCOMMAND)
 		call_next(&part);

@@ -2,7 +2,7 @@
  * handler.c
  *		The table access method: heap, with each change written to the log.
  *
- * Nothing that changes a row can go round these callbacks.  The storage is
+ * No statement that changes a row can go round these callbacks.  The storage is
  * heap's own, so WAL, vacuum and logical decoding need no help.
  */
 #include "postgres.h"
@@ -23,18 +23,23 @@ static TableAmRoutine routine;
 /* The table whose index is being built, which passes for heap meanwhile. */
 static Relation disguised = NULL;
 
-/* A materialized view's log is written by its refresh, and a rewrite changes no row. */
+/*
+ * A materialized view's log is written by its refresh, and a rewrite changes no row.
+ * Where the table has our triggers, they capture.
+ */
 static bool
 is_captured(Relation table)
 {
 	return table->rd_rel->relkind == RELKIND_RELATION && RelationIsPermanent(table) &&
-		   !OidIsValid(table->rd_rel->relrewrite);
+		   !OidIsValid(table->rd_rel->relrewrite) && !changelog_has_triggers(table);
 }
 
 static void
 log_inserts(Relation table, TupleTableSlot **rows, int nrows)
 {
-	for (int i = 0; i < nrows && is_captured(table); i++)
+	if (!is_captured(table))
+		return;
+	for (int i = 0; i < nrows; i++)
 		changelog_write_change(RelationGetRelid(table), NULL, rows[i]);
 }
 
