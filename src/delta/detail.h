@@ -106,4 +106,9 @@ extern uint64 dictionaries_stamp(const List *paths);
 extern uint64 zone_checksum(const struct pg_tz *zone);
 extern uint64 all_zones_stamp(void);
 
+/* cache.c */
+extern void plan_cache_add(ViewPlan *plan);
+extern ViewPlan *plan_cache_find(Oid view);
+extern void plan_cache_sweep(void);
+
 #endif

@@ -1,6 +1,6 @@
 /*
  * plan.c
- *		Compiling views, and keeping the result until the catalogs change.
+ *		Compiling views.  cache.c keeps the result.
  */
 #include "postgres.h"
 
@@ -12,10 +12,8 @@
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "catalog/extension.h"
 #include "compat.h"
@@ -31,52 +29,6 @@ typedef enum Purpose
 	FOR_MAINTAINING,
 	FOR_REWINDING
 } Purpose;
-
-static List *cached_plans = NIL; /* in CacheMemoryContext */
-
-static void
-relation_changed(Oid relid)
-{
-	ListCell *cell;
-
-	foreach(cell, cached_plans)
-	{
-		ViewPlan *plan = lfirst(cell);
-
-		if (!OidIsValid(relid) || relid == plan->view ||
-			list_member_oid(plan->detail->locked, relid))
-			plan->detail->valid = false;
-	}
-}
-
-/* Every new table makes a type, so types are watched only by plans that use some. */
-static void
-catalog_changed(Datum arg, int cache, uint32 hash)
-{
-	ListCell *cell;
-
-	foreach(cell, cached_plans)
-	{
-		PlanDetail *detail = ((ViewPlan *) lfirst(cell))->detail;
-
-		if (cache != TYPEOID || detail->facts.types != NIL ||
-			detail->facts.reliance.types != NIL)
-			detail->valid = false;
-	}
-}
-
-void
-delta_init(void)
-{
-	static const int caches[] = {PROCOID,	  TYPEOID,	 ENUMOID,		  OPEROID,
-								 AMOPOPID,	  COLLOID,	 AUTHOID,		  AUTHMEMROLEMEM,
-								 TSCONFIGMAP, TSDICTOID, CASTSOURCETARGET};
-
-	on_relation_change(relation_changed);
-	for (size_t i = 0; i < lengthof(caches); i++)
-		CacheRegisterSyscacheCallback(caches[i], catalog_changed, (Datum) 0);
-	planning_init();
-}
 
 static void
 add_to_input(PlanDetail *detail, TableScan *scan)
@@ -240,16 +192,6 @@ find_relations(ViewPlan *plan)
 													get_typ_typrelid(lfirst_oid(cell)));
 }
 
-static void
-remember(ViewPlan *plan)
-{
-	MemoryContext caller = MemoryContextSwitchTo(CacheMemoryContext);
-
-	cached_plans = lappend(cached_plans, plan);
-	MemoryContextSetParent(plan->detail->context, CacheMemoryContext);
-	MemoryContextSwitchTo(caller);
-}
-
 /* The plan goes into a context of its own, under the current one. */
 static ViewPlan *
 build_variant(Oid view, Query *definition, Purpose purpose, bool may_rewrite)
@@ -326,42 +268,18 @@ build_for_view(Oid view, Purpose purpose)
 	return plan;
 }
 
-/* A plan that was handed out may still be in use, so it goes with the transaction. */
-static void
-discard_invalid_plans(void)
-{
-	ListCell *cell;
-
-	foreach(cell, cached_plans)
-	{
-		ViewPlan *plan = lfirst(cell);
-
-		if (!plan->detail->valid)
-		{
-			cached_plans = foreach_delete_current(cached_plans, cell);
-			MemoryContextSetParent(plan->detail->context, TopTransactionContext);
-		}
-	}
-}
-
 /* The plan of a view that the caller has locked. */
 ViewPlan *
 view_plan(Oid view)
 {
-	ViewPlan *plan;
+	ViewPlan *plan = plan_cache_find(view);
 	uint64 invalidations;
-	ListCell *cell;
 
-	foreach(cell, cached_plans)
-	{
-		plan = lfirst(cell);
-		if (plan->view != view || !plan->detail->valid)
-			continue;
+	if (plan != NULL)
 		lock_relations(plan);
-		if (plan->detail->valid)
-			return plan;
-	}
-	discard_invalid_plans();
+	if (plan != NULL && plan->detail->valid)
+		return plan;
+	plan_cache_sweep();
 
 	/* A change that came in meanwhile may have been missed: use the plan only once. */
 	invalidations = SharedInvalidMessageCounter;
@@ -369,7 +287,7 @@ view_plan(Oid view)
 									FOR_RECOMPUTING :
 									FOR_MAINTAINING);
 	plan->detail->valid = invalidations == SharedInvalidMessageCounter;
-	remember(plan);
+	plan_cache_add(plan);
 	return plan;
 }
 

@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -102,7 +103,12 @@ on_commit_reconsider(Oid relid)
 	List *views;
 	ListCell *cell;
 
-	watchers_invalidate();
+	/* Any other relation concerns only the sessions whose watchers include it. */
+	if (options_of(relid).refresh_on_commit)
+		watchers_invalidate();
+	else if (get_rel_relkind(relid) != '\0')
+		CacheInvalidateRelcacheByRelid(relid);
+	CommandCounterIncrement();
 	views = watchers_around(relid);
 	foreach(cell, outer_inputs(views))
 	{
