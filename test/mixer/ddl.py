@@ -1,13 +1,10 @@
 """Actions that alter, empty, rewrite and prune tables."""
 
-from .world import ABSENT, COLUMNS, KEEP, PARTITIONS, action, keys_of
-
-# What a CONCURRENTLY that failed has left can get in the way of any DDL.
-UNFINISHED = ("incomplete detach", "could not create unique index")
+from .world import ABSENT, COLUMNS, KEEP, PARTITIONS, UNFINISHED, UNTRACKABLE, action, keys_of
 
 
 async def run_ddl(session, sql, *refusals):
-    await session.run(sql, *refusals, *UNFINISHED, *ABSENT)
+    await session.run(sql, *refusals, *UNFINISHED, *ABSENT, *UNTRACKABLE)
 
 
 async def added_column(session, table):

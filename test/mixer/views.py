@@ -49,16 +49,18 @@ async def refresh(session, world):
 
 @action(1)
 async def refresh_all(session, world):
-    await session.run("SELECT protonbase.refresh_all()", *ABSENT, *UNTRACKABLE)
+    await session.run("SELECT protonbase.refresh_all()", "could not refresh", *ABSENT, *UNTRACKABLE)
 
 
 @action(3, optional=False)
 async def verify(session, world):
-    """Whatever is pending, an incremental view equals its query as of its last refresh."""
+    """A view that was and is incremental equals its query as of its last refresh."""
     view = session.dice.choice(list(world.views))
     rows = await session.run(
         f"""SELECT '{view}', * FROM protonbase.verify('{view}')
-            WHERE (SELECT line !~ '^Not incr' FROM protonbase.explain('{view}') line LIMIT 1)""",
+            WHERE (SELECT line !~ '^Not incr' FROM protonbase.explain('{view}') line LIMIT 1)
+              AND (SELECT obstacle IS NULL FROM protonbase_store.view_states
+                   WHERE view = '{view}'::regclass)""",
         "cannot verify",
         *ABSENT,
         *UNTRACKABLE,
@@ -99,6 +101,20 @@ async def convert_view(session, world):
     away = dice.choice(["RESET (refresh_mode)", "SET (refresh_mode = full)"])
     for change in [away] * dice.chance(0.6) + ["SET (refresh_mode = auto)"]:
         await session.run(f"{cause} ALTER MATERIALIZED VIEW {view} {change}", *ABSENT, *UNTRACKABLE)
+
+
+@action(1)
+async def refresh_by_trigger(session, world):
+    """Writes then refresh a view while their statement is still under way."""
+    dice, table = session.dice, session.dice.choice(world.tables)
+    timing = dice.choice(
+        ["AFTER {} FOR EACH STATEMENT", "AFTER {} FOR EACH ROW", "BEFORE {} FOR EACH ROW"]
+    )
+    create = f"""CREATE TRIGGER refresher {timing.format(f"INSERT OR UPDATE OR DELETE ON {table}")}
+                 EXECUTE FUNCTION refresh_view('{dice.choice(list(world.views))}')"""
+    await session.run(
+        f"DROP TRIGGER IF EXISTS refresher ON {table}; {create * dice.chance(0.7)}", "42710"
+    )
 
 
 @action(1)
@@ -153,6 +169,7 @@ async def dropped_views_left_nothing(session, world):
 async def views_are_exact_and_incremental(session, world):
     """Whatever has happened, one refresh makes each view exact, and the next is incremental."""
     await session.run(f"{world.cause(session, ['bare'], cuts=False)} ALTER TABLE bare SET LOGGED")
+    await session.insist("DROP FUNCTION refresh_view CASCADE")
     existing = [name for (name,) in await session.run("SELECT matviewname FROM pg_matviews")]
     views = [view for view in world.views if view in existing]
     for view in views:

@@ -31,6 +31,9 @@ CREATE TABLE part1 PARTITION OF parted {PARTITIONS["part1"]} USING protonbase;
 CREATE TABLE part2 PARTITION OF parted {PARTITIONS["part2"]};
 CREATE TABLE bare ({DEFINITION});
 CREATE VIEW lens AS SELECT 1 AS id, 1 AS a, 1 AS b, text 'x' AS note;
+CREATE FUNCTION refresh_view() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+    EXECUTE format('REFRESH MATERIALIZED VIEW %I', TG_ARGV[0]); RETURN coalesce(NEW, OLD);
+END$$;
 CREATE TABLE causes (relation text, cuts bool);
 CREATE TABLE feeds (stream text);
 CREATE TABLE mirror (stream text, data text, sign int)"""
@@ -52,6 +55,9 @@ ABSENT = ("42P01", "42704", "has not been populated")
 
 # Those of a view that reads an unlogged table or a plain materialized view, or is one.
 UNTRACKABLE = ("0A000", "refresh_mode")
+
+# Those that come of a CONCURRENTLY that has not finished.
+UNFINISHED = ("incomplete detach", "could not create unique index", "could not convert row type")
 
 # How the server itself fails when a row type is dropped under a statement that names it.
 TYPE_DROPPED = ("could not open relation with OID", "cache lookup failed for type")

@@ -2,7 +2,7 @@
 
 from proptest.schema import TOASTED
 
-from .world import ABSENT, UNTRACKABLE, action, keys_of
+from .world import ABSENT, UNFINISHED, UNTRACKABLE, action, keys_of
 
 INTO = "INTO {table} (id, a, b, note)"
 WRITES = [
@@ -23,7 +23,7 @@ WRITES = [
 
 # A constraint is broken or missing, MERGE meets a row twice, or a row has left its partition.
 REFUSALS = ("23", "42P10", "21000", "already moved to another partition", *ABSENT)
-REFUSALS += ("deferrable unique constraints", *UNTRACKABLE)
+REFUSALS += ("deferrable unique constraints", *UNFINISHED, *UNTRACKABLE)
 
 
 def statement(dice, template, table):
