@@ -126,7 +126,7 @@ def test_idle_views_write_nothing_and_do_not_look_stale(new_cluster):
         return db.execute(marks).fetchone() == before
 
     wait_until(passes_quietly, timeout=10)
-    assert status(db, "staleness = '0'", "below")
+    assert value(db, "SELECT bool_and(staleness = '0') FROM protonbase.views")
 
 
 def test_logs_are_pruned_with_no_set_up_but_not_of_what_a_view_needs(new_cluster):

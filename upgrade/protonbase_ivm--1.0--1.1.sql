@@ -60,3 +60,50 @@ CREATE TABLE protonbase_store.view_environments (
 COMMENT ON TABLE protonbase_store.view_environments IS
     'for each view, a checksum of the collations, files and functions that its rows were made with';
 ALTER TABLE protonbase_store.view_environments ENABLE ROW LEVEL SECURITY;
+
+CREATE FUNCTION protonbase_store.obstacle(view oid) RETURNS text
+    LANGUAGE c STABLE STRICT COST 1000 AS 'MODULE_PATHNAME', 'protonbase_obstacle';
+COMMENT ON FUNCTION protonbase_store.obstacle IS 'a column of protonbase.views';
+CREATE OR REPLACE VIEW protonbase.views AS
+SELECT f.view::regclass AS view_name, f.refresh_mode,
+       protonbase_store.obstacle(f.view) IS NULL AS is_incremental,
+       protonbase_store.obstacle(f.view) AS reason, f.data_as_of,
+       protonbase_store.pending_changes(f.view) AS pending_changes,
+       protonbase_store.staleness(f.view) AS staleness,
+       f.refresh_interval, f.refresh_on_commit, f.upstream::regclass[] AS upstream_views,
+       f.last_refresh_at, f.last_duration, f.last_error, f.last_error_at, f.last_read_at,
+       protonbase_store.state_bytes(f.view) AS state_bytes,
+       protonbase_store.log_bytes(f.view) AS log_bytes
+FROM protonbase_store.view_facts() f;
+COMMENT ON COLUMN protonbase.views.staleness IS
+    'the age of the oldest change that it lacks, or of data_as_of if the change logs cannot tell';
+COMMENT ON COLUMN protonbase.views.last_refresh_at IS 'when its latest successful refresh began';
+
+CREATE FUNCTION protonbase_store.failed_refreshes()
+    RETURNS TABLE (refresh_id bigint, view oid, started_at timestamptz, duration interval, error text)
+    LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'protonbase_failed_refreshes';
+COMMENT ON FUNCTION protonbase_store.failed_refreshes IS 'the failures in protonbase.refresh_history';
+
+CREATE OR REPLACE VIEW protonbase.refresh_history WITH (security_barrier) AS
+SELECT refresh_id, view::regclass AS view_name, action, reason, started_at, data_as_of,
+       duration, changes_read, rows_inserted, rows_deleted, NULL::text AS error
+FROM protonbase_store.refresh_history
+WHERE has_table_privilege(view, 'SELECT') OR pg_has_role('pg_read_all_stats', 'USAGE')
+UNION ALL
+SELECT refresh_id, view::regclass, 'failed', NULL, started_at, NULL, duration, 0, 0, 0, error
+FROM protonbase_store.failed_refreshes()
+ORDER BY refresh_id;
+COMMENT ON VIEW protonbase.refresh_history IS
+    'the last 1000 refreshes and 100 failures of each view that you may read, or of all for pg_monitor';
+COMMENT ON COLUMN protonbase.refresh_history.action IS 'incremental, full, noop or failed';
+COMMENT ON COLUMN protonbase.refresh_history.error IS 'why the refresh failed';
+COMMENT ON FUNCTION protonbase.refresh_all IS
+    'refresh all the views that you may, from one snapshot, and report those that fail';
+GRANT EXECUTE ON FUNCTION protonbase_store.obstacle, protonbase_store.failed_refreshes TO PUBLIC;
+
+CREATE TABLE protonbase_store.observed_inputs (
+    view oid PRIMARY KEY,
+    relids oid[] NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.observed_inputs IS 'what the functions of a recomputed view have read';
+ALTER TABLE protonbase_store.observed_inputs ENABLE ROW LEVEL SECURITY;

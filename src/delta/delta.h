@@ -101,6 +101,10 @@ extern bool plan_may_fail_alone(const ViewPlan *plan);
 extern const char *obstacle_in_rows(int sqlstate);
 extern void plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg);
 
+/* ---- crossing.c: after plan_begin(), in place of all that follows ---- */
+
+extern bool plan_has_crossings(ViewPlan *plan);
+
 /* ---- input.c: between plan_begin() and plan_derive() ---- */
 
 typedef struct ChangesRead

@@ -93,7 +93,7 @@ usable_position(const ViewState *state, const Outlook *outlook, Snapshot snapsho
 static TimestampTz
 measure(Survey *survey, const ViewState *state, Snapshot snapshot)
 {
-	Outlook outlook = view_outlook(state);
+	Outlook outlook = view_outlook_in_depth(state);
 	TimestampTz complete_until = view_data_as_of(state);
 	TimestampTz oldest = DT_NOEND;
 	List *inputs;
@@ -102,7 +102,7 @@ measure(Survey *survey, const ViewState *state, Snapshot snapshot)
 
 	if (position == NULL)
 		return complete_until;
-	if (outlook.reads_clock)
+	if (outlook.is_behind_clock)
 		oldest = state->clock;
 	foreach(cell, inputs)
 	{

@@ -6,5 +6,5 @@ COMMENT ON FUNCTION protonbase.refresh IS
 CREATE FUNCTION protonbase.refresh_all() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_refresh_all';
 COMMENT ON FUNCTION protonbase.refresh_all IS
-    'refresh all the views that you may, from one snapshot, with a warning for each that fails';
+    'refresh all the views that you may, from one snapshot, and report those that fail';
 

@@ -5,6 +5,9 @@ CREATE FUNCTION protonbase_store.view_facts()
                    last_error text, last_error_at timestamptz, last_read_at timestamptz)
     LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'protonbase_view_facts';
 COMMENT ON FUNCTION protonbase_store.view_facts IS 'the rows behind protonbase.views';
+CREATE FUNCTION protonbase_store.obstacle(view oid) RETURNS text
+    LANGUAGE c STABLE STRICT COST 1000 AS 'MODULE_PATHNAME', 'protonbase_obstacle';
+COMMENT ON FUNCTION protonbase_store.obstacle IS 'a column of protonbase.views';
 CREATE FUNCTION protonbase_store.pending_changes(view oid) RETURNS bigint
     LANGUAGE c STABLE STRICT COST 1000 AS 'MODULE_PATHNAME', 'protonbase_pending_changes';
 COMMENT ON FUNCTION protonbase_store.pending_changes IS 'a column of protonbase.views';
@@ -19,8 +22,9 @@ CREATE FUNCTION protonbase_store.log_bytes(view oid) RETURNS bigint
 COMMENT ON FUNCTION protonbase_store.log_bytes IS 'a column of protonbase.views';
 
 CREATE VIEW protonbase.views AS
-SELECT f.view::regclass AS view_name, f.refresh_mode, f.reason IS NULL AS is_incremental,
-       f.reason, f.data_as_of,
+SELECT f.view::regclass AS view_name, f.refresh_mode,
+       protonbase_store.obstacle(f.view) IS NULL AS is_incremental,
+       protonbase_store.obstacle(f.view) AS reason, f.data_as_of,
        protonbase_store.pending_changes(f.view) AS pending_changes,
        protonbase_store.staleness(f.view) AS staleness,
        f.refresh_interval, f.refresh_on_commit, f.upstream::regclass[] AS upstream_views,
@@ -41,11 +45,11 @@ COMMENT ON COLUMN protonbase.views.data_as_of IS
 COMMENT ON COLUMN protonbase.views.pending_changes IS
     'unread rows in the change logs of its inputs, an update being two; null if it must be recomputed';
 COMMENT ON COLUMN protonbase.views.staleness IS
-    'the age of the oldest change that it lacks, or of data_as_of if it is not incremental';
+    'the age of the oldest change that it lacks, or of data_as_of if the change logs cannot tell';
 COMMENT ON COLUMN protonbase.views.refresh_interval IS 'how often the background worker refreshes it';
 COMMENT ON COLUMN protonbase.views.refresh_on_commit IS 'whether writers refresh it as they commit';
 COMMENT ON COLUMN protonbase.views.upstream_views IS 'the views with a refresh_mode that it reads';
-COMMENT ON COLUMN protonbase.views.last_refresh_at IS 'when its latest refresh in refresh_history began';
+COMMENT ON COLUMN protonbase.views.last_refresh_at IS 'when its latest successful refresh began';
 COMMENT ON COLUMN protonbase.views.last_duration IS 'how long that refresh took';
 COMMENT ON COLUMN protonbase.views.last_error IS 'why a refresh failed, until one succeeds';
 COMMENT ON COLUMN protonbase.views.last_error_at IS 'when it failed';

@@ -17,8 +17,22 @@
 typedef struct Inquiry
 {
 	const ViewState *state;
+	bool runs_queries;
 	Outlook outlook;
 } Inquiry;
+
+static bool
+clock_has_mattered(ViewPlan *plan, const ViewState *state)
+{
+	bool crossed;
+
+	plan_attach_state(plan, state->state_tables);
+	bags_begin();
+	plan_begin(plan, state->clock);
+	crossed = plan_has_crossings(plan);
+	bags_end();
+	return crossed;
+}
 
 static void
 inquire(void *arg)
@@ -26,7 +40,7 @@ inquire(void *arg)
 	Inquiry *inquiry = arg;
 	const ViewState *state = inquiry->state;
 	Caller caller = become_owner(state->view);
-	Outlook outlook;
+	Outlook *outlook = &inquiry->outlook;
 	ViewPlan *plan;
 
 	set_config_option("lock_timeout", "1ms", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
@@ -34,30 +48,48 @@ inquire(void *arg)
 	LockRelationOid(state->view, AccessShareLock);
 	managed_state(state->view);
 	plan = view_plan(state->view);
-	outlook = (Outlook){
-		.obstacle = plan->obstacle ? pstrdup(plan->obstacle) : NULL,
-		.is_redefined = plan->obstacle == NULL && plan->fingerprint != state->fingerprint,
-		.lacks_inputs = list_difference_oid(view_wanted_inputs(plan, DEBUG1),
-											reader_inputs(state->view)) != NIL,
-		.reads_clock = plan->reads_clock};
-	inquiry->outlook = outlook;
+	outlook->lacks_inputs = list_difference_oid(view_wanted_inputs(plan, DEBUG1),
+												reader_inputs(state->view)) != NIL;
+	outlook->is_redefined =
+		plan->obstacle == NULL && plan->fingerprint != state->fingerprint;
+	outlook->is_behind_clock = plan->reads_clock;
+
+	/* A view that reads all its logs may still have met an obstacle in its rows. */
+	if (plan->obstacle != NULL || outlook->lacks_inputs)
+		outlook->obstacle = plan->obstacle ? pstrdup(plan->obstacle) : NULL;
 
 	plan_check_privileges(plan);
-	inquiry->outlook.may_run = true;
+	outlook->may_run = true;
+	if (inquiry->runs_queries && plan->reads_clock && outlook->obstacle == NULL &&
+		!outlook->is_redefined)
+		outlook->is_behind_clock = clock_has_mattered(plan, state);
 
 	/* A timeout that struck as its lock was granted must not outlive us. */
 	CHECK_FOR_INTERRUPTS();
 	become_caller(caller);
 }
 
-/* Keeps no lock.  If the view cannot be planned just now, its state is taken as true. */
-Outlook
-view_outlook(const ViewState *state)
+static Outlook
+look_out(const ViewState *state, bool runs_queries)
 {
-	Inquiry inquiry = {state, {.obstacle = state->obstacle}};
+	Inquiry inquiry = {state, runs_queries, {.obstacle = state->obstacle}};
 	ErrorData *error = attempt_and_undo(inquire, &inquiry);
 
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	return inquiry.outlook;
+}
+
+/* Keeps no lock.  If the view cannot be planned just now, its state is taken as true. */
+Outlook
+view_outlook(const ViewState *state)
+{
+	return look_out(state, false);
+}
+
+/* The same, but read its tables, under the active snapshot, where that tells more. */
+Outlook
+view_outlook_in_depth(const ViewState *state)
+{
+	return look_out(state, true);
 }

@@ -71,11 +71,12 @@ typedef struct Outlook
 	const char *obstacle; /* why it cannot be maintained, or NULL */
 	bool is_redefined;	  /* it can be, but its rows and state do not fit its plan */
 	bool lacks_inputs;	  /* it could read a log that it does not */
-	bool reads_clock;
-	bool may_run; /* its owner is known to have the privileges */
+	bool is_behind_clock; /* time may have carried a row across a bound */
+	bool may_run;		  /* its owner is known to have the privileges */
 } Outlook;
 
 extern Outlook view_outlook(const ViewState *state);
+extern Outlook view_outlook_in_depth(const ViewState *state);
 
 /* backlog.c */
 typedef struct HTAB Survey;
