@@ -60,6 +60,11 @@ CHANGES = {
         "SELECT format('%s', g(id)) FROM t",
         RENAME,
     ),
+    "the_type_of_a_field": (
+        f"CREATE TYPE pair AS (id int); {function('SELECT ROW(n)::public.pair::text')}",
+        CALL,
+        "ALTER TYPE pair ALTER ATTRIBUTE id TYPE numeric(5, 2)",
+    ),
     "a_configuration_in_a_body": (
         function("SELECT to_tsvector('public.search', n::text)::text"),
         CALL,
@@ -98,7 +103,8 @@ def test_behind_a_function(db, case):
 
 
 def test_what_a_function_does_not_use_recomputes_nothing(db):
-    db.execute(f"{SCHEMA}; {function('SELECT length(n::text) + 1 AS rate')}")
+    body = "SELECT length(n || ' from public.rate') + 1 AS rate -- it's not from public.rate\n"
+    db.execute(f"{SCHEMA}; {function(body)}")
     create_view(db, "v", CALL)
     db.execute(
         f"{RATE}; {STEP}; {RENAME}; CREATE EXTENSION hstore; DROP TEXT SEARCH CONFIGURATION search"
@@ -169,8 +175,8 @@ def test_a_library(db, cluster):
                      PG_FUNCTION_INFO_V1(f);
                      Datum f(PG_FUNCTION_ARGS) {{ PG_RETURN_INT32({result}); }}"""
         library.unlink(missing_ok=True)
-        headers = installed(cluster, "includedir-server")
-        command = ["cc", "-shared", "-fPIC", f"-I{headers}", "-xc", "-", "-o", library]
+        headers = [f"-I{installed(cluster, what)}" for what in ("includedir-server", "includedir")]
+        command = ["cc", "-shared", "-fPIC", *headers, "-xc", "-", "-o", library]
         subprocess.run(command, input=source, text=True, check=True)
 
     try:
@@ -186,7 +192,7 @@ def test_a_library(db, cluster):
         recomputes_once(cluster.connect("test"), CALL)
         assert value(db, "SELECT max(f) FROM v") == 2
     finally:
-        library.unlink()
+        library.unlink(missing_ok=True)
 
 
 def test_time_zone_rules(db, cluster):

@@ -23,6 +23,7 @@
 #include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -266,6 +267,11 @@ plan_environment(ViewPlan *plan, const char *settings)
 	add(&hash, types_checksum(reliance->types));
 	add(&hash, libraries_stamp(environment->libraries));
 	add_zones(&hash, reliance);
+
+	/* Types such as cube print floats, and call that immutable.  Above 0, all are alike.
+	 */
+	if (environment->libraries != NIL)
+		add(&hash, Min(extra_float_digits, 1));
 	add_tables(&hash, reliance->tables);
 
 	/* The planner has put the results of immutable calls into the plans that we keep. */

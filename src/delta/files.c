@@ -289,10 +289,10 @@ all_zones_stamp(void)
 	Stamp abbreviations = {0};
 	struct stat status;
 
-	if (descriptor < 0 || fstat(descriptor, &status) != 0)
-		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not open the folder of time zones: %m")));
-	stamp_status(&folder, &status);
+	if (descriptor < 0)
+		return 0; /* the server knows only fixed offsets */
+	if (fstat(descriptor, &status) == 0)
+		stamp_status(&folder, &status);
 	if (folder.hash == folder_then.hash)
 		close(descriptor);
 	else

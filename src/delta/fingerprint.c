@@ -139,6 +139,20 @@ add_type(uint64 *hash, Oid type, bool with_names)
 	}
 }
 
+/* These can change as long as no column stores the row type. */
+static void
+add_field_types(uint64 *hash, Oid type)
+{
+	TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		add_number(hash, TupleDescAttr(desc, i)->atttypid);
+		add_number(hash, TupleDescAttr(desc, i)->atttypmod);
+		add_number(hash, TupleDescAttr(desc, i)->attcollation);
+	}
+}
+
 /* All the rows of a small catalog, in any order. */
 static void
 add_catalog(uint64 *hash, Oid catalog)
@@ -180,7 +194,11 @@ types_checksum(const List *types)
 	ListCell *cell;
 
 	foreach(cell, types)
+	{
 		add_type(&hash, lfirst_oid(cell), true);
+		if (get_typtype(lfirst_oid(cell)) == TYPTYPE_COMPOSITE)
+			add_field_types(&hash, lfirst_oid(cell));
+	}
 	return hash;
 }
 

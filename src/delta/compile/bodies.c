@@ -39,6 +39,8 @@ typedef struct Reading
 	Reliance *reliance;
 	List *schemas;	   /* that any of the functions has in its search_path */
 	List *bare_tables; /* names that came without one */
+	List *seen_names;  /* words and operators, so that each is looked up once */
+	List *seen_types;
 } Reading;
 
 /* The OIDs of the rows with this name, in a cache whose first key is that. */
@@ -153,7 +155,7 @@ with_callees(const List *callers)
 	return functions;
 }
 
-/* ---- All else ---- */
+/* ---- Operators, types, collations and dictionaries ---- */
 
 static bool
 is_among(const char *word, const char *words)
@@ -185,14 +187,28 @@ use_operator(Reliance *reliance, const char *name)
 	}
 }
 
+static bool
+is_new_name(Reading *reading, char *name)
+{
+	int before = list_length(reading->seen_names);
+
+	reading->seen_names = list_append_unique(reading->seen_names, makeString(name));
+	return list_length(reading->seen_names) > before;
+}
+
 /* Where one operator ends and a sign or a comment begins is the lexer's business. */
 static void
-use_operators(Reliance *reliance, const char *text)
+use_operators(Reading *reading, const char *text)
 {
 	int longest = Min((int) strspn(text, OPERATOR_CHARACTERS), NAMEDATALEN - 1);
 
 	for (int length = 1; length <= longest; length++)
-		use_operator(reliance, pnstrdup(text, length));
+	{
+		char *name = pnstrdup(text, length);
+
+		if (is_new_name(reading, name))
+			use_operator(reading->reliance, name);
+	}
 }
 
 static void
@@ -210,14 +226,17 @@ use_casts(Reliance *reliance, Oid type)
 }
 
 static void
-use_type(Reliance *reliance, Oid type)
+use_type(Reading *reading, Oid type)
 {
+	Reliance *reliance = reading->reliance;
 	ListCell *cell;
 
-	foreach(cell, type_parts(list_make1_oid(type)))
+	foreach(cell,
+			list_difference_oid(type_parts(list_make1_oid(type)), reading->seen_types))
 	{
 		Oid part = lfirst_oid(cell);
 
+		reading->seen_types = lappend_oid(reading->seen_types, part);
 		reliance->any_zone |= part == TIMESTAMPTZOID;
 		if (part >= FirstNormalObjectId)
 		{
@@ -229,8 +248,9 @@ use_type(Reliance *reliance, Oid type)
 
 /* Many a variable has the name of a table, so the types of tables do not count. */
 static void
-use_word(Reliance *reliance, const char *word, const char *previous)
+use_word(Reading *reading, const char *word)
 {
+	Reliance *reliance = reading->reliance;
 	ListCell *cell;
 
 	foreach(cell, objects_named(PROCNAMEARGSNSP, word))
@@ -240,12 +260,67 @@ use_word(Reliance *reliance, const char *word, const char *previous)
 		Oid relid = get_typ_typrelid(lfirst_oid(cell));
 
 		if (!OidIsValid(relid) || get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
-			use_type(reliance, lfirst_oid(cell));
+			use_type(reading, lfirst_oid(cell));
 	}
-	if (is_among(previous, " collate . "))
-		reliance->collations = list_concat_unique_oid(
-			reliance->collations, objects_named(COLLNAMEENCNSP, word));
+	reliance->collations =
+		list_concat_unique_oid(reliance->collations, objects_named(COLLNAMEENCNSP, word));
 	reliance->any_zone |= is_among(word, " zone timezone make_timestamptz ");
+	reliance->any_function |=
+		is_among(word, " execute prepare spi_exec spi_exec_query spi_prepare spi_query ");
+}
+
+static void
+read_words(Reading *reading, const char *text)
+{
+	for (; *text != '\0'; text = advance(text))
+	{
+		const char *rest = text;
+		char *word = read_name(&rest);
+
+		if (word == NULL)
+			use_operators(reading, text);
+		else if (is_new_name(reading, word))
+			use_word(reading, word);
+	}
+}
+
+/* ---- Tables ---- */
+
+/* Might a backslash or a dollar quote mislead us about where a string ends? */
+static bool
+has_fancy_quoting(const char *text)
+{
+	for (const char *at = strchr(text, '$'); at != NULL; at = strchr(at + 1, '$'))
+		if (!isdigit((unsigned char) at[1]))
+			return true;
+	return strchr(text, '\\') != NULL;
+}
+
+/* Blank out comments and strings, where "from orders" is only English. */
+static char *
+without_remarks(const char *text)
+{
+	static const char *const brackets[][2] = {
+		{"--", "\n"}, {"/*", "*/"}, {"'", "'"}, {"\"", "\""}};
+	char *result = pstrdup(text);
+
+	for (char *at = result; *at != '\0'; at++)
+		for (size_t i = 0; i < lengthof(brackets); i++)
+		{
+			size_t length = strlen(brackets[i][0]);
+			char *end = strncmp(at, brackets[i][0], length) == 0 ?
+							strstr(at + length, brackets[i][1]) :
+							NULL;
+
+			if (end == NULL)
+				continue;
+			end += strlen(brackets[i][1]);
+			if (*at != '"')
+				memset(at, ' ', end - at);
+			at = end - 1;
+			break;
+		}
+	return result;
 }
 
 /* The name that starts here stands where that of a table can. */
@@ -271,11 +346,13 @@ use_table(Reading *reading, const char *text)
 }
 
 static void
-read_text(Reading *reading, const char *text)
+read_tables(Reading *reading, const char *text)
 {
 	const char *previous = "";
 	bool in_from = false;
 
+	if (!reading->reliance->any_function && !has_fancy_quoting(text))
+		text = without_remarks(text);
 	for (; *text != '\0'; text = advance(text))
 	{
 		const char *rest = text;
@@ -283,21 +360,18 @@ read_text(Reading *reading, const char *text)
 
 		if (word == NULL)
 		{
-			use_operators(reading->reliance, text);
 			in_from &= *text != ';';
-			if (*text == ',' || *text == '.')
-				previous = *text == ',' ? "," : ".";
+			previous = *text == ',' ? "," : previous;
 			continue;
 		}
-		use_word(reading->reliance, word, previous);
 		if (is_among(previous, in_from ? " from join table only , " : " table "))
 			use_table(reading, text);
-		reading->reliance->any_function |=
-			is_among(word, " execute spi_exec spi_exec_query spi_prepare prepare ");
 		in_from |= strcmp(word, "from") == 0;
 		previous = word;
 	}
 }
+
+/* ---- The whole ---- */
 
 static void
 read_settings(Reading *reading, Datum settings)
@@ -318,33 +392,38 @@ read_settings(Reading *reading, Datum settings)
 	}
 }
 
-static void
+/* Returns the text of its body. */
+static const char *
 read_function(Reading *reading, Oid function)
 {
 	HeapTuple tuple = function_row(function);
 	Form_pg_proc proc = ROW_OF(FormData_pg_proc, tuple);
 	bool isnull;
 	Datum settings = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_proconfig, &isnull);
+	const char *body;
 
 	if (!isnull)
 		read_settings(reading, settings);
 	use_function(reading->reliance, function);
-	use_type(reading->reliance, proc->prorettype);
+	use_type(reading, proc->prorettype);
 	for (int i = 0; i < proc->pronargs; i++)
-		use_type(reading->reliance, proc->proargtypes.values[i]);
+		use_type(reading, proc->proargtypes.values[i]);
 	SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &isnull);
 	ReleaseSysCache(tuple);
 
-	read_text(reading, isnull ?
-						   source_of(function) :
-						   TextDatumGetCString(DirectFunctionCall1(
-							   pg_get_function_sqlbody, ObjectIdGetDatum(function))));
+	body = isnull ? source_of(function) :
+					TextDatumGetCString(DirectFunctionCall1(pg_get_function_sqlbody,
+															ObjectIdGetDatum(function)));
+	read_words(reading, body);
+	return body;
 }
 
 void
 reliance_follow_bodies(Reliance *reliance)
 {
 	Reading reading = {reliance, list_make1("pg_catalog")};
+	List *bodies = NIL;
+	ListCell *body;
 	ListCell *schema;
 	ListCell *name;
 
@@ -353,8 +432,10 @@ reliance_follow_bodies(Reliance *reliance)
 		Oid function = list_nth_oid(reliance->functions, i);
 
 		reliance->functions = add_callees(reliance->functions, function);
-		read_function(&reading, function);
+		bodies = lappend(bodies, (char *) read_function(&reading, function));
 	}
+	foreach(body, bodies)
+		read_tables(&reading, lfirst(body));
 
 	/* A function that sets no search_path has that of its caller. */
 	foreach(schema, reading.schemas)
