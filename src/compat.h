@@ -168,6 +168,18 @@ compat_truncate(Relation table)
 #define compat_drop_permissions(rte) ((rte)->requiredPerms = 0)
 #endif
 
+/* The signature of ExecutorCheckPerms_hook, and within it what an entry asks for. */
+#if PG_VERSION_NUM >= 160000
+#define COMPAT_CHECK_PERMS_PARAMETERS List *range_table, List *permissions, bool report
+#define COMPAT_CHECK_PERMS_ARGUMENTS range_table, permissions, report
+#define COMPAT_REQUIRED_PRIVILEGES(rte)                                                  \
+	((rte)->perminfoindex ? getRTEPermissionInfo(permissions, rte)->requiredPerms : 0)
+#else
+#define COMPAT_CHECK_PERMS_PARAMETERS List *range_table, bool report
+#define COMPAT_CHECK_PERMS_ARGUMENTS range_table, report
+#define COMPAT_REQUIRED_PRIVILEGES(rte) ((rte)->requiredPerms)
+#endif
+
 static inline void
 compat_take_range_table(Query *query, ParseState *pstate)
 {

@@ -13,4 +13,5 @@ ALTER TABLE protonbase_store.commits ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.readers ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.view_environments ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.refresh_history ENABLE ROW LEVEL SECURITY;
+ALTER TABLE protonbase_store.stream_definitions ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.stream_cursors ENABLE ROW LEVEL SECURITY;

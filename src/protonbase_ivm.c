@@ -13,6 +13,7 @@
 #include "ddl/ddl.h"
 #include "delta/delta.h"
 #include "refresh/refresh.h"
+#include "stream/stream.h"
 #include "tableam/tableam.h"
 #include "timetravel/timetravel.h"
 #include "worker/worker.h"
@@ -35,6 +36,7 @@ _PG_init(void)
 					 "the server.")));
 
 	catalog_init();
+	guard_init();
 	replication_init();
 	changelog_init();
 	tableam_init();
@@ -46,6 +48,7 @@ _PG_init(void)
 	 * transaction of a concurrent DETACH, whose own queries may still read the partition.
 	 */
 	refresh_init();
+	stream_init();
 	worker_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */

@@ -1,5 +1,8 @@
 """Privileges that reach across a whole database neither stop the extension nor open it."""
 
+import psycopg
+import pytest
+
 from cluster import value
 from exact import create_view, refresh_and_check
 
@@ -26,13 +29,33 @@ def test_roles_for_all_data_cannot_reach_logs_or_state(db):
     hidden = """SELECT oid::regclass FROM pg_class
                 WHERE relnamespace = 'protonbase_store'::regnamespace AND relkind = 'r'"""
     tables = [row[0] for row in db.execute(hidden)]
-    assert all(value(db, f"SELECT count(*) FROM {table}") for table in tables)
+    assert value(db, f"SELECT count(*) FROM ({hidden} AND NOT relrowsecurity) open") == 0
+    assert sum(value(db, f"SELECT count(*) > 0 FROM {table}") for table in tables) > 10
     with db.transaction(force_rollback=True):
         db.execute("CREATE ROLE reader IN ROLE pg_read_all_data, pg_write_all_data")
         db.execute("SET ROLE reader")
         for table in tables:
             assert value(db, f"SELECT count(*) FROM {table}") == 0
             assert db.execute(f"DELETE FROM {table}").rowcount == 0
+
+
+def test_roles_for_all_data_cannot_go_round_row_security(db):
+    db.execute("CREATE TABLE t (s text)")
+    create_view(db, "v", "SELECT count(*) FROM t")
+    db.execute("INSERT INTO t SELECT string_agg(md5(i::text), '') FROM generate_series(1, 999) i")
+    db.execute("DELETE FROM t")
+    log = "SELECT log FROM protonbase_store.logs WHERE relid = 't'::regclass"
+    toast = value(db, f"SELECT reltoastrelid::regclass FROM pg_class WHERE oid = ({log})")
+    assert value(db, f"SELECT count(*) FROM {toast}") > 0
+    views = "SELECT viewname FROM pg_views WHERE schemaname = 'protonbase'"
+    writes = [f"DELETE FROM protonbase.{view}" for [view] in db.execute(views)]
+    refusals = psycopg.errors.InsufficientPrivilege, psycopg.errors.ObjectNotInPrerequisiteState
+    with db.transaction(force_rollback=True):
+        db.execute("CREATE ROLE reader IN ROLE pg_read_all_data, pg_write_all_data")
+        db.execute("SET ROLE reader")
+        for statement in f"TABLE {toast}", *writes:
+            with pytest.raises(refusals), db.transaction():
+                db.execute(statement)
 
 
 def test_analyze_runs_no_function_of_a_user_as_the_owner_of_hidden_tables(db):

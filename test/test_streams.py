@@ -139,12 +139,62 @@ def test_restored_stream_reports_its_loss_until_it_is_replaced(db, cluster):
     assert read(copy) == [("+I", 1)]
 
 
-def test_a_dump_without_a_streamed_table_restores_without_the_streams(db, cluster):
-    db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't')")
+STREAMS = "SELECT stream_name, relation::text, mode FROM protonbase.streams ORDER BY 1"
+
+
+def create_two_streams(db):
+    db.execute(
+        """CREATE TABLE t (n int); CREATE SCHEMA "a.B"; CREATE TABLE "a.B"."it's" (n int);
+           SELECT protonbase.create_stream('s', 't'),
+                  protonbase.create_stream('odd', '"a.B"."it''s"', 'append')"""
+    )
+    return db.execute(STREAMS).fetchall()
+
+
+@pytest.mark.parametrize(
+    "options, kept", [("-T t", 0), ('-N "a.B"', 1), ("-T t --column-inserts", 0)]
+)
+def test_a_dump_without_a_streamed_table_restores_the_other_streams(db, cluster, options, kept):
+    streams = create_two_streams(db)
     copy = cluster.create_database("copy", extension=False)
-    without = ["-T", "t", "--exclude-table-data", "protonbase.stream_definitions"]
-    cluster.psql(cluster.run("pg_dump", *without, "test").stdout, "copy")
-    assert value(copy, "SELECT count(*) FROM protonbase.streams") == 0
+    dump = cluster.run("pg_dump", *options.split(), "test").stdout
+    restore = cluster.run("psql", "-X1", "-v", "ON_ERROR_STOP=1", "copy", input=dump)
+    assert f'stream "{streams[1 - kept][0]}" is not restored' in restore.stderr
+    assert copy.execute(STREAMS).fetchall() == [streams[kept]]
+
+
+def test_data_can_be_restored_with_triggers_disabled_and_under_its_streams(db, cluster):
+    streams = create_two_streams(db)
+    db.execute("INSERT INTO t VALUES (1)")
+    copy = cluster.create_database("copy", extension=False)
+    cluster.psql(cluster.run("pg_dump", "--schema-only", "test").stdout, "copy")
+    data = cluster.run("pg_dump", "--data-only", "--disable-triggers", "test").stdout
+    for target in copy, db:
+        cluster.psql(data, target.info.dbname)
+        assert target.execute(STREAMS).fetchall() == streams
+        assert value(target, "SELECT count(*) FROM protonbase.stream_definitions") == 0
+    assert read(db) == [("+I", 1), ("+I", 1)]
+
+
+@pytest.mark.parametrize("drop", ["TABLE t CASCADE", "SCHEMA public CASCADE"])
+def test_dropping_a_relation_names_its_streams(db, drop):
+    db.execute("CREATE TABLE t (n int)")
+    create_view(db, "v", "TABLE t")
+    db.execute("SELECT protonbase.create_stream('a', 't'), protonbase.create_stream('b', 'v')")
+    notices = set()
+    db.add_notice_handler(lambda notice: notices.add(notice.message_primary))
+    db.execute(f"DROP {drop}")
+    assert notices > {'drop cascades to stream "a" on "t"', 'drop cascades to stream "b" on "v"'}
+    assert db.execute(STREAMS).fetchall() == []
+
+
+def test_a_mode_may_be_typed_in_any_case(db):
+    db.execute("CREATE TABLE t (n int PRIMARY KEY, m int); INSERT INTO t VALUES (1, 1)")
+    db.execute("SELECT protonbase.create_stream('s', 't', ' UpSert ')")
+    db.execute("UPDATE t SET m = 2")
+    assert db.execute(STREAMS).fetchall() == [("s", "t", "upsert")]
+    assert read(db) == [("+U", 1, 2)]
+    assert value(db, "SELECT count(*) FROM protonbase.changes(NULL::t, mode => 'RETRACT')") == 2
 
 
 def test_a_deferrable_primary_key_is_a_key(db):

@@ -107,3 +107,52 @@ CREATE TABLE protonbase_store.observed_inputs (
 ) USING heap;
 COMMENT ON TABLE protonbase_store.observed_inputs IS 'what the functions of a recomputed view have read';
 ALTER TABLE protonbase_store.observed_inputs ENABLE ROW LEVEL SECURITY;
+
+-- The definitions of streams become private.  Leaving the extension takes them out of dumps.
+ALTER EXTENSION protonbase_ivm DROP TABLE protonbase.stream_definitions;
+ALTER TABLE protonbase.stream_definitions SET SCHEMA protonbase_store;
+ALTER EXTENSION protonbase_ivm ADD TABLE protonbase_store.stream_definitions;
+REVOKE ALL ON protonbase_store.stream_definitions FROM PUBLIC, pg_database_owner;
+ALTER TABLE protonbase_store.stream_definitions ENABLE ROW LEVEL SECURITY;
+COMMENT ON TABLE protonbase_store.stream_definitions IS 'what a dump keeps of each stream';
+COMMENT ON COLUMN protonbase_store.stream_definitions.name IS NULL;
+COMMENT ON COLUMN protonbase_store.stream_definitions.relation IS NULL;
+COMMENT ON COLUMN protonbase_store.stream_definitions.mode IS NULL;
+
+-- This stays empty, and open to whoever dumps or restores a database.
+CREATE TABLE protonbase.stream_definitions (name name, relation text, mode name) USING heap;
+GRANT SELECT, INSERT ON protonbase.stream_definitions TO PUBLIC;
+COMMENT ON TABLE protonbase.stream_definitions IS
+	'always empty: streams pass through it into and out of a dump; see protonbase.streams';
+COMMENT ON COLUMN protonbase.stream_definitions.name IS 'the name of the stream';
+COMMENT ON COLUMN protonbase.stream_definitions.relation IS 'the table or view that it reads';
+COMMENT ON COLUMN protonbase.stream_definitions.mode IS 'retract, upsert or append';
+
+CREATE FUNCTION protonbase.visible_streams() RETURNS TABLE (name name, relation regclass, mode name)
+	LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'protonbase_visible_streams';
+GRANT EXECUTE ON FUNCTION protonbase.visible_streams TO PUBLIC;
+COMMENT ON FUNCTION protonbase.visible_streams IS 'the rows behind protonbase.streams, for pg_dump';
+SELECT pg_extension_config_dump('protonbase.stream_definitions',
+	'UNION ALL SELECT name, relation::pg_catalog.text, mode FROM protonbase.visible_streams()');
+
+CREATE FUNCTION protonbase_store.restore_stream() RETURNS trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore_stream';
+COMMENT ON FUNCTION protonbase_store.restore_stream IS 'defines a stream from its row in a dump';
+CREATE TRIGGER restore_stream BEFORE INSERT ON protonbase.stream_definitions
+	FOR EACH ROW EXECUTE FUNCTION protonbase_store.restore_stream();
+ALTER TABLE protonbase.stream_definitions ENABLE ALWAYS TRIGGER restore_stream;
+GRANT EXECUTE ON FUNCTION protonbase_store.restore_stream TO PUBLIC;
+
+CREATE OR REPLACE VIEW protonbase.streams WITH (security_barrier) AS
+SELECT name::text AS stream_name, relation, mode::text, owner::regrole,
+	nullif(read_until, '-infinity') AS read_until,
+	protonbase_store.stream_backlog(name) AS pending_changes
+FROM protonbase.visible_streams() LEFT JOIN protonbase_store.stream_cursors USING (name);
+COMMENT ON VIEW protonbase.streams IS
+	'your streams and those on relations that you may read, or all for pg_monitor';
+
+-- Keep the owners of streams from being dropped.  The roles made by initdb never are.
+INSERT INTO pg_shdepend (dbid, classid, objid, objsubid, refclassid, refobjid, deptype)
+SELECT d.oid, 'pg_class'::regclass, s.tableoid, 0, 'pg_authid'::regclass, s.owner, 'a'
+FROM protonbase_store.stream_cursors s JOIN pg_roles r ON r.oid = s.owner, pg_database d
+WHERE d.datname = current_database() AND s.owner >= 16384;

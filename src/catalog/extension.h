@@ -64,6 +64,9 @@ extern void on_relation_change(void (*listener)(Oid relid));
 /* privileges.c: checking a query that the executor will not see as it was written */
 extern void check_query_privileges(const List *levels);
 
+/* guard.c: keeping the roles for all data out of our tables */
+extern void guard_init(void);
+
 /* store.c: hidden tables, for change logs and operator state */
 extern Oid store_create_table(const char *name, TupleDesc columns);
 extern void store_alter_table(Oid relid, AlterTableType subtype, char *column,

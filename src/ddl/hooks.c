@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -40,6 +41,8 @@ note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject
 	table_note_access(access, class, object, subobject, arg);
 	if (class == ExtensionRelationId && access == OAT_POST_ALTER)
 		catalog_extension_altered(object);
+	if (class == AuthIdRelationId && access == OAT_DROP)
+		streams_before_drop_role(object);
 	if (class != RelationRelationId || subobject != 0)
 		return;
 	if (access == OAT_DROP)
@@ -140,7 +143,11 @@ alter_table(Utility *utility, const AlterTableStmt *stmt)
 	ListCell *cell;
 
 	alter_with_options(utility);
-	if (!(sets_logged || detaches) || IsBinaryUpgrade || !catalog_is_installed())
+	if (IsBinaryUpgrade || !catalog_is_installed())
+		return;
+	if (has_command(stmt, AT_DisableTrigAll) || has_command(stmt, AT_EnableTrigAll))
+		streams_after_alter(RangeVarGetRelid(stmt->relation, NoLock, true));
+	if (!sets_logged && !detaches)
 		return;
 	foreach(cell, hierarchy_above(RangeVarGetRelid(stmt->relation, NoLock, true)))
 	{
@@ -151,15 +158,22 @@ alter_table(Utility *utility, const AlterTableStmt *stmt)
 	}
 }
 
-/* After DROP OWNED or REASSIGN OWNED, whose privileges the server has checked. */
+/*
+ * Before DROP OWNED, which would take the record of a stream's owner for a privilege, or
+ * after REASSIGN OWNED.  What the user may not do is left for the server to refuse.
+ */
 static void
 disown_streams(const List *roles, const RoleSpec *heir)
 {
 	ListCell *cell;
 
-	foreach(cell, catalog_is_installed() ? roles : NIL)
-		streams_disown(get_rolespec_oid(lfirst(cell), false),
-					   heir ? get_rolespec_oid(heir, false) : InvalidOid);
+	foreach(cell, !XactReadOnly && catalog_is_installed() ? roles : NIL)
+	{
+		Oid role = get_rolespec_oid(lfirst(cell), false);
+
+		if (has_privs_of_role(GetUserId(), role))
+			streams_disown(role, heir ? get_rolespec_oid(heir, false) : InvalidOid);
+	}
 }
 
 static void
@@ -174,6 +188,8 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 
 	if (IsA(stmt, DropdbStmt))
 		worker_leave_database(((DropdbStmt *) stmt)->dbname);
+	if (IsA(stmt, DropOwnedStmt))
+		disown_streams(((DropOwnedStmt *) stmt)->roles, NULL);
 
 	if (IsA(stmt, CreateStmt) || IsA(stmt, CreateTableAsStmt))
 		create_with_options(&utility);
@@ -194,8 +210,6 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 
 	if (IsA(stmt, CreateExtensionStmt) || IsA(stmt, AlterExtensionStmt))
 		changelog_follow_extensions();
-	if (IsA(stmt, DropOwnedStmt))
-		disown_streams(((DropOwnedStmt *) stmt)->roles, NULL);
 	if (IsA(stmt, ReassignOwnedStmt))
 		disown_streams(((ReassignOwnedStmt *) stmt)->roles,
 					   ((ReassignOwnedStmt *) stmt)->newrole);

@@ -25,6 +25,9 @@
 #include "stream/internal.h"
 #include "timetravel/timetravel.h"
 
+static const char *const mode_names[] = {
+	[EVENTS_RETRACT] = "retract", [EVENTS_UPSERT] = "upsert", [EVENTS_APPEND] = "append"};
+
 typedef struct RowKey
 {
 	List *columns; /* NIL if there is no key */
@@ -80,19 +83,33 @@ relation_key(Relation relation)
 	return (RowKey){table_key(relation)};
 }
 
+/* Letter case and surrounding spaces do not matter. */
+static EventMode
+parse_mode(const char *name)
+{
+	const char *word =
+		TextDatumGetCString(DirectFunctionCall1(btrim1, CStringGetTextDatum(name)));
+
+	for (size_t i = 0; i < lengthof(mode_names); i++)
+		if (pg_strcasecmp(word, mode_names[i]) == 0)
+			return (EventMode) i;
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unrecognized mode \"%s\"", name),
+					errhint("The modes are \"retract\", \"upsert\" and \"append\".")));
+}
+
+const char *
+event_mode_name(const char *name)
+{
+	return mode_names[parse_mode(name)];
+}
+
 EventMode
 event_mode(const char *name, Relation relation)
 {
-	if (strcmp(name, "retract") == 0)
-		return EVENTS_RETRACT;
-	if (strcmp(name, "append") == 0)
-		return EVENTS_APPEND;
-	if (strcmp(name, "upsert") != 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("unrecognized mode \"%s\"", name),
-				 errhint("The modes are \"retract\", \"upsert\" and \"append\".")));
-	if (relation_key(relation).columns == NIL)
+	EventMode mode = parse_mode(name);
+
+	if (mode == EVENTS_UPSERT && relation_key(relation).columns == NIL)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -100,7 +117,7 @@ event_mode(const char *name, Relation relation)
 					RelationGetRelationName(relation)),
 			 errhint("Give a table a primary key or a view a unique index, or use mode "
 					 "\"retract\".")));
-	return EVENTS_UPSERT;
+	return mode;
 }
 
 EventWriter *
@@ -123,13 +140,14 @@ events_begin(FunctionCallInfo fcinfo, Relation relation, EventMode mode)
 	return writer;
 }
 
-void
+int64
 events_end(EventWriter *writer)
 {
 	ExecDropSingleTupleTableSlot(writer->later_slot);
 	tuplestore_end(writer->later);
 	netting_end(writer->netting);
 	row_filter_end(writer->filter);
+	return writer->returned;
 }
 
 static bool

@@ -6,6 +6,7 @@
 #define PROTONBASE_STREAM_INTERNAL_H
 
 #include "fmgr.h"
+#include "nodes/execnodes.h"
 
 #include "changelog/changelog.h"
 
@@ -22,6 +23,9 @@ typedef enum EventMode
 	EVENTS_UPSERT,
 	EVENTS_APPEND
 } EventMode;
+
+/* The usual spelling of a mode that a user has named.  An error if there is none. */
+extern const char *event_mode_name(const char *name);
 
 /* Raises an error for an unknown mode, or one that the relation cannot have. */
 extern EventMode event_mode(const char *name, Relation relation);
@@ -43,7 +47,8 @@ extern bool events_from_log(EventWriter *writer, LogScan *scan, int64 enough,
 /* Return every row that the snapshot sees as an insertion. */
 extern void events_from_rows(EventWriter *writer, Snapshot snapshot, TimestampTz time);
 
-extern void events_end(EventWriter *writer);
+/* Returns the number of events. */
+extern int64 events_end(EventWriter *writer);
 
 /* ---- registry.c: the catalog of streams ---- */
 
@@ -68,8 +73,32 @@ extern Stream *stream_find(const char *name);
 
 /* The same, and ours until the transaction ends. */
 extern Stream *stream_acquire(const char *name);
-extern void stream_insert(const Stream *stream);
+
+/* The Streams that are defined under the snapshot, or with NULL now. */
+extern List *stream_list(Snapshot snapshot);
+
+/* Store its definition, or its cursor, or remove both.  The caller has its lock. */
+extern void stream_define(const Stream *stream);
 extern void stream_update(const Stream *stream);
 extern void stream_delete(const Stream *stream);
+
+extern bool can_have_streams(Oid relid);
+extern void stream_report_duplicate(const char *name);
+
+/* ---- owner.c ---- */
+
+/* May the current user know of it?  False if its relation has just been dropped. */
+extern bool stream_is_visible(const Stream *stream);
+
+/* Keep a stream's new owner from being dropped, and let go of the former, if any. */
+extern void stream_owner_changed(Oid former, Oid owner);
+
+/* Keep the owner again if the record of that is lost, as it is by pg_upgrade. */
+extern void stream_owner_confirm(Oid owner);
+
+/* ---- delivery.c ---- */
+
+/* Let the transaction commit only if the caller's statement takes in all these events. */
+extern void delivery_expect(ExprContext *caller, const char *stream, int64 events);
 
 #endif

@@ -2,7 +2,7 @@
  * registry.c
  *		The catalog of streams, from which one goes when its relation does.
  *
- * A stream is a definition, which pg_dump keeps, and a cursor, which it cannot.
+ * A stream is a definition, which a dump keeps, and a cursor, which it cannot.
  * So a restored stream is there to tell its consumer that changes were lost.
  */
 #include "postgres.h"
@@ -22,7 +22,7 @@
 #include "stream/internal.h"
 #include "stream/stream.h"
 
-/* The rows of protonbase.stream_definitions and protonbase_store.stream_cursors */
+/* The rows of stream_definitions and stream_cursors, in the private schema */
 typedef struct DefinitionRow
 {
 	NameData name;
@@ -39,12 +39,18 @@ typedef struct CursorRow
 	FullTransactionId began_in;
 } CursorRow;
 
-/* InvalidOid once DROP EXTENSION has taken the table. */
+/*
+ * InvalidOid once DROP EXTENSION has taken the table.  It is in the public schema until
+ * ALTER EXTENSION UPDATE moves it, which may commit between our two looks.
+ */
 static Oid
 definitions_table(void)
 {
-	return get_relname_relid("stream_definitions",
-							 get_namespace_oid(PUBLIC_SCHEMA, true));
+	Oid before =
+		get_relname_relid("stream_definitions", get_namespace_oid(PUBLIC_SCHEMA, true));
+	Oid after = get_relname_relid("stream_definitions", catalog_store_schema());
+
+	return OidIsValid(after) ? after : before;
 }
 
 static Oid
@@ -86,22 +92,16 @@ stream_lock(const char *name)
 					   ExclusiveLock);
 }
 
-Stream *
-stream_find(const char *name)
+/* The stream that a row defines, with its latest cursor. */
+static Stream *
+decode_stream(HeapTuple tuple)
 {
-	HeapTuple tuple =
-		strlen(name) < NAMEDATALEN ? fetch_row(definitions_table(), name) : NULL;
-	DefinitionRow *definition;
+	DefinitionRow *definition = ROW_OF(DefinitionRow, tuple);
+	Stream *stream = palloc(sizeof(Stream));
 	CursorRow *cursor;
-	Stream *stream;
 
-	if (tuple == NULL)
-		return NULL;
-	definition = ROW_OF(DefinitionRow, tuple);
-	stream = palloc(sizeof(Stream));
 	*stream = (Stream){definition->name, definition->relid, definition->mode};
-
-	if ((tuple = fetch_row(cursors_table(), name)) == NULL)
+	if ((tuple = fetch_row(cursors_table(), NameStr(stream->name))) == NULL)
 		return stream;
 	cursor = ROW_OF(CursorRow, tuple);
 	stream->owner = cursor->owner;
@@ -112,6 +112,26 @@ stream_find(const char *name)
 	if (get_rel_relkind(cursor->reader) != RELKIND_MATVIEW)
 		stream->reader = cursor->reader;
 	return stream;
+}
+
+Stream *
+stream_find(const char *name)
+{
+	HeapTuple tuple =
+		strlen(name) < NAMEDATALEN ? fetch_row(definitions_table(), name) : NULL;
+
+	return tuple ? decode_stream(tuple) : NULL;
+}
+
+List *
+stream_list(Snapshot snapshot)
+{
+	List *streams = NIL;
+	ListCell *cell;
+
+	foreach(cell, catalog_fetch_all(definitions_table(), snapshot))
+		streams = lappend(streams, decode_stream(lfirst(cell)));
+	return streams;
 }
 
 Stream *
@@ -131,13 +151,21 @@ stream_acquire(const char *name)
 }
 
 void
-stream_insert(const Stream *stream)
+stream_define(const Stream *stream)
 {
 	Datum values[] = {NameGetDatum(&stream->name), ObjectIdGetDatum(stream->relid),
 					  NameGetDatum(&stream->mode)};
 
 	put_row(definitions_table(), &stream->name, values);
-	stream_update(stream);
+}
+
+void
+stream_report_duplicate(const char *name)
+{
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_DUPLICATE_OBJECT), errmsg("stream \"%s\" already exists", name),
+		 errhint("Choose another name, or remove it with protonbase.drop_stream().")));
 }
 
 void
@@ -147,20 +175,24 @@ stream_update(const Stream *stream)
 					  ObjectIdGetDatum(stream->owner),
 					  TimestampTzGetDatum(stream->read_until),
 					  FullTransactionIdGetDatum(stream->began_in)};
+	HeapTuple old = fetch_row(cursors_table(), NameStr(stream->name));
 
+	stream_owner_changed(old ? ROW_OF(CursorRow, old)->owner : InvalidOid, stream->owner);
+	stream_owner_confirm(stream->owner);
 	put_row(cursors_table(), &stream->name, values);
 }
 
 void
 stream_delete(const Stream *stream)
 {
+	stream_owner_changed(stream->owner, InvalidOid);
 	put_row(definitions_table(), &stream->name, NULL);
 	put_row(cursors_table(), &stream->name, NULL);
 	if (OidIsValid(stream->reader))
 		reader_forget(stream->reader);
 }
 
-static bool
+bool
 can_have_streams(Oid relid)
 {
 	char kind = get_rel_relkind(relid);
@@ -185,28 +217,10 @@ streams_before_drop(Oid relid)
 	{
 		DefinitionRow *definition = ROW_OF(DefinitionRow, lfirst(cell));
 
-		if (definition->relid == relid)
-			stream_delete(stream_find(NameStr(definition->name)));
-	}
-}
-
-void
-streams_disown(Oid owner, Oid heir)
-{
-	ListCell *cell;
-
-	foreach(cell, catalog_fetch_all(cursors_table(), NULL))
-	{
-		CursorRow *cursor = ROW_OF(CursorRow, lfirst(cell));
-		Stream *stream =
-			cursor->owner == owner ? stream_acquire(NameStr(cursor->name)) : NULL;
-
-		if (stream == NULL || stream->owner != owner)
+		if (definition->relid != relid)
 			continue;
-		stream->owner = heir;
-		if (OidIsValid(heir))
-			stream_update(stream);
-		else
-			stream_delete(stream);
+		ereport(NOTICE, (errmsg("drop cascades to stream \"%s\" on \"%s\"",
+								NameStr(definition->name), get_rel_name(relid))));
+		stream_delete(decode_stream(lfirst(cell)));
 	}
 }

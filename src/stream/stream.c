@@ -46,7 +46,7 @@ check_may_use(const char *name, const Stream *stream, bool to_drop)
 						errmsg("stream \"%s\" does not exist", name),
 						errhint("protonbase.streams lists the streams.")));
 	allowed = OidIsValid(stream->owner) ? has_privs_of_role(GetUserId(), stream->owner) :
-										  !to_drop;
+										  !to_drop && stream_is_visible(stream);
 	if (!allowed && !(to_drop && compat_owns_relation(stream->relid, GetUserId())))
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("must be owner of stream \"%s\"", name),
@@ -211,7 +211,8 @@ protonbase_read_stream(PG_FUNCTION_ARGS)
 		read_initial_rows(stream, writer);
 	else
 		read_changes(stream, relation, writer, enough);
-	events_end(writer);
+	delivery_expect(((ReturnSetInfo *) fcinfo->resultinfo)->econtext,
+					NameStr(stream->name), events_end(writer));
 	relation_close(relation, NoLock);
 	return (Datum) 0;
 }
@@ -221,7 +222,9 @@ Datum
 protonbase_stream_backlog(PG_FUNCTION_ARGS)
 {
 	Stream *stream = stream_find(NameStr(*PG_GETARG_NAME(0)));
-	Relation relation = stream ? try_relation_open(stream->relid, AccessShareLock) : NULL;
+	Relation relation = stream && stream_is_visible(stream) ?
+							try_relation_open(stream->relid, AccessShareLock) :
+							NULL;
 	int64 count = 0;
 	LogScan *scan;
 	int sign;
@@ -250,12 +253,12 @@ check_may_stream(Oid relid, const char *mode)
 	Relation relation = relation_open_argument(relid);
 	const char *obstacle = changelog_obstacle(relid);
 
-	check_may_read_rows(relation);
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("permission denied to create a stream on \"%s\"",
 							   RelationGetRelationName(relation)),
 						errhint("It takes the TRIGGER privilege.")));
+	check_may_read_rows(relation);
 	if (obstacle)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("cannot create a stream on \"%s\"",
@@ -301,19 +304,15 @@ protonbase_create_stream(PG_FUNCTION_ARGS)
 
 	stream_lock(name);
 	if (stream_find(name) != NULL)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_DUPLICATE_OBJECT),
-			 errmsg("stream \"%s\" already exists", name),
-			 errhint(
-				 "Choose another name, or remove it with protonbase.drop_stream().")));
+		stream_report_duplicate(name);
 	namestrcpy(&stream.name, name);
-	namestrcpy(&stream.mode, mode);
+	namestrcpy(&stream.mode, event_mode_name(mode));
 	stream.reader = new_reader_oid();
 	reader_register(stream.reader, list_make1_oid(stream.relid));
 	if (!PG_GETARG_BOOL(3))
 		UnregisterSnapshot(start_here(&stream));
-	stream_insert(&stream);
+	stream_define(&stream);
+	stream_update(&stream);
 	PG_RETURN_VOID();
 }
 

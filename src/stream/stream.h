@@ -5,10 +5,18 @@
 #ifndef PROTONBASE_STREAM_H
 #define PROTONBASE_STREAM_H
 
+extern void stream_init(void);
+
 /* Drop the streams of a relation that the server is about to drop. */
 extern void streams_before_drop(Oid relid);
 
 /* Give the streams of a role to another, or with InvalidOid drop them. */
 extern void streams_disown(Oid owner, Oid heir);
+
+/* Raise an error if the role owns a stream in this database. */
+extern void streams_before_drop_role(Oid role);
+
+/* After ALTER TABLE: pg_restore --disable-triggers must not keep streams from us. */
+extern void streams_after_alter(Oid relid);
 
 #endif

@@ -33,19 +33,13 @@ CREATE FUNCTION protonbase.refresh_outputs(anyelement, refresh_id bigint)
 COMMENT ON FUNCTION protonbase.refresh_outputs IS 'the rows that a refresh retracted from its view and added';
 
 -- The C code reads these two tables as structs: see registry.c.
--- The first is public because whoever dumps or restores a database must reach it.
-CREATE TABLE protonbase.stream_definitions (
+CREATE TABLE protonbase_store.stream_definitions (
 	name name PRIMARY KEY,
 	relation regclass NOT NULL,
 	mode name NOT NULL
 ) USING heap;
-SELECT pg_extension_config_dump('protonbase.stream_definitions', '');
-GRANT SELECT ON protonbase.stream_definitions TO PUBLIC;
-GRANT INSERT ON protonbase.stream_definitions TO pg_database_owner;
-COMMENT ON TABLE protonbase.stream_definitions IS 'what pg_dump keeps of each stream; see protonbase.streams';
-COMMENT ON COLUMN protonbase.stream_definitions.name IS 'the name of the stream';
-COMMENT ON COLUMN protonbase.stream_definitions.relation IS 'the table or view that it reads';
-COMMENT ON COLUMN protonbase.stream_definitions.mode IS 'retract, upsert or append';
+REVOKE ALL ON protonbase_store.stream_definitions FROM PUBLIC;
+COMMENT ON TABLE protonbase_store.stream_definitions IS 'what a dump keeps of each stream';
 
 CREATE TABLE protonbase_store.stream_cursors (
 	name name PRIMARY KEY,
@@ -56,6 +50,29 @@ CREATE TABLE protonbase_store.stream_cursors (
 ) USING heap;
 COMMENT ON TABLE protonbase_store.stream_cursors IS
 	'the owner of each stream, and how far it has been read';
+
+-- This stays empty, and open to whoever dumps or restores a database: see dump.c.
+CREATE TABLE protonbase.stream_definitions (name name, relation text, mode name) USING heap;
+GRANT SELECT, INSERT ON protonbase.stream_definitions TO PUBLIC;
+COMMENT ON TABLE protonbase.stream_definitions IS
+	'always empty: streams pass through it into and out of a dump; see protonbase.streams';
+COMMENT ON COLUMN protonbase.stream_definitions.name IS 'the name of the stream';
+COMMENT ON COLUMN protonbase.stream_definitions.relation IS 'the table or view that it reads';
+COMMENT ON COLUMN protonbase.stream_definitions.mode IS 'retract, upsert or append';
+
+CREATE FUNCTION protonbase.visible_streams() RETURNS TABLE (name name, relation regclass, mode name)
+	LANGUAGE c STABLE ROWS 10 AS 'MODULE_PATHNAME', 'protonbase_visible_streams';
+GRANT EXECUTE ON FUNCTION protonbase.visible_streams TO PUBLIC;
+COMMENT ON FUNCTION protonbase.visible_streams IS 'the rows behind protonbase.streams, for pg_dump';
+SELECT pg_extension_config_dump('protonbase.stream_definitions',
+	'UNION ALL SELECT name, relation::pg_catalog.text, mode FROM protonbase.visible_streams()');
+
+CREATE FUNCTION protonbase_store.restore_stream() RETURNS trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore_stream';
+COMMENT ON FUNCTION protonbase_store.restore_stream IS 'defines a stream from its row in a dump';
+CREATE TRIGGER restore_stream BEFORE INSERT ON protonbase.stream_definitions
+	FOR EACH ROW EXECUTE FUNCTION protonbase_store.restore_stream();
+ALTER TABLE protonbase.stream_definitions ENABLE ALWAYS TRIGGER restore_stream;
 
 CREATE FUNCTION protonbase.create_stream(
 	name text, relation regclass, mode text DEFAULT 'retract', initial_rows boolean DEFAULT false)
@@ -77,14 +94,14 @@ CREATE FUNCTION protonbase_store.stream_backlog(name) RETURNS bigint
 	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'protonbase_stream_backlog';
 COMMENT ON FUNCTION protonbase_store.stream_backlog IS 'pending_changes in protonbase.streams';
 
-CREATE VIEW protonbase.streams AS
+CREATE VIEW protonbase.streams WITH (security_barrier) AS
 SELECT name::text AS stream_name, relation, mode::text, owner::regrole,
 	nullif(read_until, '-infinity') AS read_until,
 	protonbase_store.stream_backlog(name) AS pending_changes
-FROM protonbase.stream_definitions LEFT JOIN protonbase_store.stream_cursors USING (name)
-WHERE has_any_column_privilege(relation, 'SELECT') OR pg_has_role('pg_monitor', 'USAGE');
+FROM protonbase.visible_streams() LEFT JOIN protonbase_store.stream_cursors USING (name);
 GRANT SELECT ON protonbase.streams TO PUBLIC;
-COMMENT ON VIEW protonbase.streams IS 'the streams on relations that you may read, or all for pg_monitor';
+COMMENT ON VIEW protonbase.streams IS
+	'your streams and those on relations that you may read, or all for pg_monitor';
 COMMENT ON COLUMN protonbase.streams.stream_name IS 'the name of the stream';
 COMMENT ON COLUMN protonbase.streams.relation IS 'the table or view that it reads';
 COMMENT ON COLUMN protonbase.streams.mode IS 'retract, upsert or append';

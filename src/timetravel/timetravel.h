@@ -42,7 +42,7 @@ extern List *table_key(Relation relation);
 
 /* ---- Privileges and row security ---- */
 
-/* Raise an error unless the current user may read every column. */
+/* Raise an error unless the current user may read the history of every column. */
 extern void check_may_read_rows(Relation relation);
 
 typedef struct RowFilter RowFilter;
