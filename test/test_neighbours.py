@@ -10,6 +10,7 @@ from exact import check_exact, create_view, last_action, refresh_and_check
 from witness import Witness
 
 TOTAL = "SELECT id % 2 AS odd, sum(n) FROM t GROUP BY 1"
+JOINED = "SELECT a.id, b.n, rank() OVER (ORDER BY a.n) FROM t a FULL JOIN t b ON a.n = b.id + 1"
 CREATE = f"CREATE MATERIALIZED VIEW total WITH (refresh_mode = incremental) AS {TOTAL}"
 REFRESH = "REFRESH MATERIALIZED VIEW total"
 RETAIN = "ALTER TABLE t SET (history_retention = '1 day')"
@@ -23,6 +24,7 @@ def create_table(db):
 def refresh_every_way(db):
     """By hand, on commit and in the background, with a read of the past and of a stream."""
     witness = Witness(db)
+    create_view(db, "joined", JOINED)
     db.execute("SELECT protonbase.create_stream('s', 't')")
     db.execute("ALTER MATERIALIZED VIEW total SET (refresh_on_commit)")
     witness.run("UPDATE t SET n = 0 WHERE id = 1")
@@ -33,6 +35,7 @@ def refresh_every_way(db):
     witness.run("DELETE FROM t WHERE id = 2")
     wait_until(lambda: value(db, "SELECT sum(sum) = (SELECT sum(n) FROM t) FROM total"))
     witness.check()
+    refresh_and_check(db, {"joined": JOINED})
     changes = db.execute("SELECT op FROM protonbase.read_stream(NULL::t, 's')").fetchall()
     assert changes == [("-U",), ("+U",), ("-D",)]
     db.execute("SELECT protonbase.prune()")
@@ -103,13 +106,9 @@ def test_auto_explain_shows_the_plans_of_a_refresh(neighbours):
     db = neighbours.connect(db.info.dbname)
     create_table(db)
     db.execute(CREATE)
-    joined = "SELECT a.id, b.n, rank() OVER (ORDER BY a.n) FROM t a FULL JOIN t b ON a.n = b.id + 1"
-    create_view(db, "joined", joined)
-    db.execute("UPDATE t SET n = 5 WHERE id = 1")
     start = len(neighbours.log())
-    refresh_and_check(db, {"joined": joined})
-    assert "Named Tuplestore Scan" in neighbours.log()[start:]
     refresh_every_way(db)
+    assert "Named Tuplestore Scan" in neighbours.log()[start:]
 
 
 @pytest.mark.parametrize("method", ["heap", "protonbase"])

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "changelog/internal.h"
+#include "changelog/neighbours.h"
 #include "compat.h"
 
 enum
@@ -41,7 +42,8 @@ static const char *
 capture_of(Oid relid, bool active)
 {
 	List *members = state_members(relid);
-	bool triggers = members == NIL && !uses_access_method(relid);
+	bool triggers =
+		access_method_is_bypassed() || (members == NIL && !uses_access_method(relid));
 	ListCell *cell;
 
 	if (!active)

@@ -23,6 +23,7 @@
 #include "utils/resowner.h"
 
 #include "changelog/internal.h"
+#include "changelog/tally.h"
 #include "changelog/settle.h"
 #include "compat.h"
 
@@ -123,6 +124,7 @@ changelog_write_change(Oid relid, TupleTableSlot *old, TupleTableSlot *new)
 	bool batched = innermost != NULL && innermost->owner == CurrentResourceOwner;
 	LogWriter *writer = batched ? statement_writer(relid) : open_writer(relid);
 
+	tally_change(relid, old != NULL, new != NULL);
 	if (writer != NULL && old != NULL)
 		changelog_write(writer, old, -1);
 	if (writer != NULL && new != NULL)
@@ -149,7 +151,10 @@ run_executor(COMPAT_EXECUTOR_RUN_PARAMETERS)
 	CompatExecutorRun call = {COMPAT_EXECUTOR_RUN_ARGUMENTS};
 
 	if (changes_rows(query))
+	{
+		tally_statement(query->plannedstmt);
 		changelog_run_statement(call_executor_run, &call);
+	}
 	else
 		call_executor_run(&call);
 }

@@ -134,26 +134,29 @@ bind_bags(const Bindings *bindings)
 	return environment;
 }
 
-/* Having this hook keeps auto_explain from printing the pointers, which is an error. */
-static ParamExternData *
-fetch_parameter(ParamListInfo list, int id, bool speculative, ParamExternData *workspace)
-{
-	return &list->params[id - 1];
-}
-
 static ParamListInfo
 bind_parameters(const Bindings *bindings)
 {
 	ParamListInfo list = makeParamList(OLD_CLOCK_PARAM + list_length(bindings->pointers));
 	ListCell *cell;
 
-	list->paramFetch = fetch_parameter;
 	list->params[OLD_CLOCK_PARAM - 1] = (ParamExternData){
 		.value = TimestampTzGetDatum(old_clock_value), .ptype = TIMESTAMPTZOID};
 	foreach(cell, bindings->pointers)
 		list->params[OLD_CLOCK_PARAM + foreach_current_index(cell)] = (ParamExternData){
-			.value = PointerGetDatum(lfirst(cell)), .ptype = INTERNALOID};
+			.value = PointerGetDatum(lfirst(cell)), .isnull = true, .ptype = INTERNALOID};
 	return list;
+}
+
+/*
+ * The pointers pass for null except while the plan runs.  As a query starts or ends,
+ * pgaudit and auto_explain print its parameters, and a pointer would be an error.
+ */
+static void
+show_pointers(ParamListInfo list, bool shown)
+{
+	for (int i = OLD_CLOCK_PARAM; list != NULL && i < list->numParams; i++)
+		list->params[i].isnull = !shown;
 }
 
 static bool
@@ -197,7 +200,9 @@ execute(Query *query, const Bindings *bindings, bool as_written, RowSink sink, v
 						&receiver.receiver, bindings ? bind_parameters(bindings) : NULL,
 						bindings ? bind_bags(bindings) : NULL, 0);
 	ExecutorStart(execution, EXEC_FLAG_SKIP_TRIGGERS);
+	show_pointers(execution->params, true);
 	compat_executor_run(execution);
+	show_pointers(execution->params, false);
 	ExecutorFinish(execution);
 	ExecutorEnd(execution);
 	FreeQueryDesc(execution);

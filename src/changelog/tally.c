@@ -1,0 +1,163 @@
+/*
+ * tally.c
+ *		Noticing rows that were written past capture.
+ *
+ * C code can call heap's own functions, and so pass both the triggers and the access
+ * method.  The server's statistics still count such rows.  As a transaction ends, they
+ *are compared with the rows that capture saw, and a log that has missed some is cut.
+ *
+ * Our counts are not rolled back with a subtransaction, so they err towards no alarm.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/pgstat_internal.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "changelog/internal.h"
+#include "changelog/tally.h"
+#include "compat.h"
+
+typedef struct Tally
+{
+	Oid relid;
+	char status; /* for simplehash */
+	bool excused;
+	int64 inserted;
+	int64 updated;
+	int64 deleted;
+} Tally;
+
+#define SH_PREFIX tallies
+#define SH_ELEMENT_TYPE Tally
+#define SH_KEY_TYPE Oid
+#define SH_KEY relid
+#define SH_HASH_KEY(table, key) murmurhash32(key)
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+/* In TopTransactionContext. */
+static tallies_hash *tallies = NULL;
+
+/* An ON CONFLICT that loses a race counts an insert and a delete that nobody sees. */
+static bool may_have_speculated = false;
+
+static Tally *
+tally_of(Oid relid)
+{
+	Tally *tally;
+	bool found;
+
+	if (tallies == NULL)
+		tallies = tallies_create(TopTransactionContext, 4, NULL);
+	tally = tallies_insert(tallies, relid, &found);
+	if (!found)
+		*tally = (Tally){.relid = relid, .status = tally->status};
+	return tally;
+}
+
+void
+tally_change(Oid relid, bool has_old, bool has_new)
+{
+	Tally *tally = tally_of(relid);
+
+	tally->inserted += !has_old;
+	tally->updated += has_old && has_new;
+	tally->deleted += !has_new;
+}
+
+void
+tally_statement(const PlannedStmt *plan)
+{
+	may_have_speculated |=
+		plan->hasModifyingCTE ||
+		(IsA(plan->planTree, ModifyTable) &&
+		 ((ModifyTable *) plan->planTree)->onConflictAction != ONCONFLICT_NONE);
+}
+
+void
+tally_excuse(Oid relid)
+{
+	tally_of(relid)->excused = true;
+}
+
+static bool
+has_unseen_rows(Oid relid, const PgStat_TableXactStatus *written)
+{
+	Tally *found = tallies ? tallies_lookup(tallies, relid) : NULL;
+	Tally seen = found ? *found : (Tally){0};
+
+	if (seen.excused)
+		return false;
+	return written->tuples_updated > seen.updated ||
+		   (!may_have_speculated && (written->tuples_inserted > seen.inserted ||
+									 written->tuples_deleted > seen.deleted));
+}
+
+/* Of a table that we have written; quick for one that has no capture. */
+static List *
+routes_if_captured(Oid relid)
+{
+	FormData_pg_class form = class_of(relid);
+	Relation table;
+	List *routes = NIL;
+
+	if (form.relkind != RELKIND_RELATION ||
+		(form.relam == HEAP_TABLE_AM_OID && !form.relhastriggers))
+		return NIL;
+	table = relation_open(relid, AccessShareLock);
+	if (changelog_has_triggers(table) || uses_access_method(relid))
+		routes = routes_of(table);
+	relation_close(table, NoLock);
+	return routes;
+}
+
+static void
+cut_bypassed_logs(void)
+{
+	PgStat_TableXactStatus *written = pgstat_get_xact_stack_level(1)->first;
+	ListCell *cell;
+
+	/* What we write meanwhile goes before the head of this list. */
+	for (; written != NULL; written = written->next)
+	{
+		Oid relid = compat_counted_relation(written->parent);
+
+		if (relid < FirstNormalObjectId || !has_unseen_rows(relid, written))
+			continue;
+		foreach(cell, routes_if_captured(relid))
+		{
+			PushActiveSnapshot(GetTransactionSnapshot());
+			log_cut(((Route *) lfirst(cell))->relid,
+					"rows were written by C code that bypasses triggers");
+			PopActiveSnapshot();
+		}
+	}
+}
+
+static void
+end_transaction(XactEvent event, void *arg)
+{
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+	{
+		tallies = NULL;
+		may_have_speculated = false;
+	}
+	else if (TransactionIdIsValid(GetTopTransactionIdIfAny()) && !IsBinaryUpgrade)
+		cut_bypassed_logs();
+}
+
+void
+tally_init(void)
+{
+	RegisterXactCallback(end_transaction, NULL);
+}
