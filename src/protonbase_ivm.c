@@ -40,15 +40,11 @@ _PG_init(void)
 	replication_init();
 	changelog_init();
 	tableam_init();
-	ddl_init();
 	delta_init();
-
-	/*
-	 * Callbacks run newest first, so views refresh on commit before logs follow the first
-	 * transaction of a concurrent DETACH, whose own queries may still read the partition.
-	 */
 	refresh_init();
-	stream_init();
+
+	/* Callbacks run newest first, so logs follow DDL before views refresh on commit. */
+	ddl_init();
 	worker_init();
 
 	/* Last, so that it refuses a write in the past before anything acts on it. */

@@ -26,6 +26,8 @@ def create_views(db):
         ("SELECT protonbase.refresh_all() WHERE %s", [True]),
         ("SET work_mem = '8MB'; SELECT protonbase.refresh_all()", None),
         ("SELECT nightly()", None),
+        ("DO 'BEGIN PERFORM nightly(); END'", None),
+        ("EXECUTE nightly", None),
     ],
 )
 def test_refresh_all_fails_and_keeps_the_healthy_views(db, cluster, job, parameters):

@@ -191,6 +191,9 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	if (IsA(stmt, DropOwnedStmt))
 		disown_streams(((DropOwnedStmt *) stmt)->roles, NULL);
 
+	if (context != PROCESS_UTILITY_SUBCOMMAND)
+		on_commit_before_statement(stmt);
+
 	if (IsA(stmt, CreateStmt) || IsA(stmt, CreateTableAsStmt))
 		create_with_options(&utility);
 	else if (IsA(stmt, AlterTableStmt))
@@ -215,6 +218,11 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 					   ((ReassignOwnedStmt *) stmt)->newrole);
 	if (dropped_view && !IsA(stmt, TransactionStmt))
 		release_dropped_views();
+	if (context != PROCESS_UTILITY_SUBCOMMAND)
+		on_commit_after_statement(stmt);
+	if (context == PROCESS_UTILITY_TOPLEVEL &&
+		(IsA(stmt, DoStmt) || IsA(stmt, CallStmt) || IsA(stmt, ExecuteStmt)))
+		refresh_all_conclude();
 }
 
 void

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -14,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "catalog/extension.h"
 #include "compat.h"
@@ -310,4 +312,22 @@ void
 plan_check_privileges(const ViewPlan *plan)
 {
 	check_query_privileges(plan->detail->facts.levels);
+}
+
+/* Has our transaction created or changed a function that the view calls? */
+bool
+plan_functions_were_changed(const ViewPlan *plan)
+{
+	bool changed = false;
+	ListCell *cell;
+
+	foreach(cell, with_callees(plan->detail->facts.functions))
+	{
+		HeapTuple row = function_row(lfirst_oid(cell));
+
+		changed |=
+			TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data));
+		ReleaseSysCache(row);
+	}
+	return changed;
 }

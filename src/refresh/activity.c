@@ -227,6 +227,7 @@ start_executor(QueryDesc *query, int flags)
 	ListCell *cell;
 
 	next_executor_start(query, flags);
+	observe_query(query->plannedstmt);
 	if ((flags & EXEC_FLAG_EXPLAIN_ONLY) || InSecurityRestrictedOperation())
 		return;
 	foreach(cell, query->plannedstmt->rtable)

@@ -93,7 +93,7 @@ usable_position(const ViewState *state, const Outlook *outlook, Snapshot snapsho
 static TimestampTz
 measure(Survey *survey, const ViewState *state, Snapshot snapshot)
 {
-	Outlook outlook = view_outlook_in_depth(state);
+	Outlook outlook = view_outlook(state, DEPTH_CLOCK);
 	TimestampTz complete_until = view_data_as_of(state);
 	TimestampTz oldest = DT_NOEND;
 	List *inputs;
@@ -135,7 +135,7 @@ view_oldest_missing(Survey *survey, Oid view, Snapshot snapshot)
 int64
 view_pending_changes(const ViewState *state, Snapshot snapshot)
 {
-	Outlook outlook = view_outlook(state);
+	Outlook outlook = view_outlook(state, DEPTH_ENVIRONMENT);
 	List *inputs;
 	LogPosition *position = usable_position(state, &outlook, snapshot, &inputs);
 	int64 total = 0;

@@ -18,23 +18,38 @@ enum
 	ENVIRONMENT_COLUMNS
 };
 
+static int64
+checksum_in(HeapTuple row)
+{
+	Datum values[ENVIRONMENT_COLUMNS];
+	bool nulls[ENVIRONMENT_COLUMNS];
+
+	catalog_deform(row, values, nulls);
+	return DatumGetInt64(values[ENVIRONMENT_CHECKSUM]);
+}
+
+/* Would environment_record() find a change?  This writes nothing. */
+bool
+environment_has_changed(ViewPlan *plan)
+{
+	HeapTuple row =
+		catalog_is_current() ? catalog_fetch(VIEW_ENVIRONMENTS, plan->view, NULL) : NULL;
+
+	return row != NULL && checksum_in(row) != plan_environment(plan, settings_capture());
+}
+
 EnvironmentChange
 environment_record(ViewPlan *plan)
 {
 	Datum values[ENVIRONMENT_COLUMNS];
-	bool nulls[ENVIRONMENT_COLUMNS];
 	int64 checksum = plan_environment(plan, settings_capture());
 	HeapTuple row;
 
 	if (!catalog_is_current())
 		return ENVIRONMENT_SAME;
 	row = catalog_fetch(VIEW_ENVIRONMENTS, plan->view, NULL);
-	if (row != NULL)
-	{
-		catalog_deform(row, values, nulls);
-		if (DatumGetInt64(values[ENVIRONMENT_CHECKSUM]) == checksum)
-			return ENVIRONMENT_SAME;
-	}
+	if (row != NULL && checksum_in(row) == checksum)
+		return ENVIRONMENT_SAME;
 	values[ENVIRONMENT_VIEW] = ObjectIdGetDatum(plan->view);
 	values[ENVIRONMENT_CHECKSUM] = Int64GetDatum(checksum);
 	catalog_put(VIEW_ENVIRONMENTS, row, values, NULL);

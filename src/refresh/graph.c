@@ -2,8 +2,8 @@
  * graph.c
  *		Which views read which.
  *
- * The answers come from pg_depend, so they take no lock on any view or table and need
- * no plan.  A materialized view without a refresh_mode counts as a table.
+ * The answers come from pg_depend and observed.c, so they take no lock on any view or
+ *table and need no plan.  A materialized view without a refresh_mode counts as a table.
  */
 #include "postgres.h"
 
@@ -61,7 +61,8 @@ add_named_relations(List *relids, Oid view)
 	return relids;
 }
 
-/* What a view reads, directly or through plain views, which are listed too. */
+/* What a view reads, directly or through functions or plain views, which are listed too.
+ */
 List *
 graph_sources(Oid view)
 {
@@ -70,7 +71,7 @@ graph_sources(Oid view)
 	for (int i = 0; i < list_length(relids); i++)
 		if (i == 0 || get_rel_relkind(list_nth_oid(relids, i)) == RELKIND_VIEW)
 			relids = add_named_relations(relids, list_nth_oid(relids, i));
-	return list_delete_first(relids);
+	return list_concat_unique_oid(list_delete_first(relids), observed_inputs(view));
 }
 
 /* The views of ours among those. */

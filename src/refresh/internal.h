@@ -84,7 +84,12 @@ typedef enum EnvironmentChange
 /* Store the checksum of the present one.  If it has changed, the caller must recompute.
  */
 extern EnvironmentChange environment_record(ViewPlan *plan);
+extern bool environment_has_changed(ViewPlan *plan);
 extern void environment_forget(Oid view);
+
+/* observed.c */
+extern List *observed_inputs(Oid view);
+extern void observed_forget(Oid view);
 
 /* strategy.c */
 extern void strategy_init(void);

@@ -132,7 +132,7 @@ Datum
 protonbase_obstacle(PG_FUNCTION_ARGS)
 {
 	ViewState *state = visible_state(PG_GETARG_OID(0));
-	const char *obstacle = state ? view_outlook(state).obstacle : NULL;
+	const char *obstacle = state ? view_outlook(state, DEPTH_PLAN).obstacle : NULL;
 
 	if (obstacle == NULL)
 		PG_RETURN_NULL();

@@ -90,6 +90,13 @@ request(const List *views)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Refresh this view as we commit, and all that go with it. */
+void
+on_commit_request_view(Oid view)
+{
+	request(list_make1_oid(view));
+}
+
 void
 on_commit_request(Oid relid)
 {
@@ -116,28 +123,6 @@ on_commit_reconsider(Oid relid)
 		find_all_inheritors(lfirst_oid(cell), ShareRowExclusiveLock, NULL);
 	}
 	request(views);
-}
-
-void
-on_commit_review(bool definitions)
-{
-	ListCell *cell;
-
-	foreach(cell, watchers_members())
-	{
-		Oid view = lfirst_oid(cell);
-		ViewState *state = view_state_fetch(view, NULL);
-		Outlook outlook;
-
-		if (state == NULL || !view_is_ready(view) ||
-			(state->obstacle == NULL && !definitions))
-			continue;
-		outlook = view_outlook(state);
-		if (outlook.may_run && outlook.lacks_inputs)
-			on_commit_reconsider(view);
-		if (outlook.may_run && (outlook.lacks_inputs || outlook.is_redefined))
-			request(list_make1_oid(view));
-	}
 }
 
 /* Lock all these tables; or else none, and return one for which we would have to wait. */

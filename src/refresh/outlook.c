@@ -17,7 +17,7 @@
 typedef struct Inquiry
 {
 	const ViewState *state;
-	bool runs_queries;
+	Depth depth;
 	Outlook outlook;
 } Inquiry;
 
@@ -60,7 +60,10 @@ inquire(void *arg)
 
 	plan_check_privileges(plan);
 	outlook->may_run = true;
-	if (inquiry->runs_queries && plan->reads_clock && outlook->obstacle == NULL &&
+	if (inquiry->depth >= DEPTH_ENVIRONMENT && !outlook->is_redefined)
+		outlook->is_redefined = plan->obstacle ? plan_functions_were_changed(plan) :
+												 environment_has_changed(plan);
+	if (inquiry->depth >= DEPTH_CLOCK && plan->reads_clock && outlook->obstacle == NULL &&
 		!outlook->is_redefined)
 		outlook->is_behind_clock = clock_has_mattered(plan, state);
 
@@ -69,27 +72,14 @@ inquire(void *arg)
 	become_caller(caller);
 }
 
-static Outlook
-look_out(const ViewState *state, bool runs_queries)
+/* Keeps no lock.  If the view cannot be planned just now, its state is taken as true. */
+Outlook
+view_outlook(const ViewState *state, Depth depth)
 {
-	Inquiry inquiry = {state, runs_queries, {.obstacle = state->obstacle}};
+	Inquiry inquiry = {state, depth, {.obstacle = state->obstacle}};
 	ErrorData *error = attempt_and_undo(inquire, &inquiry);
 
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	return inquiry.outlook;
-}
-
-/* Keeps no lock.  If the view cannot be planned just now, its state is taken as true. */
-Outlook
-view_outlook(const ViewState *state)
-{
-	return look_out(state, false);
-}
-
-/* The same, but read its tables, under the active snapshot, where that tells more. */
-Outlook
-view_outlook_in_depth(const ViewState *state)
-{
-	return look_out(state, true);
 }

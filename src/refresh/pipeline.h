@@ -5,6 +5,8 @@
 #ifndef PROTONBASE_REFRESH_PIPELINE_H
 #define PROTONBASE_REFRESH_PIPELINE_H
 
+#include "nodes/plannodes.h"
+
 #include "refresh/internal.h"
 
 /* attempt.c */
@@ -25,6 +27,13 @@ extern List *graph_closure(Oid view);
 
 /* batch.c */
 extern List *refresh_tolerantly(const List *views);
+
+/* oncommit.c */
+extern void on_commit_request_view(Oid view);
+
+/* observed.c */
+extern void observe_query(const PlannedStmt *query);
+extern void refresh_observed(Refresh *refresh);
 
 /* watchers.c */
 extern void watchers_init(void);
@@ -69,14 +78,21 @@ extern void saved_read(const SavedFile *saved, int limit,
 typedef struct Outlook
 {
 	const char *obstacle; /* why it cannot be maintained, or NULL */
-	bool is_redefined;	  /* it can be, but its rows and state do not fit its plan */
+	bool is_redefined;	  /* the same inputs may no longer give its rows */
 	bool lacks_inputs;	  /* it could read a log that it does not */
 	bool is_behind_clock; /* time may have carried a row across a bound */
 	bool may_run;		  /* its owner is known to have the privileges */
 } Outlook;
 
-extern Outlook view_outlook(const ViewState *state);
-extern Outlook view_outlook_in_depth(const ViewState *state);
+/* How much to find out; each includes those before it, and costs more. */
+typedef enum Depth
+{
+	DEPTH_PLAN,
+	DEPTH_ENVIRONMENT, /* this and the next read tables, under the active snapshot */
+	DEPTH_CLOCK
+} Depth;
+
+extern Outlook view_outlook(const ViewState *state, Depth depth);
 
 /* backlog.c */
 typedef struct HTAB Survey;

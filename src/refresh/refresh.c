@@ -146,7 +146,9 @@ through_upstream(const ViewPlan *plan, TimestampTz as_of)
 {
 	ListCell *cell;
 
-	foreach(cell, plan->tables)
+	foreach(cell, plan->obstacle ?
+					  list_concat(observed_inputs(plan->view), plan->tables) :
+					  plan->tables)
 	{
 		ViewState *upstream =
 			get_rel_relkind(lfirst_oid(cell)) == RELKIND_MATVIEW ?
@@ -260,7 +262,7 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 
 	error_context_stack = &context;
 	if (!refresh_incrementally(refresh))
-		refresh_fully(refresh);
+		refresh_observed(refresh);
 	error_context_stack = context.previous;
 
 	see_own_writes();

@@ -75,16 +75,21 @@ extern void on_commit_reconsider(Oid relid);
 /* Refresh the views that watch this relation at commit, as if we had written it. */
 extern void on_commit_request(Oid relid);
 
+/* ---- review.c ---- */
+
 /*
  * Catch up, as we commit, the on-commit views that can again watch something that they
  * could not; with "definitions", also those under which a definition has changed.
  */
 extern void on_commit_review(bool definitions);
 
+/* Do that after a utility statement, if it is of a kind that calls for it. */
+extern void on_commit_after_statement(const Node *stmt);
+
 /* ---- turn.c ---- */
 
 /* Call this before a utility statement, which may have to wait for others like it. */
-extern void on_commit_take_turn(Node *stmt);
+extern void on_commit_before_statement(Node *stmt);
 
 /* ---- graph.c ---- */
 

@@ -183,14 +183,46 @@ take_turn_and_tables(const List *views, const List *tables)
 	}
 }
 
+static bool
+detaches_concurrently(const Node *stmt)
+{
+	const List *commands =
+		IsA(stmt, AlterTableStmt) ? ((AlterTableStmt *) stmt)->cmds : NIL;
+	const AlterTableCmd *first = commands ? linitial(commands) : NULL;
+
+	return first != NULL && first->subtype == AT_DetachPartition &&
+		   castNode(PartitionCmd, first->def)->concurrent;
+}
+
+static void
+take_transaction_id(void *arg)
+{
+	GetCurrentTransactionId();
+}
+
+/*
+ * The first transaction of DETACH CONCURRENTLY refreshes views as it commits.  Its own
+ * queries still read the partition until a later transaction ID has ended, so end one.
+ */
+static void
+prepare_to_detach(void)
+{
+	ErrorData *error = attempt_and_undo(take_transaction_id, NULL);
+
+	if (error != NULL)
+		ReThrowError(error);
+}
+
 void
-on_commit_take_turn(Node *stmt)
+on_commit_before_statement(Node *stmt)
 {
 	Targets targets;
 	List *views;
 
 	if (!IsTransactionState() || XactReadOnly || IsBinaryUpgrade)
 		return;
+	if (detaches_concurrently(stmt) && watchers_members() != NIL)
+		prepare_to_detach();
 	targets = targets_of(stmt);
 	if (targets.tables == NIL || watchers_members() == NIL)
 		return;

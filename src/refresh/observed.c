@@ -1,0 +1,170 @@
+/*
+ * observed.c
+ *		The tables and views that a recomputed view reads inside functions.
+ *
+ * No catalog says what a function reads, so we watch the queries that run during each
+ * refresh.  The result can have depended on nothing else.  Those relations then count as
+ * inputs: they are refreshed first, and a view with refresh_on_commit watches them.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "access/xact.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "refresh/pipeline.h"
+
+#define OBSERVED catalog_relation("observed_inputs")
+
+enum
+{
+	OBSERVED_VIEW,
+	OBSERVED_RELIDS,
+	OBSERVED_COLUMNS
+};
+
+typedef struct Observation
+{
+	MemoryContext context;
+	List *relids; /* an oid_set() */
+} Observation;
+
+/* Of the running refresh; refreshes do not nest. */
+static Observation *current = NULL;
+
+/* Could it be an input?  This is false of one that has been dropped. */
+static bool
+is_user_table(Oid relid)
+{
+	FormData_pg_class form = class_of(relid);
+
+	return relid >= FirstNormalObjectId && form.relpersistence != RELPERSISTENCE_TEMP &&
+		   form.relnamespace != catalog_store_schema() &&
+		   (form.relkind == RELKIND_RELATION || form.relkind == RELKIND_MATVIEW ||
+			form.relkind == RELKIND_PARTITIONED_TABLE ||
+			form.relkind == RELKIND_FOREIGN_TABLE);
+}
+
+static HeapTuple
+fetch_row(Oid view)
+{
+	return catalog_is_current() ? catalog_fetch(OBSERVED, view, NULL) : NULL;
+}
+
+/* What the view's functions have read, and its query does not name; an oid_set(). */
+List *
+observed_inputs(Oid view)
+{
+	HeapTuple row = fetch_row(view);
+	Datum values[OBSERVED_COLUMNS];
+	bool nulls[OBSERVED_COLUMNS];
+	List *relids = NIL;
+	ListCell *cell;
+
+	if (row == NULL)
+		return NIL;
+	catalog_deform(row, values, nulls);
+	foreach(cell, oid_array_to_list(values[OBSERVED_RELIDS]))
+		if (is_user_table(lfirst_oid(cell)))
+			relids = lappend_oid(relids, lfirst_oid(cell));
+	return relids;
+}
+
+/* The caller holds the refresh lock, and increments the command counter. */
+void
+observed_forget(Oid view)
+{
+	catalog_delete(fetch_row(view));
+}
+
+/* Call this for each query that starts. */
+void
+observe_query(const PlannedStmt *query)
+{
+	ListCell *cell;
+
+	foreach(cell, current ? query->rtable : NIL)
+	{
+		RangeTblEntry *entry = lfirst(cell);
+		MemoryContext caller;
+
+		if (entry->rtekind != RTE_RELATION || oid_set_has(current->relids, entry->relid))
+			continue;
+		caller = MemoryContextSwitchTo(current->context);
+		current->relids = oid_set(lappend_oid(current->relids, entry->relid));
+		MemoryContextSwitchTo(caller);
+	}
+}
+
+/* A plan lists a table's partitions with it, and the table's log covers those. */
+static List *
+beyond_query(const ViewPlan *plan, const List *seen)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, seen)
+	{
+		Oid relid = lfirst_oid(cell);
+		bool covered = relid == plan->view || !is_user_table(relid);
+		ListCell *above;
+
+		foreach(above, covered ? NIL : hierarchy_above(relid))
+			covered |=
+				oid_set_has(plan->tables, lfirst_oid(above)) ||
+				(lfirst_oid(above) != relid && oid_set_has(seen, lfirst_oid(above)));
+		if (!covered)
+			relids = lappend_oid(relids, relid);
+	}
+	return relids;
+}
+
+/*
+ * What a function reads can vary with the rows.  A view with refresh_on_commit keeps all
+ * that it has read, since each change to what it watches must wait for writers.
+ */
+static void
+record_observation(const ViewPlan *plan, const List *seen)
+{
+	bool on_commit = options_of(plan->view).refresh_on_commit;
+	List *before = observed_inputs(plan->view);
+	List *relids =
+		oid_set(list_concat(beyond_query(plan, seen), on_commit ? before : NIL));
+
+	if (equal(relids, before))
+		return;
+	catalog_put(OBSERVED, fetch_row(plan->view),
+				(Datum[]){ObjectIdGetDatum(plan->view), oid_list_to_array(relids)}, NULL);
+	CommandCounterIncrement();
+	if (!on_commit)
+		return;
+	on_commit_watchable(plan->view, list_difference_oid(relids, before), WARNING);
+	if (changelog_in_write())
+		postpone_tracking(plan->view);
+	else
+		view_track_inputs(plan);
+}
+
+/* Do refresh_fully(), and note what the view's functions read.  Call it as the owner. */
+void
+refresh_observed(Refresh *refresh)
+{
+	Observation observation = {CurrentMemoryContext};
+
+	/* A view that can be maintained calls no function that reads a table. */
+	current = refresh->plan->obstacle != NULL ? &observation : NULL;
+	PG_TRY();
+	{
+		refresh_fully(refresh);
+	}
+	PG_FINALLY();
+	{
+		current = NULL;
+	}
+	PG_END_TRY();
+	if (refresh->plan->obstacle == NULL)
+		observed_forget(refresh->view);
+	else if (catalog_is_current())
+		record_observation(refresh->plan, observation.relids);
+}
