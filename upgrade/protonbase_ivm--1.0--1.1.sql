@@ -156,3 +156,9 @@ INSERT INTO pg_shdepend (dbid, classid, objid, objsubid, refclassid, refobjid, d
 SELECT d.oid, 'pg_class'::regclass, s.tableoid, 0, 'pg_authid'::regclass, s.owner, 'a'
 FROM protonbase_store.stream_cursors s JOIN pg_roles r ON r.oid = s.owner, pg_database d
 WHERE d.datname = current_database() AND s.owner >= 16384;
+
+ALTER FUNCTION protonbase.refresh(regclass, boolean) CALLED ON NULL INPUT;
+ALTER FUNCTION protonbase.verify(regclass) CALLED ON NULL INPUT;
+ALTER FUNCTION protonbase.explain(regclass) CALLED ON NULL INPUT;
+ALTER FUNCTION protonbase.explain_query(text) CALLED ON NULL INPUT;
+ALTER FUNCTION protonbase.purge_history(regclass) CALLED ON NULL INPUT;

@@ -81,6 +81,6 @@ COMMENT ON FUNCTION protonbase.prune() IS
     'remove expired changes from the logs of the relations that you own, and count them';
 
 CREATE FUNCTION protonbase.purge_history(relation regclass) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'protonbase_purge_history';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_purge_history';
 COMMENT ON FUNCTION protonbase.purge_history(regclass) IS
     'erase the history of a relation and of its partitions now';

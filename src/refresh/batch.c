@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/argument.h"
 #include "compat.h"
 #include "refresh/pipeline.h"
 
@@ -275,12 +276,13 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_refresh);
 Datum
 protonbase_refresh(PG_FUNCTION_ARGS)
 {
-	Oid view = PG_GETARG_OID(0);
+	Oid view = relation_argument(fcinfo, 0, "view");
+	bool cascade = bool_argument(fcinfo, 1, "cascade");
 	List *views;
 	ListCell *cell;
 
 	managed_state(view);
-	views = PG_GETARG_BOOL(1) ? graph_closure(view) : list_make1_oid(view);
+	views = cascade ? graph_closure(view) : list_make1_oid(view);
 	foreach(cell, views)
 		refresh_check_permission(lfirst_oid(cell));
 	refresh_views(views, true);

@@ -1,5 +1,5 @@
 CREATE FUNCTION protonbase.refresh(view regclass, cascade boolean DEFAULT false) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'protonbase_refresh';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_refresh';
 COMMENT ON FUNCTION protonbase.refresh IS
     'refresh a view; with cascade, its upstream views first, all from one snapshot';
 

@@ -10,6 +10,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 
+#include "catalog/argument.h"
 #include "refresh/internal.h"
 
 static Datum
@@ -33,7 +34,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_explain);
 Datum
 protonbase_explain(PG_FUNCTION_ARGS)
 {
-	Oid view = PG_GETARG_OID(0);
+	Oid view = relation_argument(fcinfo, 0, "view");
 	Caller caller;
 	List *lines;
 
@@ -79,7 +80,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_explain_query);
 Datum
 protonbase_explain_query(PG_FUNCTION_ARGS)
 {
-	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	char *sql = text_argument(fcinfo, 0, "sql");
 	ErrorContextCallback context = {error_context_stack, point_into_text, sql};
 	ViewPlan *plan;
 

@@ -27,6 +27,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/argument.h"
 #include "changelog/erase.h"
 #include "compat.h"
 #include "refresh/internal.h"
@@ -217,7 +218,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_purge_history);
 Datum
 protonbase_purge_history(PG_FUNCTION_ARGS)
 {
-	Oid relid = PG_GETARG_OID(0);
+	Oid relid = relation_argument(fcinfo, 0, "relation");
 	bool any = false;
 	const char *cause;
 	List *relids;

@@ -19,6 +19,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/argument.h"
 #include "compat.h"
 #include "refresh/internal.h"
 
@@ -127,7 +128,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_verify);
 Datum
 protonbase_verify(PG_FUNCTION_ARGS)
 {
-	Oid relid = PG_GETARG_OID(0);
+	Oid relid = relation_argument(fcinfo, 0, "view");
 	Relation view;
 	TupleDesc desc;
 	Tally *tally;

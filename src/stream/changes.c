@@ -33,20 +33,3 @@ protonbase_changes(PG_FUNCTION_ARGS)
 	relation_close(relation, NoLock);
 	return (Datum) 0;
 }
-
-void
-require_argument(FunctionCallInfo fcinfo, int argument, const char *name)
-{
-	if (PG_ARGISNULL(argument))
-		ereport(ERROR,
-				(errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				 errmsg("argument \"%s\" must not be null", name),
-				 errhint("Give it a value, or leave it out if it has a default.")));
-}
-
-char *
-text_argument(FunctionCallInfo fcinfo, int argument, const char *name)
-{
-	require_argument(fcinfo, argument, name);
-	return text_to_cstring(PG_GETARG_TEXT_PP(argument));
-}

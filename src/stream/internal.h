@@ -8,12 +8,10 @@
 #include "fmgr.h"
 #include "nodes/execnodes.h"
 
+#include "catalog/argument.h"
 #include "changelog/changelog.h"
 
 /* ---- changes.c: arguments that must not be null ---- */
-
-extern void require_argument(FunctionCallInfo fcinfo, int argument, const char *name);
-extern char *text_argument(FunctionCallInfo fcinfo, int argument, const char *name);
 
 /* ---- events.c: changes as rows of (op, committed_at, xid, data) ---- */
 

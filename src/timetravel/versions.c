@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/argument.h"
 #include "changelog/changelog.h"
 #include "timetravel/internal.h"
 
@@ -135,7 +136,7 @@ protonbase_versions(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	query =
 		(VersionQuery){(ReturnSetInfo *) fcinfo->resultinfo, period.since, period.until};
-	if (!PG_ARGISNULL(3) && !PG_GETARG_BOOL(3))
+	if (!bool_argument(fcinfo, 3, "include_until"))
 		query.until--;
 
 	netting = netting_begin(RelationGetDescr(relation), relation_columns(relation),
