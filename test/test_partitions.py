@@ -90,11 +90,18 @@ def test_a_large_statement_queues_no_trigger_events(db):
     witness.check()
 
 
-def test_a_partition_dropped_by_cascade_cuts(db):
-    db.execute("CREATE SCHEMA s; ALTER TABLE low SET SCHEMA s")
+@pytest.mark.parametrize(
+    "drop",
+    [
+        "CREATE SCHEMA s; ALTER TABLE low SET SCHEMA s; DROP SCHEMA IF EXISTS absent, s CASCADE",
+        "CREATE ROLE r; ALTER TABLE low OWNER TO r; DROP OWNED BY r; DROP ROLE r",
+    ],
+)
+def test_a_partition_dropped_with_its_schema_or_owner_is_logged(db, drop):
     witness = Witness(db)
-    witness.run("DROP SCHEMA s CASCADE")
-    witness.check_cut()
+    witness.run(drop)
+    assert witness.marks[0][1] != witness.marks[1][1]
+    witness.check()
 
 
 def test_an_unlogged_partition_is_never_read_as_captured(db):

@@ -80,7 +80,8 @@ def go_through(db, cluster, ddl):
             "ALTER TABLE fact ADD c float DEFAULT random(), DROP spare; ALTER TABLE dim DROP gone",
             "",
         ),
-        ("ALTER TABLE fact ALTER spare TYPE text", "grouped joined"),
+        ("ALTER TABLE fact ALTER spare TYPE text", ""),
+        ("ALTER TABLE fact ALTER spare TYPE text USING 'other'", "grouped joined"),
         ("ALTER TABLE fact RENAME n TO amount; ALTER TABLE dim RENAME label TO name", ""),
         (
             "ALTER TABLE fact RENAME TO f; ALTER VIEW large RENAME TO l; ALTER VIEW l RENAME n TO x",

@@ -42,6 +42,7 @@ def around(db, *ddl):
         "ALTER TABLE t RENAME note TO remark",
         "ALTER TABLE t ALTER note TYPE varchar(20)",
         "ALTER TABLE t ALTER note TYPE text",
+        "ALTER TABLE t ALTER note TYPE int USING length(note)",
         'ALTER TABLE t ALTER note TYPE text COLLATE "C"',
         "ALTER TABLE t SET ACCESS METHOD heap, ALTER n SET NOT NULL",
         "ALTER TABLE t SET ACCESS METHOD protonbase",
@@ -104,7 +105,6 @@ def test_a_new_key_finds_the_changes_that_were_logged_before_it(db, old_key, new
 @pytest.mark.parametrize(
     "ddl",
     [
-        "ALTER TABLE t ALTER note TYPE int USING length(note)",
         "ALTER TABLE t ALTER note TYPE varchar(9) USING 'other'",
         "ALTER TABLE t ALTER note TYPE text USING 'other'",
         "SET protonbase.max_log_size = 64; TRUNCATE t; RESET protonbase.max_log_size",
@@ -116,18 +116,37 @@ def test_what_cannot_be_logged_cuts(db, ddl):
     around(db, ddl).check_cut()
 
 
-def test_an_event_trigger_cannot_write_past_disabled_triggers(db):
+@pytest.mark.parametrize("event", ["ddl_command_start", "ddl_command_end"])
+def test_an_event_trigger_may_write_and_refresh_during_ddl(db, event):
+    witness = around(db, "ALTER TABLE t ADD x int DEFAULT 7")
+    db.execute(
+        f"""CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+                INSERT INTO t (id, n, x) VALUES (100, 100, 1);
+                REFRESH MATERIALIZED VIEW t_witness;
+            END $$;
+            CREATE EVENT TRIGGER audit ON {event} WHEN TAG IN ('ALTER TABLE', 'CREATE TABLE')
+                EXECUTE FUNCTION audit()"""
+    )
+    witness.run(
+        "ALTER TABLE t DISABLE TRIGGER ALL",
+        "ALTER TABLE t ALTER x TYPE bigint USING x * 10",
+        "ALTER TABLE t ADD y float DEFAULT random(), DROP note",
+        "CREATE TABLE child () INHERITS (t)",
+    )
+    witness.check()
+    past = witness.past(witness.marks[0][0])
+    assert db.execute(f"SELECT x, count(*) FROM {past} GROUP BY x").fetchall() == [(70, 20)]
+
+
+def test_a_write_in_the_middle_of_a_retype_cuts(db):
+    witness = around(db, "ALTER TABLE t ADD x numeric(5)", "UPDATE t SET x = 1")
     db.execute(
         """CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql AS
-               $$ BEGIN INSERT INTO t VALUES (100, 100); END $$;
-           CREATE EVENT TRIGGER audit ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
-               EXECUTE FUNCTION audit()"""
+               $$ BEGIN UPDATE t SET n = 0 WHERE id = 1; END $$;
+           CREATE EVENT TRIGGER audit ON table_rewrite EXECUTE FUNCTION audit()"""
     )
-    witness = around(db, "ALTER TABLE t DISABLE TRIGGER ALL")
-    if value(db, "SHOW default_table_access_method") == "heap":
-        witness.check_cut()
-    else:
-        witness.check()
+    witness.run("ALTER TABLE t ALTER x TYPE numeric(6) USING x * 10")
+    witness.check_cut()
 
 
 def test_virtual_columns_are_computed_in_the_past(db):

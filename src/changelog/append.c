@@ -34,7 +34,7 @@ struct Appender
 	int64 total;	  /* rows so far */
 	bool has_removal; /* among them */
 
-	/* The batch; under APPEND_NEW, rows of one command */
+	/* The batch; if it is to be packed, rows of one command */
 	MemoryContext context;
 	Datum xid;
 	Datum command;
@@ -188,6 +188,7 @@ store_batch(Appender *appender)
 {
 	TupleTableSlot **slots = palloc(sizeof(TupleTableSlot *) * appender->nrows);
 	CommandId command = GetCurrentCommandId(true);
+	bool is_frozen = appender->mode == APPEND_FROZEN || appender->mode == APPEND_REPACKED;
 	ListCell *cell;
 
 	/* New rows are visible from their own command on, however late they are stored. */
@@ -201,7 +202,7 @@ store_batch(Appender *appender)
 		ExecStoreHeapTuple(appender->rows[i], slots[i], true);
 	}
 	table_multi_insert(appender->log, slots, appender->nrows, command,
-					   appender->mode == APPEND_FROZEN ? TABLE_INSERT_FROZEN : 0, NULL);
+					   is_frozen ? TABLE_INSERT_FROZEN : 0, NULL);
 	foreach(cell, appender->indexes)
 		if (((Relation) lfirst(cell))->rd_index->indisready)
 			index_rows(appender->log, lfirst(cell), slots, appender->nrows);
@@ -219,7 +220,7 @@ ensure_stored(Appender *appender)
 		return;
 	CHECK_FOR_INTERRUPTS();
 	caller = MemoryContextSwitchTo(appender->context);
-	if (appender->mode == APPEND_NEW)
+	if (appender->mode == APPEND_NEW || appender->mode == APPEND_REPACKED)
 		pack_batch(appender);
 	store_batch(appender);
 	MemoryContextSwitchTo(caller);
@@ -274,16 +275,42 @@ begin_row(Appender *appender, FullTransactionId xid, int32 command)
 	appender->command = Int32GetDatum(command);
 }
 
+/*
+ * Ready a row of APPEND_REPACKED to be packed as it was when its command wrote it, which
+ * clears its header.  Returns true for a cut, which must be a batch of its own.
+ */
+static bool
+begin_repacking(Appender *appender, const Datum *values, bool *isnull)
+{
+	FullTransactionId xid = DatumGetFullTransactionId(values[LOG_XID - 1]);
+	int32 command = DatumGetInt32(values[LOG_COMMAND - 1]);
+	bool is_cut = DatumGetInt16(values[LOG_SIGN - 1]) == SIGN_CUT;
+
+	if (is_cut || command != DatumGetInt32(appender->command) ||
+		!FullTransactionIdEquals(xid, DatumGetFullTransactionId(appender->xid)))
+	{
+		appender_flush(appender);
+		appender->total = 0;
+		appender->has_removal = false;
+	}
+	begin_row(appender, xid, command);
+	isnull[LOG_XID - 1] = isnull[LOG_COMMAND - 1] = true;
+	return is_cut;
+}
+
 /* Add a row of the log.  Under APPEND_NEW, its transaction and command are null. */
 void
 appender_add(Appender *appender, Datum *values, bool *isnull)
 {
 	MemoryContext caller;
 	HeapTuple row;
+	bool is_alone = false;
 
 	if (appender->mode == APPEND_NEW)
 		begin_row(appender, GetTopFullTransactionId(),
 				  log_command(GetCurrentCommandId(true)));
+	else if (appender->mode == APPEND_REPACKED)
+		is_alone = begin_repacking(appender, values, isnull);
 	caller = MemoryContextSwitchTo(appender->context);
 	row = heap_form_tuple(RelationGetDescr(appender->log), values, isnull);
 	MemoryContextSwitchTo(caller);
@@ -294,7 +321,7 @@ appender_add(Appender *appender, Datum *values, bool *isnull)
 	appender->has_removal |= DatumGetInt16(values[LOG_SIGN - 1]) < 0;
 
 	/* The caller's TOAST pointers may not last, and their values may be huge. */
-	if (appender->nrows == BATCH_ROWS || appender->bytes >= BATCH_BYTES ||
+	if (is_alone || appender->nrows == BATCH_ROWS || appender->bytes >= BATCH_BYTES ||
 		HeapTupleHasExternal(row))
 		appender_flush(appender);
 }

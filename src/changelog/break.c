@@ -42,23 +42,27 @@ record_break(Oid relid, bool ends_history)
 
 /* Record that older snapshots can no longer read the relation together with its log. */
 void
-log_break(Oid relid, bool is_cut)
+log_break(Oid relid)
 {
-	if (!log_of(relid).active)
-		return;
-	if (is_cut)
-		writer_write_cut(relid);
-	commits_note(relid);
-	record_break(relid, is_cut);
+	if (log_of(relid).active)
+		record_break(relid, false);
 }
 
-/* Cut the log for all its readers and its history, and say why; see cause.c. */
+/*
+ * Cut the log for all its readers and its history, and warn of the cause.  With NULL, the
+ * log is beginning, or ending a gap whose cause has been announced.
+ */
 void
 log_cut(Oid relid, const char *cause)
 {
-	if (log_of(relid).active)
+	if (!log_of(relid).active)
+		return;
+	if (cause != NULL)
 		cause_announce(relid, cause);
-	log_break(relid, true);
+	else
+		cause_renew(relid);
+	writer_write_cut(relid);
+	record_break(relid, true);
 }
 
 /* Make history begin again at our commit, with no cut for readers. */
@@ -81,12 +85,12 @@ history_own_command(Oid relid)
 }
 
 void
-changelog_cut(Oid relid)
+changelog_cut(Oid relid, const char *cause)
 {
 	/* A view may have been given new storage. */
 	if (OidIsValid(log_of(relid).table) && has_own_rows(relid))
 		state_put_member(relid, relid, class_of(relid).relfilenode);
-	log_break(relid, true);
+	log_cut(relid, cause);
 }
 
 /* Does "other" see every row of the table that "snapshot" sees? */

@@ -77,7 +77,10 @@ record_truncation(Relation table, Oid filenode, bool is_logged)
 		Oid relid = ((Route *) lfirst(cell))->relid;
 
 		state_put_member(relid, RelationGetRelid(table), filenode);
-		log_break(relid, !is_logged);
+		if (is_logged)
+			log_break(relid);
+		else
+			log_cut(relid, "a trigger wrote to it during TRUNCATE");
 	}
 }
 

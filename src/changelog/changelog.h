@@ -13,6 +13,7 @@
 #include "datatype/timestamp.h"
 #include "executor/tuptable.h"
 #include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
@@ -32,14 +33,20 @@ extern const char *changelog_obstacle(Oid relid);
 /* The relation, and all that it is a partition or child of. */
 extern List *hierarchy_above(Oid relid);
 
+/* The relation, if it still exists, and all below it, each locked before its children. */
+extern List *hierarchy_members(Oid relid, LOCKMODE lockmode);
+
 /*
  * Start or stop tracking a relation, according to whether anything needs its
  * log: a reader, its access method, history_retention or refresh_mode.
  */
 extern void changelog_sync(Oid relid);
 
-/* Record that the relation's rows changed in a way that the log does not show. */
-extern void changelog_cut(Oid relid);
+/*
+ * Record that the relation's rows changed in a way that the log does not show, and warn
+ * of the cause, a clause that can follow "because".  NULL if it had no rows to lose.
+ */
+extern void changelog_cut(Oid relid, const char *cause);
 
 /*
  * Keep TRUNCATE, ATTACH, DETACH and rewrites, which ignore snapshots, away from
@@ -283,7 +290,7 @@ extern int64 changelog_prune(Oid relid);
 /* ---- Following DDL, for src/ddl and src/tableam ---- */
 
 /* What a statement may have done to a relation. */
-#define ALTERED_VALUES 0x01		  /* a rewrite, if there was one, changed values */
+#define ALTERED_TYPES 0x01		  /* a column has a new type, or USING expression */
 #define ALTERED_FORMULA 0x02	  /* a generated column has a new expression */
 #define ALTERED_TRIGGERS 0x04	  /* triggers were enabled or disabled */
 #define ALTERED_PARENTS 0x08	  /* it joined or left a hierarchy, with its children */
@@ -295,8 +302,34 @@ typedef struct Alteration
 	int flags;
 } Alteration;
 
+/* What ALTER COLUMN TYPE does to one tracked relation. */
+typedef struct Retyping
+{
+	Oid relid;
+	TupleDesc former;	   /* its columns before the statement */
+	LogPosition *position; /* and the end of its log */
+	List *conversions; /* a TargetEntry on "former" for each column whose bytes change */
+	const char *obstacle; /* why its log cannot be converted, or NULL */
+} Retyping;
+
+/* What a statement does to the values of columns; all zero if nothing. */
+typedef struct ColumnChanges
+{
+	List *retypings;
+	List *defaults; /* of new columns: a DefElem with the name and the raw expression */
+} ColumnChanges;
+
+/*
+ * Begin a Retyping, for the caller to add conversions to; NULL if the relation is not
+ * tracked.  The caller holds AccessExclusiveLock on it and on all below it.
+ */
+extern Retyping *changelog_before_retype(Relation relation);
+
+/* Is the relation tracked, or any above or below it?  Takes no lock. */
+extern bool changelog_covers(Oid relid);
+
 /* Bring logs and capture in line with a List of Alterations that are complete. */
-extern void changelog_follow(List *alterations);
+extern void changelog_follow(List *alterations, const ColumnChanges *changes);
 
 /* Log the removal of a locked table's rows, before it loses them. */
 extern void changelog_before_drop(List *relids);

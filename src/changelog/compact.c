@@ -218,5 +218,5 @@ log_unpack_for_key(Oid relid, const List *attnums)
 
 	/* Our own snapshots must not go on seeing the packs. */
 	if (any)
-		log_break(relid, false);
+		log_break(relid);
 }

@@ -10,13 +10,9 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/datum.h"
-#include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -27,6 +23,17 @@ static bool
 is_tracked(Oid relid)
 {
 	return OidIsValid(log_of(relid).table);
+}
+
+bool
+changelog_covers(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, list_concat(hierarchy_above(relid), hierarchy_members(relid, NoLock)))
+		if (is_tracked(lfirst_oid(cell)))
+			return true;
+	return false;
 }
 
 /* Log a table's rows as joining (+1) or leaving (-1) a tracked relation. */
@@ -48,7 +55,7 @@ move_member(Oid relid, Oid member, int sign)
 	if (table == NULL)
 		log_cut(relid, "a partition or child was dropped along with another object");
 	else
-		log_break(relid, false);
+		log_break(relid);
 }
 
 void
@@ -65,126 +72,6 @@ changelog_before_drop(List *relids)
 			if (!list_member_oid(relids, row->relid))
 				move_member(row->relid, row->member, -1);
 		}
-}
-
-/* Log each row as changing from the log's default in the "added" columns to its own. */
-static void
-log_added_values(Relation table, Oid relid, List *added)
-{
-	Route *route = layout_route(table, relid, log_of(relid).table);
-	LogWriter *writer = writer_open_route(route);
-	Relation log = table_open(log_of(relid).table, RowExclusiveLock);
-	Snapshot latest = register_latest_snapshot();
-	TupleTableSlot *row = table_slot_create(table, NULL);
-	TableScanDesc scan = table_beginscan(table, latest, 0, NULL);
-	ListCell *cell;
-
-	while (writer != NULL && table_scan_getnextslot(scan, ForwardScanDirection, row))
-	{
-		changelog_write(writer, row, +1);
-		foreach(cell, added)
-		{
-			int column = route->source[lfirst_int(cell) - 1] - 1;
-
-			row->tts_values[column] =
-				getmissingattr(RelationGetDescr(log), LOG_HEADER + lfirst_int(cell),
-							   &row->tts_isnull[column]);
-		}
-		changelog_write(writer, row, -1);
-	}
-	changelog_writer_close(writer);
-	table_endscan(scan);
-	ExecDropSingleTupleTableSlot(row);
-	UnregisterSnapshot(latest);
-	table_close(log, NoLock);
-}
-
-/* Do old rows show the same default in a column of a member as in its mirror? */
-static bool
-have_same_default(Relation table, AttrNumber attnum, Relation log, AttrNumber mirror)
-{
-	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(log), mirror - 1);
-	bool own_isnull;
-	bool logged_isnull;
-	Datum own = getmissingattr(RelationGetDescr(table), attnum, &own_isnull);
-	Datum logged = getmissingattr(RelationGetDescr(log), mirror, &logged_isnull);
-
-	if (own_isnull || logged_isnull)
-		return own_isnull == logged_isnull;
-	return datumIsEqual(own, logged, column->attbyval, column->attlen);
-}
-
-/* Do the member's old rows show anything but the log's default in the added columns? */
-static bool
-has_own_values(Relation table, const MemberRow *row, List *added)
-{
-	Relation log = table_open(log_of(row->relid).table, AccessShareLock);
-	bool own = row->filenode != table->rd_rel->relfilenode;
-	ListCell *cell;
-
-	foreach(cell, added)
-	{
-		AttrNumber attnum =
-			get_attnum(row->member, get_attname(row->relid, lfirst_int(cell), false));
-		Form_pg_attribute column;
-
-		if (attnum == InvalidAttrNumber)
-			continue;
-		own |= !have_same_default(table, attnum, log, LOG_HEADER + lfirst_int(cell));
-
-		/* An inheritance child may have had such a column already. */
-		column = TupleDescAttr(RelationGetDescr(table), attnum - 1);
-		own |=
-			row->member != row->relid && (column->attislocal || column->attinhcount > 1);
-	}
-	table_close(log, NoLock);
-	return own;
-}
-
-/* Change the log's columns as the relation's were, keeping its rows. */
-static void
-follow_columns(Oid relid)
-{
-	List *members = state_members(relid);
-	Oid sample = members ? ROW_OF(MemberRow, linitial(members))->member : InvalidOid;
-	List *added = layout_follow(relid, log_of(relid).table, sample);
-	ListCell *cell;
-
-	foreach(cell, members)
-	{
-		MemberRow *row = ROW_OF(MemberRow, lfirst(cell));
-		Relation table = try_table_open(row->member, ShareRowExclusiveLock);
-
-		if (table == NULL)
-			continue;
-		CacheInvalidateRelcache(table);
-		if (added != NIL && has_own_values(table, row, added))
-		{
-			bool has_room = log_has_room(relid, table, 2);
-
-			if (has_room)
-				log_added_values(table, relid, added);
-			log_break(relid, !has_room);
-		}
-		table_close(table, NoLock);
-	}
-	CommandCounterIncrement();
-}
-
-/* Follow a change to the columns or the key of a tracked relation. */
-static void
-follow_layout(Oid relid)
-{
-	Oid log = log_of(relid).table;
-
-	if (!layout_can_follow(relid, log))
-	{
-		track_restart(relid);
-		return;
-	}
-	if (!layout_fits(relid, log))
-		follow_columns(relid);
-	log_index_key(relid, log);
 }
 
 static bool
@@ -213,13 +100,15 @@ static void
 follow_storage(const MemberRow *row, int flags)
 {
 	bool rewritten = row->filenode != class_of(row->member).relfilenode;
-	bool cut = (rewritten && (flags & ALTERED_VALUES)) || (flags & ALTERED_FORMULA) ||
-			   may_have_missed(row->member, flags);
 
 	if (rewritten)
 		state_put_member(row->relid, row->member, class_of(row->member).relfilenode);
-	if (rewritten || cut)
-		log_break(row->relid, cut);
+	if (flags & ALTERED_FORMULA)
+		log_cut(row->relid, "a generated column was given a new expression");
+	else if (may_have_missed(row->member, flags))
+		log_cut(row->relid, "it was written while its capture triggers were disabled");
+	else if (rewritten)
+		log_break(row->relid);
 }
 
 /* Make a table a member of just the tracked relations at and above it. */
@@ -276,7 +165,7 @@ affected_relations(List *alterations)
 }
 
 static void
-follow_alterations(List *alterations)
+follow_alterations(List *alterations, const ColumnChanges *changes)
 {
 	ListCell *altered;
 	ListCell *cell;
@@ -286,7 +175,7 @@ follow_alterations(List *alterations)
 
 	foreach(altered, alterations)
 		if (is_tracked(((Alteration *) lfirst(altered))->relid))
-			follow_layout(((Alteration *) lfirst(altered))->relid);
+			columns_follow(lfirst(altered), changes);
 
 	foreach(altered, alterations)
 	{
@@ -300,13 +189,13 @@ follow_alterations(List *alterations)
 }
 
 void
-changelog_follow(List *alterations)
+changelog_follow(List *alterations, const ColumnChanges *changes)
 {
 	if (alterations != NIL && !IsBinaryUpgrade && catalog_is_installed())
 	{
 		CommandCounterIncrement();
 		PushActiveSnapshot(GetTransactionSnapshot());
-		follow_alterations(alterations);
+		follow_alterations(alterations, changes);
 		PopActiveSnapshot();
 	}
 	track_deferred();

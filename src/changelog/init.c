@@ -20,6 +20,8 @@ end_transaction(XactEvent event, void *arg)
 		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PRE_PREPARE:
 			track_deferred();
+			if (event == XACT_EVENT_PRE_COMMIT)
+				track_before_commit();
 			commits_record(event == XACT_EVENT_PRE_PREPARE);
 			break;
 		case XACT_EVENT_COMMIT:

@@ -68,6 +68,7 @@ extern void state_put_member(Oid relid, Oid member, Oid filenode);
 extern void state_forget_member(Oid relid, Oid member);
 extern List *state_breaks(Oid relid, Snapshot snapshot);
 extern void state_add_break(Oid relid, bool is_cut);
+extern void state_add_break_by(Oid relid, FullTransactionId xid, bool is_cut);
 
 /* Locks on a tracked relation that no writer waits for; held until commit. */
 typedef enum LogLock
@@ -112,8 +113,25 @@ extern bool log_is_whole(Oid relid);
 extern Oid layout_create(Oid relid);
 extern bool layout_fits(Oid relid, Oid log);
 extern bool layout_can_follow(Oid relid, Oid log);
-extern List *layout_follow(Oid relid, Oid log, Oid sample);
+extern List *layout_follow(Oid relid, Oid log);
+extern void layout_set_default(Oid log, AttrNumber attnum, Datum value);
 extern Route *layout_route(Relation table, Oid relid, Oid log);
+
+/* columns.c: follow a change to the columns or the key of a tracked relation. */
+extern void columns_follow(const Alteration *alteration, const ColumnChanges *changes);
+
+/* convert.c: new values in all rows of a log */
+typedef struct Conversion Conversion;
+
+/*
+ * Take the rows out of a log, and compute "targets" in each: TargetEntries, numbered by
+ * column, on rows of the relation as "input" describes them.  A row on which one fails
+ * becomes a cut, or with "fails_to_null" gets nulls.  The caller has locked the relation
+ * exclusively, and is to give the empty log the new types before putting the rows back.
+ */
+extern Conversion *conversion_begin(Oid relid, TupleDesc input, const List *targets,
+									bool fails_to_null);
+extern void conversion_end(Conversion *conversion);
 
 /* index.c: its indexes */
 extern void log_create_indexes(Oid relid, Oid log);
@@ -123,21 +141,21 @@ extern Oid log_xid_index(Relation log);
 extern Oid log_key_index(Relation log);
 
 /* hierarchy.c: which tables make up a relation */
-extern List *hierarchy_members(Oid relid, LOCKMODE lockmode);
 extern bool has_own_rows(Oid relid);
 extern bool uses_access_method(Oid relid);
 
 /* track.c */
 extern void track_as_needed(Oid relid);
 extern void track_activate(Oid relid);
-extern void track_restart(Oid relid);
+extern void track_restart(Oid relid, const char *cause);
 extern bool track_is_whole(Oid relid);
 extern void track_later(List *relids);
 extern void track_deferred(void);
+extern void track_before_commit(void);
 extern void track_end_transaction(void);
 
 /* break.c */
-extern void log_break(Oid relid, bool is_cut);
+extern void log_break(Oid relid);
 extern void log_cut(Oid relid, const char *cause);
 extern void log_end_history(Oid relid);
 extern bool log_was_overtaken(Oid relid, Snapshot snapshot);
@@ -150,7 +168,8 @@ extern void breaks_end_transaction(void);
  * The victim of a cut is one reader, the relation itself for just its history, or all.
  */
 #define CUT_FOR_ALL InvalidOid
-#define CAUSE_UNSEEN_DDL "it was altered while protonbase_ivm was not loaded"
+#define CAUSE_MIDWAY "it was used in the middle of a change to its columns"
+#define CAUSE_UNSEEN_DDL "it was altered unseen, as when protonbase_ivm is not loaded"
 
 /* Keep the cause of a cut that our transaction makes.  Never waits. */
 extern void cause_record(Oid relid, Oid victim, const char *cause);
@@ -192,9 +211,10 @@ typedef struct Appender Appender;
 
 typedef enum AppendMode
 {
-	APPEND_NEW,	  /* changes of our own, which may be packed */
-	APPEND_COPY,  /* rows of any transaction, as they are */
-	APPEND_FROZEN /* likewise, into new storage, for every snapshot to see */
+	APPEND_NEW,		/* changes of our own, which may be packed */
+	APPEND_COPY,	/* rows of any transaction, as they are */
+	APPEND_FROZEN,	/* likewise, into new storage, for every snapshot to see */
+	APPEND_REPACKED /* likewise, but unpacked rows, which may be packed */
 } AppendMode;
 
 extern Appender *appender_open(Relation log, AppendMode mode);

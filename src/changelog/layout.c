@@ -21,6 +21,7 @@
 #include "parser/parse_coerce.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -210,78 +211,83 @@ layout_create(Oid relid)
 	return log;
 }
 
-/* Make old rows of the log show the default that old rows of "sample" show. */
-static void
-copy_missing_value(Oid log, AttrNumber mirror, Oid sample, const char *name)
+/* Make the log's rows so far show a value in the column just added for "attnum". */
+void
+layout_set_default(Oid log, AttrNumber attnum, Datum value)
 {
-	Relation table = table_open(sample, AccessShareLock);
-	bool isnull;
-	Datum value =
-		getmissingattr(RelationGetDescr(table), get_attnum(sample, name), &isnull);
+	Relation table = table_open(log, AccessExclusiveLock);
 
-	if (!isnull)
-	{
-		Relation target = table_open(log, AccessExclusiveLock);
-
-		StoreAttrMissingVal(target, mirror, value);
-		table_close(target, NoLock);
-		CommandCounterIncrement();
-	}
+	StoreAttrMissingVal(table, LOG_HEADER + attnum, value);
 	table_close(table, NoLock);
+	CommandCounterIncrement();
 }
 
-/* Give a column of the log another type or collation, with the same bytes. */
 static void
-relabel(Oid log, AttrNumber mirror, Column column)
+set_column_type(Oid log, AttrNumber mirror, Column column)
 {
 	Relation attributes = table_open(AttributeRelationId, RowExclusiveLock);
-	HeapTuple tuple;
+	HeapTuple tuple = SearchSysCacheCopyAttNum(log, mirror);
+	Form_pg_attribute form = ROW_OF(FormData_pg_attribute, tuple);
 
-	LockRelationOid(log, AccessExclusiveLock);
-	log_unindex_column(log, mirror);
-	tuple = SearchSysCacheCopyAttNum(log, mirror);
-	ROW_OF(FormData_pg_attribute, tuple)->atttypid = column.type;
-	ROW_OF(FormData_pg_attribute, tuple)->attcollation = column.collation;
+	form->atttypid = column.type;
+	form->attcollation = column.collation;
+	form->attstorage = get_typstorage(column.type);
+	get_typlenbyvalalign(column.type, &form->attlen, &form->attbyval, &form->attalign);
 	CatalogTupleUpdate(attributes, &tuple->t_self, tuple);
 	table_close(attributes, RowExclusiveLock);
 	CommandCounterIncrement();
+}
+
+/* Give a column another type or collation.  Any values in it have the same bytes. */
+static void
+relabel(Oid log, AttrNumber attnum, Column column)
+{
+	Relation table = table_open(log, AccessExclusiveLock);
+	Form_pg_attribute old =
+		TupleDescAttr(RelationGetDescr(table), LOG_HEADER + attnum - 1);
+	bool isnull;
+	Datum value = getmissingattr(RelationGetDescr(table), old->attnum, &isnull);
+
+	if (!isnull)
+		value = datumCopy(value, old->attbyval, old->attlen);
+	table_close(table, NoLock);
+	log_unindex_column(log, LOG_HEADER + attnum);
+	set_column_type(log, LOG_HEADER + attnum, column);
 
 	/* A stored default names its type. */
-	copy_missing_value(log, mirror, log, get_attname(log, mirror, false));
+	if (!isnull)
+		layout_set_default(log, attnum, value);
 }
 
 /*
- * Add, drop and relabel columns until the log fits; layout_can_follow() must hold.
- * "sample" is a member table, if there is one.  Returns the relation's new
- * attribute numbers.
+ * Add, drop and relabel columns until the log fits.  It must be empty, or hold values
+ * that are valid in the new types.  Returns the relation's new attribute numbers.
  */
 List *
-layout_follow(Oid relid, Oid log, Oid sample)
+layout_follow(Oid relid, Oid log)
 {
 	List *added = NIL;
 
+	LockRelationOid(log, AccessExclusiveLock);
 	for (AttrNumber attnum = 1; attnum <= column_count(log) - LOG_HEADER; attnum++)
 	{
 		Column column = column_of(relid, attnum);
 
 		if (OidIsValid(column.type) && !mirrors(log, attnum, column))
-			relabel(log, LOG_HEADER + attnum, column);
+			relabel(log, attnum, column);
 	}
 	for (AttrNumber attnum = column_count(log) - LOG_HEADER + 1;
 		 attnum <= column_count(relid); attnum++)
 	{
 		store_alter_table(log, AT_AddColumn, NULL, mirror_definition(relid, attnum));
 		store_skip_statistics(log, LOG_HEADER + attnum);
-		if (!OidIsValid(column_of(relid, attnum).type))
-			continue;
-		added = lappend_int(added, attnum);
-		if (OidIsValid(sample))
-			copy_missing_value(log, LOG_HEADER + attnum, sample,
-							   get_attname(relid, attnum, false));
+		if (OidIsValid(column_of(relid, attnum).type))
+			added = lappend_int(added, attnum);
 	}
 	tidy_columns(relid, log);
 
-	/* It may have gained a TOAST table. */
+	/* It may need a TOAST table now. */
+	AlterTableCreateToastTable(log, (Datum) 0, AccessExclusiveLock);
 	replication_exclude(log);
 	return added;
 }

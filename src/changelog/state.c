@@ -138,11 +138,17 @@ state_breaks(Oid relid, Snapshot snapshot)
 	return lookup(BREAKS, "breaks_by_relid", 1, relid, snapshot);
 }
 
-/* Record a break by our own transaction, unless that is on record already. */
+/* Record a break by our own transaction. */
 void
 state_add_break(Oid relid, bool is_cut)
 {
-	FullTransactionId xid = GetTopFullTransactionId();
+	state_add_break_by(relid, GetTopFullTransactionId(), is_cut);
+}
+
+/* Record a break by a transaction that wrote the log, unless it is on record already. */
+void
+state_add_break_by(Oid relid, FullTransactionId xid, bool is_cut)
+{
 	Datum values[] = {ObjectIdGetDatum(relid), BoolGetDatum(is_cut),
 					  FullTransactionIdGetDatum(xid)};
 	ListCell *cell;

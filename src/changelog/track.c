@@ -10,6 +10,7 @@
 
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -17,13 +18,44 @@
 #include "changelog/internal.h"
 #include "changelog/neighbours.h"
 
+/* A millisecond apart: enough to outlast monitoring, which looks at every log. */
+#define DROP_ATTEMPTS 50
+
 /* In TopTransactionContext. */
 static List *deferred_relids = NIL;
+static List *unneeded_relids = NIL;
 
 void
 track_end_transaction(void)
 {
-	deferred_relids = NIL;
+	deferred_relids = unneeded_relids = NIL;
+}
+
+static void
+add_relids(List **list, const List *relids)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	*list = list_concat_unique_oid(*list, relids);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Call a function on each of these relations, in the order in which all lock them. */
+static void
+drain_relids(List **list, void (*function)(Oid))
+{
+	List *relids = *list;
+	ListCell *cell;
+
+	*list = NIL;
+	if (relids == NIL || !catalog_is_installed())
+		return;
+
+	list_sort(relids, list_oid_cmp);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(cell, relids)
+		function(lfirst_oid(cell));
+	PopActiveSnapshot();
 }
 
 /*
@@ -43,7 +75,7 @@ track_activate(Oid relid)
 		return;
 	row->active = true;
 	state_put_log(row);
-	log_break(relid, true);
+	log_cut(relid, NULL);
 }
 
 /* Create a dormant log.  Blocks the relation's writers until we commit. */
@@ -124,11 +156,13 @@ release_members(List *members)
 
 /* Replace the log with an empty one that fits the relation as it now is. */
 void
-track_restart(Oid relid)
+track_restart(Oid relid, const char *cause)
 {
 	bool active = log_of(relid).active;
 	List *members = drop_log(relid);
 
+	if (active)
+		cause_announce(relid, cause);
 	start_tracking(relid);
 	if (active)
 		track_activate(relid);
@@ -149,32 +183,86 @@ keeps_history(Oid relid)
 }
 
 static bool
-is_wanted(Oid relid)
+is_needed(Oid relid)
 {
-	return (keeps_history(relid) || readers_of(relid) != NIL) &&
-		   changelog_obstacle(relid) == NULL;
+	return keeps_history(relid) || readers_of(relid) != NIL;
 }
 
-/* Give the relation a log if it needs one and can have one; otherwise drop it. */
+/* Drop the log of a relation that is gone, or whose changes cannot be captured. */
+static void
+stop_at_obstacle(Oid relid)
+{
+	const char *obstacle;
+
+	/* Wait to learn of any reader that is being created, or option being set. */
+	log_lock(relid, LOG_LOCK_HOLD, ExclusiveLock);
+	if (changelog_obstacle(relid) != NULL)
+		LockRelationOid(relid, ShareRowExclusiveLock);
+	if ((obstacle = changelog_obstacle(relid)) == NULL)
+		return;
+	if (get_rel_relkind(relid) != '\0' && log_of(relid).active && is_needed(relid))
+		cause_announce(relid,
+					   psprintf("its changes could not be captured (%s)", obstacle));
+	release_members(drop_log(relid));
+}
+
+/* Lock a log to drop it, if its readers are gone or about to go. */
+static bool
+try_to_lock_log(Oid log)
+{
+	for (int attempt = 0; attempt < DROP_ATTEMPTS; attempt++)
+	{
+		if (ConditionalLockRelationOid(log, AccessExclusiveLock))
+			return true;
+		pg_usleep(1000);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return false;
+}
+
+/*
+ * Drop a log that nothing needs.  This waits for the relation's writers, but for no
+ * reader: while one is reading its history, the log stays for pruning to try again.
+ */
+static void
+stop_if_unneeded(Oid relid)
+{
+	if (is_needed(relid))
+		return;
+	log_lock(relid, LOG_LOCK_HOLD, ExclusiveLock);
+	if (is_needed(relid))
+		return;
+	hierarchy_members(relid, ShareRowExclusiveLock);
+	if (is_needed(relid) ||
+		(OidIsValid(log_of(relid).table) && !try_to_lock_log(log_of(relid).table)))
+		return;
+	release_members(drop_log(relid));
+	cause_forget(relid);
+}
+
+/*
+ * Give the relation a log if it needs one and can have one.  Otherwise drop it: at once
+ * if it would be wrong, and as we commit if it is only of no use.
+ */
 void
 track_as_needed(Oid relid)
 {
-	if (is_wanted(relid))
+	bool needed = is_needed(relid);
+
+	if (needed && changelog_obstacle(relid) == NULL)
 	{
 		if (!OidIsValid(log_of(relid).table))
 			start_tracking(relid);
 		if (keeps_history(relid))
 			track_activate(relid);
+		return;
 	}
-	else if (state_log(relid, NULL) != NULL)
-	{
-		/* Wait to learn of any reader that is being created, or option being set. */
-		log_lock(relid, LOG_LOCK_HOLD, ExclusiveLock);
-		if (!is_wanted(relid))
-			LockRelationOid(relid, ShareRowExclusiveLock);
-		if (!is_wanted(relid))
-			release_members(drop_log(relid));
-	}
+	if (state_log(relid, NULL) != NULL && changelog_obstacle(relid) != NULL)
+		stop_at_obstacle(relid);
+	if (!needed && state_log(relid, NULL) != NULL)
+		add_relids(&unneeded_relids, list_make1_oid(relid));
+	else if (!needed)
+		cause_forget(relid);
 }
 
 /*
@@ -223,32 +311,25 @@ changelog_sync(Oid relid)
 	/* Look again when no DDL can be half seen. */
 	hierarchy_members(relid, ShareRowExclusiveLock);
 	if (!log_is_whole(relid))
-		track_restart(relid);
+		track_restart(relid, CAUSE_UNSEEN_DDL);
 }
 
 /* Have track_as_needed() called when the statement, or else the transaction, ends. */
 void
 track_later(List *relids)
 {
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-
-	deferred_relids = list_concat_unique_oid(deferred_relids, relids);
-	MemoryContextSwitchTo(caller);
+	add_relids(&deferred_relids, relids);
 }
 
 void
 track_deferred(void)
 {
-	List *relids = deferred_relids;
-	ListCell *cell;
+	drain_relids(&deferred_relids, track_as_needed);
+}
 
-	deferred_relids = NIL;
-	if (relids == NIL || !catalog_is_installed())
-		return;
-
-	list_sort(relids, list_oid_cmp);
-	PushActiveSnapshot(GetTransactionSnapshot());
-	foreach(cell, relids)
-		track_as_needed(lfirst_oid(cell));
-	PopActiveSnapshot();
+/* The locks that dropping a log takes are held for no longer than the commit. */
+void
+track_before_commit(void)
+{
+	drain_relids(&unneeded_relids, stop_if_unneeded);
 }

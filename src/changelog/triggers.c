@@ -12,11 +12,15 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "access/sysattr.h"
+#include "catalog/dependency.h"
 #include "catalog/indexing.h"
+#include "catalog/objectaccess.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
+#include "commands/comment.h"
 #include "commands/trigger.h"
 #include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -148,6 +152,29 @@ enable_trigger(Oid relid, Oid oid)
 	table_close(catalog, RowExclusiveLock);
 }
 
+/*
+ * The server would lock out readers, as for any DROP.  Only writers fire triggers, so
+ * the lock under which one is created or disabled is enough.
+ */
+static void
+drop_trigger(Oid relid, Oid oid)
+{
+	Relation catalog;
+	HeapTuple tuple;
+
+	LockRelationOid(relid, ShareRowExclusiveLock);
+	catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	if ((tuple = get_catalog_object_by_oid(catalog, Anum_pg_trigger_oid, oid)) != NULL)
+	{
+		InvokeObjectDropHookArg(TriggerRelationId, oid, 0, PERFORM_DELETION_INTERNAL);
+		CatalogTupleDelete(catalog, &tuple->t_self);
+		deleteDependencyRecordsFor(TriggerRelationId, oid, false);
+		DeleteComments(oid, TriggerRelationId, 0);
+		CacheInvalidateRelcacheByRelid(relid);
+	}
+	table_close(catalog, RowExclusiveLock);
+}
+
 static void
 set_triggers(Oid relid, int wanted)
 {
@@ -160,7 +187,7 @@ set_triggers(Oid relid, int wanted)
 		if (wanted & ~installed.present & bit)
 			create_trigger(relid, &kinds[k]);
 		else if (installed.present & ~wanted & bit)
-			drop_object(TriggerRelationId, installed.oid[k], 0);
+			drop_trigger(relid, installed.oid[k]);
 		else if (installed.misfiring & bit)
 			enable_trigger(relid, installed.oid[k]);
 		CommandCounterIncrement();

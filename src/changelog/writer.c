@@ -58,7 +58,7 @@ writer_open_route(const Route *route)
 		return NULL;
 	if (route->natts < 0)
 	{
-		log_break(route->relid, true);
+		log_cut(route->relid, CAUSE_MIDWAY);
 		return NULL;
 	}
 
@@ -173,5 +173,6 @@ writer_log_table(Relation table, Oid relid, int sign)
 		return;
 	}
 	changelog_writer_close(writer);
-	log_break(relid, true);
+	log_cut(relid, "the rows of a truncated, attached or removed table would have taken "
+				   "its log past protonbase.max_log_size");
 }

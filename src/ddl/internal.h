@@ -8,6 +8,8 @@
 #include "catalog/objectaccess.h"
 #include "tcop/utility.h"
 
+#include "changelog/changelog.h"
+
 /* utility.c: a call of ProcessUtility() that is on its way to the server */
 typedef struct Utility
 {
@@ -30,11 +32,15 @@ extern Node *utility_writable_statement(Utility *utility);
 /* enclose.c */
 extern void utility_enclose(const Utility *utility, void (*work)(void *), void *arg);
 
+/* columns.c: call before the statement runs; takes its lock if it retypes a column. */
+extern ColumnChanges column_changes_of(AlterTableStmt *stmt, const char *text);
+
 /* table.c */
 extern void table_init(void);
 extern void table_note_access(ObjectAccessType access, Oid class, Oid object, int column,
 							  void *arg);
-extern void table_watch_statement(Node *stmt, void (*run)(void *), void *arg);
+extern void table_watch_statement(Node *stmt, const char *text, void (*run)(void *),
+								  void *arg);
 
 /* drop.c */
 extern void drop_prepare(Node *stmt);

@@ -122,7 +122,7 @@ first_touch(int level)
 }
 
 static void
-follow_touches(int level, int flags)
+follow_touches(int level, int flags, const ColumnChanges *changes)
 {
 	List *alterations = NIL;
 	int first = first_touch(level);
@@ -146,7 +146,7 @@ follow_touches(int level, int flags)
 	touches = list_truncate(touches, first);
 
 	/* Following touches nothing that needs following in turn. */
-	changelog_follow(alterations);
+	changelog_follow(alterations, changes);
 	touches = list_truncate(touches, first);
 }
 
@@ -154,7 +154,7 @@ static void
 end_transaction(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		follow_touches(0, 0);
+		follow_touches(0, 0, &(ColumnChanges){0});
 	else
 		touches = NIL;
 }
@@ -175,7 +175,7 @@ command_flags(AlterTableType command)
 	switch (command)
 	{
 		case AT_AlterColumnType:
-			return ALTERED_VALUES;
+			return ALTERED_TYPES;
 		case AT_EnableTrig:
 		case AT_EnableAlwaysTrig:
 		case AT_EnableReplicaTrig:
@@ -259,7 +259,7 @@ after_own_statement(Node *stmt)
 }
 
 static void
-after_statement(Node *stmt, bool wrote)
+after_statement(Node *stmt, bool wrote, const ColumnChanges *changes)
 {
 	if (IsA(stmt, AlterTableStmt))
 		touch_named(((AlterTableStmt *) stmt)->relation, statement_flags);
@@ -269,12 +269,12 @@ after_statement(Node *stmt, bool wrote)
 		after_own_statement(stmt);
 
 	if (!IsA(stmt, TransactionStmt))
-		follow_touches(depth, wrote ? ALTERED_THEN_WRITTEN : 0);
+		follow_touches(depth, wrote ? ALTERED_THEN_WRITTEN : 0, changes);
 }
 
 /* Run a statement, and then have the logs follow what it did to their tables. */
 void
-table_watch_statement(Node *stmt, void (*run)(void *), void *arg)
+table_watch_statement(Node *stmt, const char *text, void (*run)(void *), void *arg)
 {
 	int outer_flags = statement_flags;
 	uint64 writes = changelog_statement_count;
@@ -283,9 +283,13 @@ table_watch_statement(Node *stmt, void (*run)(void *), void *arg)
 	statement_flags = 0;
 	PG_TRY();
 	{
+		ColumnChanges changes = {0};
+
+		if (IsA(stmt, AlterTableStmt))
+			changes = column_changes_of((AlterTableStmt *) stmt, text);
 		before_statement(stmt);
 		run(arg);
-		after_statement(stmt, changelog_statement_count != writes);
+		after_statement(stmt, changelog_statement_count != writes, &changes);
 	}
 	PG_FINALLY();
 	{

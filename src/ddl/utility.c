@@ -4,9 +4,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "commands/event_trigger.h"
 #include "miscadmin.h"
+#include "utils/evtcache.h"
 
+#include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "ddl/internal.h"
 
@@ -17,6 +20,54 @@ call_next(void *arg)
 
 	utility->next(utility->plan, utility->text, utility->read_only_tree, utility->context,
 				  utility->params, utility->environment, utility->dest, utility->result);
+}
+
+static bool
+is_covered(const RangeVar *name)
+{
+	Oid relid = RangeVarGetRelid(name, NoLock, true);
+
+	return OidIsValid(relid) && changelog_covers(relid);
+}
+
+/* Does it alter a tracked relation or add to one, within a single transaction? */
+static bool
+alters_tracked(Node *stmt)
+{
+	ListCell *cell;
+
+	if (IsA(stmt, CreateStmt))
+		foreach(cell, ((CreateStmt *) stmt)->inhRelations)
+			if (is_covered(lfirst(cell)))
+				return true;
+	if (!IsA(stmt, AlterTableStmt))
+		return false;
+	foreach(cell, ((AlterTableStmt *) stmt)->cmds)
+	{
+		AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_DetachPartition &&
+			castNode(PartitionCmd, command->def)->concurrent)
+			return false;
+	}
+	return is_covered(((AlterTableStmt *) stmt)->relation);
+}
+
+/* Might an event trigger use a table between its change and the log's following that? */
+static bool
+races_event_triggers(Node *stmt)
+{
+	return (IsA(stmt, AlterTableStmt) || IsA(stmt, CreateStmt)) && !IsBinaryUpgrade &&
+		   (EventCacheLookup(EVT_DDLCommandStart) != NIL ||
+			EventCacheLookup(EVT_SQLDrop) != NIL ||
+			EventCacheLookup(EVT_DDLCommandEnd) != NIL) &&
+		   catalog_is_installed() && alters_tracked(stmt);
+}
+
+static void
+run_unchanged(Utility *utility)
+{
+	utility_run_part(utility);
 }
 
 /* Have the server run the statement, and the change logs follow it. */
@@ -31,8 +82,10 @@ utility_run(const Utility *utility)
 		call_next(&call);
 	else if (IsA(stmt, CopyStmt) && ((CopyStmt *) stmt)->is_from)
 		changelog_run_statement(call_next, &call);
+	else if (races_event_triggers(stmt))
+		utility_extend(&call, run_unchanged);
 	else
-		table_watch_statement(stmt, call_next, &call);
+		table_watch_statement(stmt, utility->text, call_next, &call);
 }
 
 typedef struct Extended
@@ -94,7 +147,7 @@ utility_run_part(const Utility *utility)
 	if (utility->context == PROCESS_UTILITY_SUBCOMMAND)
 		call_next(&part);
 	else
-		table_watch_statement(part.plan->utilityStmt, call_next, &part);
+		table_watch_statement(part.plan->utilityStmt, part.text, call_next, &part);
 }
 
 /* The statement, copied first if it belongs to a cached plan. */

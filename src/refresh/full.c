@@ -63,7 +63,7 @@ load_view(Refresh *refresh, Producer produce)
 	progress_enter(PHASE_INDEXING);
 	finish_heap_swap(refresh->view, heap, false, false, true, true, RecentXmin,
 					 ReadNextMultiXactId(), persistence);
-	changelog_cut(refresh->view);
+	changelog_cut(refresh->view, NULL);
 	refresh->written.inserted = load.count;
 	if (options_of(refresh->view).refresh_on_commit)
 		on_commit_reconsider(refresh->view);
@@ -159,7 +159,7 @@ refresh_fully(Refresh *refresh)
 
 	/* Its log does not lead to the rows that it has. */
 	if (populated && refresh->state->filenode != class_of(refresh->view).relfilenode)
-		changelog_cut(refresh->view);
+		changelog_cut(refresh->view, "it was rewritten without protonbase_ivm loaded");
 
 	progress_enter(PHASE_RECOMPUTING);
 	if (plan_may_fail_alone(refresh->plan))

@@ -305,7 +305,7 @@ view_overwritten(Oid view)
 	state->changed_in = GetTopFullTransactionId();
 	view_state_store(state);
 	reader_advance(view, NULL);
-	changelog_cut(view);
+	changelog_cut(view, "it was emptied by REFRESH ... WITH NO DATA");
 }
 
 /*

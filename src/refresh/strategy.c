@@ -12,8 +12,6 @@
 
 #include "refresh/internal.h"
 
-#define LOG_WAS_CUT "a change log was cut"
-
 typedef enum Strategy
 {
 	STRATEGY_AUTO,
@@ -37,6 +35,25 @@ strategy_init(void)
 		"How a refresh computes the change to a materialized view.",
 		"\"auto\" recomputes the query when that is cheaper than a delta.", &strategy,
 		STRATEGY_AUTO, strategies, PGC_USERSET, 0, NULL, NULL, NULL);
+}
+
+/* The reason to give for having met a cut. */
+static const char *
+log_was_cut(const Refresh *refresh)
+{
+	ListCell *cell;
+
+	foreach(cell, refresh->plan->tables)
+	{
+		Oid relid = lfirst_oid(cell);
+		const char *cause = reader_cut_cause(refresh->view, relid);
+
+		if (cause != NULL && changelog_pending(relid, refresh->position,
+											   GetActiveSnapshot(), PG_INT64_MAX) < 0)
+			return psprintf("the change log of \"%s\" was cut, because %s",
+							get_rel_name(relid), cause);
+	}
+	return "a change log was cut";
 }
 
 /* What is known before any log is read. */
@@ -70,7 +87,7 @@ strategy_survey_logs(const Refresh *refresh, List **changed)
 										  GetActiveSnapshot(), 1);
 
 		if (pending < 0)
-			return LOG_WAS_CUT;
+			return log_was_cut(refresh);
 		if (pending > 0)
 			*changed = lappend_oid(*changed, lfirst_oid(cell));
 	}
@@ -86,6 +103,6 @@ strategy_read_changes(Refresh *refresh, const List *changed)
 
 	refresh->changes_read = read.count;
 	if (read.was_cut)
-		return LOG_WAS_CUT;
+		return log_was_cut(refresh);
 	return read.too_large ? "so much has changed that recomputing is cheaper" : NULL;
 }

@@ -119,9 +119,9 @@ instant_check_past(TimestampTz instant)
 
 /* An errdetail() on what has ended the relation's history, if that is known. */
 static int
-detail_of_cut(Relation relation, TimestampTz start)
+detail_of_cut(Relation relation)
 {
-	const char *cause = history_cut_cause(RelationGetRelid(relation), start);
+	const char *cause = history_cut_cause(RelationGetRelid(relation), DT_NOBEGIN);
 
 	return cause ? errdetail("Its history was cut, because %s.", cause) : 0;
 }
@@ -137,7 +137,7 @@ past_report_none(Relation relation)
 		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		 errmsg("relation \"%s\" has no history", RelationGetRelationName(relation)),
 		 obstacle ? errdetail("Changes cannot be captured: %s.", obstacle) :
-					detail_of_cut(relation, DT_NOEND),
+					detail_of_cut(relation),
 		 obstacle ?
 			 errhint(TRACKABLE_HINT) :
 			 errhint(
@@ -182,7 +182,7 @@ past_report_cut(Relation relation)
 	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("the change log of \"%s\" has been cut",
 						   RelationGetRelationName(relation)),
-					detail_of_cut(relation, DT_NOBEGIN),
+					detail_of_cut(relation),
 					errhint("protonbase.tables shows where its history starts now.")));
 }
 
