@@ -10,6 +10,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/tally.h"
 #include "ddl/ddl.h"
 #include "delta/delta.h"
 #include "refresh/refresh.h"
@@ -42,6 +43,7 @@ _PG_init(void)
 	tableam_init();
 	delta_init();
 	refresh_init();
+	tally_init();
 
 	/* Callbacks run newest first, so logs follow DDL before views refresh on commit. */
 	ddl_init();

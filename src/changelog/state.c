@@ -14,6 +14,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/internal.h"
+#include "changelog/tally.h"
 
 #define LOGS catalog_relation("logs")
 #define MEMBERS catalog_relation("members")
@@ -121,6 +122,7 @@ state_put_member(Oid relid, Oid member, Oid filenode)
 					  ObjectIdGetDatum(filenode)};
 
 	catalog_put(MEMBERS, find_member(relid, member), values, NULL);
+	tally_excuse(member);
 	announce(member);
 }
 
