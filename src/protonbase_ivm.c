@@ -43,6 +43,7 @@ _PG_init(void)
 	tableam_init();
 	delta_init();
 	refresh_init();
+	stream_init();
 	tally_init();
 
 	/* Callbacks run newest first, so logs follow DDL before views refresh on commit. */
