@@ -11,8 +11,6 @@
 #include "catalog/argument.h"
 #include "changelog/changelog.h"
 
-/* ---- changes.c: arguments that must not be null ---- */
-
 /* ---- events.c: changes as rows of (op, committed_at, xid, data) ---- */
 
 typedef enum EventMode
