@@ -17,6 +17,7 @@ CALLS = [
     "refresh_inputs(NULL::v, 1)",
     "refresh_outputs(NULL::v, 1)",
     "refresh('v')",
+    "purge_history('v')",
     "verify('v')",
     "explain('v')",
 ]
@@ -56,3 +57,17 @@ def test_drop_releases_its_view_though_another_waits_to_drop_it(db, cluster):
         db.execute("COMMIT")
     waiting.result()
     assert left == 0
+
+
+def test_commit_outlives_another_input_of_its_view(db, cluster):
+    writer = cluster.connect("test")
+    db.execute("CREATE TABLE t (id int) USING protonbase; CREATE TABLE u (id int)")
+    create_view(db, "v", "TABLE t UNION ALL TABLE u")
+    db.execute("ALTER MATERIALIZED VIEW v SET (refresh_on_commit)")
+    db.execute("BEGIN; DROP TABLE u CASCADE")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(writer.execute, "INSERT INTO t VALUES (1)")
+        wait_for_a_lock_queue(db)
+        db.execute("COMMIT")
+    waiting.result()
+    assert value(db, "SELECT count(*) FROM t") == 1

@@ -13,7 +13,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -118,10 +117,7 @@ on_commit_reconsider(Oid relid)
 	CommandCounterIncrement();
 	views = watchers_around(relid);
 	foreach(cell, outer_inputs(views))
-	{
-		LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
-		find_all_inheritors(lfirst_oid(cell), ShareRowExclusiveLock, NULL);
-	}
+		hierarchy_members(lfirst_oid(cell), ShareRowExclusiveLock);
 	request(views);
 }
 
@@ -152,14 +148,11 @@ lock_inputs(const List *views)
 	ListCell *cell;
 
 	foreach(cell, inputs)
-		tables = list_concat(tables, find_all_inheritors(lfirst_oid(cell), NoLock, NULL));
+		tables = list_concat(tables, hierarchy_members(lfirst_oid(cell), NoLock));
 	while (OidIsValid(busy = try_to_lock(tables)))
 		LockRelationOid(busy, AccessShareLock);
 	foreach(cell, inputs)
-	{
 		changelog_lock(lfirst_oid(cell));
-		find_all_inheritors(lfirst_oid(cell), AccessShareLock, NULL);
-	}
 }
 
 static void

@@ -13,7 +13,6 @@
 #include "access/stratnum.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_depend.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
@@ -153,7 +152,7 @@ lock_logs(void *arg)
 	purge->lock(purge->locked);
 	purge->is_patient = false;
 
-	purge->relids = find_all_inheritors(purge->relid, NoLock, NULL);
+	purge->relids = hierarchy_members(purge->relid, NoLock);
 	for (int i = 0; i < list_length(purge->relids); i++)
 	{
 		Oid relid = list_nth_oid(purge->relids, i);

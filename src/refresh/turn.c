@@ -13,7 +13,6 @@
 #include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_inherits.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -124,8 +123,7 @@ related_tables(Node *stmt, List *tables)
 	foreach(cell, tables)
 	{
 		related = list_concat(related, hierarchy_above(lfirst_oid(cell)));
-		related =
-			list_concat(related, find_all_inheritors(lfirst_oid(cell), NoLock, NULL));
+		related = list_concat(related, hierarchy_members(lfirst_oid(cell), NoLock));
 	}
 	return related;
 }
