@@ -151,6 +151,42 @@ compat_truncate(Relation table)
 #define compat_sets_expression(command) false
 #endif
 
+#include "nodes/tidbitmap.h"
+
+#if PG_VERSION_NUM >= 180000
+#define compat_index_beginscan_bitmap(index, snapshot, nkeys)                            \
+	index_beginscan_bitmap(index, snapshot, NULL, nkeys)
+#else
+#define compat_index_beginscan_bitmap index_beginscan_bitmap
+#endif
+
+/* Call a function for each page of a bitmap.  "count" is -1 for a lossy page. */
+static inline void
+compat_visit_bitmap(TIDBitmap *bitmap,
+					void (*visit)(BlockNumber page, const OffsetNumber *offsets,
+								  int count, void *arg),
+					void *arg)
+{
+#if PG_VERSION_NUM >= 180000
+	TBMPrivateIterator *iterator = tbm_begin_private_iterate(bitmap);
+	OffsetNumber offsets[TBM_MAX_TUPLES_PER_PAGE];
+	TBMIterateResult page;
+
+	while (tbm_private_iterate(iterator, &page))
+		visit(page.blockno, offsets,
+			  page.lossy ? -1 : tbm_extract_page_tuple(&page, offsets, lengthof(offsets)),
+			  arg);
+	tbm_end_private_iterate(iterator);
+#else
+	TBMIterator *iterator = tbm_begin_iterate(bitmap);
+	TBMIterateResult *page;
+
+	while ((page = tbm_iterate(iterator)) != NULL)
+		visit(page->blockno, page->offsets, page->ntuples, arg);
+	tbm_end_iterate(iterator);
+#endif
+}
+
 /* ---- Time travel ---- */
 
 #include "parser/parse_relation.h"

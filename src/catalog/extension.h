@@ -38,6 +38,7 @@ extern List *catalog_select(Oid table, Oid index, ScanKey keys, int nkeys,
 extern List *catalog_lookup(Oid table, Oid index, AttrNumber column, Oid value,
 							Snapshot snapshot);
 extern HeapTuple catalog_fetch(Oid table, Oid key, Snapshot snapshot);
+extern HeapTuple catalog_fetch_named(Oid table, const char *name);
 extern List *catalog_fetch_all(Oid table, Snapshot snapshot);
 extern Oid catalog_primary_key(Oid table);
 extern bool catalog_row_is_newer(HeapTuple row, Snapshot snapshot, bool if_ours);
@@ -45,6 +46,9 @@ extern void catalog_deform(HeapTuple row, Datum *values, bool *nulls);
 extern void catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls);
 extern void catalog_delete(HeapTuple row);
 extern void catalog_delete_all(const List *rows);
+
+/* arrays.c: finding them by an element of an oid[] */
+extern List *catalog_search_arrays(Oid table, Oid index, Oid element);
 
 /* datum.c: their values */
 extern Datum oid_list_to_array(const List *oids);

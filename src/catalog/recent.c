@@ -61,9 +61,9 @@ recent_note(Relation table, uint32 key, ItemPointer tid)
 
 	if (places == NULL)
 		create_places();
-	place = hash_search(places, &sought,
-						hash_get_num_entries(places) < MAX_PLACES ? HASH_ENTER : HASH_FIND,
-						NULL);
+	place = hash_search(
+		places, &sought,
+		hash_get_num_entries(places) < MAX_PLACES ? HASH_ENTER : HASH_FIND, NULL);
 	if (place != NULL)
 		place->tid = *tid;
 }

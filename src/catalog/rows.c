@@ -15,6 +15,8 @@
 #include "access/xact.h"
 #include "catalog/catalog.h"
 #include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -72,9 +74,18 @@ catalog_lookup(Oid table, Oid index, AttrNumber column, Oid value, Snapshot snap
 	return catalog_select(table, index, &key, 1, snapshot);
 }
 
-/* The row with this OID in column one, if it is where catalog_put() last put it. */
+/* What recent.c knows a row by: its first column, if that is an OID or a name. */
+static uint32
+recent_key(Relation relation, Datum key)
+{
+	return TupleDescAttr(RelationGetDescr(relation), 0)->atttypid == NAMEOID ?
+			   string_hash(DatumGetCString(key), NAMEDATALEN) :
+			   DatumGetUInt32(key);
+}
+
+/* The row with this key in column one, if it is where catalog_put() last put it. */
 static HeapTuple
-fetch_recent(Oid table, Oid key, Snapshot snapshot)
+fetch_recent(Oid table, ScanKey key, Snapshot snapshot)
 {
 	Relation relation = table_open(table, AccessShareLock);
 	Snapshot used = snapshot ? RegisterSnapshot(snapshot) : register_latest_snapshot();
@@ -82,8 +93,9 @@ fetch_recent(Oid table, Oid key, Snapshot snapshot)
 	HeapTuple row = NULL;
 	bool isnull;
 
-	if (recent_fetch(relation, key, used, slot) &&
-		DatumGetObjectId(slot_getattr(slot, 1, &isnull)) == key)
+	if (recent_fetch(relation, recent_key(relation, key->sk_argument), used, slot) &&
+		DatumGetBool(FunctionCall2Coll(&key->sk_func, key->sk_collation,
+									   slot_getattr(slot, 1, &isnull), key->sk_argument)))
 		row = ExecCopySlotHeapTuple(slot);
 	ExecDropSingleTupleTableSlot(slot);
 	UnregisterSnapshot(used);
@@ -91,17 +103,32 @@ fetch_recent(Oid table, Oid key, Snapshot snapshot)
 	return row;
 }
 
+static HeapTuple
+fetch_by_key(Oid table, RegProcedure equals, Datum value, Snapshot snapshot)
+{
+	ScanKeyData key;
+	HeapTuple recent;
+	List *rows;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, equals, value);
+	if (recent_any() && (recent = fetch_recent(table, &key, snapshot)) != NULL)
+		return recent;
+	rows = catalog_select(table, catalog_primary_key(table), &key, 1, snapshot);
+	return rows ? linitial(rows) : NULL;
+}
+
 /* The row whose primary key, an OID in column one, is "key"; or NULL. */
 HeapTuple
 catalog_fetch(Oid table, Oid key, Snapshot snapshot)
 {
-	HeapTuple recent = recent_any() ? fetch_recent(table, key, snapshot) : NULL;
-	List *rows;
+	return fetch_by_key(table, F_OIDEQ, ObjectIdGetDatum(key), snapshot);
+}
 
-	if (recent != NULL)
-		return recent;
-	rows = catalog_lookup(table, catalog_primary_key(table), 1, key, snapshot);
-	return rows ? linitial(rows) : NULL;
+/* The same for a key of type name, among the latest rows. */
+HeapTuple
+catalog_fetch_named(Oid table, const char *name)
+{
+	return fetch_by_key(table, F_NAMEEQ, CStringGetDatum(name), NULL);
 }
 
 List *
@@ -158,9 +185,9 @@ catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls)
 		CatalogTupleUpdate(relation, &old->t_self, row);
 	else
 		CatalogTupleInsert(relation, row);
-	if (old != NULL && TupleDescAttr(desc, 0)->atttypid == OIDOID &&
+	if (old != NULL &&
 		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(old->t_data)))
-		recent_note(relation, DatumGetObjectId(values[0]), &row->t_self);
+		recent_note(relation, recent_key(relation, values[0]), &row->t_self);
 	close_catalog(relation, RowExclusiveLock);
 }
 

@@ -68,6 +68,17 @@ store_reader(Oid oid, List *inputs, const LogPosition *position)
 	CommandCounterIncrement();
 }
 
+/* The rows of the readers of a relation, and perhaps others. */
+static List *
+possible_readers(Oid relid)
+{
+	/* An index can be replaced until its table is locked. */
+	LockRelationOid(READERS, AccessShareLock);
+	if (!catalog_is_current())
+		return catalog_fetch_all(READERS, NULL);
+	return catalog_search_arrays(READERS, catalog_relation("readers_by_input"), relid);
+}
+
 /* The Readers that have this relation as an input. */
 List *
 readers_of(Oid relid)
@@ -75,7 +86,7 @@ readers_of(Oid relid)
 	List *readers = NIL;
 	ListCell *cell;
 
-	foreach(cell, catalog_fetch_all(READERS, NULL))
+	foreach(cell, possible_readers(relid))
 	{
 		Reader *reader = decode_reader(lfirst(cell));
 

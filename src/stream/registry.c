@@ -59,23 +59,11 @@ cursors_table(void)
 	return get_relname_relid("stream_cursors", catalog_store_schema());
 }
 
-/* The latest row of either table with this name, or NULL. */
-static HeapTuple
-fetch_row(Oid table, const char *name)
-{
-	ScanKeyData key;
-	List *rows;
-
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_NAMEEQ, CStringGetDatum(name));
-	rows = catalog_select(table, catalog_primary_key(table), &key, 1, NULL);
-	return rows ? linitial(rows) : NULL;
-}
-
 /* Make "values" the row with this name; with NULL, delete it. */
 static void
 put_row(Oid table, const NameData *name, Datum *values)
 {
-	HeapTuple old = fetch_row(table, NameStr(*name));
+	HeapTuple old = catalog_fetch_named(table, NameStr(*name));
 
 	if (values != NULL)
 		catalog_put(table, old, values, NULL);
@@ -101,7 +89,7 @@ decode_stream(HeapTuple tuple)
 	CursorRow *cursor;
 
 	*stream = (Stream){definition->name, definition->relid, definition->mode};
-	if ((tuple = fetch_row(cursors_table(), NameStr(stream->name))) == NULL)
+	if ((tuple = catalog_fetch_named(cursors_table(), NameStr(stream->name))) == NULL)
 		return stream;
 	cursor = ROW_OF(CursorRow, tuple);
 	stream->owner = cursor->owner;
@@ -117,8 +105,9 @@ decode_stream(HeapTuple tuple)
 Stream *
 stream_find(const char *name)
 {
-	HeapTuple tuple =
-		strlen(name) < NAMEDATALEN ? fetch_row(definitions_table(), name) : NULL;
+	HeapTuple tuple = strlen(name) < NAMEDATALEN ?
+						  catalog_fetch_named(definitions_table(), name) :
+						  NULL;
 
 	return tuple ? decode_stream(tuple) : NULL;
 }
@@ -175,7 +164,7 @@ stream_update(const Stream *stream)
 					  ObjectIdGetDatum(stream->owner),
 					  TimestampTzGetDatum(stream->read_until),
 					  FullTransactionIdGetDatum(stream->began_in)};
-	HeapTuple old = fetch_row(cursors_table(), NameStr(stream->name));
+	HeapTuple old = catalog_fetch_named(cursors_table(), NameStr(stream->name));
 
 	stream_owner_changed(old ? ROW_OF(CursorRow, old)->owner : InvalidOid, stream->owner);
 	stream_owner_confirm(stream->owner);
