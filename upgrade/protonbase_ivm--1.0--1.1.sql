@@ -22,19 +22,20 @@ COMMENT ON TABLE protonbase_store.cuts IS 'why each log last lost changes';
 CREATE INDEX cuts_by_relid ON protonbase_store.cuts (relid);
 ALTER TABLE protonbase_store.cuts ENABLE ROW LEVEL SECURITY;
 
--- Setting a table's retention again stores it in a spelling that needs no quotes.
+-- A table's retention is stored in a spelling that needs no quotes: see catalog/options.c.
 DO $$
 DECLARE
-    command text;
+    style text := current_setting('IntervalStyle');
 BEGIN
-    FOR command IN
-        SELECT format('ALTER TABLE %s SET (history_retention = %L)', c.oid::regclass, option_value)
-        FROM pg_class c, pg_options_to_table(reloptions)
-        WHERE relkind IN ('r', 'p') AND option_name = 'history_retention'
-        ORDER BY c.oid
-    LOOP
-        EXECUTE command;
-    END LOOP;
+    PERFORM set_config('IntervalStyle', 'iso_8601', true);
+    UPDATE pg_class
+    SET reloptions = array_replace(reloptions, 'history_retention=' || typed, 'history_retention='
+        || CASE WHEN typed::interval::text ~ '^\w+$' THEN typed::interval::text
+                ELSE trim_scale(extract(epoch FROM typed::interval))::text END)
+    FROM (SELECT c.oid, option_value FROM pg_class c, pg_options_to_table(reloptions)
+          WHERE relkind IN ('r', 'p') AND option_name = 'history_retention') stored(relid, typed)
+    WHERE oid = relid AND typed !~ '^(\d+|P\w+)$';
+    PERFORM set_config('IntervalStyle', style, true);
 END
 $$;
 
