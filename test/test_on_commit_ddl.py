@@ -146,3 +146,13 @@ def test_a_worker_resumes_a_view_after_a_grant_in_another_database(new_cluster):
 def test_a_view_follows_a_replaced_function(db, watched):
     db.execute("CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN -n")
     check_exact(db, "v", QUERY)
+
+
+def test_a_statement_does_not_fail_for_a_view_that_was_behind_already(db, cluster, owner):
+    db.execute(f"{TABLES}; CREATE MATERIALIZED VIEW v WITH ({ON_COMMIT}) AS SELECT 1 / n FROM t")
+    db.execute(f"GRANT SELECT ON t TO {owner}; ALTER MATERIALIZED VIEW v OWNER TO {owner}")
+    for n in 3, 0:
+        db.execute(f"INSERT INTO t VALUES (1, {n})")
+    cluster.connect().execute(f"ALTER ROLE {owner} SUPERUSER")
+    db.execute("CREATE TABLE other (); DROP TABLE other")
+    assert value(db, "SELECT staleness > '0' FROM protonbase.views")

@@ -181,3 +181,25 @@ def test_a_view_that_is_left_for_the_commit_cannot_be_read_stale(db, cluster):
         session.execute("INSERT INTO t (n) VALUES (1)")
     with pytest.raises(psycopg.errors.SerializationFailure, match="concurrent refresh"):
         late.execute("TABLE v")
+
+
+def test_a_view_is_converted_while_a_writer_is_about_to_refresh_it(db, cluster):
+    db.execute(f"{TABLES['heap']}; CREATE MATERIALIZED VIEW v AS {QUERY}")
+    add_trigger(db, AFTER_STATEMENT, "REFRESH MATERIALIZED VIEW v")
+    writer = cluster.connect("test")
+    writer.execute("BEGIN; LOCK t IN ROW EXCLUSIVE MODE")
+    with ThreadPoolExecutor() as pool:
+        alter = "ALTER MATERIALIZED VIEW v SET (refresh_mode = incremental)"
+        job = pool.submit(cluster.connect("test").execute, alter)
+        wait_for_a_lock_queue(db)
+        writer.execute("INSERT INTO t (n) VALUES (1), (2); COMMIT")
+        job.result()
+    db.execute("INSERT INTO t (n) VALUES (3), (4)")
+    check_exact(db, "v", QUERY)
+
+
+def test_lastval_is_still_that_of_the_writer(db):
+    convert(db)
+    add_trigger(db, AFTER_STATEMENT)
+    inserted = value(db, "INSERT INTO t (n) VALUES (1) RETURNING id")
+    assert value(db, "SELECT lastval()") == inserted

@@ -185,6 +185,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	Utility utility = {next_process_utility, plan, text,  read_only_tree, context, params,
 					   environment,			 dest, result};
 	Node *stmt = plan->utilityStmt;
+	List *behind = NIL;
 
 	if (IsA(stmt, DropdbStmt))
 		worker_leave_database(((DropdbStmt *) stmt)->dbname);
@@ -192,7 +193,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		disown_streams(((DropOwnedStmt *) stmt)->roles, NULL);
 
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
-		on_commit_before_statement(stmt);
+		behind = on_commit_before_statement(stmt);
 
 	if (IsA(stmt, CreateStmt) || IsA(stmt, CreateTableAsStmt))
 		create_with_options(&utility);
@@ -219,7 +220,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	if (dropped_view && !IsA(stmt, TransactionStmt))
 		release_dropped_views();
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
-		on_commit_after_statement(stmt);
+		on_commit_after_statement(stmt, behind);
 	if (context == PROCESS_UTILITY_TOPLEVEL &&
 		(IsA(stmt, DoStmt) || IsA(stmt, CallStmt) || IsA(stmt, ExecuteStmt)))
 		refresh_all_conclude();

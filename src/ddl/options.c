@@ -260,6 +260,9 @@ lock_for_alter(AlterTableStmt *stmt)
 		relid = AlterTableLookupRelation(stmt, NoLock);
 		if (get_rel_relkind(relid) == RELKIND_MATVIEW)
 			refresh_lock(relid);
+		if (get_rel_relkind(relid) == RELKIND_MATVIEW && !IsBinaryUpgrade &&
+			options_of(relid).refresh_mode == REFRESH_MODE_NONE)
+			view_lock_for_conversion(relid);
 	} while (relid != AlterTableLookupRelation(stmt, ShareUpdateExclusiveLock));
 	return relid;
 }

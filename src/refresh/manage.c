@@ -6,13 +6,14 @@
 
 #include "access/xact.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "refresh/internal.h"
+#include "refresh/pipeline.h"
 
 bool
 is_managed(Oid relid)
@@ -94,9 +95,11 @@ view_wanted_inputs(const ViewPlan *plan, int level)
 {
 	if (plan->obstacle == NULL)
 		return plan->tables;
-	return options_of(plan->view).refresh_on_commit ?
-			   on_commit_watchable(plan->view, plan->tables, level) :
-			   NIL;
+	if (!options_of(plan->view).refresh_on_commit)
+		return NIL;
+	return oid_set(list_concat(
+		on_commit_watchable(plan->view, plan->tables, level),
+		on_commit_watchable(plan->view, observed_inputs(plan->view), DEBUG1)));
 }
 
 /* Have it read the logs of the plan's tables.  This may wait for their writers. */
@@ -214,6 +217,51 @@ report_plan(const ViewPlan *plan, RefreshMode mode, bool lenient)
 						get_rel_name(plan->view), plan->obstacle)));
 }
 
+/* The tables whose writers must have gone before the view can track them. */
+static List *
+untracked_tables(Oid view)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, oid_set(graph_sources(view)))
+	{
+		Oid relid = lfirst_oid(cell);
+		bool missing = false;
+
+		if (get_rel_relkind(relid) != RELKIND_MATVIEW &&
+			changelog_obstacle(relid) == NULL &&
+			pg_class_aclcheck_ext(relid, class_of(view).relowner, ACL_TRIGGER,
+								  &missing) == ACLCHECK_OK &&
+			!changelog_is_live(relid))
+			tables = list_concat(tables, find_all_inheritors(relid, NoLock, NULL));
+	}
+	return tables;
+}
+
+/*
+ * A writer whose trigger refreshes the view holds a table and waits for the view.  So we
+ * wait for neither while we hold the other.
+ */
+void
+view_lock_for_conversion(Oid view)
+{
+	List *tables = untracked_tables(view);
+	ListCell *cell;
+
+	while (tables != NIL)
+	{
+		foreach(cell, tables)
+			LockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
+		if (ConditionalLockRelationOid(view, ShareUpdateExclusiveLock))
+			return;
+		foreach(cell, tables)
+			UnlockRelationOid(lfirst_oid(cell), ShareRowExclusiveLock);
+		LockRelationOid(view, ShareUpdateExclusiveLock);
+		UnlockRelationOid(view, ShareUpdateExclusiveLock);
+	}
+}
+
 /* "lenient" is for a restore, which has not granted privileges yet and must go on. */
 void
 view_adopt(Oid view, bool lenient)
@@ -265,6 +313,7 @@ view_release(Oid view)
 	view_state_delete(view);
 	environment_forget(view);
 	refresh_history_forget(view);
+	observed_forget(view);
 	reader_register(view, NIL);
 	reader_forget(view);
 	if (get_rel_relkind(view) == RELKIND_MATVIEW)

@@ -31,6 +31,9 @@ extern List *refresh_tolerantly(const List *views);
 /* oncommit.c */
 extern void on_commit_request_view(Oid view);
 
+/* turn.c */
+extern void turn_before_statement(Node *stmt);
+
 /* observed.c */
 extern void observe_query(const PlannedStmt *query);
 extern void refresh_observed(Refresh *refresh);

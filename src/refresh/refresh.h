@@ -78,18 +78,17 @@ extern void on_commit_request(Oid relid);
 /* ---- review.c ---- */
 
 /*
- * Catch up, as we commit, the on-commit views that can again watch something that they
+ * The on-commit views, or those upstream of one, that can again watch something that they
  * could not; with "definitions", also those under which a definition has changed.
  */
-extern void on_commit_review(bool definitions);
+extern List *on_commit_behind(bool definitions);
 
-/* Do that after a utility statement, if it is of a kind that calls for it. */
-extern void on_commit_after_statement(const Node *stmt);
+/* Refresh such a view as we commit.  This may block the writers of its tables. */
+extern void on_commit_catch_up(Oid view);
 
-/* ---- turn.c ---- */
-
-/* Call this before a utility statement, which may have to wait for others like it. */
-extern void on_commit_before_statement(Node *stmt);
+/* Bracket a utility statement, passing the result of the first to the second. */
+extern List *on_commit_before_statement(Node *stmt);
+extern void on_commit_after_statement(const Node *stmt, const List *behind_before);
 
 /* ---- graph.c ---- */
 
@@ -121,6 +120,9 @@ extern void activity_note_error(Oid view, const ErrorData *error);
 extern TimestampTz view_data_as_of(const ViewState *state);
 
 /* ---- manage.c ---- */
+
+/* Call this under the refresh lock, before a plain materialized view gains a mode. */
+extern void view_lock_for_conversion(Oid view);
 
 /* A view has gained a refresh_mode, or its options have changed. */
 extern void view_adopt(Oid view, bool lenient);

@@ -4,7 +4,9 @@
  *
  * A view cannot watch an unlogged table, or one on which its owner lacks TRIGGER, so no
  * writer will tell it when that obstacle goes.  Nor does any log show that a function has
- * been replaced.  After a statement that may have done either, we ask each view's plan.
+ * been replaced.  So we ask each view's plan, before and after a statement that may do
+ * either.  A statement answers only for the views that it has put behind, lest it wait
+ * or fail for those of others.  A background worker sees to the rest.
  */
 #include "postgres.h"
 
@@ -14,30 +16,50 @@
 
 #include "refresh/pipeline.h"
 
-void
-on_commit_review(bool definitions)
+/* One that is recomputed, and does not watch for itself, is not ours to refresh. */
+static bool
+is_behind(const ViewState *state, Depth depth)
 {
+	Outlook outlook = view_outlook(state, depth);
+
+	return outlook.may_run &&
+		   (outlook.lacks_inputs ||
+			(outlook.is_redefined && reader_inputs(state->view) != NIL));
+}
+
+List *
+on_commit_behind(bool definitions)
+{
+	List *members = watchers_members();
+	List *behind = NIL;
 	ListCell *cell;
 
-	foreach(cell, watchers_members())
+	if (members == NIL)
+		return NIL;
+
+	/* DROP INDEX CONCURRENTLY ends with no snapshot. */
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(cell, members)
 	{
-		Oid view = lfirst_oid(cell);
-		ViewState *state = view_state_fetch(view, NULL);
-		Outlook outlook;
+		ViewState *state = view_state_fetch(lfirst_oid(cell), NULL);
 
-		if (state == NULL || !view_is_ready(view) ||
-			(state->obstacle == NULL && !definitions))
-			continue;
-		outlook = view_outlook(state, definitions ? DEPTH_ENVIRONMENT : DEPTH_PLAN);
-		if (outlook.may_run && outlook.lacks_inputs)
-			on_commit_reconsider(view);
-
-		/* One that is recomputed, and does not watch for itself, is not ours to refresh.
-		 */
-		if (outlook.may_run && (outlook.lacks_inputs ||
-								(outlook.is_redefined && reader_inputs(view) != NIL)))
-			on_commit_request_view(view);
+		if (state != NULL && view_is_ready(state->view) &&
+			(definitions || state->obstacle != NULL) &&
+			is_behind(state, definitions ? DEPTH_ENVIRONMENT : DEPTH_PLAN))
+			behind = lappend_oid(behind, state->view);
 	}
+	PopActiveSnapshot();
+	return behind;
+}
+
+void
+on_commit_catch_up(Oid view)
+{
+	ViewState *state = view_state_fetch(view, NULL);
+
+	if (state != NULL && view_outlook(state, DEPTH_PLAN).lacks_inputs)
+		on_commit_reconsider(view);
+	on_commit_request_view(view);
 }
 
 static bool
@@ -80,18 +102,28 @@ may_remove_obstacle(const Node *stmt)
 	}
 }
 
-void
-on_commit_after_statement(const Node *stmt)
+static List *
+behind_around(const Node *stmt)
 {
 	if (!(may_redefine(stmt) || may_remove_obstacle(stmt)) || IsBinaryUpgrade ||
 		XactReadOnly || InSecurityRestrictedOperation())
-		return;
+		return NIL;
 	CommandCounterIncrement();
-	if (watchers_members() == NIL)
-		return;
+	return on_commit_behind(may_redefine(stmt));
+}
 
-	/* DROP INDEX CONCURRENTLY ends with no snapshot. */
-	PushActiveSnapshot(GetTransactionSnapshot());
-	on_commit_review(may_redefine(stmt));
-	PopActiveSnapshot();
+List *
+on_commit_before_statement(Node *stmt)
+{
+	turn_before_statement(stmt);
+	return behind_around(stmt);
+}
+
+void
+on_commit_after_statement(const Node *stmt, const List *behind_before)
+{
+	ListCell *cell;
+
+	foreach(cell, list_difference_oid(behind_around(stmt), behind_before))
+		on_commit_catch_up(lfirst_oid(cell));
 }

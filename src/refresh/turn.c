@@ -211,8 +211,9 @@ prepare_to_detach(void)
 		ReThrowError(error);
 }
 
+/* A utility statement is about to run, and may have to wait for others like it. */
 void
-on_commit_before_statement(Node *stmt)
+turn_before_statement(Node *stmt)
 {
 	Targets targets;
 	List *views;

@@ -238,11 +238,33 @@ prune_logs(void)
 		in_transaction(prune_log, &lfirst_oid(cell));
 }
 
+static void
+list_views_behind(void *arg)
+{
+	Reading *reading = arg;
+	List *behind = on_commit_behind(true);
+
+	MemoryContextSwitchTo(reading->context);
+	reading->found = list_copy(behind);
+}
+
+static void
+catch_up_view(void *view)
+{
+	report_task("refresh", *(Oid *) view);
+	on_commit_catch_up(*(Oid *) view);
+}
+
 /* For what no statement in this database shows, such as a role granted in another. */
 static void
-review_watchers(void *arg)
+review_on_commit_views(void)
 {
-	on_commit_review(true);
+	Reading views = {CurrentMemoryContext};
+	ListCell *cell;
+
+	in_transaction(list_views_behind, &views);
+	foreach(cell, views.found)
+		in_transaction(catch_up_view, &lfirst_oid(cell));
 }
 
 /*
@@ -341,6 +363,6 @@ task_perform(Task *task, TimestampTz round_began_at)
 	else
 	{
 		prune_logs();
-		in_transaction(review_watchers, NULL);
+		review_on_commit_views();
 	}
 }
