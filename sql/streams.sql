@@ -89,4 +89,4 @@ ROLLBACK;
 
 -- Streams go with their relation
 DROP TABLE item, scratch;
-SELECT count(*) FROM protonbase.stream_definitions;
+SELECT count(*) FROM protonbase_store.stream_definitions;

@@ -41,7 +41,7 @@ CREATE ROLE regress_tracer;
 SET ROLE regress_tracer;
 SELECT FROM protonbase.refresh_outputs(NULL::total, :first_id);
 RESET ROLE;
-GRANT SELECT ON total TO regress_tracer;
+GRANT SELECT, TRIGGER ON total TO regress_tracer;
 SET ROLE regress_tracer;
 SELECT count(*) FROM protonbase.refresh_outputs(NULL::total, :first_id);
 SELECT FROM protonbase.refresh_inputs(NULL::sale, :first_id);

@@ -89,3 +89,11 @@ def test_one_owner_s_streams_can_be_dropped_side_by_side(db, cluster):
         other.execute("SELECT protonbase.drop_stream('second')")
     db.execute("REVOKE ALL ON open FROM consumer; DROP ROLE consumer")
     assert value(db, "SELECT to_regrole('consumer')") is None
+
+
+def test_a_read_protects_the_owner_again_after_pg_upgrade_has_lost_the_record(db, cluster):
+    db.execute("DELETE FROM pg_shdepend WHERE objid = 'protonbase_store.stream_cursors'::regclass")
+    db.execute("REVOKE ALL ON open FROM consumer; INSERT INTO open VALUES (1)")
+    cluster.connect("test").execute("SELECT FROM protonbase.read_stream(NULL::open, 'mine')")
+    with pytest.raises(IN_USE, match="in database test"):
+        cluster.connect().execute("DROP ROLE consumer")
