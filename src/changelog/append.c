@@ -16,7 +16,6 @@
 #include "utils/xid8.h"
 
 #include "changelog/internal.h"
-#include "changelog/settle.h"
 
 #define BATCH_ROWS 1000
 #define BATCH_BYTES 65536

@@ -10,7 +10,6 @@
 #include "utils/rel.h"
 
 #include "changelog/internal.h"
-#include "changelog/settle.h"
 #include "compat.h"
 
 typedef struct Truncation

@@ -192,6 +192,7 @@ extern void triggers_remove(Oid relid);
 extern bool triggers_are_whole(Oid relid);
 extern bool triggers_are_enabled(Oid relid);
 extern void capture_note_write(Relation table);
+extern bool capture_settle_truncation(Relation table);
 extern void capture_end_transaction(void);
 
 /* statement.c */
@@ -200,6 +201,7 @@ extern CommandId statement_boundary(CommandId least);
 extern void statement_check_settled(Oid relid, Snapshot snapshot);
 
 /* writer.c */
+extern void writer_show(LogWriter *writer);
 extern LogWriter *writer_open_route(const Route *route);
 extern void writer_write_cut(Oid relid);
 extern void writer_log_table(Relation table, Oid relid, int sign);
@@ -219,6 +221,7 @@ typedef enum AppendMode
 
 extern Appender *appender_open(Relation log, AppendMode mode);
 extern void appender_add(Appender *appender, Datum *values, bool *isnull);
+extern void appender_show(Appender *appender);
 extern void appender_close(Appender *appender);
 extern void append_cut(Relation log, FullTransactionId xid, int32 command);
 

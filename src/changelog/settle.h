@@ -23,10 +23,4 @@ extern bool changelog_is_live(Oid relid);
 /* Keep writers away from the relation until we commit, unless that means waiting. */
 extern bool changelog_try_block_writers(Oid relid);
 
-/* The parts of changelog_settle(), for this folder alone */
-struct Appender;
-extern void appender_show(struct Appender *appender);
-extern void writer_show(LogWriter *writer);
-extern bool capture_settle_truncation(Relation table);
-
 #endif

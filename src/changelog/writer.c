@@ -12,7 +12,6 @@
 #include "utils/snapmgr.h"
 
 #include "changelog/internal.h"
-#include "changelog/settle.h"
 
 struct LogWriter
 {
