@@ -1,18 +1,16 @@
-"""Each way of installing the committed tree, and of updating it, on a copy of Debian's server."""
+"""Each way of installing the committed tree, on a copy of Debian's server."""
 
 import json
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
-import psycopg
 import pytest
 
-from cluster import TOP, value
-from exact import create_view, refresh_and_check
+from cluster import TOP
+from installing import make, run
 
 pytestmark = [
     pytest.mark.packages,
@@ -20,16 +18,6 @@ pytestmark = [
 ]
 
 RELEASE = json.loads((TOP / "META.json").read_text())["version"]
-
-
-def run(*command, cwd=TOP):
-    """Runs a build step, unoptimized for speed, with the system's programs."""
-    environment = os.environ | {"PATH": "/usr/bin:/bin", "COPT": "-O0", "MAKEFLAGS": "-j2"}
-    result = subprocess.run(
-        command, cwd=cwd, env=environment, capture_output=True, text=True, umask=0o022
-    )
-    assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
-    return result.stdout
 
 
 @pytest.fixture
@@ -45,10 +33,6 @@ def server():
 def clone(tmp_path):
     run("git", "clone", TOP.as_uri(), tmp_path / "clone")
     return tmp_path / "clone"
-
-
-def make(target, clone, server):
-    run("make", target, f"PG_CONFIG={server}/bin/pg_config", cwd=clone)
 
 
 def take_the_tour(cluster):
@@ -85,59 +69,6 @@ def test_debian_package(server, new_cluster, clone):
     run("dpkg-deb", "--extract", package, server)
     shutil.rmtree(clone)
     take_the_tour(new_cluster(bindir=server / "bin"))
-
-
-def add_a_version(clone):
-    """Makes the clone a release that follows its own, so that there is always an update."""
-    control = clone / "protonbase_ivm.control"
-    version = re.search(r"default_version = '(.*)'", control.read_text())[1]
-    control.write_text(control.read_text().replace(f"'{version}'", "'next'"))
-    (clone / "upgrade" / f"protonbase_ivm--{version}--next.sql").touch()
-
-
-def definitions(cluster, dbname):
-    """What the extension consists of, with each function's and each relation's shape."""
-    script = "\\dx+ protonbase_ivm\n\\df+ protonbase*.*\n\\d protonbase*.*\n"
-    return cluster.psql(script, dbname)
-
-
-def test_update_from_the_oldest_release(server, new_cluster, clone):
-    head = run("git", "rev-parse", "HEAD", cwd=clone).strip()
-    oldest = (TOP / "upgrade" / "releases").read_text().split()[1]
-    if oldest not in run("git", "rev-list", "HEAD", cwd=clone):
-        pytest.skip("this clone's history does not reach the oldest release")
-    run("git", "checkout", oldest, cwd=clone)
-    make("install", clone, server)
-    cluster = new_cluster(bindir=server / "bin")
-    db = cluster.create_database("old")
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int) USING protonbase")
-    db.execute("CREATE TABLE u AS SELECT 1 AS id; INSERT INTO t VALUES (1, 10), (2, 20)")
-    views = {"v": "SELECT u.id, sum(n), min(n) FROM t LEFT JOIN u USING (id) GROUP BY u.id"}
-    create_view(db, "v", views["v"])
-    db.execute("SELECT protonbase.create_stream('s', 't')")
-    instant = value(db, "SELECT clock_timestamp()")
-    db.execute("INSERT INTO t VALUES (3, 30); INSERT INTO u VALUES (2)")
-
-    cluster.stop()
-    run("git", "clean", "-fdx", cwd=clone)
-    run("git", "checkout", head, cwd=clone)
-    add_a_version(clone)
-    make("install", clone, server)
-    cluster.start()
-    db = cluster.connect("old")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="version next") as error:
-        db.execute("REFRESH MATERIALIZED VIEW v")
-    assert "ALTER EXTENSION protonbase_ivm UPDATE" in error.value.diag.message_hint
-    db.execute("ALTER EXTENSION protonbase_ivm UPDATE")
-
-    db.execute("INSERT INTO t VALUES (4, 5)")
-    refresh_and_check(db, views)
-    assert value(db, "SELECT sum(n) FROM protonbase.as_of(NULL::t, %s)", [instant]) == 30
-    changes = db.execute("SELECT op, (data).id FROM protonbase.read_stream(NULL::t, 's')")
-    assert changes.fetchall() == [("+I", 3), ("+I", 4)]
-    db.execute("SELECT protonbase.drop_stream('s'); DROP TABLE t, u CASCADE")
-    cluster.create_database("new")
-    assert definitions(cluster, "old") == definitions(cluster, "new")
 
 
 def test_installcheck(server, new_cluster, clone):

@@ -1,0 +1,217 @@
+"""What the oldest release stored opens whole, before ALTER EXTENSION UPDATE and after it."""
+
+import difflib
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from cluster import TOP, value, wait_until
+from exact import check_exact, create_view, difference, refresh_and_check
+from installing import make, run
+from witness import Witness
+
+pytestmark = pytest.mark.packages
+
+UPDATE = "ALTER EXTENSION protonbase_ivm UPDATE"
+
+SCHEMA = """
+    CREATE TABLE t (id int PRIMARY KEY, n int, tags text[], at timestamptz DEFAULT now())
+        USING protonbase WITH (history_retention = '30 days');
+    CREATE TABLE u (id int PRIMARY KEY, n int, parent int, label text);
+    CREATE TABLE p (id int PRIMARY KEY, n numeric) PARTITION BY HASH (id);
+    CREATE TABLE p0 PARTITION OF p FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE p1 PARTITION OF p FOR VALUES WITH (MODULUS 2, REMAINDER 1) USING protonbase;
+    CREATE FUNCTION twice(int) RETURNS int IMMUTABLE LANGUAGE sql RETURN $1 * 2"""
+
+VIEWS = {
+    "joined": "SELECT t.id, t.n, twice(u.n), label FROM t LEFT JOIN u USING (id)",
+    "grouped": "SELECT id % 3 AS g, sum(n), min(n), avg(n), count(DISTINCT n) FROM t GROUP BY 1",
+    "spread": "SELECT id % 2 AS g, var_pop(n), stddev(n) FROM p GROUP BY 1",
+    "ranked": "SELECT id, rank() OVER (PARTITION BY id % 4 ORDER BY n) FROM u",
+    "top": "SELECT id, n FROM t ORDER BY n DESC, id LIMIT 5",
+    "tagged": "SELECT id, unnest(tags) FROM t",
+    "daily": "SELECT at::date, count(*) FROM t WHERE at > now() - interval '1 day' GROUP BY 1",
+    "lonely": "SELECT DISTINCT n FROM u WHERE NOT EXISTS (SELECT FROM p WHERE p.n = u.n)",
+    "fenced": "WITH c AS MATERIALIZED (SELECT id, n + 1 AS m FROM u) SELECT id, m * m FROM c",
+    "tree": """WITH RECURSIVE r AS (SELECT id FROM u WHERE id = 1
+               UNION SELECT u.id FROM u JOIN r ON parent = r.id) TABLE r""",
+    "stacked": "SELECT label, sum(n) FROM joined GROUP BY 1",
+}
+TEMPORAL = "SELECT t.id, r.n FROM t JOIN protonbase.as_of(NULL::u, t.at) r USING (id)"
+TOTAL = "SELECT count(*), sum(n) FROM u"
+
+
+@pytest.fixture(scope="module")
+def oldest(tmp_path_factory):
+    """The programs of a server that has the oldest release installed."""
+    commit = (TOP / "upgrade" / "releases").read_text().split()[1]
+    if subprocess.run(["git", "cat-file", "-e", commit], cwd=TOP).returncode != 0:
+        pytest.skip("this tree's history does not reach the oldest release")
+    source = tmp_path_factory.mktemp("oldest")
+    run("git", "archive", "-o", source / "source.tar", commit)
+    run("tar", "xf", "source.tar", cwd=source)
+    with tempfile.TemporaryDirectory(prefix="protonbase_ivm-package.") as root:
+        Path(root).chmod(0o755)
+        run(TOP / "scripts" / "copy-server", "pg_config", root)
+        make("install", source, Path(root))
+        yield Path(root) / "bin"
+
+
+def restart_with_this_release(cluster):
+    cluster.stop()
+    cluster.bindir = Path(subprocess.getoutput("pg_config --bindir"))
+    cluster.start()
+    return cluster.connect("old")
+
+
+class Application:
+    """Tables with views, history and streams, and all that it has been told about them."""
+
+    def __init__(self, db):
+        self.db, self.rounds, self.streamed = db, 0, {"t": 0, "p": 0, "joined": 0}
+        db.execute(SCHEMA)
+        self.witnesses = [Witness(db, table) for table in "tup"]
+        self.write()
+        for view, query in (VIEWS | {"temporal": TEMPORAL, "eager": TOTAL, "timed": TOTAL}).items():
+            create_view(db, view, query)
+        db.execute("ALTER MATERIALIZED VIEW eager SET (refresh_on_commit)")
+        db.execute("ALTER MATERIALIZED VIEW timed SET (refresh_interval = '100 ms')")
+        for name in self.streamed:
+            db.execute("SELECT protonbase.create_stream(%s, %s, initial_rows => true)", [name] * 2)
+
+    def use(self, db):
+        self.db = db
+        for witness in self.witnesses:
+            witness.db = db
+
+    def write(self):
+        self.rounds += 1
+        ids = f"generate_series({self.rounds * 20 - 19}, {self.rounds * 20}) g"
+        self.db.execute(f"INSERT INTO u SELECT g, g % 7, g / 2, 'u' || g % 3 FROM {ids}")
+        self.db.execute(f"INSERT INTO t SELECT g, g % 11, ARRAY['a', g::text] FROM {ids}")
+        self.db.execute(f"INSERT INTO p SELECT g, g % 5 FROM {ids}")
+        for witness in self.witnesses:
+            witness.run(
+                f"UPDATE {witness.table} SET n = n + 3 WHERE id % 9 = {self.rounds}",
+                f"DELETE FROM {witness.table} WHERE id % 17 = {self.rounds + 5}",
+            )
+
+    def check(self):
+        db = self.db
+        check_exact(db, "eager", TOTAL)
+        refresh_and_check(db, VIEWS | {"temporal": TEMPORAL})
+        wait_until(lambda: not difference(db, "timed", TOTAL))
+        for witness in self.witnesses:
+            witness.check()
+        for name in self.streamed:
+            net = f"""SELECT sum(CASE WHEN op LIKE '+%' THEN (data).n ELSE -(data).n END)
+                      FROM protonbase.read_stream(NULL::{name}, '{name}')"""
+            while (batch := value(db, net)) is not None:
+                self.streamed[name] += batch
+            assert self.streamed[name] == value(db, f"SELECT sum(n) FROM {name}")
+
+    def run_ddl(self):
+        db = self.db
+        db.execute("CREATE TEMP TABLE scratch AS TABLE u; DROP TABLE scratch")
+        db.execute("ALTER TABLE p ADD extra int DEFAULT 1; CREATE INDEX ON p (extra)")
+        db.execute("VACUUM FULL u")
+        db.execute("ALTER TABLE p ALTER extra TYPE bigint; ALTER TABLE p DROP extra")
+        db.execute("ALTER TABLE p DETACH PARTITION p0")
+        db.execute("ALTER TABLE p ATTACH PARTITION p0 FOR VALUES WITH (MODULUS 2, REMAINDER 0)")
+        db.execute(
+            "CREATE TABLE fresh (id int PRIMARY KEY, n int); INSERT INTO fresh VALUES (1, 1)"
+        )
+        witness = Witness(db, "fresh")
+        db.execute("SELECT protonbase.create_stream('fresh', 'fresh')")
+        witness.run("TRUNCATE fresh", "INSERT INTO fresh VALUES (2, 2)")
+        witness.check()
+        db.execute("SELECT protonbase.purge_history('fresh'); DROP TABLE fresh CASCADE")
+        db.execute("SELECT protonbase.prune(); SELECT protonbase.refresh_all()")
+        for view in "views", "tables", "streams", "refresh_history":
+            assert db.execute(f"TABLE protonbase.{view}").fetchall()
+
+
+def definitions(cluster, dbname):
+    """What the extension consists of, with shapes, privileges, comments and what is dumped."""
+    script = r"""
+        \dx+ protonbase_ivm
+        \df+ protonbase*.*
+        \d+ protonbase*.*
+        \dp protonbase*.*
+        \dn+ protonbase*
+        SELECT relname, obj_description(oid), relrewrite = oid FROM pg_class
+        WHERE relnamespace::regnamespace::text LIKE 'protonbase%' ORDER BY 1, 2;
+        SELECT extversion, extconfig::regclass[], extcondition FROM pg_extension ORDER BY extname"""
+    return cluster.psql(script, dbname)
+
+
+@pytest.mark.parametrize("delay", ["at once", "after more work"])
+def test_everything_carries_on(oldest, new_cluster, delay):
+    cluster = new_cluster(bindir=oldest)
+    application = Application(cluster.create_database("old"))
+    application.write()
+    application.check()
+    history = "SELECT refresh_id, action, rows_inserted FROM protonbase.refresh_history"
+    refreshes = set(application.db.execute(history))
+    application.write()
+
+    application.use(db := restart_with_this_release(cluster))
+    if delay == "after more work":
+        application.write()
+        application.check()
+        application.run_ddl()
+        application.write()
+
+    cluster.connect("old").execute(UPDATE)
+    application.check()
+    assert refreshes <= set(db.execute(history))
+    application.write()
+    application.run_ddl()
+    application.check()
+    assert value(db, "SELECT reloptions FROM pg_class WHERE relname = 't'") == [
+        "history_retention=P30D"
+    ]
+
+    db.execute("DROP TABLE t, u, p CASCADE")
+    db.execute("SELECT protonbase.prune()")
+    cluster.create_database("new")
+    old, new = (definitions(cluster, name).splitlines() for name in ("old", "new"))
+    assert not "\n".join(difflib.unified_diff(old, new, n=0))
+
+
+def test_the_update_does_not_wait_for_writers(oldest, new_cluster):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int) WITH (history_retention = '1 day')")
+    witness = Witness(db)
+    db.execute("SELECT protonbase.create_stream('s', 't')")
+    db.execute("BEGIN; INSERT INTO t VALUES (1, 1); PREPARE TRANSACTION 'p'")
+
+    witness.db = db = restart_with_this_release(cluster)
+    writer = cluster.connect("old")
+    writer.execute("BEGIN; INSERT INTO t VALUES (2, 2)")
+    db.execute(f"SET lock_timeout = '30 s'; {UPDATE}")
+    writer.execute("INSERT INTO t VALUES (3, 3); COMMIT")
+    db.execute("COMMIT PREPARED 'p'")
+    witness.check()
+    changes = db.execute("SELECT (data).id FROM protonbase.read_stream(NULL::t, 's')")
+    assert changes.fetchall() == [(2,), (3,), (1,)]
+
+
+def test_the_update_waits_for_the_new_library(oldest, new_cluster):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    witness = Witness(db)
+    scripts = Path(cluster.run("pg_config", "--sharedir").stdout.strip()) / "extension"
+    for script in (TOP / "upgrade").glob("*.sql"):
+        shutil.copyfile(script, scripts / script.name)
+        (scripts / script.name).chmod(0o644)
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="still runs version"):
+        db.execute(f"{UPDATE} TO '1.1'")
+    witness.run("INSERT INTO t VALUES (1, 1)")
+    witness.check()
