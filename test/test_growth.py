@@ -5,7 +5,7 @@ These count buffers, locks and bytes.  The case "growth" of the benchmark takes 
 
 import pytest
 
-from cluster import value
+from cluster import value, wait_until
 from exact import check_exact, create_view, last_action, refresh_and_check
 
 
@@ -46,6 +46,19 @@ def test_a_refresh_late_in_a_long_transaction_costs_what_an_early_one_does(db, q
     check_exact(db, "v", query)
 
 
+def test_a_stream_read_late_in_a_long_transaction_costs_what_an_early_one_does(db):
+    db.execute("CREATE TABLE t (n int); SELECT protonbase.create_stream('s', 't')")
+    db.execute(
+        "DO $$ BEGIN FOR i IN 1 .. 1000 LOOP INSERT INTO t VALUES (i); COMMIT; END LOOP; END $$"
+    )
+    read = """SELECT max((data).n) FROM generate_series(1, {}) i,
+              protonbase.read_stream(NULL::t, 's', 1 + i * 0)"""
+    with db.transaction():
+        early = buffers(db, read.format(100))
+        assert value(db, read.format(750)) == 850
+        assert buffers(db, read.format(100)) < 1.75 * early
+
+
 def test_rows_that_a_transaction_keeps_changing_stay_exact(db):
     """Through rollbacks and new storage, with rows that are the same or share a key."""
     db.execute(
@@ -77,3 +90,74 @@ def test_rows_that_a_transaction_keeps_changing_stay_exact(db):
             for _ in range(2):
                 db.execute("UPDATE t SET n = n + 1")
                 refresh_and_check(db, views)
+
+
+def add_tables(db, numbers):
+    for i in numbers:
+        db.execute(f"CREATE TABLE t{i} (n int)")
+        create_view(db, f"v{i}", f"TABLE t{i}")
+
+
+def rows_read(db, statement):
+    """How many rows of the extension's own tables the statement reads."""
+    count = """SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_all_tables
+               WHERE schemaname = 'protonbase_store'"""
+    with db.transaction(force_rollback=True):
+        before = value(db, count)
+        db.execute(statement)
+        return value(db, count) - before
+
+
+def test_the_rows_read_for_each_table_do_not_depend_on_the_others(db):
+    for_all = ["TABLE protonbase.tables", "SELECT protonbase.prune()"]
+    for_one = [
+        "CREATE MATERIALIZED VIEW extra WITH (refresh_mode = incremental) AS TABLE t0",
+        "INSERT INTO t0 VALUES (1); REFRESH MATERIALIZED VIEW v0",
+        "DROP MATERIALIZED VIEW v0",
+    ]
+
+    def measure():
+        for statement in for_all + for_one:
+            rows_read(db, statement)  # fills the caches
+        return {statement: rows_read(db, statement) for statement in for_all + for_one}
+
+    add_tables(db, range(10))
+    few = measure()
+    add_tables(db, range(10, 40))
+    many = measure()
+    for statement in for_all:
+        assert 0 < many[statement] <= 5 * few[statement], statement
+    for statement in for_one:
+        assert 0 < many[statement] <= few[statement] + 5, statement
+
+
+@pytest.mark.parametrize("statement", ["TABLE protonbase.tables", "SELECT protonbase.prune()"])
+def test_no_lock_is_kept_on_an_idle_log(db, statement):
+    add_tables(db, range(3))
+    with db.transaction():
+        db.execute(statement)
+        kept = """SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid()
+                  AND (locktype = 'object' OR relation::regclass::text ~ '(log_|^t|^v)[0-9]')"""
+        assert value(db, kept) == 0
+
+
+def test_a_long_schedule_follows_changes_to_its_views(db):
+    """The worker does not read all of it again for each task."""
+    db.execute("CREATE TABLE t (n int)")
+    for i in range(16):
+        create_view(db, f"v{i}", "SELECT count(*) FROM t")
+        interval = "100 ms" if i < 2 else "1 h"
+        db.execute(f"ALTER TABLE v{i} SET (refresh_interval = '{interval}')")
+
+    def check_served(view):
+        for _ in range(2):
+            db.execute("INSERT INTO t VALUES (1)")
+            wait_until(lambda: value(db, f"TABLE {view}") == value(db, "SELECT count(*) FROM t"))
+
+    check_served("v0")
+    db.execute("ALTER TABLE v0 RESET (refresh_interval)")
+    check_served("v1")
+    assert value(db, "TABLE v0") <= 3
+    db.execute("DROP MATERIALIZED VIEW v1; ALTER TABLE v2 SET (refresh_interval = '100 ms')")
+    check_served("v2")
+    db.execute("DROP SCHEMA public CASCADE")

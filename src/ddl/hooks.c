@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
@@ -27,10 +28,26 @@ static ProcessUtility_hook_type next_process_utility;
 static object_access_hook_type next_object_access;
 
 /*
- * Has a statement set about dropping a view?  Its state tables may be part of the same
- * cascade, so we clean up when that is over.
+ * The views that a statement has set about dropping.  Their state tables may be part of
+ * the same cascade, so we clean up when that is over.  In TopMemoryContext.
  */
-static bool dropped_view = false;
+static List *dropped_views = NIL;
+
+static void
+note_dropped_view(Oid view)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	dropped_views = lappend_oid(dropped_views, view);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+clear_dropped_views(void)
+{
+	list_free(dropped_views);
+	dropped_views = NIL;
+}
 
 static void
 note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject,
@@ -55,23 +72,26 @@ note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject
 	if (access == OAT_POST_ALTER)
 		view_moved(object);
 	else
-		dropped_view = true;
+		note_dropped_view(object);
 }
 
 static void
 release_dropped_views(void)
 {
-	dropped_view = false;
+	List *views = list_copy(dropped_views);
+	ListCell *cell;
+
+	clear_dropped_views();
 	CommandCounterIncrement();
-	if (catalog_is_installed())
-		view_release_orphans();
+	foreach(cell, catalog_is_installed() ? views : NIL)
+		view_release_if_dropped(lfirst_oid(cell));
 }
 
 static void
 forget_dropped_views(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_ABORT)
-		dropped_view = false;
+		clear_dropped_views();
 }
 
 static void
@@ -217,7 +237,7 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 	if (IsA(stmt, ReassignOwnedStmt))
 		disown_streams(((ReassignOwnedStmt *) stmt)->roles,
 					   ((ReassignOwnedStmt *) stmt)->newrole);
-	if (dropped_view && !IsA(stmt, TransactionStmt))
+	if (dropped_views != NIL && !IsA(stmt, TransactionStmt))
 		release_dropped_views();
 	if (context != PROCESS_UTILITY_SUBCOMMAND)
 		on_commit_after_statement(stmt, behind);

@@ -324,24 +324,25 @@ view_release(Oid view)
 }
 
 void
+view_release_if_dropped(Oid view)
+{
+	/*
+	 * Whoever is creating or dropping it holds this lock.  If that is us, another mode
+	 * would be refused while anyone queues for the view.
+	 */
+	if (get_rel_relkind(view) != RELKIND_MATVIEW &&
+		ConditionalLockRelationOid(view, AccessExclusiveLock) &&
+		get_rel_relkind(view) != RELKIND_MATVIEW)
+		view_release(view);
+}
+
+void
 view_release_orphans(void)
 {
 	ListCell *cell;
 
 	foreach(cell, view_state_fetch_all(NULL))
-	{
-		Oid view = ((ViewState *) lfirst(cell))->view;
-
-		/*
-		 * Whoever is creating or dropping it holds this lock.  If that is us, another
-		 * mode would be refused while anyone queues for the view.
-		 */
-		if (get_rel_relkind(view) == RELKIND_MATVIEW ||
-			!ConditionalLockRelationOid(view, AccessExclusiveLock))
-			continue;
-		if (get_rel_relkind(view) != RELKIND_MATVIEW)
-			view_release(view);
-	}
+		view_release_if_dropped(((ViewState *) lfirst(cell))->view);
 }
 
 void

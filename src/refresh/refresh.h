@@ -130,6 +130,9 @@ extern void view_adopt(Oid view, bool lenient);
 /* It has lost its refresh_mode. */
 extern void view_release(Oid view);
 
+/* The same, if the view no longer exists. */
+extern void view_release_if_dropped(Oid view);
+
 /* Release the views that have been dropped, even while the library was not loaded. */
 extern void view_release_orphans(void);
 
