@@ -1,10 +1,11 @@
 """The log of a partitioned or inherited table covers all that SELECT reads from it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 
 import pytest
 
-from cluster import value, wait_until
+from cluster import value, wait_for_a_lock_queue, wait_until
 from witness import Witness
 
 
@@ -123,22 +124,62 @@ def test_attaching_and_truncating_wait_for_no_other_partition(db, cluster):
     witness.check()
 
 
-def test_a_detach_that_is_still_waiting_has_taken_its_rows_away(db, cluster):
-    witness = Witness(db)
+@contextmanager
+def low_is_being_detached(db, cluster):
     reader, detacher = cluster.connect("test"), cluster.connect("test")
     reader.execute("BEGIN; SELECT FROM t")
     with ThreadPoolExecutor() as pool:
         detach = pool.submit(detacher.execute, "ALTER TABLE t DETACH PARTITION low CONCURRENTLY")
         try:
             wait_until(lambda: value(db, "SELECT bool_or(inhdetachpending) FROM pg_inherits"))
-            witness.run("UPDATE low SET n = 0")
-            witness.check()
+            yield
         finally:
             reader.execute("COMMIT")
         detach.result()
+
+
+def test_a_detach_that_is_still_waiting_has_taken_its_rows_away(db, cluster):
+    witness = Witness(db)
+    with low_is_being_detached(db, cluster):
+        witness.run("UPDATE low SET n = 0")
+        witness.check()
     witness.check()
     left = "SELECT tgname FROM pg_trigger WHERE tgrelid = 'low'::regclass"
     assert db.execute(left).fetchall() == []
+
+
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("SELECT count(*) FROM protonbase.as_of(NULL::t, %(before)s)", 20),
+        ("SELECT count(*) FROM protonbase.as_of(NULL::t, %(before)s) WHERE id < 3", 3),
+        ("SELECT count(*) FROM (SELECT protonbase.as_of(NULL::t, %(before)s)) called", 20),
+        ("SELECT count(*) FROM protonbase.versions(NULL::t, %(before)s, %(before)s)", 20),
+        ("SELECT count(*) FROM protonbase.read_stream(NULL::t, 'feed')", 10),
+    ],
+    ids=["as_of", "pruned", "called", "versions", "initial_rows"],
+)
+def test_a_snapshot_from_before_a_waiting_detach_reads_each_row_once(db, cluster, query, rows):
+    before = Witness(db).mark()
+    db.execute("SELECT protonbase.create_stream('feed', 't', initial_rows => true)")
+    old = cluster.connect("test")
+    old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    with low_is_being_detached(db, cluster), closing(old):
+        assert value(old, query, {"before": before}) == rows
+
+
+def test_the_past_is_read_from_a_child_that_joins_while_the_reader_waits(db, cluster):
+    db.execute("""CREATE TABLE parent (id int, n int); CREATE TABLE first () INHERITS (parent);
+                  CREATE TABLE second (id int, n int);
+                  INSERT INTO first VALUES (1, 1); INSERT INTO second VALUES (1, 1)""")
+    witness, reader = Witness(db, "parent"), cluster.connect("test")
+    query = f"SELECT count(*) FROM {witness.past(witness.mark())}"
+    db.execute("BEGIN; ALTER TABLE second INHERIT parent")
+    with ThreadPoolExecutor() as pool:
+        count = pool.submit(value, reader, query)
+        wait_for_a_lock_queue(db)
+        db.execute("COMMIT")
+    assert count.result() == 1
 
 
 def test_inheritance(db):

@@ -4,12 +4,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/planner.h"
 #include "parser/parse_relation.h"
 #include "utils/snapmgr.h"
 
+#include "changelog/changelog.h"
 #include "compat.h"
 #include "timetravel/internal.h"
 
@@ -51,6 +53,21 @@ relation_query(Relation relation, const Bitmapset *columns, bool with_children)
 
 	compat_permissions(query, item->p_rte)->requiredPerms = 0;
 	return query;
+}
+
+/*
+ * The tables, ascending, that the planner now takes the relation to consist of.  Call it
+ * before inner_plan(): it waits for those that are joining or leaving.
+ */
+List *
+inner_members(Relation relation)
+{
+	List *members;
+
+	changelog_lock(RelationGetRelid(relation));
+	members = find_all_inheritors(RelationGetRelid(relation), AccessShareLock, NULL);
+	list_sort(members, list_oid_cmp);
+	return members;
 }
 
 /* Plan past all hooks, for inner_start(). */

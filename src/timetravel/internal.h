@@ -31,6 +31,7 @@ extern Query *select_query(ParseState *pstate, ParseNamespaceItem *item,
 						   const Bitmapset *columns);
 extern Query *relation_query(Relation relation, const Bitmapset *columns,
 							 bool with_children);
+extern List *inner_members(Relation relation);
 extern PlannedStmt *inner_plan(Query *query);
 extern QueryDesc *inner_start(PlannedStmt *plan, Snapshot snapshot, ParamListInfo params);
 extern void inner_end(QueryDesc *query);
@@ -67,6 +68,7 @@ typedef struct PastTable
 	Relation relation;
 	Expr *instant; /* NULL for the session's */
 	bool with_children;
+	List *members; /* see inner_members() */
 	Bitmapset *columns;
 	Bitmapset *indexed_columns;
 	List *indexed_expressions; /* over our own range table entry */
@@ -89,6 +91,7 @@ extern List *key_operands(Relation relation, List *conditions);
 enum
 {
 	SCAN_PRESENT, /* the inner plan */
+	SCAN_MEMBERS, /* the tables that it was made for */
 	SCAN_COLUMNS, /* the attribute numbers to read; it selects these, or all */
 	SCAN_KEY,	  /* a Const or Param for each leading column of the log's key */
 	SCAN_HAS_INSTANT
@@ -104,8 +107,8 @@ typedef struct RowValues
 } RowValues;
 
 extern Rewind *rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
-							PlannedStmt *present, List *key, ParamListInfo params,
-							Snapshot snapshot);
+							PlannedStmt *present, List *members, List *key,
+							ParamListInfo params, Snapshot snapshot);
 extern Rewind *rewind_whole(Relation relation, Snapshot snapshot);
 extern void rewind_to(Rewind *rewind, TimestampTz instant);
 extern RowValues *rewind_next_values(Rewind *rewind);

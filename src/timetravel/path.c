@@ -190,7 +190,7 @@ add_scan_path(PastTable *table, Relids outer)
 	custom->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	custom->methods = &path_methods;
 	custom->custom_private =
-		list_make2(list_make4(present, attnum_list(columns), key,
+		list_make2(list_make5(present, table->members, attnum_list(columns), key,
 							  makeBoolean(table->instant != NULL)),
 				   table->instant ? lappend(values, table->instant) : values);
 	add_path(rel, path);
@@ -264,6 +264,7 @@ set_paths(PlannerInfo *root, RelOptInfo *rel, Index rtindex, RangeTblEntry *rte)
 		PastTable table = {.root = root, .rel = rel, .with_children = true};
 
 		table.relation = relation_of_row_type(call->funcresulttype);
+		table.members = inner_members(table.relation);
 		if (source == SOURCE_SESSION)
 			table.with_children =
 				DatumGetBool(lsecond_node(Const, call->args)->constvalue);

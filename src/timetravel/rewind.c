@@ -43,6 +43,7 @@ struct Rewind
 	List *attnums; /* the columns that are read, ascending */
 	Bitmapset *columns;
 	PlannedStmt *plan;
+	List *members;		  /* the tables that it was made for, ascending */
 	List *result_columns; /* where in its result they are */
 	List *key;			  /* what the log's key equals, or NIL to read all changes */
 	List *key_attnums;	  /* and its columns */
@@ -69,12 +70,14 @@ struct Rewind
 };
 
 /*
- * "present" selects the columns "attnums" or all, given "params".  "snapshot" is for
- * reading the present alone.  Rows are stored in the virtual slot "output".
+ * "present" selects the columns "attnums" or all, given "params", from "members".
+ * "snapshot" is for reading the present alone.  Rows are stored in the virtual slot
+ * "output".
  */
 Rewind *
 rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
-			 PlannedStmt *present, List *key, ParamListInfo params, Snapshot snapshot)
+			 PlannedStmt *present, List *members, List *key, ParamListInfo params,
+			 Snapshot snapshot)
 {
 	Rewind *rewind = palloc0(sizeof(Rewind));
 	bool selects_all = list_length(present->planTree->targetlist) > list_length(attnums);
@@ -91,6 +94,7 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 						selects_all ? lfirst_int(cell) : foreach_current_index(cell) + 1);
 	}
 	rewind->plan = present;
+	rewind->members = members;
 	rewind->key = key;
 	rewind->key_attnums = key ? changelog_key(relation) : NIL;
 	if (list_length(rewind->key_attnums) < list_length(key))
@@ -110,17 +114,30 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 	return rewind;
 }
 
+/* Plan a scan of all rows.  The snapshot says whether a detach under way has happened. */
+static PlannedStmt *
+plan_whole(Relation relation, const Bitmapset *columns, Snapshot snapshot, List **members)
+{
+	PlannedStmt *plan;
+
+	PushActiveSnapshot(snapshot);
+	*members = inner_members(relation);
+	plan = inner_plan(relation_query(relation, columns, true));
+	PopActiveSnapshot();
+	return plan;
+}
+
 /* Read every row and column. */
 Rewind *
 rewind_whole(Relation relation, Snapshot snapshot)
 {
 	Bitmapset *columns = relation_columns(relation);
 	TupleDesc row_type = CreateTupleDescCopy(RelationGetDescr(relation));
+	List *members;
+	PlannedStmt *plan = plan_whole(relation, columns, snapshot, &members);
 
 	return rewind_begin(MakeSingleTupleTableSlot(row_type, &TTSOpsVirtual), relation,
-						attnum_list(columns),
-						inner_plan(relation_query(relation, columns, true)), NIL, NULL,
-						snapshot);
+						attnum_list(columns), plan, members, NIL, NULL, snapshot);
 }
 
 Rewind *
@@ -158,6 +175,29 @@ end_sort(Rewind *rewind)
 	MemoryContextReset(rewind->sort_context);
 }
 
+/*
+ * The log is read under a new snapshot, and so must meet the rows of today's partitions
+ * and children.  A plan for others is replaced by one that reads all rows, which serves
+ * because the caller checks its conditions again.
+ */
+static void
+follow_members(Rewind *rewind)
+{
+	MemoryContext caller = MemoryContextSwitchTo(rewind->context);
+	List *members = hierarchy_members(RelationGetRelid(rewind->relation), NoLock);
+	bool selects_all =
+		list_length(rewind->plan->planTree->targetlist) > list_length(rewind->attnums);
+
+	list_sort(members, list_oid_cmp);
+	if (!equal(members, rewind->members))
+		rewind->plan =
+			plan_whole(rewind->relation,
+					   selects_all ? relation_columns(rewind->relation) : rewind->columns,
+					   rewind->snapshot, &rewind->members);
+	list_free(members);
+	MemoryContextSwitchTo(caller);
+}
+
 /* Have a snapshot that sees all up to the instant; for the present, the query's. */
 static void
 take_snapshot(Rewind *rewind, TimestampTz instant)
@@ -180,6 +220,7 @@ take_snapshot(Rewind *rewind, TimestampTz instant)
 	else
 	{
 		rewind->snapshot = past_snapshot(rewind->relation, instant);
+		follow_members(rewind);
 		rewind->start = past_start(rewind->relation, rewind->snapshot);
 	}
 }

@@ -86,6 +86,7 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 	state->rewind = rewind_begin(
 		node->ss.ss_ScanTupleSlot, relation, list_nth(plan->custom_private, SCAN_COLUMNS),
 		list_nth(plan->custom_private, SCAN_PRESENT),
+		list_nth(plan->custom_private, SCAN_MEMBERS),
 		list_nth(plan->custom_private, SCAN_KEY), state->params, estate->es_snapshot);
 }
 
