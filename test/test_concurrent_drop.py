@@ -71,3 +71,15 @@ def test_commit_outlives_another_input_of_its_view(db, cluster):
         db.execute("COMMIT")
     waiting.result()
     assert value(db, "SELECT count(*) FROM t") == 1
+
+
+def test_explain_outlives_the_state_of_its_view(db, cluster):
+    reader = cluster.connect("test")
+    db.execute("CREATE TABLE t (id int, n int) USING protonbase")
+    create_view(db, "v", "SELECT * FROM (SELECT id, sum(n) FROM t GROUP BY id) s JOIN t USING (id)")
+    db.execute("BEGIN; ALTER MATERIALIZED VIEW v SET (refresh_mode = full)")
+    with ThreadPoolExecutor() as pool:
+        line = pool.submit(value, reader, "SELECT protonbase.explain('v')")
+        wait_for_a_lock_queue(db)
+        db.execute("COMMIT")
+    assert line.result().startswith("Not incremental")

@@ -77,12 +77,24 @@ view_open_to_inspect(Oid view, bool runs_query)
 ViewPlan *
 view_plan_with_state(Oid view)
 {
-	ViewPlan *plan = view_plan(view);
-	ViewState *state = managed_state(view);
+	for (;;)
+	{
+		ViewPlan *plan = view_plan(view);
+		ViewState *state = managed_state(view);
+		ListCell *cell;
 
-	if (plan->fingerprint == state->fingerprint)
-		plan_attach_state(plan, state->state_tables);
-	return plan;
+		if (plan->fingerprint != state->fingerprint)
+			return plan;
+
+		/* Without the refresh lock, they may be dropped while we wait for them. */
+		foreach(cell, state->state_tables)
+			LockRelationOid(lfirst_oid(cell), AccessShareLock);
+		if (equal(state->state_tables, managed_state(view)->state_tables))
+		{
+			plan_attach_state(plan, state->state_tables);
+			return plan;
+		}
+	}
 }
 
 /*
