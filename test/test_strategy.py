@@ -21,12 +21,43 @@ def test_a_bulk_change_is_recomputed_and_the_small_one_after_it_is_not(db):
 
 
 @pytest.mark.parametrize(
-    "grouping", ["HAVING 1 < 2", "HAVING 1 > 2", "GROUP BY GROUPING SETS ((), ())"]
+    "grouping",
+    [
+        "HAVING 1 < 2",
+        "HAVING 1 > 2",
+        "HAVING count(*) > 0 AND 1 > 2",
+        "GROUP BY GROUPING SETS ((), ())",
+    ],
 )
-def test_a_group_with_no_key_or_aggregate_reads_no_row(db, grouping):
+def test_a_constant_group_reads_no_row(db, grouping):
     query = f"SELECT 1 AS one FROM t WHERE 1 / a = 1 {grouping}"
     db.execute("CREATE TABLE t (a int); INSERT INTO t VALUES (0), (1)")
     create_view(db, "v", query)
     for change in "INSERT INTO t VALUES (0)", "DELETE FROM t":
         db.execute(change)
         refresh_and_check(db, {"v": query})
+
+
+# The server's plan for each leaves out the rows with a = 0 before it divides.
+SPARED = [
+    "SELECT * FROM (SELECT a, sum(6 / a) FROM t GROUP BY a) s WHERE a <> 0",
+    "SELECT * FROM (SELECT a, max(6 / a) OVER (PARTITION BY a) FROM t) s WHERE a > 0",
+    "SELECT a, 6 / a AS share FROM t ORDER BY a DESC LIMIT 1",
+]
+
+
+@pytest.mark.parametrize("query", SPARED)
+def test_the_query_decides_whether_an_expression_fails(db, query):
+    db.execute("CREATE TABLE t (a int); INSERT INTO t VALUES (0), (1), (2)")
+    db.execute("CREATE INDEX ON t (a); SET enable_seqscan = off; SET jit = off")
+    create_view(db, "v", query)
+    check_exact(db, "v", query)
+    for change in "INSERT INTO t VALUES (3)", "DELETE FROM t WHERE a = 0":
+        db.execute(f"{change}; REFRESH MATERIALIZED VIEW v")
+        assert last_action(db, "v") == "full"
+        check_exact(db, "v", query)
+    db.execute("INSERT INTO t VALUES (6)")
+    refresh_and_check(db, {"v": query})
+    db.execute("INSERT INTO t VALUES (0), (7); REFRESH MATERIALIZED VIEW v")
+    check_exact(db, "v", query)
+    assert db.execute("SELECT * FROM protonbase.verify('v')").fetchall() == []

@@ -127,6 +127,25 @@ plan_cache_add(ViewPlan *plan)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Have a plan, whether or not it is kept yet, depend on one more relation. */
+void
+plan_cache_depend(ViewPlan *plan, Oid relid)
+{
+	PlanDetail *detail = plan->detail;
+	MemoryContext caller;
+
+	if (list_member_oid(detail->locked, relid))
+		return;
+	caller = MemoryContextSwitchTo(detail->context);
+	detail->locked = lappend_oid(detail->locked, relid);
+	if (find_dependents(plan->view).own == plan)
+	{
+		MemoryContextSwitchTo(cache_context);
+		add_dependent(relid, plan);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
 /* The view's plan, or NULL.  Taking a lock may make it invalid. */
 ViewPlan *
 plan_cache_find(Oid view)

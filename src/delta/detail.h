@@ -108,6 +108,7 @@ extern uint64 all_zones_stamp(void);
 
 /* cache.c */
 extern void plan_cache_add(ViewPlan *plan);
+extern void plan_cache_depend(ViewPlan *plan, Oid relid);
 extern ViewPlan *plan_cache_find(Oid view);
 extern void plan_cache_sweep(void);
 

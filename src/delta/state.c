@@ -148,18 +148,15 @@ plan_create_state(ViewPlan *plan)
 void
 plan_attach_state(ViewPlan *plan, List *tables)
 {
-	PlanDetail *detail = plan->detail;
-	MemoryContext caller = MemoryContextSwitchTo(detail->context);
 	ListCell *stage;
 	ListCell *table;
 
-	forboth(stage, detail->stages, table, tables)
+	forboth(stage, plan->detail->stages, table, tables)
 	{
 		((Stage *) lfirst(stage))->relid = lfirst_oid(table);
-		detail->locked = list_append_unique_oid(detail->locked, lfirst_oid(table));
+		plan_cache_depend(plan, lfirst_oid(table));
 		LockRelationOid(lfirst_oid(table), AccessShareLock);
 	}
-	MemoryContextSwitchTo(caller);
 }
 
 void
