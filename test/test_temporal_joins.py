@@ -40,6 +40,12 @@ QUERIES = [
             SELECT name FROM {PAST} r JOIN region g ON g.id = r.region WHERE r.id = payer) s""",
     f"SELECT p.id, r.tier, q.cap FROM {JOIN} JOIN {PAST} q ON q.id = r.region + 1",
     f"SELECT id, status, ({PAST}).tier FROM payments p",
+    f"SELECT status, tier FROM (SELECT payer::bigint AS id, at, status FROM payments) p JOIN {PAST} r USING (id)",
+    f"SELECT p.id, status, s.* FROM payments p, LATERAL (SELECT tier FROM {PAST} ORDER BY cap DESC LIMIT 1) s",
+    f"""WITH RECURSIVE up AS (
+            SELECT id, payer, at, status, 0 AS depth FROM payments
+            UNION SELECT p.id, r.region, p.at, status, depth + 1 FROM up p JOIN {PAST} r ON r.id = p.payer
+            WHERE depth < 2) TABLE up""",
 ]
 
 
@@ -60,7 +66,8 @@ def pay(db, first):
 def refresh(db, views, action=None):
     for view, query in views.items():
         db.execute(f"REFRESH MATERIALIZED VIEW {view}")
-        assert action is None or last_action(db, view) == action, query
+        expected = "whole" if action == "incremental" and "RECURSIVE" in query else action
+        assert action is None or last_action(db, view) == expected, query
         check_exact(db, view, oracle(query))
 
 
@@ -122,6 +129,45 @@ def test_a_replaced_function_and_a_large_batch(db):
            FROM generate_series(1, 20000) i; ANALYZE pay"""
     )
     refresh(db, views, "full")
+
+
+def test_columns_of_the_joined_table_come_and_go(db):
+    views = expired_views(db, QUERIES[:3])
+    for change in [
+        "ALTER TABLE profile ADD note text",
+        "ALTER TABLE profile RENAME cap TO ceiling; ALTER TABLE profile DROP CONSTRAINT profile_pkey",
+        "ALTER TABLE profile DROP note",
+    ]:
+        db.execute(f"{change}; UPDATE pay SET status = status || '.'")
+        refresh(db, views)
+
+
+def test_a_column_that_is_no_longer_read_is_forgotten(db):
+    plain = f"CREATE OR REPLACE VIEW priced AS SELECT p.id, tier, {{}} AS cap FROM {JOIN}"
+    db.execute(f"{SCHEMA}; {plain.format('cap')}")
+    pay(db, 0)
+    create_view(db, "v", "TABLE priced")
+    db.execute(f"SELECT protonbase.purge_history('profile'); {plain.format(0)}")
+    pay(db, 10)
+    refresh(db, {"v": f"SELECT p.id, tier, 0 FROM {JOIN}"}, "full")
+    db.execute(plain.format("cap"))
+    with pytest.raises(errors.InvalidParameterValue, match="before the history"):
+        db.execute("REFRESH MATERIALIZED VIEW v")
+
+
+def test_the_owner_must_still_be_allowed_to_read_the_past(db):
+    views = expired_views(db, QUERIES[:1])
+    db.execute(
+        """BEGIN; CREATE ROLE clerk; GRANT ALL ON pay, payments TO clerk;
+           GRANT TRIGGER, SELECT (id, tier) ON profile TO clerk;
+           ALTER MATERIALIZED VIEW v0 OWNER TO clerk; SET protonbase.refresh_strategy = full;
+           UPDATE pay SET status = 'paid'"""
+    )
+    refresh(db, views, "full")
+    db.execute("REVOKE SELECT (tier) ON profile FROM clerk; UPDATE pay SET status = 'void'")
+    with pytest.raises(errors.InsufficientPrivilege):
+        db.execute("REFRESH MATERIALIZED VIEW v0")
+    db.execute("ROLLBACK")
 
 
 def test_a_function_that_is_reached_through_another_is_replaced(db):

@@ -259,6 +259,17 @@ provide_table(const ViewPlan *plan, Recall *recall, const List *earlier,
 	return recall->table;
 }
 
+/* A refresh that finds all it needs in the view must still be allowed to read the past.
+ */
+static void
+check_privileges(const Recall *recall)
+{
+	Relation relation = table_open(recall->relid, NoLock);
+
+	check_may_read_columns(relation, recall->columns);
+	table_close(relation, NoLock);
+}
+
 /*
  * Give each call of as_of() a recall table, and drop those that none needs.  "tables"
  * are the view's hidden tables, and the result is their new list.  If "state_fits",
@@ -271,6 +282,8 @@ plan_provide_recalls(ViewPlan *plan, List *tables, bool state_fits)
 	List *used = NIL;
 	ListCell *cell;
 
+	foreach(cell, plan->detail->recalls)
+		check_privileges(lfirst(cell));
 	if (plan->obstacle != NULL || !catalog_is_current())
 		return tables;
 	foreach(cell, plan->detail->recalls)

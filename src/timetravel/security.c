@@ -58,9 +58,8 @@ check_may_read_history(Relation relation)
 
 /* This goes through the executor, so that an auditing extension hears of the read. */
 void
-check_may_read_rows(Relation relation)
+check_may_read_columns(Relation relation, const Bitmapset *columns)
 {
-	Bitmapset *columns = relation_columns(relation);
 	Query *query = relation_query(relation, columns, true);
 	RangeTblEntry *rte = linitial(query->rtable);
 
@@ -69,6 +68,12 @@ check_may_read_rows(Relation relation)
 				   &compat_permissions(query, rte)->selectedCols);
 	check_query_privileges(list_make1(query));
 	check_may_read_history(relation);
+}
+
+void
+check_may_read_rows(Relation relation)
+{
+	check_may_read_columns(relation, relation_columns(relation));
 }
 
 /* The conditions that the current user's SELECT would get, over range table entry 1. */

@@ -42,8 +42,10 @@ extern List *table_key(Relation relation);
 
 /* ---- Privileges and row security ---- */
 
-/* Raise an error unless the current user may read the history of every column. */
+/* Raise an error unless the current user may read the history of every column, or of
+ * these. */
 extern void check_may_read_rows(Relation relation);
+extern void check_may_read_columns(Relation relation, const Bitmapset *columns);
 
 typedef struct RowFilter RowFilter;
 

@@ -172,6 +172,19 @@ has_anonymous_records(const SetOperationStmt *node)
 		   list_member_oid(node->colTypes, RECORDARRAYOID);
 }
 
+/* In a stage, as under a temporal join, the rows found so far cannot be swapped for
+ * seeds. */
+static bool
+scans_self(DeltaOp *step)
+{
+	ListCell *cell;
+
+	foreach(cell, operator_scans(step, NIL))
+		if (((TableScan *) lfirst(cell))->is_self)
+			return true;
+	return false;
+}
+
 /* These columns of WITH RECURSIVE r AS (start UNION step) SELECT * FROM r. */
 DeltaOp *
 compile_recursion(Query *query, List *columns)
@@ -195,6 +208,8 @@ compile_recursion(Query *query, List *columns)
 	{
 		start = compile_operand(body, both, both->larg, all);
 		step = compile_operand(body, both, both->rarg, all);
+		if (!scans_self(step))
+			start = step = NULL;
 	}
 	return project_columns(
 		recursion_create(compile_whole(query, all), start, step, both->all), columns);
