@@ -17,8 +17,10 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
+#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
@@ -38,7 +40,23 @@ register_latest_snapshot(void)
 /*
  * A table of ours stays locked: VACUUM FULL must not move a row between our reading and
  * changing it, and REINDEX CONCURRENTLY must wait for what we wrote.
+ *
+ * The lock belongs to the top transaction.  A subtransaction that ends with more than a
+ * few locks has the server search all of the session's, and each refresh runs in one.
  */
+static Relation
+open_catalog(Oid table, LOCKMODE lockmode)
+{
+	ResourceOwner owner = CurrentResourceOwner;
+
+	if (IsCatalogRelationOid(table))
+		return table_open(table, lockmode);
+	CurrentResourceOwner = TopTransactionResourceOwner;
+	LockRelationOid(table, lockmode);
+	CurrentResourceOwner = owner;
+	return table_open(table, NoLock);
+}
+
 static void
 close_catalog(Relation relation, LOCKMODE lockmode)
 {
@@ -49,7 +67,7 @@ close_catalog(Relation relation, LOCKMODE lockmode)
 List *
 catalog_select(Oid table, Oid index, ScanKey keys, int nkeys, Snapshot snapshot)
 {
-	Relation relation = table_open(table, AccessShareLock);
+	Relation relation = open_catalog(table, AccessShareLock);
 	Snapshot used = snapshot ? RegisterSnapshot(snapshot) : register_latest_snapshot();
 	SysScanDesc scan =
 		systable_beginscan(relation, index, OidIsValid(index), used, nkeys, keys);
@@ -87,7 +105,7 @@ recent_key(Relation relation, Datum key)
 static HeapTuple
 fetch_recent(Oid table, ScanKey key, Snapshot snapshot)
 {
-	Relation relation = table_open(table, AccessShareLock);
+	Relation relation = open_catalog(table, AccessShareLock);
 	Snapshot used = snapshot ? RegisterSnapshot(snapshot) : register_latest_snapshot();
 	TupleTableSlot *slot = table_slot_create(relation, NULL);
 	HeapTuple row = NULL;
@@ -140,7 +158,7 @@ catalog_fetch_all(Oid table, Snapshot snapshot)
 Oid
 catalog_primary_key(Oid table)
 {
-	Relation relation = table_open(table, AccessShareLock);
+	Relation relation = open_catalog(table, AccessShareLock);
 	Oid index;
 
 	list_free(RelationGetIndexList(relation)); /* sets rd_pkindex */
@@ -163,7 +181,7 @@ catalog_row_is_newer(HeapTuple row, Snapshot snapshot, bool if_ours)
 void
 catalog_deform(HeapTuple row, Datum *values, bool *nulls)
 {
-	Relation relation = table_open(row->t_tableOid, AccessShareLock);
+	Relation relation = open_catalog(row->t_tableOid, AccessShareLock);
 
 	heap_deform_tuple(row, RelationGetDescr(relation), values, nulls);
 	close_catalog(relation, AccessShareLock);
@@ -176,7 +194,7 @@ catalog_deform(HeapTuple row, Datum *values, bool *nulls)
 void
 catalog_put(Oid table, HeapTuple old, Datum *values, bool *nulls)
 {
-	Relation relation = table_open(table, RowExclusiveLock);
+	Relation relation = open_catalog(table, RowExclusiveLock);
 	TupleDesc desc = RelationGetDescr(relation);
 	HeapTuple row = heap_form_tuple(desc, values,
 									nulls ? nulls : palloc0(sizeof(bool) * desc->natts));
@@ -199,7 +217,7 @@ catalog_delete(HeapTuple row)
 
 	if (row == NULL)
 		return;
-	relation = table_open(row->t_tableOid, RowExclusiveLock);
+	relation = open_catalog(row->t_tableOid, RowExclusiveLock);
 	CatalogTupleDelete(relation, &row->t_self);
 	close_catalog(relation, RowExclusiveLock);
 }
