@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import growth
 import history
 import joins
 import memory
@@ -35,6 +36,7 @@ CASES = {
         history.history,
         memory.spill,
         memory.session,
+        growth.growth,
     ]
 }
 
@@ -75,7 +77,8 @@ def main() -> None:
     orders = arguments.orders or (20_000 if arguments.quick else 500_000)
     repeats = arguments.repeats or (3 if arguments.quick else 5)
     with Cluster() as cluster:
-        cluster.init(SETTINGS)
+        # refresh_all() locks every view, with its tables, logs and indexes.
+        cluster.init(SETTINGS | {"max_locks_per_transaction": 256})
         cluster.start()
         report = Report(arguments.output / "results.md", describe(cluster))
         run = Run(cluster, report, arguments.output, arguments.quick, orders, repeats)

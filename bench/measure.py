@@ -100,6 +100,14 @@ class Report:
         )
         return ratio
 
+    def compare_memory(
+        self, case: str, ours: float, rival: str, theirs: float, *, at_most: float
+    ) -> None:
+        """Reports our megabytes over theirs."""
+        verdict = self.verdict(f"at most {at_most:g}", ours <= at_most * theirs)
+        ratio = f"{ours / theirs:.2f} times the memory"
+        self.row(case, f"{ours:.1f} MB", f"{rival}, {theirs:.1f} MB", ratio, verdict)
+
 
 @dataclass
 class Run:

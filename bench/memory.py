@@ -72,18 +72,13 @@ def peaks_of_refreshes(run: Run, db: Connection) -> dict[str, float]:
     return peaks
 
 
-def report(run: Run, case: str, ours: float, rival: str, theirs: float, at_most: float) -> None:
-    verdict = run.report.verdict(f"at most {at_most:g}", ours <= at_most * theirs)
-    ratio = f"{ours / theirs:.2f} times the memory"
-    run.report.row(case, f"{ours:.1f} MB", f"{rival}, {theirs:.1f} MB", ratio, verdict)
-
-
 def spill(run: Run) -> None:
     """peak memory for a change of five million rows, with work_mem = 4MB"""
     rows = run.size(5_000_000, 1_000_000)
     small, large = peaks_of_change(run, rows // 10), peaks_of_change(run, rows)
     for step, peak in large.items():
-        report(run, f"{rows:,} rows {step}", peak, "a tenth of the rows", small[step], 1.5)
+        case = f"{rows:,} rows {step}"
+        run.report.compare_memory(case, peak, "a tenth of the rows", small[step], at_most=1.5)
 
 
 def session(run: Run) -> None:
@@ -97,4 +92,6 @@ def session(run: Run) -> None:
         db.execute(f"REFRESH MATERIALIZED VIEW {list(VIEWS)[i % 2]}_view")
         sizes.append(private_memory(db))
     case = f"A connection after {count:,} refreshes"
-    report(run, case, sizes[-1], f"after {count // 10:,}", sizes[count // 10], 1.1)
+    run.report.compare_memory(
+        case, sizes[-1], f"after {count // 10:,}", sizes[count // 10], at_most=1.1
+    )

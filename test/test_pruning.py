@@ -137,7 +137,9 @@ def test_a_few_rows_are_logged_however_large_the_files(db, method, ddl):
 def test_partitions_that_fit_only_one_by_one_cut_the_log(db):
     db.execute("CREATE TABLE whole (LIKE t) PARTITION BY HASH (id)")
     for i in range(8):
-        db.execute(f"CREATE TABLE p{i} PARTITION OF whole FOR VALUES WITH (MODULUS 8, REMAINDER {i})")
+        db.execute(
+            f"CREATE TABLE p{i} PARTITION OF whole FOR VALUES WITH (MODULUS 8, REMAINDER {i})"
+        )
     db.execute("INSERT INTO whole SELECT id, n, sha512(int4send(id))::text FROM t")
     witness = Witness(db, "whole")
     witness.run("SET protonbase.max_log_size = 64; TRUNCATE whole; RESET protonbase.max_log_size")
