@@ -44,6 +44,7 @@ RATE = "UPDATE rate SET n = 20"
 CAST = "CREATE CAST (mood AS json) WITH FUNCTION shown"
 SHOWN = "CREATE OR REPLACE FUNCTION shown(mood) RETURNS json IMMUTABLE RETURN json '2'"
 RENAME = "ALTER TYPE mood RENAME VALUE 'low' TO 'calm'"
+PAIR = "SELECT jsonb_populate_record(NULL::public.pair, jsonb_build_object('id', n))::text"
 IN_PUBLIC = "SET search_path = public"
 COMPUTED = "DECLARE r text; BEGIN EXECUTE 'SELECT public.st' || 'ep(5, 1)' INTO r; RETURN r; END"
 
@@ -61,7 +62,7 @@ CHANGES = {
         RENAME,
     ),
     "the_type_of_a_field": (
-        f"CREATE TYPE pair AS (id int); {function('SELECT ROW(n)::public.pair::text')}",
+        f"CREATE TYPE pair AS (id int); {function(PAIR)}",
         CALL,
         "ALTER TYPE pair ALTER ATTRIBUTE id TYPE numeric(5, 2)",
     ),
@@ -100,6 +101,14 @@ def test_behind_a_function(db, case):
     db.execute(change)
     assert db.execute(query, prepare=False).fetchall() != before
     recomputes_once(db, query)
+
+
+def test_a_result_that_a_function_has_cached_in_its_plan(db, cluster):
+    db.execute(f"{SCHEMA}; CREATE FUNCTION g() RETURNS int IMMUTABLE RETURN (SELECT n FROM rate)")
+    db.execute(function("BEGIN RETURN n + public.g(); END", "plpgsql"))
+    create_view(db, "v", CALL)
+    db.execute(f"{RATE}; REFRESH MATERIALIZED VIEW v")
+    check_exact(cluster.connect("test"), "v", CALL)
 
 
 def test_what_a_function_does_not_use_recomputes_nothing(db):

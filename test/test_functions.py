@@ -121,6 +121,7 @@ def follow_the_clock(db, table, query, ordinary, moving):
         db.execute(f"INSERT INTO {table} VALUES (%s)", [ordinary])
         assert refresh_exactly(db, "w", query) == "incremental"
         db.execute(f"INSERT INTO {table} VALUES (%s)", [text])
+        assert value(db, "SELECT count(*) FROM protonbase.verify('w')") == 0
         assert [refresh_exactly(db, "w", query) for _ in range(2)] == ["full", "full"], text
         reason = value(db, "SELECT reason FROM protonbase.views WHERE view_name = 'w'::regclass")
         assert "current time" in reason

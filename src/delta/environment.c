@@ -29,6 +29,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/pg_locale.h"
+#include "utils/plancache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
@@ -243,6 +244,19 @@ add_zones(uint64 *hash, const Reliance *reliance)
 		add(hash, all_zones_stamp());
 }
 
+/* The planner puts the results of immutable calls into our plans, and into a function's.
+ */
+static void
+forget_plans(PlanDetail *detail)
+{
+	const Reliance *reliance = &detail->facts.reliance;
+
+	plan_cache_reset(&detail->plans);
+	if (reliance->functions != NIL &&
+		(reliance->tables != NIL || (reliance->habits & USES_DICTIONARIES)))
+		ResetPlanCache();
+}
+
 int64
 plan_environment(ViewPlan *plan, const char *settings)
 {
@@ -274,9 +288,8 @@ plan_environment(ViewPlan *plan, const char *settings)
 		add(&hash, Min(extra_float_digits, 1));
 	add_tables(&hash, reliance->tables);
 
-	/* The planner has put the results of immutable calls into the plans that we keep. */
 	if (hash != environment->planned_under)
-		plan_cache_reset(&plan->detail->plans);
+		forget_plans(plan->detail);
 	environment->planned_under = hash;
 	return (int64) hash;
 }

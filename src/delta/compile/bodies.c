@@ -17,6 +17,7 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/scansup.h"
@@ -47,12 +48,10 @@ typedef struct Reading
 static List *
 objects_named(int cache, const char *name)
 {
-	char *key = pstrdup(name);
 	List *objects = NIL;
 	CatCList *rows;
 
-	truncate_identifier(key, (int) strlen(key), false);
-	rows = SearchSysCacheList1(cache, CStringGetDatum(key));
+	rows = SearchSysCacheList1(cache, CStringGetDatum(name));
 	for (int i = 0; i < rows->n_members; i++)
 		objects = lappend_oid(objects, *ROW_OF(Oid, &rows->members[i]->tuple));
 	ReleaseSysCacheList(rows);
@@ -70,13 +69,13 @@ read_name(const char **text)
 	{
 		length = (int) strcspn(start + 1, "\"");
 		*text += length + 1 + (start[length + 1] == '"');
-		return pnstrdup(start + 1, length);
+		return pnstrdup(start + 1, pg_mbcliplen(start + 1, length, NAMEDATALEN - 1));
 	}
 	while (isalnum((unsigned char) start[length]) || start[length] == '_' ||
 		   start[length] == '$' || IS_HIGHBIT_SET(start[length]))
 		length++;
 	*text += length;
-	return length > 0 ? downcase_identifier(start, length, false, false) : NULL;
+	return length > 0 ? downcase_truncate_identifier(start, length, false) : NULL;
 }
 
 /* Moves to the next place where a name may start.  A quote need not have a partner. */
