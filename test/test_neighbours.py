@@ -39,6 +39,12 @@ def refresh_every_way(db):
     changes = db.execute("SELECT op FROM protonbase.read_stream(NULL::t, 's')").fetchall()
     assert changes == [("-U",), ("+U",), ("-D",)]
     db.execute("SELECT protonbase.prune()")
+
+    create_view(db, "failing", "SELECT 1 / (n + 1) FROM t")
+    db.execute("UPDATE t SET n = -1 WHERE id = 1")
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        db.execute("SELECT protonbase.refresh_all()")
+    check_exact(db, "joined", JOINED)
     db.execute("DROP MATERIALIZED VIEW total")
 
 

@@ -13,6 +13,7 @@
 #include "catalog/pg_class.h"
 #include "datatype/timestamp.h"
 #include "nodes/parsenodes.h"
+#include "utils/inval.h"
 #include "utils/snapshot.h"
 
 #define EXTENSION_NAME "protonbase_ivm"
@@ -64,6 +65,7 @@ extern void drop_with_function(Oid class, Oid object, Oid function);
 
 /* invalidation.c: hearing of changes to relations; InvalidOid stands for all */
 extern void on_relation_change(void (*listener)(Oid relid));
+extern void on_catalog_change(int cacheid, SyscacheCallbackFunction function);
 
 /* privileges.c: checking a query that the executor will not see as it was written */
 extern void check_query_privileges(const List *levels);

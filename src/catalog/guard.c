@@ -4,8 +4,8 @@
  *
  * pg_read_all_data and pg_write_all_data have their privileges on every relation, and
  * are kept out of our tables by row security.  That does not apply to a TOAST table,
- *which holds deleted values, nor to a write through one of our views, which acts as its
- *owner.
+ * which holds deleted values, nor to a write through one of our views, which acts as
+ * its owner.
  */
 #include "postgres.h"
 

@@ -45,7 +45,7 @@ catalog_init(void)
 		"protonbase.library_version", "Shows the version of the loaded library.", NULL,
 		&library_version, EXTENSION_VERSION, PGC_INTERNAL,
 		GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL, NULL);
-	CacheRegisterSyscacheCallback(NAMESPACEOID, forget_extension, (Datum) 0);
+	on_catalog_change(NAMESPACEOID, forget_extension);
 }
 
 /*

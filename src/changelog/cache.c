@@ -63,7 +63,7 @@ void
 cache_init(void)
 {
 	on_relation_change(invalidate_relation);
-	CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_all, (Datum) 0);
+	on_catalog_change(NAMESPACEOID, invalidate_all);
 }
 
 static CacheEntry *

@@ -78,7 +78,7 @@ delta_init(void)
 
 	on_relation_change(relation_changed);
 	for (size_t i = 0; i < lengthof(caches); i++)
-		CacheRegisterSyscacheCallback(caches[i], catalog_changed, (Datum) 0);
+		on_catalog_change(caches[i], catalog_changed);
 	planning_init();
 }
 

@@ -1,7 +1,6 @@
 /*
  * all.c
- *		protonbase.refresh_all(), which keeps what it could refresh and fails for the
- *rest.
+ *		refresh_all(), which keeps what it could refresh and fails for the rest.
  *
  * A scheduler learns of a failure only from an error, and an error would undo the healthy
  * refreshes too.  A function cannot commit.  So it gives a warning for each view that

@@ -278,9 +278,9 @@ watchers_init(void)
 	graph_context = AllocSetContextCreate(TopMemoryContext, "protonbase watchers",
 										  ALLOCSET_SMALL_SIZES);
 	on_relation_change(relation_changed);
-	CacheRegisterSyscacheCallback(NAMESPACEOID, catalog_changed, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHOID, catalog_changed, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, catalog_changed, (Datum) 0);
+	on_catalog_change(NAMESPACEOID, catalog_changed);
+	on_catalog_change(AUTHOID, catalog_changed);
+	on_catalog_change(AUTHMEMROLEMEM, catalog_changed);
 	RegisterXactCallback(end_transaction, NULL);
 	RegisterSubXactCallback(end_subtransaction, NULL);
 }

@@ -328,7 +328,7 @@ prepare_init(void)
 {
 	next_planner = planner_hook ? planner_hook : standard_planner;
 	planner_hook = plan_query;
-	CacheRegisterSyscacheCallback(AUTHOID, forget_policies, (Datum) 0);
-	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, forget_policies, (Datum) 0);
-	CacheRegisterSyscacheCallback(DATABASEOID, forget_policies, (Datum) 0);
+	on_catalog_change(AUTHOID, forget_policies);
+	on_catalog_change(AUTHMEMROLEMEM, forget_policies);
+	on_catalog_change(DATABASEOID, forget_policies);
 }
