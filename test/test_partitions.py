@@ -182,6 +182,42 @@ def test_the_past_is_read_from_a_child_that_joins_while_the_reader_waits(db, clu
     assert count.result() == 1
 
 
+REPLACE_LOW = """DROP TABLE low; CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10);
+                 INSERT INTO low VALUES (1, 1)"""
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (REPLACE_LOW, "DROP TABLE low"),
+        ("ALTER TABLE t ATTACH PARTITION spare FOR VALUES FROM (20) TO (30)", "DROP TABLE spare"),
+    ],
+    ids=["replaced", "attached"],
+)
+def test_a_drop_logs_the_partition_that_it_finds_after_waiting(db, cluster, first, second):
+    witness, dropper = Witness(db), cluster.connect("test")
+    db.execute(f"BEGIN; {first}")
+    with ThreadPoolExecutor() as pool:
+        drop = pool.submit(dropper.execute, second)
+        wait_for_a_lock_queue(db)
+        db.execute("COMMIT")
+    drop.result()
+    witness.check()
+
+
+def test_a_concurrent_detach_logs_the_partition_that_it_finds_after_waiting(db, cluster):
+    witness, reader, detacher = Witness(db), cluster.connect("test"), cluster.connect("test")
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    db.execute(f"BEGIN; {REPLACE_LOW}")
+    with ThreadPoolExecutor() as pool, closing(reader):
+        pool.submit(reader.execute, "BEGIN; LOCK ONLY t IN ACCESS SHARE MODE")
+        pool.submit(detacher.execute, "ALTER TABLE t DETACH PARTITION low CONCURRENTLY")
+        wait_until(lambda: value(db, waiting) == 2)
+        db.execute("COMMIT")
+        wait_until(lambda: value(db, "SELECT bool_or(inhdetachpending) FROM pg_inherits"))
+        witness.check()
+
+
 def test_inheritance(db):
     db.execute("CREATE TABLE parent (id int, n int); INSERT INTO parent VALUES (1, 1)")
     witness = Witness(db, "parent")

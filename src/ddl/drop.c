@@ -35,20 +35,25 @@ lock_after_parent(Oid relid)
 	LockRelationOid(relid, AccessExclusiveLock);
 }
 
-/* Lock the table and those below it. */
+/*
+ * Lock the table and those below it, if the user owns it.  While we wait, it may become a
+ * partition, or another table may take its name.
+ */
 static List *
 lock_for_drop(RangeVar *name)
 {
-	Oid relid = RangeVarGetRelid(name, NoLock, true);
+	Oid locked = InvalidOid;
+	Oid relid;
 
-	if (!OidIsValid(relid) || !(has_superclass(relid) || has_subclass(relid)) ||
-		!compat_owns_relation(relid, GetUserId()))
-		return OidIsValid(relid) ? list_make1_oid(relid) : NIL;
-
-	lock_after_parent(relid);
-	if (RangeVarGetRelid(name, NoLock, true) != relid)
-		return NIL;
-	return find_all_inheritors(relid, AccessExclusiveLock, NULL);
+	while (OidIsValid(relid = RangeVarGetRelid(name, NoLock, true)) && relid != locked)
+	{
+		if (!compat_owns_relation(relid, GetUserId()))
+			return list_make1_oid(relid);
+		lock_after_parent(relid);
+		locked = relid;
+	}
+	return OidIsValid(relid) ? find_all_inheritors(relid, AccessExclusiveLock, NULL) :
+							   NIL;
 }
 
 /* Dropping a partition removes its rows from the tables above it. */

@@ -15,6 +15,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/extension.h"
+#include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -208,10 +209,16 @@ before_alter_table(AlterTableStmt *stmt)
 
 		statement_flags |= command_flags(command->subtype);
 
-		/* Its first transaction takes the partition away, and calls no hook. */
-		if (command->subtype == AT_DetachPartition &&
+		/*
+		 * Its first transaction takes the partition away, and calls no hook.  Until the
+		 * parent is locked, the partition may be replaced by another of its name.
+		 */
+		if (command->subtype == AT_DetachPartition && !XactReadOnly &&
 			castNode(PartitionCmd, command->def)->concurrent)
+		{
+			AlterTableLookupRelation(stmt, ShareUpdateExclusiveLock);
 			touch_named(castNode(PartitionCmd, command->def)->name, ALTERED_PARENTS);
+		}
 	}
 }
 
