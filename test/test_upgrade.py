@@ -37,6 +37,8 @@ VIEWS = {
     "daily": "SELECT at::date, count(*) FROM t WHERE at > now() - interval '1 day' GROUP BY 1",
     "lonely": "SELECT DISTINCT n FROM u WHERE NOT EXISTS (SELECT FROM p WHERE p.n = u.n)",
     "fenced": "WITH c AS MATERIALIZED (SELECT id, n + 1 AS m FROM u) SELECT id, m * m FROM c",
+    "doubled": """WITH a AS (TABLE u), b AS (SELECT id, x.n FROM a x JOIN a y USING (id))
+                  SELECT x.n, count(*) FROM b x JOIN b y USING (id) GROUP BY 1 HAVING x.n > 1""",
     "tree": """WITH RECURSIVE r AS (SELECT id FROM u WHERE id = 1
                UNION SELECT u.id FROM u JOIN r ON parent = r.id) TABLE r""",
     "stacked": "SELECT label, sum(n) FROM joined GROUP BY 1",
@@ -181,6 +183,38 @@ def test_everything_carries_on(oldest, new_cluster, delay):
     cluster.create_database("new")
     old, new = (definitions(cluster, name).splitlines() for name in ("old", "new"))
     assert not "\n".join(difflib.unified_diff(old, new, n=0))
+
+
+def test_temporal_joins_keep_lookups_whose_history_has_expired(oldest, new_cluster):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute(SCHEMA)
+    db.execute("ALTER TABLE u SET (history_retention = '1 h')")
+    db.execute(
+        "INSERT INTO u SELECT g, g FROM generate_series(1, 5) g; CREATE TABLE was AS TABLE u"
+    )
+    db.execute("INSERT INTO t SELECT g, g FROM generate_series(3, 7) g")
+    past = "protonbase.as_of(NULL::u, t.at)"
+    plain = f"SELECT t.id, twice(t.n), r.n FROM t JOIN {past} r USING (id)"
+    filtered = f"SELECT t.id, t.n FROM t JOIN {past} r USING (id) WHERE r.n > 3"
+    views = {"plain": plain, "filtered": filtered}
+    for view, query in views.items():
+        create_view(db, view, query)
+    db.execute("UPDATE u SET n = 0")
+    db.execute("SELECT protonbase.refresh_all()")
+    db.execute("SELECT protonbase.purge_history('u')")
+
+    db = restart_with_this_release(cluster)
+    oracles = {view: query.replace(past, "was") for view, query in views.items()}
+    for step in "SELECT", UPDATE:
+        db.execute(f"{step}; UPDATE t SET n = n + 1")
+        refresh_and_check(db, oracles)
+        db.execute("SET protonbase.refresh_strategy = full; REFRESH MATERIALIZED VIEW filtered")
+        check_exact(db, "filtered", oracles["filtered"])
+    db.execute("CREATE OR REPLACE FUNCTION twice(int) RETURNS int IMMUTABLE RETURN $1 * 3")
+    db.execute("REFRESH MATERIALIZED VIEW plain")
+    check_exact(db, "plain", oracles["plain"])
+    assert db.execute("SELECT * FROM protonbase.verify('plain')").fetchall() == []
 
 
 def test_the_update_does_not_wait_for_writers(oldest, new_cluster):
