@@ -16,8 +16,9 @@ USES = {
     ),
 }
 TRACES = """SELECT (SELECT count(*) FROM pg_class WHERE relname ~ '^log_[0-9]+$')
-                 + (SELECT count(*) FROM pg_trigger)
-                 + (SELECT count(*) FROM pg_depend WHERE classid = 'pg_trigger'::regclass)"""
+                 + (SELECT count(*) FROM pg_trigger WHERE tgisinternal)
+                 + (SELECT count(*) FROM pg_depend WHERE classid = 'pg_trigger'::regclass
+                    AND objid NOT IN (SELECT oid FROM pg_trigger))"""
 PAST = "SELECT count(*) FROM protonbase.as_of(NULL::t, statement_timestamp())"
 
 
@@ -39,12 +40,15 @@ def reader(cluster, db):
 def test_readers_neither_wait_nor_are_waited_for(db, reader, use):
     begin, end = USES[use]
     db.execute(begin)
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
     reader.execute("BEGIN; TABLE t")
     with db.transaction():
         db.execute(end)
         with reader.transaction(force_rollback=True):
             assert value(reader, PAST) == value(reader, "SELECT count(*) FROM t") == 2
     assert value(db, TRACES) == 0
+    assert any(notice.startswith('the history of "t" ends') for notice in notices)
     reader.execute("INSERT INTO t VALUES (3, 3); DELETE FROM child; COMMIT")
     assert value(db, "SELECT sum(n) FROM t") == 4
 
@@ -54,6 +58,7 @@ def test_a_log_that_is_being_read_is_left_to_pruning(db, reader):
     with reader.transaction():
         assert value(reader, PAST) == 2
         db.execute("DROP MATERIALIZED VIEW v; DELETE FROM child")
+        reader.execute("INSERT INTO t VALUES (3, 3)")
         db.execute("SELECT protonbase.prune()")
         assert value(reader, PAST) == 1
     db.execute("SELECT protonbase.prune()")

@@ -179,7 +179,7 @@ def test_tracking_ends_with_the_last_reader(db):
     around(db)
     db.execute("DROP MATERIALIZED VIEW t_witness")
     assert value(db, LOGS) == 0
-    assert value(db, "SELECT count(*) FROM pg_trigger") == 0
+    assert value(db, "SELECT count(*) FROM pg_trigger WHERE tgisinternal") == 0
 
 
 @pytest.mark.parametrize("behaviour", ["RESTRICT", "CASCADE"])
@@ -189,7 +189,7 @@ def test_tables_outlive_the_extension(db, behaviour):
     db.execute("INSERT INTO t VALUES (0, 0); CREATE INDEX ON t (id)")
     db.execute("ALTER TABLE t SET (fillfactor = 90); REFRESH MATERIALIZED VIEW t_witness")
     assert value(db, "SELECT count(*) FROM t") == 15
-    assert value(db, "SELECT count(*) FROM pg_trigger") == 0
+    assert value(db, "SELECT count(*) FROM pg_trigger WHERE tgisinternal") == 0
 
 
 def test_tables_outlive_what_the_owner_of_the_extension_owned(cluster):

@@ -316,7 +316,7 @@ typedef struct Retyping
 typedef struct ColumnChanges
 {
 	List *retypings;
-	List *defaults; /* of new columns: a DefElem with the name and the raw expression */
+	List *defaults; /* of new columns: a DefElem with the name and any raw DEFAULT */
 } ColumnChanges;
 
 /*

@@ -29,17 +29,31 @@
 
 /* ---- Added columns ---- */
 
-/* The default with which the statement added a column, or NULL. */
-static Node *
-added_default(Form_pg_attribute column, const ColumnChanges *changes)
+/*
+ * How the statement added this column, or NULL if it was added in another way.  Then we
+ * run none of its expressions, since the current user has not asked for that.
+ */
+static const DefElem *
+addition_of(Relation relation, AttrNumber attnum, const ColumnChanges *changes)
 {
+	const char *name = get_attname(RelationGetRelid(relation), attnum, false);
 	ListCell *cell;
 
 	foreach(cell, changes->defaults)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, NameStr(column->attname)) == 0)
-			return cookDefault(
-				make_parsestate(NULL), copyObject(lfirst_node(DefElem, cell)->arg),
-				column->atttypid, column->atttypmod, NameStr(column->attname), '\0');
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+/* The default with which a column was added, given its DEFAULT clause; both may be NULL.
+ */
+static Node *
+added_default(Form_pg_attribute column, const Node *clause)
+{
+	if (clause != NULL)
+		return cookDefault(make_parsestate(NULL), copyObjectImpl(clause),
+						   column->atttypid, column->atttypmod, NameStr(column->attname),
+						   '\0');
 	return column->attgenerated || column->attidentity ? NULL :
 														 get_typdefault(column->atttypid);
 }
@@ -49,10 +63,10 @@ added_default(Form_pg_attribute column, const ColumnChanges *changes)
  * use: a rewrite clears that, and a partitioned table has none.
  */
 static void
-apply_default(Relation relation, AttrNumber attnum, const ColumnChanges *changes)
+apply_default(Relation relation, AttrNumber attnum, const Node *clause)
 {
 	Node *value =
-		added_default(TupleDescAttr(RelationGetDescr(relation), attnum - 1), changes);
+		added_default(TupleDescAttr(RelationGetDescr(relation), attnum - 1), clause);
 	EState *estate;
 	Datum constant;
 	bool isnull;
@@ -302,13 +316,15 @@ change_columns(Oid relid, const Retyping *retyping, const ColumnChanges *changes
 	foreach(cell, layout_follow(relid, log))
 	{
 		AttrNumber added = lfirst_int(cell);
-		Expr *formula = added_formula(relation, added);
+		const DefElem *addition = addition_of(relation, added, changes);
+		Expr *formula = addition ? added_formula(relation, added) : NULL;
 
 		if (formula != NULL)
 			formulas = lappend(formulas, makeTargetEntry(formula, added, NULL, false));
 		else
 			defaulted = lappend_int(defaulted, added);
-		apply_default(relation, added, changes);
+		if (addition != NULL)
+			apply_default(relation, added, addition->arg);
 	}
 
 	/* How rows are packed depends on the key. */

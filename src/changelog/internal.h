@@ -145,6 +145,7 @@ extern bool has_own_rows(Oid relid);
 extern bool uses_access_method(Oid relid);
 
 /* track.c */
+extern bool track_is_needed(Oid relid);
 extern void track_as_needed(Oid relid);
 extern void track_activate(Oid relid);
 extern void track_restart(Oid relid, const char *cause);

@@ -99,12 +99,14 @@ try_to_lock_log(Oid relid, LOCKMODE mode)
 	return !OidIsValid(log) || ConditionalLockRelationOid(log, mode);
 }
 
-/* Can changelog_sync() do without waiting?  To restart a log, it locks writers out. */
+/* Can changelog_sync() do without waiting?  To replace or drop a log, it locks writers
+ * out. */
 static bool
 is_free_to_sync(Oid relid)
 {
-	return log_is_whole(relid) || (try_to_lock_members(relid, ShareRowExclusiveLock) &&
-								   try_to_lock_log(relid, AccessExclusiveLock));
+	return (log_is_whole(relid) && track_is_needed(relid)) ||
+		   (try_to_lock_members(relid, ShareRowExclusiveLock) &&
+			try_to_lock_log(relid, AccessExclusiveLock));
 }
 
 /*

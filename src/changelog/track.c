@@ -182,8 +182,9 @@ keeps_history(Oid relid)
 	return options.refresh_mode != REFRESH_MODE_NONE || uses_access_method(relid);
 }
 
-static bool
-is_needed(Oid relid)
+/* Does a reader or an option ask for a log of the relation? */
+bool
+track_is_needed(Oid relid)
 {
 	return keeps_history(relid) || readers_of(relid) != NIL;
 }
@@ -200,7 +201,7 @@ stop_at_obstacle(Oid relid)
 		LockRelationOid(relid, ShareRowExclusiveLock);
 	if ((obstacle = changelog_obstacle(relid)) == NULL)
 		return;
-	if (get_rel_relkind(relid) != '\0' && log_of(relid).active && is_needed(relid))
+	if (get_rel_relkind(relid) != '\0' && log_of(relid).active && track_is_needed(relid))
 		cause_announce(relid,
 					   psprintf("its changes could not be captured (%s)", obstacle));
 	release_members(drop_log(relid));
@@ -227,15 +228,21 @@ try_to_lock_log(Oid log)
 static void
 stop_if_unneeded(Oid relid)
 {
-	if (is_needed(relid))
+	if (track_is_needed(relid))
 		return;
 	log_lock(relid, LOG_LOCK_HOLD, ExclusiveLock);
-	if (is_needed(relid))
+	if (track_is_needed(relid))
 		return;
 	hierarchy_members(relid, ShareRowExclusiveLock);
-	if (is_needed(relid) ||
+	if (track_is_needed(relid) ||
 		(OidIsValid(log_of(relid).table) && !try_to_lock_log(log_of(relid).table)))
 		return;
+	if (log_of(relid).active)
+		ereport(
+			NOTICE,
+			(errmsg(
+				"the history of \"%s\" ends, because no view, stream or option needs it any more",
+				get_rel_name(relid))));
 	release_members(drop_log(relid));
 	cause_forget(relid);
 }
@@ -247,7 +254,7 @@ stop_if_unneeded(Oid relid)
 void
 track_as_needed(Oid relid)
 {
-	bool needed = is_needed(relid);
+	bool needed = track_is_needed(relid);
 
 	if (needed && changelog_obstacle(relid) == NULL)
 	{

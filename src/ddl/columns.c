@@ -285,18 +285,17 @@ plan_retypings(AlterTableStmt *stmt, const List *commands, const char *text)
 	return retypings;
 }
 
-/* The DEFAULT clause of a new column, as a list of no or one DefElem. */
-static List *
+/* The name of a new column, with its DEFAULT clause if it has one. */
+static DefElem *
 default_of(const ColumnDef *column)
 {
+	Node *value = NULL;
 	ListCell *cell;
 
 	foreach(cell, column->constraints)
 		if (lfirst_node(Constraint, cell)->contype == CONSTR_DEFAULT)
-			return list_make1(
-				makeDefElem(column->colname,
-							copyObject(lfirst_node(Constraint, cell)->raw_expr), -1));
-	return NIL;
+			value = copyObject(lfirst_node(Constraint, cell)->raw_expr);
+	return makeDefElem(column->colname, value, -1);
 }
 
 ColumnChanges
@@ -311,8 +310,8 @@ column_changes_of(AlterTableStmt *stmt, const char *text)
 		AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
 
 		if (command->subtype == AT_AddColumn)
-			changes.defaults = list_concat(changes.defaults,
-										   default_of(castNode(ColumnDef, command->def)));
+			changes.defaults =
+				lappend(changes.defaults, default_of(castNode(ColumnDef, command->def)));
 		else if (command->subtype == AT_AlterColumnType)
 			retypes = lappend(retypes, command);
 	}
