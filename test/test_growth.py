@@ -95,7 +95,7 @@ def test_rows_that_a_transaction_keeps_changing_stay_exact(db):
 def add_tables(db, numbers):
     for i in numbers:
         db.execute(f"CREATE TABLE t{i} (n int)")
-        create_view(db, f"v{i}", f"TABLE t{i}")
+        create_view(db, f"v{i}", f"SELECT n FROM t{i} UNION ALL TABLE t0")
 
 
 def rows_read(db, statement):

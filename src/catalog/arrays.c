@@ -20,63 +20,82 @@
 
 typedef struct Search
 {
+	Oid element;
+	AttrNumber column;
+	bool only_one;
 	Snapshot snapshot;
 	IndexFetchTableData *fetch;
 	TupleTableSlot *slot;
 	List *rows;
 } Search;
 
+static bool
+has_element(const Search *search)
+{
+	bool isnull;
+	Datum array = slot_getattr(search->slot, search->column, &isnull);
+
+	return !isnull && list_member_oid(oid_array_to_list(array), search->element);
+}
+
 static void
 fetch_from_page(BlockNumber page, const OffsetNumber *offsets, int count, void *arg)
 {
 	Search *search = arg;
+	bool is_lossy = count < 0;
 
-	for (int i = 0; i < (count < 0 ? (int) MaxHeapTuplesPerPage : count); i++)
+	for (int i = 0; i < (is_lossy ? (int) MaxHeapTuplesPerPage : count); i++)
 	{
 		bool call_again = false;
 		ItemPointerData tid;
 
-		ItemPointerSet(&tid, page, count < 0 ? FirstOffsetNumber + i : offsets[i]);
+		if (search->only_one && search->rows != NIL)
+			return;
+		ItemPointerSet(&tid, page, is_lossy ? FirstOffsetNumber + i : offsets[i]);
 		if (table_index_fetch_tuple(search->fetch, &tid, search->snapshot, search->slot,
-									&call_again, NULL))
+									&call_again, NULL) &&
+			(!is_lossy || has_element(search)))
 			search->rows = lappend(search->rows, ExecCopySlotHeapTuple(search->slot));
 	}
 }
 
-static TIDBitmap *
-search_index(Oid oid, Oid element, Snapshot snapshot)
+static void
+search_index(Search *search, Relation index)
 {
-	Relation index = index_open(oid, AccessShareLock);
-	IndexScanDesc scan = compat_index_beginscan_bitmap(index, snapshot, 1);
+	IndexScanDesc scan = compat_index_beginscan_bitmap(index, search->snapshot, 1);
 	TIDBitmap *bitmap = tbm_create(work_mem * 1024L, NULL);
 	ScanKeyData key;
 
 	ScanKeyInit(&key, 1, CONTAINS_STRATEGY, F_ARRAYCONTAINS,
-				oid_list_to_array(list_make1_oid(element)));
+				oid_list_to_array(list_make1_oid(search->element)));
 	index_rescan(scan, &key, 1, NULL, 0);
 	index_getbitmap(scan, bitmap);
 	index_endscan(scan);
-	index_close(index, AccessShareLock);
-	return bitmap;
+	compat_visit_bitmap(bitmap, fetch_from_page, search);
+	tbm_free(bitmap);
 }
 
 /*
- * Copies of the latest rows that may have the element in the indexed column: the caller
- * checks each.  The caller has locked the table.
+ * Copies of the latest rows that have the element in the indexed column, or of only one
+ * such row.  The caller has locked the table.
  */
 List *
-catalog_search_arrays(Oid table, Oid index, Oid element)
+catalog_search_arrays(Oid table, Oid index, Oid element, bool only_one)
 {
-	Relation relation = table_open(table, NoLock);
-	Search search = {register_latest_snapshot(), table_index_fetch_begin(relation),
-					 table_slot_create(relation, NULL)};
-	TIDBitmap *bitmap = search_index(index, element, search.snapshot);
+	Relation rows = table_open(table, NoLock);
+	Relation entries = index_open(index, AccessShareLock);
+	Search search = {.element = element,
+					 .column = entries->rd_index->indkey.values[0],
+					 .only_one = only_one,
+					 .snapshot = register_latest_snapshot(),
+					 .fetch = table_index_fetch_begin(rows),
+					 .slot = table_slot_create(rows, NULL)};
 
-	compat_visit_bitmap(bitmap, fetch_from_page, &search);
-	tbm_free(bitmap);
+	search_index(&search, entries);
 	ExecDropSingleTupleTableSlot(search.slot);
 	table_index_fetch_end(search.fetch);
 	UnregisterSnapshot(search.snapshot);
-	table_close(relation, NoLock);
+	index_close(entries, AccessShareLock);
+	table_close(rows, NoLock);
 	return search.rows;
 }

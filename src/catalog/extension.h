@@ -49,7 +49,7 @@ extern void catalog_delete(HeapTuple row);
 extern void catalog_delete_all(const List *rows);
 
 /* arrays.c: finding them by an element of an oid[] */
-extern List *catalog_search_arrays(Oid table, Oid index, Oid element);
+extern List *catalog_search_arrays(Oid table, Oid index, Oid element, bool only_one);
 
 /* datum.c: their values */
 extern Datum oid_list_to_array(const List *oids);

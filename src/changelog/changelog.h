@@ -282,8 +282,9 @@ extern List *changelog_tracked(void);
 
 /*
  * Remove what has expired from one log, keep it within max_log_size, and return
- * how many changes went.  Skips a log that is busy.  If nothing is due it writes
- * nothing and takes no transaction ID.  Needs an active snapshot; commit soon.
+ * how many changes went.  Skips a log that is busy, and waits for locks only to
+ * repair capture.  If nothing is due it writes nothing and takes no transaction
+ * ID.  Needs an active snapshot; commit soon.
  */
 extern int64 changelog_prune(Oid relid);
 

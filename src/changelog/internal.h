@@ -310,6 +310,7 @@ typedef struct Reader
 } Reader;
 
 extern List *readers_of(Oid relid);
+extern bool has_readers(Oid relid);
 extern bool reader_try_halt(const Reader *reader);
 
 /* clock.c: the shared commit clock */

@@ -68,25 +68,24 @@ store_reader(Oid oid, List *inputs, const LogPosition *position)
 	CommandCounterIncrement();
 }
 
-/* The rows of the readers of a relation, and perhaps others. */
+/* The Readers that have this relation as an input; with "one_will_do", perhaps not all.
+ */
 static List *
-possible_readers(Oid relid)
-{
-	/* An index can be replaced until its table is locked. */
-	LockRelationOid(READERS, AccessShareLock);
-	if (!catalog_is_current())
-		return catalog_fetch_all(READERS, NULL);
-	return catalog_search_arrays(READERS, catalog_relation("readers_by_input"), relid);
-}
-
-/* The Readers that have this relation as an input. */
-List *
-readers_of(Oid relid)
+find_readers(Oid relid, bool one_will_do)
 {
 	List *readers = NIL;
+	List *rows;
 	ListCell *cell;
 
-	foreach(cell, possible_readers(relid))
+	/* An index can be replaced until its table is locked. */
+	LockRelationOid(READERS, AccessShareLock);
+	if (catalog_is_current())
+		rows = catalog_search_arrays(READERS, catalog_relation("readers_by_input"), relid,
+									 one_will_do);
+	else
+		rows = catalog_fetch_all(READERS, NULL);
+
+	foreach(cell, rows)
 	{
 		Reader *reader = decode_reader(lfirst(cell));
 
@@ -94,6 +93,18 @@ readers_of(Oid relid)
 			readers = lappend(readers, reader);
 	}
 	return readers;
+}
+
+List *
+readers_of(Oid relid)
+{
+	return find_readers(relid, false);
+}
+
+bool
+has_readers(Oid relid)
+{
+	return find_readers(relid, true) != NIL;
 }
 
 /* Track the inputs, and keep their logs as they are until our transaction ends. */

@@ -186,7 +186,7 @@ keeps_history(Oid relid)
 bool
 track_is_needed(Oid relid)
 {
-	return keeps_history(relid) || readers_of(relid) != NIL;
+	return keeps_history(relid) || has_readers(relid);
 }
 
 /* Drop the log of a relation that is gone, or whose changes cannot be captured. */
