@@ -96,6 +96,7 @@ def add_tables(db, numbers):
     for i in numbers:
         db.execute(f"CREATE TABLE t{i} (n int)")
         create_view(db, f"v{i}", f"SELECT n FROM t{i} UNION ALL TABLE t0")
+        db.execute(f"SELECT protonbase.create_stream('s{i}', 't{i}')")
 
 
 def rows_read(db, statement):
@@ -114,6 +115,7 @@ def test_the_rows_read_for_each_table_do_not_depend_on_the_others(db):
         "CREATE MATERIALIZED VIEW extra WITH (refresh_mode = incremental) AS TABLE t0",
         "INSERT INTO t0 VALUES (1); REFRESH MATERIALIZED VIEW v0",
         "DROP MATERIALIZED VIEW v0",
+        "DROP TABLE t1 CASCADE",
     ]
 
     def measure():
@@ -121,6 +123,7 @@ def test_the_rows_read_for_each_table_do_not_depend_on_the_others(db):
             rows_read(db, statement)  # fills the caches
         return {statement: rows_read(db, statement) for statement in for_all + for_one}
 
+    db.execute("SET enable_seqscan = off")  # as for a table of more pages
     add_tables(db, range(10))
     few = measure()
     add_tables(db, range(10, 40))

@@ -163,3 +163,19 @@ ALTER FUNCTION protonbase.verify(regclass) CALLED ON NULL INPUT;
 ALTER FUNCTION protonbase.explain(regclass) CALLED ON NULL INPUT;
 ALTER FUNCTION protonbase.explain_query(text) CALLED ON NULL INPUT;
 ALTER FUNCTION protonbase.purge_history(regclass) CALLED ON NULL INPUT;
+
+CREATE INDEX stream_definitions_by_relation ON protonbase_store.stream_definitions (relation);
+CREATE INDEX stream_cursors_by_reader ON protonbase_store.stream_cursors (reader);
+
+CREATE OR REPLACE VIEW protonbase.tables AS
+SELECT t.table_name, t.capture, t.history_retention, t.history_since, t.log_bytes,
+       coalesce(r.readers, '{}') AS readers, coalesce(r.held_by, '{}') AS held_by
+FROM protonbase_store.tracked_tables() t,
+     LATERAL (SELECT array_agg(name ORDER BY name) AS readers,
+                     array_agg(name ORDER BY name) FILTER (WHERE reader = ANY (t.held_by)) AS held_by
+              FROM (SELECT u.reader,
+                           coalesce((SELECT 'stream ' || s.name::text COLLATE "default"
+                                     FROM protonbase_store.stream_cursors s WHERE s.reader = u.reader),
+                                    u.reader::regclass::text) AS name
+                    FROM unnest(t.readers) u (reader)
+                    OFFSET 0) named) r;

@@ -5,10 +5,12 @@ SELECT t.table_name, t.capture, t.history_retention, t.history_since, t.log_byte
 FROM protonbase_store.tracked_tables() t,
      LATERAL (SELECT array_agg(name ORDER BY name) AS readers,
                      array_agg(name ORDER BY name) FILTER (WHERE reader = ANY (t.held_by)) AS held_by
-              FROM (SELECT reader, coalesce('stream ' || s.name::text COLLATE "default",
-                                            reader::regclass::text) AS name
-                    FROM unnest(t.readers) reader
-                         LEFT JOIN protonbase_store.stream_cursors s USING (reader)) named) r;
+              FROM (SELECT u.reader,
+                           coalesce((SELECT 'stream ' || s.name::text COLLATE "default"
+                                     FROM protonbase_store.stream_cursors s WHERE s.reader = u.reader),
+                                    u.reader::regclass::text) AS name
+                    FROM unnest(t.readers) u (reader)
+                    OFFSET 0) named) r;
 GRANT SELECT ON protonbase.tables TO PUBLIC;
 
 COMMENT ON VIEW protonbase.tables IS

@@ -198,16 +198,19 @@ can_have_streams(Oid relid)
 void
 streams_before_drop(Oid relid)
 {
+	Oid index;
 	ListCell *cell;
 
 	if (!can_have_streams(relid))
 		return;
-	foreach(cell, catalog_fetch_all(definitions_table(), NULL))
+
+	/* Release 1.0 has no such index.  One can be replaced until its table is locked. */
+	LockRelationOid(definitions_table(), AccessShareLock);
+	index = get_relname_relid("stream_definitions_by_relation", catalog_store_schema());
+	foreach(cell, catalog_lookup(definitions_table(), index, 2, relid, NULL))
 	{
 		DefinitionRow *definition = ROW_OF(DefinitionRow, lfirst(cell));
 
-		if (definition->relid != relid)
-			continue;
 		ereport(NOTICE, (errmsg("drop cascades to stream \"%s\" on \"%s\"",
 								NameStr(definition->name), get_rel_name(relid))));
 		stream_delete(decode_stream(lfirst(cell)));

@@ -39,6 +39,7 @@ CREATE TABLE protonbase_store.stream_definitions (
 	mode name NOT NULL
 ) USING heap;
 REVOKE ALL ON protonbase_store.stream_definitions FROM PUBLIC;
+CREATE INDEX stream_definitions_by_relation ON protonbase_store.stream_definitions (relation);
 COMMENT ON TABLE protonbase_store.stream_definitions IS 'what a dump keeps of each stream';
 
 CREATE TABLE protonbase_store.stream_cursors (
@@ -48,6 +49,7 @@ CREATE TABLE protonbase_store.stream_cursors (
 	read_until timestamptz NOT NULL,
 	began_in xid8 NOT NULL
 ) USING heap;
+CREATE INDEX stream_cursors_by_reader ON protonbase_store.stream_cursors (reader);
 COMMENT ON TABLE protonbase_store.stream_cursors IS
 	'the owner of each stream, and how far it has been read';
 
