@@ -29,16 +29,14 @@ async def change_column(session, world):
     dice, table = session.dice, session.dice.choice(world.tables)
     if not (column := await added_column(session, table)):
         return
-    alter, cause = f"ALTER TABLE {table}", ""
+    alter = f"ALTER TABLE {table}"
     rename = f"{alter} RENAME {column} TO {world.dice.name('extra')}"
     retype = f"{alter} ALTER {column} TYPE {dice.choice(['int', 'bigint', 'numeric'])}"
-    sql = dice.choice([f"{alter} DROP {column}", rename, retype, f"{retype} USING b; {rename}"])
-    sql = dice.choice([sql, sql, f"UPDATE {table} SET {column} = id + {dice.randrange(9)}"])
-    if retype in sql:
-        cause = world.cause(session, [table])
-    await run_ddl(
-        session, cause + sql, "42703", "23502", "428C9", "generated column", "moved to another"
-    )
+    update = f"UPDATE {table} SET {column} = id + {dice.randrange(9)}"
+    sql = dice.choice([f"{alter} DROP {column}", rename, retype, retype, update, update])
+    if dice.chance(0.1):
+        sql = f"{world.cause(session, [table], cuts='ALTER COLUMN TYPE')} {retype} USING b"
+    await run_ddl(session, sql, "42703", "23502", "428C9", "generated column", "moved to another")
 
 
 @action(2)
@@ -56,7 +54,7 @@ async def rewrite(session, world):
     dice = session.dice
     method = f"SET ACCESS METHOD {dice.choice(['heap', 'protonbase'])}"
     table = dice.choice([table for table in world.tables + world.children if table != "parted"])
-    cause = world.cause(session, ["bare"], cuts=False) if table == "bare" else ""
+    cause = world.cause(session, ["bare"]) if table == "bare" else ""
     forms = [f"{cause}ALTER TABLE {table} {method}"] * 3 + ["CLUSTER keyed USING keyed_pkey"]
     forms += [f"REINDEX TABLE {table}", f"ALTER TABLE {table} DISABLE TRIGGER ALL"]
     await run_ddl(session, dice.choice(forms))
@@ -73,7 +71,7 @@ async def vacuum(session, world):
 
 @action(1)
 async def unlog(session, world):
-    cause = world.cause(session, ["bare"])
+    cause = world.cause(session, ["bare"], cuts="unlogged table")
     forms = [["UNLOGGED"], ["UNLOGGED", "LOGGED"], ["LOGGED"], ["LOGGED"]]
     for state in session.dice.choice(forms):
         await run_ddl(session, f"{cause} ALTER TABLE bare SET {state}")
@@ -145,7 +143,7 @@ async def detach_concurrently(session, world):
 @action(2)
 async def prune(session, world):
     """Removes all that has been read from the logs with no retention of their own."""
-    cause = world.cause(session, ["bare", *world.views], cuts=False)
+    cause = world.cause(session, ["bare", *world.views])
     await session.run(f"""{cause} SET LOCAL protonbase.history_retention = 0;
                           SELECT protonbase.prune(); RESET protonbase.history_retention""")
 
@@ -154,14 +152,14 @@ async def prune(session, world):
 async def prune_table(session, world):
     if (table := session.dice.choice(world.tables)) == "bare":
         return
-    await session.run(f"""{world.cause(session, [table], cuts=False)}
+    await session.run(f"""{world.cause(session, [table])}
         ALTER TABLE {table} SET (history_retention = '1 ms'); SELECT pg_sleep(0.002);
         SELECT protonbase.prune(); ALTER TABLE {table} SET ({KEEP})""")
 
 
 @action(0.5)
 async def prune_to_size(session, world):
-    await session.run(f"""{world.cause(session, list(world.columns))}
+    await session.run(f"""{world.cause(session, world.columns, cuts="max_log_size")}
         SET LOCAL protonbase.max_log_size = 64; SELECT protonbase.prune();
         RESET protonbase.max_log_size""")
 
@@ -169,7 +167,7 @@ async def prune_to_size(session, world):
 @action(1)
 async def purge(session, world):
     relation = session.dice.choice(list(world.columns))
-    cause = world.cause(session, dict.fromkeys([relation, *world.views]))
+    cause = world.cause(session, dict.fromkeys([relation, *world.views]), cuts="purge_history")
     await session.run(
         f"{cause} SELECT protonbase.purge_history('{relation}')", "has no history", *ABSENT
     )

@@ -34,6 +34,12 @@ class Refused(Exception):
         super().__init__(f"{sqlstate} {message}")
         self.sqlstate = sqlstate
 
+    def is_among(self, refusals):
+        """Each of them is a SQLSTATE, its class, or part of a message."""
+        return any(
+            self.sqlstate.startswith(r) if r[0].isdigit() else r in str(self) for r in refusals
+        )
+
 
 @types.coroutine
 def next_turn(sql):
@@ -62,17 +68,16 @@ class Session:
     async def run(self, sql, *refusals):
         """The rows, as text, of the last of the statements in `sql`.
 
-        Raises Refused for what any client must expect, and for the errors in `refusals`:
-        each is a SQLSTATE, its class, or part of a message.  Any other error is a Failure.
+        Raises Refused for what any client must expect, and for the errors in `refusals`.
+        Any other error is a Failure.
         """
         await next_turn(" ".join(sql.split()))
         if self.error is None:
             return self.rows
         allowed = (DEADLOCK, CANCELED, *[SERIALIZATION] * self.keeps_snapshot, *refusals)
-        sqlstate, message = self.error
-        if any(sqlstate.startswith(r) if r[0].isdigit() else r in message for r in allowed):
-            raise Refused(sqlstate, message)
-        raise Failure(f"{sqlstate} {message}\nin {self.name}: {self.next_sql}")
+        if self.error.is_among(allowed):
+            raise self.error
+        raise Failure(f"{self.error}\nin {self.name}: {self.next_sql}")
 
     async def insist(self, sql, *refusals):
         """Repeats a statement until it is not refused."""
@@ -95,7 +100,7 @@ class Session:
                 return True
             if result.status == ExecStatus.FATAL_ERROR:
                 sqlstate = result.error_field(DiagnosticField.SQLSTATE) or b"08006"
-                self.error = sqlstate.decode(), result.error_message.decode().strip()
+                self.error = Refused(sqlstate.decode(), result.error_message.decode().strip())
             self.rows = [
                 tuple((result.get_value(i, j) or b"").decode() for j in range(result.nfields))
                 for i in range(result.ntuples)
@@ -138,7 +143,7 @@ class Driver:
         for session in finished:
             session.was_alone = not self.racing and finished == [chosen]
             if session.error or not (session is chosen or self.racing):
-                outcome = " ".join(session.error).partition("\n")[0] if session.error else "done"
+                outcome = str(session.error or "done").partition("\n")[0]
                 self.script.append(f"-- {session.name}: {outcome}")
         if chosen in self.under_way and not self.racing:
             self.script.append(f"-- {chosen.name} waits")

@@ -4,10 +4,11 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 
-from .driver import SERIALIZATION, Failure, Refused
+from .driver import Failure, Refused
 from .world import ABSENT, KEYS, action, final_check
 
 ENDED = ("is before the history", "has no history", "has been cut")
+RETRY = ("due to a concurrent change", "has changed since the query was parsed")
 
 ROWS = "coalesce(jsonb_agg(to_jsonb(r.*)), '[]')"
 
@@ -30,7 +31,7 @@ async def take_sample(session, world, relation, source, instant):
             WHERE {has_history if relation == "bare" or relation in world.views else "true"}""",
         *ENDED,
         *ABSENT,
-        SERIALIZATION,
+        *RETRY,
     )
     return Sample(relation, rows[0][0], json.loads(rows[0][1]), rows[0][2]) if rows else None
 
@@ -63,8 +64,9 @@ def past_query(dice, world, sample):
     """One of the ways to read the sample again, and the rows that it should give."""
     relation, instant = sample.relation, f"'{sample.instant}'::timestamptz"
     as_of = f"SELECT {ROWS} FROM protonbase.as_of(NULL::{relation}, {instant}) r"
-    versions = f"SELECT (data).* FROM protonbase.versions(NULL::{relation}, {instant}, {instant})"
-    forms = [(as_of, sample.rows), (f"SELECT {ROWS} FROM ({versions}) r", sample.rows)]
+    versions = f"""SELECT {ROWS.replace("r.*", "data")}
+                   FROM protonbase.versions(NULL::{relation}, {instant}, {instant})"""
+    forms = [(as_of, sample.rows), (versions, sample.rows)]
     for column in [column for column in world.columns[relation] if column in ("id", "a")]:
         key = dice.randrange(KEYS if column == "id" else 5)
         rows = [row for row in sample.rows if row[column] == key]
@@ -86,12 +88,12 @@ def expect_same(world, sample, expected, actual):
 
 async def read(session, world, sample, sql):
     """Runs `sql`, which may find the history ended only if something has ended it since."""
+    ended = (*ENDED, *world.absent(sample.relation))
     try:
-        return await session.run(sql, *ENDED, *world.absent(sample.relation), "concurrent change")
+        return await session.run(sql, *ended, *RETRY)
     except Refused as refusal:
-        if refusal.sqlstate[:2] not in ("40", "57"):
-            if not world.has_cause(session, sample.relation, sample.known_causes):
-                raise Failure(f"nothing ended the history, yet: {refusal}") from None
+        if refusal.is_among(ended):
+            world.expect_cause(session, sample.relation, sample.known_causes, refusal)
             world.samples = [other for other in world.samples if other is not sample]
         raise
 

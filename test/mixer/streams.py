@@ -31,10 +31,8 @@ async def read(session, world, stream, sql):
     try:
         return await session.run(sql, LOST, *world.absent(stream.relation))
     except Refused as refusal:
-        gone = LOST in str(refusal)
-        if gone and not world.has_cause(session, stream.relation, stream.known_causes, cuts=True):
-            raise Failure(f"nothing cut the log, yet: {refusal}") from None
-        if gone:
+        if refusal.is_among([LOST]):
+            world.expect_cause(session, stream.relation, stream.known_causes, refusal, cuts=True)
             world.streams.pop(stream.name, None)
         raise
 
@@ -95,7 +93,7 @@ async def drop_stream(session, world):
     if world.streams:
         name = recent_stream(session, world).name
         sql = f"SELECT protonbase.drop_stream('{name}'); INSERT INTO feeds VALUES ('-{name}')"
-        await session.run(world.cause(session, ["bare"], cuts=False) + sql, *ABSENT)
+        await session.run(world.cause(session, ["bare"]) + sql, *ABSENT)
 
 
 @final_check
@@ -106,5 +104,4 @@ async def streams_are_whole(session, world):
             try:
                 expect_none(world, stream, await differences(session, world, stream))
             except Refused as refusal:
-                if not world.has_cause(session, stream.relation, stream.known_causes, cuts=True):
-                    raise Failure(f"nothing dropped {name}, yet: {refusal}") from None
+                world.expect_cause(session, stream.relation, stream.known_causes, refusal, True)

@@ -97,7 +97,7 @@ async def set_option(session, world):
 async def convert_view(session, world):
     """To another mode or a plain materialized view, and mostly back."""
     dice, view = session.dice, session.dice.choice(list(world.views))
-    cause = world.cause(session, [view]) + world.cause(session, ["bare"], cuts=False)
+    cause = world.cause(session, [view], cuts="refresh_mode") + world.cause(session, ["bare"])
     away = dice.choice(["RESET (refresh_mode)", "SET (refresh_mode = full)"])
     for change in [away] * dice.chance(0.6) + ["SET (refresh_mode = auto)"]:
         await session.run(f"{cause} ALTER MATERIALIZED VIEW {view} {change}", *ABSENT, *UNTRACKABLE)
@@ -119,7 +119,7 @@ async def refresh_by_trigger(session, world):
 
 @action(1)
 async def redefine_lens(session, world):
-    cause = world.cause(session, ["bare"], cuts=False)
+    cause = world.cause(session, ["bare"])
     await session.run(cause + lens_statement(session.dice, world))
 
 
@@ -139,7 +139,7 @@ async def index_view(session, world):
 @action(1)
 async def empty_view(session, world):
     view = session.dice.choice(list(world.views))
-    cause = world.cause(session, [view])
+    cause = world.cause(session, [view], cuts="WITH NO DATA")
     await session.run(f"{cause} REFRESH MATERIALIZED VIEW {view} WITH NO DATA", *ABSENT)
     await session.run(f"REFRESH MATERIALIZED VIEW {view}", *ABSENT, *UNTRACKABLE)
 
@@ -148,7 +148,7 @@ async def empty_view(session, world):
 async def recreate_view(session, world):
     dice = session.dice
     views = world.downstream(dice.choice(list(world.views)))
-    cause = world.cause(session, views) + world.cause(session, ["bare"], cuts=False)
+    cause = world.cause(session, views, cuts="dropped") + world.cause(session, ["bare"])
     await session.run(f"{cause} DROP MATERIALIZED VIEW IF EXISTS {views[0]} CASCADE")
     for view in views:
         sql = create_statement(dice, world, view) + " WITH NO DATA" * dice.chance(0.15)
@@ -168,7 +168,7 @@ async def dropped_views_left_nothing(session, world):
 @final_check
 async def views_are_exact_and_incremental(session, world):
     """Whatever has happened, one refresh makes each view exact, and the next is incremental."""
-    await session.run(f"{world.cause(session, ['bare'], cuts=False)} ALTER TABLE bare SET LOGGED")
+    await session.run(f"{world.cause(session, ['bare'])} ALTER TABLE bare SET LOGGED")
     await session.insist("DROP FUNCTION refresh_view CASCADE")
     existing = [name for (name,) in await session.run("SELECT matviewname FROM pg_matviews")]
     views = [view for view in world.views if view in existing]

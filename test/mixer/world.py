@@ -1,13 +1,13 @@
 """What the actions of one run share: its relations, and what may have ended their history."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 
-from cluster import value
 from proptest.draft import render
 from proptest.queries import Queries
 from proptest.schema import Relation
+
+from .driver import Failure
 
 # Every table has these, and only these are read by views.
 COLUMNS = {"id": "int", "a": "int", "b": "int", "note": "text"}
@@ -34,7 +34,7 @@ CREATE VIEW lens AS SELECT 1 AS id, 1 AS a, 1 AS b, text 'x' AS note;
 CREATE FUNCTION refresh_view() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
     EXECUTE format('REFRESH MATERIALIZED VIEW %I', TG_ARGV[0]); RETURN coalesce(NEW, OLD);
 END$$;
-CREATE TABLE causes (relation text, cuts bool);
+CREATE TABLE causes (relation text, cuts text);
 CREATE TABLE feeds (stream text);
 CREATE TABLE mirror (stream text, data text, sign int)"""
 
@@ -151,23 +151,28 @@ class World:
         """An expression for the lasting columns of a row, as text."""
         return f"ROW({', '.join(f'{source}.{c}' for c in self.columns[relation])})::text"
 
-    def cause(self, session, relations, cuts=True):
+    def cause(self, session, relations, cuts=None):
         """A statement to send before one that may end the history of these relations.
 
-        If it `cuts`, their streams may lose changes too.  The note is a row, so it counts
-        only if the transaction commits, whatever savepoints, PREPARE and crashes come between.
+        If it cuts their logs, so that streams lose changes too, `cuts` holds words by which
+        later errors name it.  The note is a row, so it counts only if the transaction commits,
+        whatever savepoints, PREPARE and crashes come between.
         """
-        own = self.own_causes.setdefault(session, Counter())
-        own.update((relation, cuts) for relation in relations)
-        return f"INSERT INTO causes VALUES {', '.join(f'{(r, cuts)}' for r in relations)};"
+        self.own_causes.setdefault(session, []).extend((relation, cuts) for relation in relations)
+        words = f"'{cuts}'" if cuts else "NULL"
+        return f"INSERT INTO causes SELECT unnest(ARRAY{list(relations)}), {words};"
 
     def count_causes(self, relation, cuts=False):
         """A query for the number of causes so far; with `cuts`, of those that cut the log."""
-        return f"SELECT count(*) FROM causes WHERE relation = '{relation}' AND cuts >= {cuts}"
+        return f"SELECT count({'cuts' if cuts else '*'}) FROM causes WHERE relation = '{relation}'"
 
-    def has_cause(self, session, relation, known, cuts=False):
-        """Does the session see more causes than the `known` that count_causes() once gave?"""
-        own = self.own_causes.get(session, Counter())
-        if own[relation, True] or (own[relation, False] and not cuts):
-            return True
-        return value(self.driver.control, self.count_causes(relation, cuts)) > int(known)
+    def expect_cause(self, session, relation, known, refusal, cuts=False):
+        """A refusal needs more causes than count_causes() once gave, and blames none falsely."""
+        causes = self.driver.control.execute("TABLE causes").fetchall()
+        causes += self.own_causes.get(session, [])
+        causes = [words for name, words in causes if name == relation and (words or not cuts)]
+        if len(causes) <= int(known):
+            raise Failure(f"nothing has ended the history of {relation}, yet: {refusal}")
+        blamed = str(refusal).partition("because")[2]
+        if blamed and not any(words in blamed for words in causes if words):
+            raise Failure(f"the cause was one of {set(causes)}, yet: {refusal}")
