@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cluster import Connection, value
 from exact import check_exact, last_action
-from measure import Run, Samples
+from measure import Run, Samples, figure
 from memory import private_memory
 
 # Ten would be linear.  The rest allows for noise, deeper indexes and the processor's caches.
@@ -177,23 +177,33 @@ def nesting(costs: Costs, count: int) -> None:
     costs.check({"v": query})
 
 
-def compare(run: Run, shape: Callable[[Costs, int], None], what: str, size: int) -> None:
+def compare(run: Run, shape: Callable[[Costs, int], None], what: str, size: int) -> list[str]:
+    """Reports each step, and returns it as a line of the manual's table."""
     small = Costs(run)
     shape(small, size)
     large = Costs(run)
     shape(large, 10 * size)
+    lines = []
     for step, samples in large.time.items():
-        case = f"{10 * size:,} {what}: {step}"
-        run.report.compare(case, samples, f"{size:,}", small.time[step], at_most=AT_MOST)
+        case, rival = f"{10 * size:,} {what}: {step}", f"{size:,}"
+        ratio = run.report.compare(case, samples, rival, small.time[step], at_most=AT_MOST)
+        missed = " **missed**" if ratio > AT_MOST else ""
+        cells = [case, f"{figure(statistics.median(samples))} ms", figure(ratio) + missed, "", ""]
         if step in large.memory:
             ours, theirs = (statistics.median(costs.memory[step]) for costs in (large, small))
-            run.report.compare_memory(case, ours, f"{size:,}", theirs, at_most=10)
+            run.report.compare_memory(case, ours, rival, theirs, at_most=10)
+            cells[3:] = f"{ours:.1f} MB", figure(ours / theirs)
+        lines.append(f"| {' | '.join(cells)} |\n")
+    return lines
 
 
 def growth(run: Run) -> None:
     """ten times the tables, views in a chain, refreshes in a transaction and nested CTEs"""
     with run.cluster.connect() as admin, pruning_every(admin, 0):
-        compare(run, tables, "tables", run.size(100, 20))
-        compare(run, chain, "views in a chain", run.size(20, 5))
-        compare(run, rounds, "refreshes in a transaction", run.size(500, 100))
-        compare(run, nesting, "nested CTEs", run.size(4, 2))
+        lines = [
+            *compare(run, tables, "tables", run.size(100, 20)),
+            *compare(run, chain, "views in a chain", run.size(20, 5)),
+            *compare(run, rounds, "refreshes in a transaction", run.size(500, 100)),
+            *compare(run, nesting, "nested CTEs", run.size(4, 2)),
+        ]
+    (run.output / "growth.md").write_text("".join(lines))
