@@ -279,3 +279,36 @@ def test_no_query_trusts_a_constraint_that_is_newer_than_its_instant(db):
         db.execute("RESET protonbase.as_of")
     table.check_stream()
     table.witness.check()
+
+
+def test_a_retype_that_fails_does_so_as_on_any_table_and_loses_nothing(db):
+    table = Table(db)
+
+    def error_of(name, commands):
+        with pytest.raises(psycopg.DatabaseError) as error:
+            db.execute(f"ALTER TABLE {name} {commands}")
+        return error.value.diag.message_primary.replace(f'"{name}"', "")
+
+    for commands in (
+        "ALTER absent TYPE int",
+        "ALTER x TYPE absent",
+        "ALTER x TYPE int",
+        "ALTER x TYPE int USING absent",
+        "ALTER x TYPE int USING (SELECT 1)",
+        "ALTER x TYPE date USING x::date",
+        "ALTER ctid TYPE text",
+        "ALTER k TYPE bigint, ALTER k TYPE text",
+    ):
+        assert error_of("t", commands) == error_of("copy_3", commands)
+    table.check()
+
+
+def test_a_snapshot_from_before_a_retype_reads_the_converted_past(cluster, db):
+    table = Table(db)
+    old = cluster.connect("test")
+    old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    table.run("UPDATE t SET n = 9")
+    table.alter("ALTER k TYPE bigint")
+    assert value(old, f"SELECT n FROM {table.past()} WHERE k = 4") == 4
+    old.execute("COMMIT")
+    table.check()
