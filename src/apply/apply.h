@@ -51,10 +51,36 @@ extern bool key_column_matches(const Key *key, int column, TupleTableSlot *a,
 							   TupleTableSlot *b);
 extern List *attno_range(int first, int count);
 
+/* ---- budget.c: limits on work for which there is another way ---- */
+
+/* Whoever sets a budget catches this error, whose message is a reason to show users. */
+#define ERRCODE_OVER_BUDGET MAKE_SQLSTATE('5', '4', 'V', '0', '1')
+#define QUERY_IS_CHEAPER "so much has changed that the query is cheaper"
+
+/* What is left.  Wherever a budget is passed, NULL means no limit. */
+typedef struct Budget
+{
+	int64 memory; /* bytes */
+	double cost;  /* in the planner's units */
+} Budget;
+
+extern void budget_give_up(const char *reason);
+extern void budget_take_memory(Budget *budget, int64 bytes);
+extern void budget_spend(Budget *budget, double cost);
+
 /* ---- bag.c: multisets that spill to disk ---- */
+
+/* Bags that end together.  They go into the context that was current as it began. */
+typedef struct BagPool
+{
+	MemoryContext context;
+	Budget *budget; /* charged for their rows, even those that spill */
+	List *open;
+} BagPool;
 
 typedef struct Bag
 {
+	BagPool *pool;
 	TupleDesc desc;
 	int64 count;
 	int64 bytes;
@@ -78,9 +104,9 @@ typedef struct Delta
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): scan is the name being declared */
 #define foreach_row(scan, bag) for (BagScan scan = bag_scan(bag); bag_next(&scan);)
 
-extern void bags_begin(void);
-extern void bags_end(void);
-extern Bag *bag_create(TupleDesc desc);
+extern BagPool *bag_pool_begin(Budget *budget);
+extern void bag_pool_end(BagPool *pool);
+extern Bag *bag_create(BagPool *pool, TupleDesc desc);
 extern void bag_clear(Bag *bag);
 extern Tuplestorestate *bag_store(Bag *bag);
 extern void bag_add(Bag *bag, TupleTableSlot *row);
@@ -91,7 +117,8 @@ extern Bag *bag_project(Bag *bag, const List *attnos);
 extern BagScan bag_scan(Bag *bag);
 extern bool bag_next(BagScan *scan);
 extern TupleDesc desc_project(TupleDesc desc, const List *attnos);
-extern Delta *delta_create(TupleDesc desc);
+extern Delta *delta_create(BagPool *pool, TupleDesc desc);
+extern void sink_into_bag(TupleTableSlot *row, void *bag);
 
 static inline int64
 delta_size(const Delta *delta)
@@ -133,8 +160,12 @@ extern void locator_ensure(Oid relid, const Key *key);
 extern void locator_give_way(Oid relid, const Key *key);
 extern void locator_drop_all(Oid relid);
 
-/* ---- target.c: a table open for writing, under the active snapshot ---- */
-
+/*
+ * ---- target.c: a table whose rows are found by a key, and changed ----
+ *
+ * It is read under the active snapshot.  Changes show, to seeks and queries alike, from
+ * the next target_flush().
+ */
 typedef struct Target Target;
 
 typedef struct TargetCounts
@@ -143,17 +174,41 @@ typedef struct TargetCounts
 	int64 deleted;
 } TargetCounts;
 
-extern Target *target_open(Oid relid, const Key *key, Delta *record);
-extern void see_own_writes(void);
 extern void target_flush(Target *target);
 extern TargetCounts target_close(Target *target);
-extern Bitmapset *target_unique_columns(const Target *target);
+
+/* Attribute numbers of the columns that unique indexes will check. */
+extern const Bitmapset *target_unique_columns(const Target *target);
+
+/* Start on the stored rows whose key is that of "row", found in it by "key". */
 extern void target_seek(Target *target, const Key *key, TupleTableSlot *row);
 extern TupleTableSlot *target_next(Target *target);
+
+/* The stored rows that have one of these distinct keys. */
 extern Bag *target_fetch(Target *target, Bag *keys);
+
+/* "stored" is a row that a seek has found, with its address. */
 extern void target_insert(Target *target, TupleTableSlot *row);
 extern void target_delete(Target *target, TupleTableSlot *stored);
 extern void target_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row);
+
+/* ---- table.c: changes go into the table; the caller holds the refresh lock ---- */
+
+/* If "record" is given, the changes are added to it, not netted. */
+extern Target *target_open(BagPool *bags, Oid relid, const Key *key, Delta *record);
+
+/* Make what has been written so far visible to the active snapshot. */
+extern void see_own_writes(void);
+
+/* ---- overlay.c: changes stay in the current memory context, within the budget ---- */
+
+typedef struct Overlay Overlay;
+
+/* Like target_open().  *result outlives the target.  Gives up if there is no index. */
+extern Target *target_open_overlay(BagPool *bags, Oid relid, const Key *key,
+								   Delta *record, Overlay **result);
+extern bool overlay_hides(const Overlay *overlay, ItemPointer address);
+extern void overlay_added(const Overlay *overlay, RowSink sink, void *arg);
 
 /* ---- merge.c: bringing a target to the wanted rows; each ends with a flush ---- */
 

@@ -2,7 +2,7 @@
  * bag.c
  *		Multisets of rows, which spill to disk past work_mem.
  *
- * Bags live between bags_begin() and bags_end(), which closes their files; after
+ * Bags live as long as their pool, whose end closes their files; after
  * an error the resource owner does.  Rows may hold TOAST pointers, so a bag is
  * good only while the snapshot that read them is.
  */
@@ -14,33 +14,34 @@
 
 #include "apply/apply.h"
 
-static MemoryContext bag_context = NULL;
-static List *open_bags = NIL;
+/* Bytes that a tuplestore takes for a row, beyond its values. */
+#define ROW_OVERHEAD 64
 
-/* Bags go into the current memory context.  Calls do not nest. */
-void
-bags_begin(void)
+BagPool *
+bag_pool_begin(Budget *budget)
 {
-	bag_context = CurrentMemoryContext;
-	open_bags = NIL;
+	BagPool *pool = palloc(sizeof(BagPool));
+
+	*pool = (BagPool){CurrentMemoryContext, budget, NIL};
+	return pool;
 }
 
 void
-bags_end(void)
+bag_pool_end(BagPool *pool)
 {
 	ListCell *cell;
 
-	foreach(cell, open_bags)
+	foreach(cell, pool->open)
 		bag_clear(lfirst(cell));
-	open_bags = NIL;
+	pool->open = NIL;
 }
 
 Bag *
-bag_create(TupleDesc desc)
+bag_create(BagPool *pool, TupleDesc desc)
 {
-	Bag *bag = MemoryContextAllocZero(bag_context, sizeof(Bag));
+	Bag *bag = MemoryContextAlloc(pool->context, sizeof(Bag));
 
-	bag->desc = desc;
+	*bag = (Bag){.pool = pool, .desc = desc};
 	return bag;
 }
 
@@ -49,7 +50,8 @@ bag_clear(Bag *bag)
 {
 	if (bag->store != NULL)
 		tuplestore_end(bag->store);
-	*bag = (Bag){.desc = bag->desc};
+	budget_take_memory(bag->pool->budget, -(bag->bytes + ROW_OVERHEAD * bag->count));
+	*bag = (Bag){.pool = bag->pool, .desc = bag->desc};
 }
 
 Tuplestorestate *
@@ -57,10 +59,10 @@ bag_store(Bag *bag)
 {
 	if (bag->store == NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(bag_context);
+		MemoryContext caller = MemoryContextSwitchTo(bag->pool->context);
 
 		bag->store = tuplestore_begin_heap(false, false, work_mem);
-		open_bags = lappend(open_bags, bag);
+		bag->pool->open = lappend(bag->pool->open, bag);
 		MemoryContextSwitchTo(caller);
 	}
 	return bag->store;
@@ -69,9 +71,12 @@ bag_store(Bag *bag)
 static void
 add_values(Bag *bag, Datum *values, bool *nulls)
 {
+	int64 bytes = (int64) heap_compute_data_size(bag->desc, values, nulls);
+
 	tuplestore_putvalues(bag_store(bag), bag->desc, values, nulls);
 	bag->count++;
-	bag->bytes += (int64) heap_compute_data_size(bag->desc, values, nulls);
+	bag->bytes += bytes;
+	budget_take_memory(bag->pool->budget, bytes + ROW_OVERHEAD);
 }
 
 void
@@ -113,7 +118,7 @@ bag_union(Bag *a, Bag *b)
 
 	if (a->count == 0 || b->count == 0)
 		return a->count == 0 ? b : a;
-	both = bag_create(a->desc);
+	both = bag_create(a->pool, a->desc);
 	bag_add_all(both, a);
 	bag_add_all(both, b);
 	return both;
@@ -133,7 +138,7 @@ desc_project(TupleDesc desc, const List *attnos)
 Bag *
 bag_project(Bag *bag, const List *attnos)
 {
-	Bag *result = bag_create(desc_project(bag->desc, attnos));
+	Bag *result = bag_create(bag->pool, desc_project(bag->desc, attnos));
 
 	foreach_row(scan, bag)
 		bag_add_columns(result, scan.row, attnos);
@@ -171,11 +176,18 @@ bag_next(BagScan *scan)
 }
 
 Delta *
-delta_create(TupleDesc desc)
+delta_create(BagPool *pool, TupleDesc desc)
 {
-	Delta *delta = palloc(sizeof(Delta));
+	Delta *delta = MemoryContextAlloc(pool->context, sizeof(Delta));
 
-	delta->inserted = bag_create(desc);
-	delta->deleted = bag_create(desc);
+	delta->inserted = bag_create(pool, desc);
+	delta->deleted = bag_create(pool, desc);
 	return delta;
+}
+
+/* A RowSink. */
+void
+sink_into_bag(TupleTableSlot *row, void *bag)
+{
+	bag_add(bag, row);
 }

@@ -193,6 +193,22 @@ locator_ensure(Oid relid, const Key *key)
 	table_close(relation, NoLock);
 }
 
+/* Is there an index, and not one built over row versions that only our snapshot sees? */
+bool
+locator_is_usable(Relation relation, const Key *key)
+{
+	Relation index = key->ncolumns > 0 ? find_index(relation, key) : NULL;
+	bool usable;
+
+	if (index == NULL)
+		return key->ncolumns == 0;
+	usable = !index->rd_index->indcheckxmin ||
+			 TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+								   TransactionXmin);
+	index_close(index, NoLock);
+	return usable;
+}
+
 /* The indexes that locator_ensure() has created on this table. */
 static List *
 our_indexes(Oid relid)
@@ -343,7 +359,7 @@ scan_next(Locator *locator)
 static bool
 take_shortcut(Locator *locator)
 {
-	if (!recent_any() ||
+	if (locator->sought == NULL || !recent_any() ||
 		!recent_fetch(locator->relation, key_hash(locator->sought_key, locator->sought),
 					  GetActiveSnapshot(), locator->found) ||
 		!key_match(locator->key, locator->found, locator->sought_key, locator->sought))

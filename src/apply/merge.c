@@ -13,9 +13,7 @@
  */
 #include "postgres.h"
 
-#include "access/tableam.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "apply/target.h"
 #include "catalog/extension.h"
@@ -101,7 +99,7 @@ target_apply(Target *target, const Delta *delta)
 void
 target_patch(Target *target, Bag *rows, const List *attnos)
 {
-	TupleDesc desc = target->postponed->desc;
+	TupleDesc desc = target->desc;
 	int nkeys = target->key->ncolumns;
 	Key *key = key_leading(target->key);
 	Key *patched = key_create(desc, list_copy(attnos), true);
@@ -167,8 +165,8 @@ merge_begin(Target *target, Bag *keys)
 	TupleTableSlot *stored;
 
 	merge->target = target;
-	merge->image = key_whole_row(target->postponed->desc);
-	merge->sorter = sorter_begin(target->postponed->desc);
+	merge->image = key_whole_row(target->desc);
+	merge->sorter = sorter_begin(target->desc);
 	if (keys != NULL)
 	{
 		Key *key = key_leading(target->key);
@@ -186,14 +184,9 @@ merge_begin(Target *target, Bag *keys)
 	}
 	else
 	{
-		TableScanDesc scan =
-			table_beginscan(target->relation, GetActiveSnapshot(), 0, NULL);
-
-		stored = table_slot_create(target->relation, NULL);
-		while (table_scan_getnextslot(scan, ForwardScanDirection, stored))
+		target_seek_all(target);
+		while ((stored = target_next(target)) != NULL)
 			sort_stored_row(merge, stored);
-		ExecDropSingleTupleTableSlot(stored);
-		table_endscan(scan);
 	}
 	return merge;
 }

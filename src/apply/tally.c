@@ -212,7 +212,7 @@ bag_minus(Bag *bag, Bag *part)
 
 	if (!may_overlap(part, bag))
 		return bag;
-	difference = delta_create(bag->desc);
+	difference = delta_create(bag->pool, bag->desc);
 	tally_into(tally_difference(bag, part), difference);
 	bag_clear(difference->deleted);
 	return difference->inserted;
@@ -229,7 +229,7 @@ bag_distinct(Bag *bag, const Key *key)
 
 	if (bag->count <= 1)
 		return bag;
-	result = bag_create(bag->desc);
+	result = bag_create(bag->pool, bag->desc);
 	tally = tally_begin(bag->desc, key);
 	tally_add_all(tally, bag, 1);
 	while ((row = tally_next(tally, &weight)) != NULL)

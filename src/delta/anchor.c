@@ -32,14 +32,14 @@ typedef struct Candidate
 } Candidate;
 
 static double
-largest_scan(DeltaOp *op)
+largest_scan(DeltaOp *op, const List *state_tables)
 {
 	double largest = 1;
 	ListCell *cell;
 
 	foreach(cell, operator_scans(op, NIL))
 	{
-		Oid relid = scan_relid(lfirst(cell));
+		Oid relid = scan_relid(lfirst(cell), state_tables);
 
 		largest = Max(largest, OidIsValid(relid) ? table_rows(relid) : UNKNOWN_ROWS);
 	}
@@ -81,11 +81,8 @@ add_candidate(List *candidates, DeltaOp *scan, const int *shown, List *spine)
 			candidate.view_key = lappend_int(candidate.view_key, shown[i]);
 		}
 		if (candidate.key != NIL && !list_member_int(candidate.view_key, 0))
-		{
-			candidate.rows = largest_scan(scan);
 			return lappend(candidates, memcpy(palloc(sizeof(Candidate)), &candidate,
 											  sizeof(Candidate)));
-		}
 	}
 	return candidates;
 }
@@ -124,7 +121,7 @@ is_join(const DeltaOp *op)
 
 /* A guess: the rows of a table joined to many are spread evenly over the anchor's. */
 static double
-rows_per_key(const Candidate *candidate, Oid view)
+rows_per_key(const Candidate *candidate, Oid view, const List *state_tables)
 {
 	double most = 1;
 	ListCell *cell;
@@ -135,7 +132,7 @@ rows_per_key(const Candidate *candidate, Oid view)
 		Bitmapset *key;
 
 		if (is_join(op) && !join_is_lookup(op, &key))
-			most = Max(most, Max(largest_scan(operator_input(op, 1)),
+			most = Max(most, Max(largest_scan(operator_input(op, 1), state_tables),
 								 OidIsValid(view) ? table_rows(view) : 0) /
 								 candidate->rows);
 	}
@@ -143,7 +140,7 @@ rows_per_key(const Candidate *candidate, Oid view)
 }
 
 static Candidate *
-choose_candidate(const ViewPlan *plan)
+choose_candidate(const ViewPlan *plan, const List *state_tables)
 {
 	DeltaOp *root = plan->detail->root;
 	int *shown = palloc(sizeof(int) * (root->desc->natts + 1));
@@ -158,10 +155,12 @@ choose_candidate(const ViewPlan *plan)
 		Candidate *candidate = lfirst(cell);
 		double rows;
 
+		candidate->rows = largest_scan(candidate->scan, state_tables);
+
 		/* Nothing beats one row a key, but a larger table with the same. */
 		if (best != NULL && least <= 1 && candidate->rows <= best->rows)
 			continue;
-		rows = rows_per_key(candidate, plan->view);
+		rows = rows_per_key(candidate, plan->view, state_tables);
 		if (rows < least ||
 			(rows == least && best != NULL && candidate->rows > best->rows))
 		{
@@ -287,14 +286,14 @@ is_unique_in(DeltaOp *op, const List *attnos)
 
 /* The key by which to find the view's rows.  Sizes count, so load the view first. */
 const Key *
-plan_key(ViewPlan *plan)
+plan_key(ViewPlan *plan, const List *state_tables)
 {
 	PlanDetail *detail = plan->detail;
 
 	if (detail->key == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(detail->context);
-		Candidate *candidate = detail->root ? choose_candidate(plan) : NULL;
+		Candidate *candidate = detail->root ? choose_candidate(plan, state_tables) : NULL;
 		Key *key = candidate ? key_create(detail->desc, candidate->view_key, false) :
 							   key_whole_row(detail->desc);
 

@@ -62,22 +62,22 @@ table_rows(Oid relid)
 
 /* That estimate counts the old versions of changed rows until a vacuum. */
 static double
-live_rows(const Input *input)
+live_rows(const Input *input, const Change *change)
 {
 	double estimate = table_rows(input->relid);
-	double undeleted = estimate - input->growth * (double) input->delta->deleted->count;
+	double undeleted = estimate - change->growth * (double) change->delta->deleted->count;
 
 	return Max(Min(estimate, Max(undeleted, class_of(input->relid).reltuples)), 1);
 }
 
 static double
-stored_rows(const ViewPlan *plan)
+stored_rows(const Evaluation *eval)
 {
-	double rows = table_rows(plan->view);
+	double rows = table_rows(eval->plan->view);
 	ListCell *cell;
 
-	foreach(cell, plan->detail->stages)
-		rows += table_rows(((Stage *) lfirst(cell))->relid);
+	foreach(cell, eval->plan->detail->stages)
+		rows += table_rows(stage_relid(lfirst(cell), eval->state_tables));
 	return rows;
 }
 
@@ -87,11 +87,11 @@ stored_rows(const ViewPlan *plan)
  * one row; so then the answer is yes only if their mere number is half the reason.
  */
 bool
-recomputing_is_cheaper(ViewPlan *plan, bool netted)
+recomputing_is_cheaper(Evaluation *eval, bool netted)
 {
-	const PlanDetail *detail = plan->detail;
-	bool is_patched = !plan_key(plan)->by_image && detail->stages == NIL;
-	double stored = stored_rows(plan);
+	const PlanDetail *detail = eval->plan->detail;
+	bool is_patched = !evaluation_key(eval)->by_image && detail->stages == NIL;
+	double stored = stored_rows(eval);
 	double largest = 0;
 	double untouched = 1;
 	double changes = 0;
@@ -103,9 +103,10 @@ recomputing_is_cheaper(ViewPlan *plan, bool netted)
 	foreach(cell, detail->inputs)
 	{
 		const Input *input = lfirst(cell);
-		double inserted = input->growth * (double) input->delta->inserted->count;
-		double deleted = input->growth * (double) input->delta->deleted->count;
-		double rows = live_rows(input);
+		const Change *change = change_of(eval, input);
+		double inserted = change->growth * (double) change->delta->inserted->count;
+		double deleted = change->growth * (double) change->delta->deleted->count;
+		double rows = live_rows(input, change);
 
 		largest = Max(largest, rows);
 		untouched *= 1 - Min(1, Max(inserted, deleted) / rows);

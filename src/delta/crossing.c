@@ -22,30 +22,30 @@ can_run_alone(DeltaOp *op)
 }
 
 static bool
-watch_may_find_rows(DeltaOp *input, const Watch *watch)
+watch_may_find_rows(Evaluation *eval, DeltaOp *input, const Watch *watch)
 {
 	Probe probe = {.conditions = watch->conditions};
 	Bag *found;
 
 	if (watch->conditions == NIL || !can_run_alone(input))
 		return true;
-	found = bag_create(input->desc);
-	operator_collect(operator_restrict(input, &probe), VERSION_NEW, found);
+	found = bag_create(eval->bags, input->desc);
+	operator_collect(eval, operator_restrict(input, &probe), VERSION_NEW, found);
 	return found->count > 0;
 }
 
 /*
- * May a row have crossed a bound since the clock given to plan_begin()?  The plan must
- * have its state tables.  One that looks up the past would store what it finds, and is
- * not run.
+ * May a row have crossed a bound since the old clock?  The state tables must be attached.
+ * A plan that looks up the past is not run.
  */
 bool
-plan_has_crossings(ViewPlan *plan)
+evaluation_has_crossings(Evaluation *eval)
 {
+	ViewPlan *plan = eval->plan;
 	ListCell *operator;
 	ListCell *cell;
 
-	if (!run_clock_moved())
+	if (!evaluation_clock_moved(eval))
 		return false;
 	foreach(operator, plan->detail->operators)
 	{
@@ -54,7 +54,7 @@ plan_has_crossings(ViewPlan *plan)
 		foreach(cell, op->watches)
 			if (((Watch *) lfirst(cell))->kind == WATCH_CLOCK &&
 				(plan->reads_past ||
-				 watch_may_find_rows(operator_input(op, 0), lfirst(cell))))
+				 watch_may_find_rows(eval, operator_input(op, 0), lfirst(cell))))
 				return true;
 	}
 	return false;

@@ -2,8 +2,9 @@
  * delta.h
  *		Working out how a view must change.
  *
- * This folder keeps operator state up to date, but never writes a view.  Call it as
- * the view's owner, under the view's settings.
+ * A ViewPlan is compiled once and never changes.  An Evaluation of it finds the view's
+ * change, which a refresh then writes, and a fresh read lays over the stored rows.  Call
+ * this folder as the view's owner, under the view's settings.
  */
 #ifndef PROTONBASE_DELTA_H
 #define PROTONBASE_DELTA_H
@@ -12,6 +13,7 @@
 
 #include "apply/apply.h"
 #include "changelog/changelog.h"
+#include "delta/query/query.h"
 
 extern void delta_init(void);
 
@@ -44,7 +46,7 @@ extern bool plan_functions_were_changed(const ViewPlan *plan);
 
 /*
  * With the fingerprint, this changes whenever the same rows could give another result.
- * For a plan with no obstacle, under the active snapshot, and before plan_begin().
+ * For a plan with no obstacle, under the active snapshot, and before evaluating it.
  * "settings" spells out the values of those that a result can depend on.
  */
 extern int64 plan_environment(ViewPlan *plan, const char *settings);
@@ -60,19 +62,63 @@ typedef struct Constraints
 
 extern Constraints plan_constraints(const ViewPlan *plan, const List *before);
 
-/* ---- state.c: the state tables of a plan ---- */
-
-extern List *plan_create_state(ViewPlan *plan);
-extern void plan_attach_state(ViewPlan *plan, List *tables);
-extern void plan_recompute_state(ViewPlan *plan);
+/*
+ * ---- anchor.c, explain.c, indexes.c ----
+ *
+ * "state_tables" are locked and fit the plan, or are NIL.  The last two return strings.
+ */
+extern const Key *plan_key(ViewPlan *plan, const List *state_tables);
+extern List *plan_unique_columns(ViewPlan *plan);
+extern List *plan_explain(ViewPlan *plan, const List *state_tables);
+extern List *plan_missing_indexes(const ViewPlan *plan, const List *state_tables,
+								  bool joins_only);
 
 /* ---- recalls.c: the tables in which a view keeps the past that it has looked up ---- */
 
 extern List *recall_tables(const List *tables);
 extern List *plan_provide_recalls(ViewPlan *plan, List *tables, bool state_fits);
-extern void plan_borrow_recalls(ViewPlan *plan, const List *tables);
 
-/* ---- evaluate.c: under the active snapshot, between bags_begin() and bags_end() ---- */
+/* Use those among a view's hidden tables, whatever plan they were made for. */
+extern void evaluation_attach_recalls(Evaluation *eval, const List *tables);
+
+/* ---- state.c: the state tables of a plan ---- */
+
+/* Lock and use the hidden tables of a plan with the same fingerprint. */
+extern void evaluation_attach_state(Evaluation *eval, const List *tables);
+
+/* Create, load and attach new state tables, and return their OIDs. */
+extern List *evaluation_create_state(Evaluation *eval);
+extern void evaluation_recompute_state(Evaluation *eval);
+
+/* ---- input.c: after attaching and imposing, and before deriving ---- */
+
+typedef struct ChangesRead
+{
+	int64 count; /* of log rows */
+	int64 kept;	 /* rows in the inputs' deltas */
+	bool was_cut;
+	bool too_large;
+} ChangesRead;
+
+/*
+ * Read and net the logs of those inputs that are listed as "changed".  With "weigh", give
+ * up if recomputing is cheaper.  The deltas are of no use after that, or after a cut.
+ */
+extern ChangesRead evaluation_read_changes(Evaluation *eval, const LogPosition *since,
+										   const List *changed, bool weigh);
+
+/* The conditions that every row which is read of this input meets. */
+extern List *evaluation_conditions_on(Evaluation *eval, Oid relid);
+
+/* After reading: take a view upstream with an overlay, which changes it by "delta". */
+extern void evaluation_overlay_input(Evaluation *eval, Oid relid, Overlay *overlay,
+									 const Delta *delta);
+
+/* ---- crossing.c: in place of reading and deriving ---- */
+
+extern bool evaluation_has_crossings(Evaluation *eval);
+
+/* ---- evaluate.c ---- */
 
 /* New values for some columns of the rows with some keys; see target_patch(). */
 typedef struct Patch
@@ -92,40 +138,42 @@ typedef struct ViewChange
 	const char *recomputed_whole; /* what did so, if that was all of the query */
 } ViewChange;
 
-extern void plan_begin(ViewPlan *plan, TimestampTz old_clock);
-extern ViewChange *plan_derive(ViewPlan *plan, bool trust_keys,
-							   const Bitmapset *unique_columns);
-extern void plan_run(ViewPlan *plan, RowSink sink, void *arg);
-extern void plan_run_as_written(ViewPlan *plan, RowSink sink, void *arg);
+/*
+ * Begin in the current memory context.  Only the holder of the view's refresh lock
+ * "writes".  After an error there is nothing to end.
+ */
+extern Evaluation *evaluation_begin(ViewPlan *plan, TimestampTz old_clock, bool writes,
+									Budget *budget);
+extern void evaluation_end(Evaluation *eval);
+
+/*
+ * Of the view's rows, only those that meet these conditions need come out right; see
+ * operators/condition.c.  Not for one that writes.
+ */
+extern void evaluation_impose(Evaluation *eval, const List *conditions);
+
+/* By which the view's rows are found. */
+extern const Key *evaluation_key(const Evaluation *eval);
+
+/*
+ * Bring the state up to date, and work out the view's change.  Unless "trust_keys", the
+ * plan's constraints may not have held at the old position.
+ */
+extern ViewChange *evaluation_derive(Evaluation *eval, bool trust_keys,
+									 const Bitmapset *unique_columns);
+extern void view_change_apply(const ViewChange *change, Target *view);
+
+/* Produce all the view's rows.  Its state tables must be up to date. */
+extern void evaluation_run(Evaluation *eval, RowSink sink, void *arg);
+
+/* Likewise, but with no use of operators or state.  No delta may build on these rows. */
+extern void evaluation_run_as_written(Evaluation *eval, RowSink sink, void *arg);
+
+/* Produce the rows that the query gave before the changes that have been read. */
+extern void evaluation_run_rewound(Evaluation *eval, RowSink sink, void *arg);
+
 extern void plan_check_texts(ViewPlan *plan);
 extern bool plan_may_fail_alone(const ViewPlan *plan);
 extern const char *obstacle_in_rows(int sqlstate);
-extern void plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg);
-
-/* ---- crossing.c: after plan_begin(), in place of all that follows ---- */
-
-extern bool plan_has_crossings(ViewPlan *plan);
-
-/* ---- input.c: between plan_begin() and plan_derive() ---- */
-
-typedef struct ChangesRead
-{
-	int64 count; /* of log rows */
-	bool was_cut;
-	bool too_large;
-} ChangesRead;
-
-extern ChangesRead plan_read_changes(ViewPlan *plan, const LogPosition *since,
-									 const List *changed, bool weigh);
-
-/* ---- anchor.c ---- */
-
-extern const Key *plan_key(ViewPlan *plan);
-extern List *plan_unique_columns(ViewPlan *plan);
-
-/* ---- explain.c, indexes.c: lists of strings ---- */
-
-extern List *plan_explain(ViewPlan *plan);
-extern List *plan_missing_indexes(const ViewPlan *plan, bool joins_only);
 
 #endif

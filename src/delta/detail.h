@@ -72,21 +72,22 @@ typedef struct Lookup
 	bool for_join;
 } Lookup;
 
-extern void keyed_derive(ViewPlan *plan, const Bitmapset *unique_columns,
+extern void keyed_derive(Evaluation *eval, const Bitmapset *unique_columns,
 						 ViewChange *change);
-extern List *plan_missing_lookups(const ViewPlan *plan);
+extern List *plan_missing_lookups(const ViewPlan *plan, const List *state_tables);
 
 /* state.c */
 extern Oid create_hidden_table(const char *name, TupleDesc columns, List *names);
 
 /* seed.c, sweep.c */
 struct Recall;
-extern void recall_seed(ViewPlan *plan, const struct Recall *recall);
-extern void plan_sweep_recalls(ViewPlan *plan, bool by_delta);
+extern void recall_seed(ViewPlan *plan, const List *state_tables,
+						const struct Recall *recall);
+extern void sweep_recalls(Evaluation *eval, bool by_delta);
 
 /* cost.c */
 extern double table_rows(Oid relid);
-extern bool recomputing_is_cheaper(ViewPlan *plan, bool netted);
+extern bool recomputing_is_cheaper(Evaluation *eval, bool netted);
 
 /* fingerprint.c: hashes of definitions as the catalogs have them now */
 extern int64 plan_fingerprint(const ViewPlan *plan);

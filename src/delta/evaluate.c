@@ -4,14 +4,44 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "delta/detail.h"
 #include "delta/query/parsing.h"
 
-void
-plan_begin(ViewPlan *plan, TimestampTz old_clock)
+Evaluation *
+evaluation_begin(ViewPlan *plan, TimestampTz old_clock, bool writes, Budget *budget)
 {
-	run_begin(&plan->detail->plans, old_clock);
-	operators_begin();
+	Evaluation *eval = palloc(sizeof(Evaluation));
+
+	*eval = (Evaluation){.plan = plan,
+						 .plans = &plan->detail->plans,
+						 .bags = bag_pool_begin(budget),
+						 .old_clock = old_clock,
+						 .writes = writes,
+						 .rewind_memory = (int64) maintenance_work_mem * 1024};
+	return eval;
+}
+
+void
+evaluation_end(Evaluation *eval)
+{
+	bag_pool_end(eval->bags);
+}
+
+void
+evaluation_impose(Evaluation *eval, const List *conditions)
+{
+	ListCell *cell;
+
+	foreach(cell, conditions)
+		operator_impose(eval, eval->plan->detail->root, lfirst(cell));
+}
+
+const Key *
+evaluation_key(const Evaluation *eval)
+{
+	return plan_key(eval->plan, eval->state_tables);
 }
 
 /* Does it read every table of the view itself, and not through another stage? */
@@ -30,14 +60,10 @@ spans_query(const PlanDetail *detail, const Stage *stage)
 	return inputs != NIL && list_length(inputs) == list_length(detail->inputs);
 }
 
-/*
- * Bring the state tables up to date, and work out the view's change.  Unless
- * "trust_keys", the plan's constraints may not have held at the old position.
- */
 ViewChange *
-plan_derive(ViewPlan *plan, bool trust_keys, const Bitmapset *unique_columns)
+evaluation_derive(Evaluation *eval, bool trust_keys, const Bitmapset *unique_columns)
 {
-	PlanDetail *detail = plan->detail;
+	PlanDetail *detail = eval->plan->detail;
 	ViewChange *change = palloc0(sizeof(ViewChange));
 	ListCell *cell;
 
@@ -45,37 +71,55 @@ plan_derive(ViewPlan *plan, bool trust_keys, const Bitmapset *unique_columns)
 	{
 		Stage *stage = lfirst(cell);
 
-		stage_maintain(stage);
-		change->changed_state |= delta_size(stage->delta) > 0;
-		if (stage->recomputed_whole && spans_query(detail, stage))
+		stage_maintain(eval, stage);
+		change->changed_state |= delta_size(change_of(eval, stage)->delta) > 0;
+		if (change_of(eval, stage)->recomputed_whole && spans_query(detail, stage))
 			change->recomputed_whole =
 				pnstrdup(stage->description, strcspn(stage->description, ":"));
 	}
-	plan_sweep_recalls(plan, true);
-	if (detail->anchor != NULL && trust_keys)
-		keyed_derive(plan, unique_columns, change);
+	if (eval->writes)
+		sweep_recalls(eval, true);
+	if (!evaluation_key(eval)->by_image && trust_keys)
+		keyed_derive(eval, unique_columns, change);
 	else
-		change->delta = operator_delta(detail->root);
+		change->delta = operator_delta(eval, detail->root);
 	return change;
 }
 
-/* Produce all the view's rows.  Its state tables must be up to date. */
 void
-plan_run(ViewPlan *plan, RowSink sink, void *arg)
+view_change_apply(const ViewChange *change, Target *view)
 {
-	if (plan->obstacle != NULL)
-		plan_run_as_written(plan, sink, arg);
-	else if (plan->detail->stages == NIL)
-		run_query(plan->detail->query, NULL, sink, arg);
-	else
-		operator_run(plan->detail->root, sink, arg);
+	ListCell *cell;
+
+	if (change->delta != NULL)
+	{
+		target_apply(view, change->delta);
+		return;
+	}
+	foreach(cell, change->patches)
+		target_patch(view, ((Patch *) lfirst(cell))->rows,
+					 ((Patch *) lfirst(cell))->attnos);
+	if (change->keys->count > 0)
+		target_replace(view, change->keys, change->rows);
 }
 
-/* Likewise, but with no use of operators or state.  No delta may build on these rows. */
 void
-plan_run_as_written(ViewPlan *plan, RowSink sink, void *arg)
+evaluation_run(Evaluation *eval, RowSink sink, void *arg)
 {
-	run_query_as_written(plan->detail->query, sink, arg);
+	PlanDetail *detail = eval->plan->detail;
+
+	if (eval->plan->obstacle != NULL)
+		evaluation_run_as_written(eval, sink, arg);
+	else if (detail->stages == NIL)
+		run_query(detail->query, sink, arg);
+	else
+		operator_run(eval, detail->root, sink, arg);
+}
+
+void
+evaluation_run_as_written(Evaluation *eval, RowSink sink, void *arg)
+{
+	run_query_as_written(eval->plan->detail->query, sink, arg);
 }
 
 static void
@@ -87,7 +131,7 @@ discard_row(TupleTableSlot *row, void *arg)
 void
 plan_check_texts(ViewPlan *plan)
 {
-	run_query(plan->detail->query, NULL, discard_row, NULL);
+	run_query(plan->detail->query, discard_row, NULL);
 }
 
 /* Does recomputing it evaluate anything that its query does not? */
@@ -115,13 +159,11 @@ obstacle_in_rows(int sqlstate)
 	return NULL;
 }
 
-/* Produce the rows that the query gave before the changes that have been read. */
 void
-plan_run_rewound(ViewPlan *plan, RowSink sink, void *arg)
+evaluation_run_rewound(Evaluation *eval, RowSink sink, void *arg)
 {
-	Select *select = select_begin(NULL);
-	Query *query =
-		select_finish(select, operator_emit(plan->detail->root, select, VERSION_OLD));
+	Select *select = select_statement(eval);
 
-	run_query(query, select->bindings, sink, arg);
+	select_finish(select, operator_emit(eval->plan->detail->root, select, VERSION_OLD));
+	run_select(select, sink, arg);
 }

@@ -43,9 +43,8 @@ explain_operator(Explanation *explanation, DeltaOp *op, int depth)
 }
 
 static char *
-explain_apply(ViewPlan *plan)
+explain_apply(const ViewPlan *plan, const Key *key)
 {
-	const Key *key = plan_key(plan);
 	StringInfoData text;
 
 	if (key->by_image)
@@ -63,16 +62,16 @@ explain_apply(ViewPlan *plan)
 }
 
 List *
-plan_explain(ViewPlan *plan)
+plan_explain(ViewPlan *plan, const List *state_tables)
 {
 	Explanation explanation = {0};
-	List *missing = plan_missing_indexes(plan, false);
+	List *missing = plan_missing_indexes(plan, state_tables, false);
 
 	if (plan->obstacle != NULL)
 		return list_make1(
 			psprintf("Not incremental: every refresh RECOMPUTES WHOLE, because of %s",
 					 plan->obstacle));
-	explanation.lines = list_make1(explain_apply(plan));
+	explanation.lines = list_make1(explain_apply(plan, plan_key(plan, state_tables)));
 	explain_operator(&explanation, plan->detail->root, 1);
 	if (missing != NIL)
 		explanation.lines =

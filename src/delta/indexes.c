@@ -48,15 +48,16 @@ add_origins(List *lookups, DeltaOp *op, int attno, bool for_join)
 }
 
 static bool
-has_index(const Lookup *lookup)
+has_index(const Lookup *lookup, const List *state_tables)
 {
+	Oid relid = scan_relid(lookup->scan, state_tables);
 	Relation relation;
 	bool found = false;
 	ListCell *cell;
 
-	if (!OidIsValid(scan_relid(lookup->scan)))
+	if (!OidIsValid(relid))
 		return true;
-	relation = table_open(scan_relid(lookup->scan), AccessShareLock);
+	relation = table_open(relid, AccessShareLock);
 	foreach(cell, RelationGetIndexList(relation))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
@@ -71,7 +72,8 @@ has_index(const Lookup *lookup)
 
 /* One indexed table is enough to start from, unless they are the arms of a union. */
 static List *
-add_missing(List *missing, DeltaOp *op, const List *attnos, bool for_join)
+add_missing(List *missing, const List *state_tables, DeltaOp *op, const List *attnos,
+			bool for_join)
 {
 	List *lookups = NIL;
 	List *unindexed = NIL;
@@ -80,7 +82,7 @@ add_missing(List *missing, DeltaOp *op, const List *attnos, bool for_join)
 	foreach(cell, attnos)
 		lookups = add_origins(lookups, op, lfirst_int(cell), for_join);
 	foreach(cell, lookups)
-		if (!has_index(lfirst(cell)))
+		if (!has_index(lfirst(cell), state_tables))
 			unindexed = lappend(unindexed, lfirst(cell));
 	if (op->opaque)
 		return list_concat(missing, unindexed);
@@ -121,7 +123,7 @@ compared_columns(const Watch *watch, int varno)
 
 /* A list of Lookups, for state tables too, perhaps with repeats. */
 List *
-plan_missing_lookups(const ViewPlan *plan)
+plan_missing_lookups(const ViewPlan *plan, const List *state_tables)
 {
 	List *missing = NIL;
 	ListCell *cell;
@@ -135,11 +137,12 @@ plan_missing_lookups(const ViewPlan *plan)
 			Watch *watch = list_nth(op->watches, i);
 			bool joins = watch->kind == WATCH_ROWS;
 
-			missing = add_missing(missing, operator_input(op, 0),
+			missing = add_missing(missing, state_tables, operator_input(op, 0),
 								  compared_columns(watch, FIRST), joins);
 			if (joins)
-				missing = add_missing(missing, operator_input(op, watch->input),
-									  compared_columns(watch, SECOND), true);
+				missing =
+					add_missing(missing, state_tables, operator_input(op, watch->input),
+								compared_columns(watch, SECOND), true);
 		}
 	}
 	foreach(cell, plan->detail->stages)
@@ -147,21 +150,21 @@ plan_missing_lookups(const ViewPlan *plan)
 		Stage *stage = lfirst(cell);
 
 		if (!stage->rarely_rereads)
-			missing =
-				add_missing(missing, linitial(stage->sources), stage->source_key, false);
+			missing = add_missing(missing, state_tables, linitial(stage->sources),
+								  stage->source_key, false);
 	}
 	return missing;
 }
 
 /* CREATE INDEX statements for the view's inputs. */
 List *
-plan_missing_indexes(const ViewPlan *plan, bool joins_only)
+plan_missing_indexes(const ViewPlan *plan, const List *state_tables, bool joins_only)
 {
 	List *statements = NIL;
 	List *result = NIL;
 	ListCell *cell;
 
-	foreach(cell, plan->obstacle ? NIL : plan_missing_lookups(plan))
+	foreach(cell, plan->obstacle ? NIL : plan_missing_lookups(plan, state_tables))
 	{
 		Lookup *lookup = lfirst(cell);
 

@@ -19,7 +19,7 @@
 
 typedef struct Reading
 {
-	ViewPlan *plan;
+	Evaluation *eval;
 	const LogPosition *since;
 	ChangesRead result;
 	int64 kept;		/* rows in the deltas */
@@ -30,15 +30,44 @@ typedef struct Reading
 typedef struct Sieve
 {
 	Input *input;
+	Delta *delta;
+	RowTest *wanted;
 	Key *image;
 	TupleTableSlot *row;
 	TupleTableSlot *removed; /* the row before, if that was a removal; else empty */
 } Sieve;
 
-static Sieve
-sieve_begin(Input *input)
+/* The conditions that all scans of the input have, on the relation's own columns. */
+static List *
+input_conditions(Evaluation *eval, const Input *input)
 {
-	return (Sieve){input, key_whole_row(input->desc),
+	List *common = NIL;
+	ListCell *cell;
+	ListCell *each;
+
+	foreach(cell, input->scans)
+	{
+		TableScan *scan = lfirst(cell);
+		List *own = NIL;
+
+		foreach(each, findings_of(eval, &scan->op)->conditions)
+			own = lappend(
+				own,
+				condition_on(lfirst(each),
+							 list_nth_int(scan->attnos,
+										  condition_column(lfirst(each))->varattno - 1)));
+		common = foreach_current_index(cell) == 0 ? own : list_intersection(common, own);
+	}
+	return common;
+}
+
+static Sieve
+sieve_begin(Evaluation *eval, Input *input)
+{
+	return (Sieve){input,
+				   change_of(eval, input)->delta,
+				   row_test_create(input_conditions(eval, input)),
+				   key_whole_row(input->desc),
 				   MakeSingleTupleTableSlot(input->desc, &TTSOpsVirtual),
 				   MakeSingleTupleTableSlot(input->desc, &TTSOpsVirtual)};
 }
@@ -47,7 +76,7 @@ static void
 sieve_flush(Sieve *sieve)
 {
 	if (!TTS_EMPTY(sieve->removed))
-		bag_add(sieve->input->delta->deleted, sieve->removed);
+		bag_add(sieve->delta->deleted, sieve->removed);
 	ExecClearTuple(sieve->removed);
 }
 
@@ -58,6 +87,8 @@ sieve_add(Sieve *sieve, TupleTableSlot *logged, int sign)
 	TupleTableSlot *row = ExecClearTuple(sieve->row);
 	ListCell *cell;
 
+	if (!row_test_passes(sieve->wanted, logged))
+		return 0;
 	foreach(cell, sieve->input->attnos)
 		row->tts_values[foreach_current_index(cell)] = slot_getattr(
 			logged, lfirst_int(cell), &row->tts_isnull[foreach_current_index(cell)]);
@@ -71,7 +102,7 @@ sieve_add(Sieve *sieve, TupleTableSlot *logged, int sign)
 	}
 	sieve_flush(sieve);
 	if (sign > 0)
-		bag_add(sieve->input->delta->inserted, row);
+		bag_add(sieve->delta->inserted, row);
 	else
 		ExecCopySlot(sieve->removed, row);
 	return 1;
@@ -84,14 +115,17 @@ sieve_add(Sieve *sieve, TupleTableSlot *logged, int sign)
 static bool
 should_read_on(Reading *reading, Input *input, LogScan *scan, int64 returned)
 {
+	Change *change;
+
 	if (reading->kept <= reading->weigh_at)
 		return true;
+	change = change_of(reading->eval, input);
 	reading->weigh_at += reading->weigh_at / 8;
 	if (returned > SMALL_CHANGE)
-		input->growth +=
+		change->growth +=
 			(double) changelog_scan_remaining(scan, returned) / (double) returned;
-	reading->result.too_large = recomputing_is_cheaper(reading->plan, false);
-	input->growth = 1;
+	reading->result.too_large = recomputing_is_cheaper(reading->eval, false);
+	change->growth = 1;
 	return !reading->result.too_large;
 }
 
@@ -99,7 +133,7 @@ static void
 read_input(Reading *reading, Input *input)
 {
 	Relation relation = table_open(input->relid, NoLock);
-	Sieve sieve = sieve_begin(input);
+	Sieve sieve = sieve_begin(reading->eval, input);
 	Bitmapset *columns = NULL;
 	LogScan *scan;
 	TupleTableSlot *row;
@@ -124,26 +158,33 @@ read_input(Reading *reading, Input *input)
 	table_close(relation, NoLock);
 }
 
-/*
- * Read and net the logs of those inputs that are listed as "changed".  With "weigh", give
- * up if recomputing is cheaper.  The deltas are of no use after that, or after a cut.
- */
-ChangesRead
-plan_read_changes(ViewPlan *plan, const LogPosition *since, const List *changed,
-				  bool weigh)
+static Input *
+input_of(const Evaluation *eval, Oid relid)
 {
-	Reading reading = {plan, since, .weigh_at = weigh ? ALWAYS_READ : PG_INT64_MAX};
+	ListCell *cell;
+
+	foreach(cell, eval->plan->detail->inputs)
+		if (((Input *) lfirst(cell))->relid == relid)
+			return lfirst(cell);
+	return NULL;
+}
+
+ChangesRead
+evaluation_read_changes(Evaluation *eval, const LogPosition *since, const List *changed,
+						bool weigh)
+{
+	Reading reading = {eval, since, .weigh_at = weigh ? ALWAYS_READ : PG_INT64_MAX};
+	List *inputs = eval->plan->detail->inputs;
 	int64 netted = 0;
 	ListCell *cell;
 
-	foreach(cell, plan->detail->inputs)
+	foreach(cell, inputs)
 	{
-		Input *input = lfirst(cell);
+		Delta *delta = delta_create(eval->bags, ((Input *) lfirst(cell))->desc);
 
-		input->delta = delta_create(input->desc);
-		input->growth = 1;
+		*change_of(eval, lfirst(cell)) = (Change){delta, delta, .growth = 1};
 	}
-	foreach(cell, plan->detail->inputs)
+	foreach(cell, inputs)
 	{
 		if (list_member_oid(changed, ((Input *) lfirst(cell))->relid))
 			read_input(&reading, lfirst(cell));
@@ -151,12 +192,44 @@ plan_read_changes(ViewPlan *plan, const LogPosition *since, const List *changed,
 			return reading.result;
 	}
 
-	foreach(cell, plan->detail->inputs)
+	foreach(cell, inputs)
 	{
-		delta_net(((Input *) lfirst(cell))->delta);
-		netted += delta_size(((Input *) lfirst(cell))->delta);
+		Delta *delta = change_of(eval, lfirst(cell))->delta;
+
+		delta_net(delta);
+		netted += delta_size(delta);
 	}
+	reading.result.kept = netted;
 	reading.result.too_large =
-		weigh && netted > SMALL_CHANGE && recomputing_is_cheaper(plan, true);
+		weigh && netted > SMALL_CHANGE && recomputing_is_cheaper(eval, true);
 	return reading.result;
+}
+
+List *
+evaluation_conditions_on(Evaluation *eval, Oid relid)
+{
+	Input *input = input_of(eval, relid);
+
+	return input != NULL ? input_conditions(eval, input) : NIL;
+}
+
+void
+evaluation_overlay_input(Evaluation *eval, Oid relid, Overlay *overlay,
+						 const Delta *delta)
+{
+	Input *input = input_of(eval, relid);
+	Change *change;
+
+	if (input == NULL)
+		return;
+	change = change_of(eval, input);
+	change->overlay = overlay;
+	change->delta = delta_create(eval->bags, input->desc);
+	bag_add_all(change->delta->inserted, change->written->inserted);
+	bag_add_all(change->delta->deleted, change->written->deleted);
+	foreach_row(scan, delta->inserted)
+		bag_add_columns(change->delta->inserted, scan.row, input->attnos);
+	foreach_row(scan, delta->deleted)
+		bag_add_columns(change->delta->deleted, scan.row, input->attnos);
+	delta_net(change->delta);
 }

@@ -30,6 +30,7 @@ typedef struct UpdateGroup
 
 typedef struct Derivation
 {
+	Evaluation *eval;
 	ViewPlan *plan;
 	Anchor *anchor;
 	const Bitmapset *unique_columns;
@@ -65,7 +66,7 @@ group_for(Derivation *derivation, const Bitmapset *changed)
 	if (list_length(derivation->groups) < MAX_GROUPS)
 	{
 		group = palloc0(sizeof(UpdateGroup));
-		group->rows = bag_create(derivation->anchor->scan->desc);
+		group->rows = bag_create(derivation->eval->bags, derivation->anchor->scan->desc);
 		derivation->groups = lappend(derivation->groups, group);
 	}
 	group = llast(derivation->groups);
@@ -110,7 +111,7 @@ branch_changes(Derivation *derivation, const Branch *branch)
 
 	if (branch->key == NULL)
 		return bms_make_singleton(branch->source);
-	delta = operator_delta(operator_input(branch->op, 1));
+	delta = operator_delta(derivation->eval, operator_input(branch->op, 1));
 	derivation->image = key_whole_row(delta->inserted->desc);
 	derivation->source = branch->source;
 	derivation->seen = NULL;
@@ -120,19 +121,18 @@ branch_changes(Derivation *derivation, const Branch *branch)
 
 /* Add the anchor rows under which a probe of the branch finds something. */
 static void
-add_touched(const Anchor *anchor, const Branch *branch, const Probe *probe, Bag *result)
+add_touched(Evaluation *eval, const Anchor *anchor, const Branch *branch,
+			const Probe *probe, Bag *result)
 {
-	Select *select = select_begin(NULL);
+	Select *select = select_statement(eval);
 	Rows rows;
-	Query *query;
 
 	select->tap = anchor->scan;
 	rows = operator_emit(operator_restrict(operator_input(branch->op, 0), probe), select,
 						 VERSION_NEW);
 	rows.columns = select->tapped;
-	query = select_finish(select, rows);
-	query_drop_unused_joins(query);
-	run_query(query, select->bindings, sink_into_bag, result);
+	query_drop_unused_joins(select_finish(select, rows));
+	run_select(select, sink_into_bag, result);
 }
 
 static Rows
@@ -173,10 +173,9 @@ add_patch(Derivation *derivation, Bag *anchors, List *attnos)
 	const Key *key = derivation->plan->detail->key;
 	List *layout = list_concat(key_attnos(key), attnos);
 	Patch *patch = palloc(sizeof(Patch));
-	Select *select = select_begin(NULL);
+	Select *select = select_statement(derivation->eval);
 	Rows rows;
 	List *all;
-	Query *query;
 	ListCell *cell;
 
 	if (attnos == NIL || anchors->count == 0)
@@ -186,12 +185,12 @@ add_patch(Derivation *derivation, Bag *anchors, List *attnos)
 	rows.columns = NIL;
 	foreach(cell, layout)
 		rows.columns = lappend(rows.columns, list_nth(all, lfirst_int(cell) - 1));
-	query = select_finish(select, rows);
-	query_drop_unused_joins(query);
+	query_drop_unused_joins(select_finish(select, rows));
 
 	patch->attnos = attnos;
-	patch->rows = bag_create(desc_project(derivation->plan->detail->desc, layout));
-	run_query(query, select->bindings, sink_into_bag, patch->rows);
+	patch->rows = bag_create(derivation->eval->bags,
+							 desc_project(derivation->plan->detail->desc, layout));
+	run_select(select, sink_into_bag, patch->rows);
 	patch->rows = bag_distinct(patch->rows, key_leading(key));
 	derivation->change->patches = lappend(derivation->change->patches, patch);
 }
@@ -257,7 +256,7 @@ reusable_columns(const Derivation *derivation, const Bitmapset *changed)
 static void
 replace(Derivation *derivation, Bag *anchors, const List *reused)
 {
-	Select *select = select_begin(NULL);
+	Select *select = select_statement(derivation->eval);
 	Rows rows;
 	ListCell *cell;
 
@@ -270,8 +269,8 @@ replace(Derivation *derivation, Bag *anchors, const List *reused)
 	foreach(cell, reused)
 		lfirst(list_nth_cell(rows.columns, lfirst_int(cell) - 1)) =
 			stored_or_computed(derivation, select, rows.columns, lfirst_int(cell));
-	run_query(select_finish(select, rows), select->bindings, sink_into_bag,
-			  derivation->change->rows);
+	select_finish(select, rows);
+	run_select(select, sink_into_bag, derivation->change->rows);
 }
 
 /* Returns the anchor rows that are left to recompute, with no column reused. */
@@ -283,7 +282,8 @@ derive_anchor(Derivation *derivation)
 
 	derivation->image = key_whole_row(anchor->scan->desc);
 	derivation->source = SOURCE_OF_ANCHOR(0);
-	delta_pair(operator_delta(anchor->scan), anchor->key, sort_anchor_change, derivation);
+	delta_pair(operator_delta(derivation->eval, anchor->scan), anchor->key,
+			   sort_anchor_change, derivation);
 
 	foreach(cell, derivation->groups)
 	{
@@ -309,13 +309,13 @@ static Bag *
 derive_branches(Derivation *derivation)
 {
 	Anchor *anchor = derivation->anchor;
-	Bag *pending = bag_create(anchor->scan->desc);
+	Bag *pending = bag_create(derivation->eval->bags, anchor->scan->desc);
 	ListCell *cell;
 
 	foreach(cell, anchor->branches)
 	{
 		Branch *branch = lfirst(cell);
-		List *probes = operator_probes(branch->op);
+		List *probes = operator_probes(derivation->eval, branch->op);
 		List *attnos;
 		bool patching;
 		Bag *touched;
@@ -326,9 +326,10 @@ derive_branches(Derivation *derivation)
 		patching = can_patch(derivation, branch_changes(derivation, branch), &attnos);
 		if (patching && attnos == NIL)
 			continue;
-		touched = patching ? bag_create(anchor->scan->desc) : pending;
+		touched =
+			patching ? bag_create(derivation->eval->bags, anchor->scan->desc) : pending;
 		foreach(probe, probes)
-			add_touched(anchor, branch, lfirst(probe), touched);
+			add_touched(derivation->eval, anchor, branch, lfirst(probe), touched);
 		if (patching)
 			add_patch(derivation, touched, attnos);
 	}
@@ -336,26 +337,28 @@ derive_branches(Derivation *derivation)
 }
 
 void
-keyed_derive(ViewPlan *plan, const Bitmapset *unique_columns, ViewChange *change)
+keyed_derive(Evaluation *eval, const Bitmapset *unique_columns, ViewChange *change)
 {
+	ViewPlan *plan = eval->plan;
 	Anchor *anchor = plan->detail->anchor;
-	Derivation derivation = {plan, anchor, unique_columns, change,
-							 key_attnos(anchor->key)};
+	Derivation derivation = {eval,			 plan,	 anchor,
+							 unique_columns, change, key_attnos(anchor->key)};
 	List *reused = reusable_columns(&derivation, NULL);
 	Bag *changed;
 	Bag *touched;
 
-	change->keys = bag_create(desc_project(anchor->scan->desc, derivation.key));
-	change->rows = bag_create(plan->detail->desc);
-	derivation.inserted = bag_create(anchor->scan->desc);
-	derivation.replaced = bag_create(anchor->scan->desc);
+	change->keys =
+		bag_create(eval->bags, desc_project(anchor->scan->desc, derivation.key));
+	change->rows = bag_create(eval->bags, plan->detail->desc);
+	derivation.inserted = bag_create(eval->bags, anchor->scan->desc);
+	derivation.replaced = bag_create(eval->bags, anchor->scan->desc);
 
 	changed = derive_anchor(&derivation);
 	touched =
 		bag_minus(bag_minus(derive_branches(&derivation), changed), derivation.replaced);
 	if (reused != NIL)
 	{
-		Bag *unchanged = bag_minus(touched, operator_delta(anchor->scan)->inserted);
+		Bag *unchanged = bag_minus(touched, operator_delta(eval, anchor->scan)->inserted);
 
 		replace(&derivation, unchanged, reused);
 		touched = bag_minus(touched, unchanged);

@@ -47,6 +47,7 @@ add_to_input(PlanDetail *detail, TableScan *scan)
 		detail->inputs = lappend(detail->inputs, scan->input);
 	}
 	scan->input->attnos = list_concat_unique_int(scan->input->attnos, scan->attnos);
+	scan->input->scans = lappend(scan->input->scans, scan);
 }
 
 static void
@@ -61,15 +62,21 @@ register_operator(ViewPlan *plan, DeltaOp *op)
 	if (list_member_ptr(detail->operators, op))
 		return;
 	foreach(cell, has_stage ? scan->stage->sources : op->inputs)
+	{
+		((DeltaOp *) lfirst(cell))->readers++;
 		register_operator(plan, lfirst(cell));
+	}
 	detail->operators = lappend(detail->operators, op);
 	detail->recalls = list_concat(detail->recalls, find_recalls(op));
 	plan->reads_clock |= op->reads_clock;
 	plan->reads_past |= op->recalls != NIL;
 
-	if (has_stage)
-		detail->stages = list_append_unique_ptr(detail->stages, scan->stage);
-	else if (scan != NULL && !scan->is_self)
+	if (has_stage && scan->stage->readers++ == 0)
+	{
+		scan->stage->number = list_length(detail->stages);
+		detail->stages = lappend(detail->stages, scan->stage);
+	}
+	else if (scan != NULL && !has_stage && !scan->is_self)
 		add_to_input(detail, scan);
 }
 
@@ -293,7 +300,8 @@ view_plan(Oid view)
 	return plan;
 }
 
-/* A plan for plan_run_rewound() alone, which shares no operator with the view's own. */
+/* A plan for evaluation_run_rewound() alone, which shares no operator with the view's
+ * own. */
 ViewPlan *
 view_plan_literal(Oid view)
 {

@@ -188,6 +188,12 @@ try_tables(const ViewPlan *plan, Recall *recall, const List *tables, bool exact)
 	return false;
 }
 
+static Recall *
+copy_recall(const Recall *recall)
+{
+	return memcpy(palloc(sizeof(Recall)), recall, sizeof(Recall));
+}
+
 /* ---- Creating and dropping ---- */
 
 static Oid
@@ -288,34 +294,31 @@ plan_provide_recalls(ViewPlan *plan, List *tables, bool state_fits)
 		return tables;
 	foreach(cell, plan->detail->recalls)
 	{
-		Recall *recall = lfirst(cell);
+		Recall *recall = copy_recall(lfirst(cell));
 		bool is_new = OidIsValid(provide_table(plan, recall, earlier, used));
 
 		if (OidIsValid(recall->table))
 			used = list_append_unique_oid(used, recall->table);
 		if (is_new && state_fits)
-		{
-			plan_attach_state(plan, tables);
-			recall_seed(plan, recall);
-		}
+			recall_seed(plan, tables, recall);
 	}
 	foreach(cell, list_difference_oid(earlier, used))
 		store_drop_table(lfirst_oid(cell));
 	return list_concat(list_difference_oid(tables, earlier), used);
 }
 
-/* Let a plan of view_plan_literal() read the recall tables among these. */
 void
-plan_borrow_recalls(ViewPlan *plan, const List *tables)
+evaluation_attach_recalls(Evaluation *eval, const List *tables)
 {
 	ListCell *cell;
 
-	foreach(cell, plan->detail->recalls)
+	foreach(cell, eval->plan->detail->recalls)
 	{
-		Recall *recall = lfirst(cell);
+		Recall *recall = copy_recall(lfirst(cell));
 
-		recall->read_only = true;
-		if (!try_tables(plan, recall, tables, true))
-			try_tables(plan, recall, tables, false);
+		recall->read_only = !eval->writes;
+		if (!try_tables(eval->plan, recall, tables, true))
+			try_tables(eval->plan, recall, tables, false);
+		eval->recalls = lappend(eval->recalls, recall);
 	}
 }

@@ -91,22 +91,22 @@ found_row(const Recall *recall)
 }
 
 static Bag *
-compute(Bag *rows, List *exprs)
+compute(Evaluation *eval, Bag *rows, List *exprs)
 {
 	DeltaOp *map = map_create(constant_create(rows), NIL, exprs, NULL);
-	Bag *result = bag_create(map->desc);
+	Bag *result = bag_create(eval->bags, map->desc);
 
 	if (rows->count > 0)
-		operator_collect(map, VERSION_NEW, result);
+		operator_collect(eval, map, VERSION_NEW, result);
 	return result;
 }
 
 /* One of these rows of the operator's input for each distinct lookup. */
 static Bag *
-one_for_each_lookup(Bag *rows, List *lookup)
+one_for_each_lookup(Evaluation *eval, Bag *rows, List *lookup)
 {
 	int natts = rows->desc->natts;
-	Bag *both = compute(rows, list_concat(desc_vars(rows->desc, FIRST), lookup));
+	Bag *both = compute(eval, rows, list_concat(desc_vars(rows->desc, FIRST), lookup));
 	Key *key = key_create(both->desc, attno_range(natts + 1, list_length(lookup)), true);
 
 	return bag_project(bag_distinct(both, key), attno_range(1, natts));
@@ -114,11 +114,11 @@ one_for_each_lookup(Bag *rows, List *lookup)
 
 /* The padding of a left join cannot be told from a row of nulls, so leave those out. */
 static Bag *
-without_padding(Bag *results, Bag **rows)
+without_padding(Evaluation *eval, Bag *results, Bag **rows)
 {
 	int natts = (*rows)->desc->natts;
-	Bag *kept = bag_create(results->desc);
-	Bag *padded = bag_create((*rows)->desc);
+	Bag *kept = bag_create(eval->bags, results->desc);
+	Bag *padded = bag_create(eval->bags, (*rows)->desc);
 	List *input = attno_range(1, natts);
 
 	foreach_row(scan, results)
@@ -156,7 +156,7 @@ store_entries(const Recall *recall, Bag *entries, bool are_rows)
 }
 
 static void
-seed_from(const Recall *recall, Stage *memo, List *row)
+seed_from(Evaluation *eval, const Recall *recall, Stage *memo, List *row)
 {
 	List *lookup = list_make1(lifted(recall_instant(recall)));
 	Bag *rows;
@@ -165,29 +165,31 @@ seed_from(const Recall *recall, Stage *memo, List *row)
 
 	foreach(cell, recall->key)
 		lookup = lappend(lookup, lifted(equality_value(lfirst(cell))));
-	rows = one_for_each_lookup(memo_input_rows(memo), lookup);
-	results = memo_results(memo, rows);
+	rows = one_for_each_lookup(eval, memo_input_rows(eval, memo), lookup);
+	results = memo_results(eval, memo, rows);
 	if (lateral_keeps_unmatched(recall->op))
-		results = without_padding(results, &rows);
-	store_entries(recall, compute(rows, lookup), false);
-	store_entries(recall, compute(results, list_concat(row, lookup)), true);
+		results = without_padding(eval, results, &rows);
+	store_entries(recall, compute(eval, rows, lookup), false);
+	store_entries(recall, compute(eval, results, list_concat(row, lookup)), true);
 }
 
-/* The plan's state tables must be attached, and the recall table empty. */
+/* The state tables must fit the plan, and the recall table be empty. */
 void
-recall_seed(ViewPlan *plan, const Recall *recall)
+recall_seed(ViewPlan *plan, const List *state_tables, const Recall *recall)
 {
 	List *row = is_plain_lookup(recall) ? found_row(recall) : NIL;
 	ListCell *cell;
 
 	foreach(cell, row ? plan->detail->stages : NIL)
 	{
+		Evaluation *eval;
+
 		if (memo_source(lfirst(cell)) != recall->op)
 			continue;
-		bags_begin();
-		plan_begin(plan, GetCurrentTransactionStartTimestamp());
-		seed_from(recall, lfirst(cell), row);
-		bags_end();
+		eval = evaluation_begin(plan, GetCurrentTransactionStartTimestamp(), true, NULL);
+		evaluation_attach_state(eval, state_tables);
+		seed_from(eval, recall, lfirst(cell), row);
+		evaluation_end(eval);
 		see_own_writes();
 	}
 }

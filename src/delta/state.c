@@ -48,7 +48,7 @@ create_hidden_table(const char *name, TupleDesc columns, List *names)
 
 /* A value of any length fits a hash index, though that takes just one column. */
 static void
-create_lookup_index(const Lookup *lookup)
+create_lookup_index(Oid relid, const Lookup *lookup)
 {
 	Stage *stage = lookup->scan->stage;
 	List *elements = NIL;
@@ -67,28 +67,29 @@ create_lookup_index(const Lookup *lookup)
 			elements = lappend(elements, element);
 		else if (elements == NIL && OidIsValid(type->hash_proc))
 		{
-			store_create_index(stage->relid, "hash", list_make1(element));
+			store_create_index(relid, "hash", list_make1(element));
 			return;
 		}
 	}
 	if (elements != NIL)
-		store_create_index(stage->relid, "btree", elements);
+		store_create_index(relid, "btree", elements);
 }
 
 /* Each index made may serve other lookups, so ask again after it. */
 static void
-create_indexes(const ViewPlan *plan, const Stage *stage)
+create_indexes(const Evaluation *eval, const Stage *stage)
 {
+	Oid relid = stage_relid(stage, eval->state_tables);
 	List *tried = NIL;
 	bool again = true;
 
-	locator_ensure(stage->relid, stage->key);
+	locator_ensure(relid, stage->key);
 	while (again)
 	{
 		ListCell *cell;
 
 		again = false;
-		foreach(cell, plan_missing_lookups(plan))
+		foreach(cell, plan_missing_lookups(eval->plan, eval->state_tables))
 		{
 			Lookup *lookup = lfirst(cell);
 
@@ -96,7 +97,7 @@ create_indexes(const ViewPlan *plan, const Stage *stage)
 				!list_member(tried, lookup->attnos))
 			{
 				tried = lappend(tried, lookup->attnos);
-				create_lookup_index(lookup);
+				create_lookup_index(relid, lookup);
 				again = true;
 			}
 		}
@@ -118,10 +119,10 @@ analyze(Oid relid)
 	CommandCounterIncrement();
 }
 
-/* Create, load and attach new state tables, and return their OIDs. */
 List *
-plan_create_state(ViewPlan *plan)
+evaluation_create_state(Evaluation *eval)
 {
+	ViewPlan *plan = eval->plan;
 	List *tables = NIL;
 	ListCell *cell;
 
@@ -130,41 +131,39 @@ plan_create_state(ViewPlan *plan)
 			lappend_oid(tables, create_hidden_table(psprintf("state_%u_%d", plan->view,
 															 list_length(tables) + 1),
 													((Stage *) lfirst(cell))->desc, NIL));
-	plan_attach_state(plan, tables);
+	evaluation_attach_state(eval, tables);
 	foreach(cell, plan->detail->stages)
 	{
 		Stage *stage = lfirst(cell);
 
-		stage_fill(stage);
-		create_indexes(plan, stage);
-		analyze(stage->relid);
+		stage_fill(eval, stage);
+		create_indexes(eval, stage);
+		analyze(stage_relid(stage, tables));
 	}
-	plan_sweep_recalls(plan, false);
+	sweep_recalls(eval, false);
 	return tables;
 }
 
-/* The tables must have been created for a plan with the same fingerprint.  Others may
- * follow. */
 void
-plan_attach_state(ViewPlan *plan, List *tables)
+evaluation_attach_state(Evaluation *eval, const List *tables)
 {
-	ListCell *stage;
-	ListCell *table;
+	ListCell *cell;
 
-	forboth(stage, plan->detail->stages, table, tables)
+	eval->state_tables =
+		list_truncate(list_copy(tables), list_length(eval->plan->detail->stages));
+	foreach(cell, eval->state_tables)
 	{
-		((Stage *) lfirst(stage))->relid = lfirst_oid(table);
-		plan_cache_depend(plan, lfirst_oid(table));
-		LockRelationOid(lfirst_oid(table), AccessShareLock);
+		plan_cache_depend(eval->plan, lfirst_oid(cell));
+		LockRelationOid(lfirst_oid(cell), AccessShareLock);
 	}
 }
 
 void
-plan_recompute_state(ViewPlan *plan)
+evaluation_recompute_state(Evaluation *eval)
 {
 	ListCell *cell;
 
-	foreach(cell, plan->detail->stages)
-		stage_recompute(lfirst(cell));
-	plan_sweep_recalls(plan, false);
+	foreach(cell, eval->plan->detail->stages)
+		stage_recompute(eval, lfirst(cell));
+	sweep_recalls(eval, false);
 }

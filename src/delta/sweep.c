@@ -34,12 +34,12 @@ typedef struct Sweep
 
 /* The origins of all calls that use the table; NIL if one has none. */
 static List *
-origins_of(const ViewPlan *plan, Oid table)
+origins_of(const Evaluation *eval, Oid table)
 {
 	List *origins = NIL;
 	ListCell *cell;
 
-	foreach(cell, plan->detail->recalls)
+	foreach(cell, eval->recalls)
 		if (((Recall *) lfirst(cell))->table == table)
 			origins = lappend(origins, ((Recall *) lfirst(cell))->origin);
 	return list_member_ptr(origins, NULL) ? NIL : origins;
@@ -76,7 +76,7 @@ note_stored(Sweep *sweep, Relation table)
 
 /* Instants are compared by hash: a collision only keeps a lookup for longer. */
 static void
-sweep_table(Relation table, List *origins)
+sweep_table(Evaluation *eval, Relation table, List *origins)
 {
 	TupleDesc nothing = CreateTemplateTupleDesc(0);
 	Sweep sweep = {
@@ -88,7 +88,7 @@ sweep_table(Relation table, List *origins)
 	ListCell *cell;
 
 	foreach(cell, origins)
-		operator_run(lfirst(cell), note_needed, &sweep);
+		operator_run(eval, lfirst(cell), note_needed, &sweep);
 	note_stored(&sweep, table);
 	while (sorter_next(sweep.sorter, &hash, &tag) != NULL)
 	{
@@ -140,7 +140,7 @@ count_departed(Relation table, int64 departed)
 }
 
 static bool
-sweep_is_due(Relation table, List *origins)
+sweep_is_due(Evaluation *eval, Relation table, List *origins)
 {
 	int64 departed = 0;
 	double rows = 0;
@@ -148,12 +148,12 @@ sweep_is_due(Relation table, List *origins)
 	ListCell *scan;
 
 	foreach(origin, origins)
-		departed += operator_delta(lfirst(origin))->deleted->count;
+		departed += operator_delta(eval, lfirst(origin))->deleted->count;
 	if (departed == 0)
 		return false;
 	foreach(origin, origins)
 		foreach(scan, operator_scans(lfirst(origin), NIL))
-			rows += table_rows(scan_relid(lfirst(scan)));
+			rows += table_rows(scan_relid(lfirst(scan), eval->state_tables));
 	return (double) count_departed(table, departed) >= SWEEP_SHARE * rows;
 }
 
@@ -162,21 +162,21 @@ sweep_is_due(Relation table, List *origins)
  * when enough has changed.
  */
 void
-plan_sweep_recalls(ViewPlan *plan, bool by_delta)
+sweep_recalls(Evaluation *eval, bool by_delta)
 {
 	List *tables = NIL;
 	ListCell *cell;
 
-	foreach(cell, plan->detail->recalls)
+	foreach(cell, eval->recalls)
 		if (OidIsValid(((Recall *) lfirst(cell))->table))
 			tables = list_append_unique_oid(tables, ((Recall *) lfirst(cell))->table);
 	foreach(cell, tables)
 	{
-		List *origins = origins_of(plan, lfirst_oid(cell));
+		List *origins = origins_of(eval, lfirst_oid(cell));
 		Relation table = table_open(lfirst_oid(cell), RowExclusiveLock);
 
-		if (origins != NIL && (!by_delta || sweep_is_due(table, origins)))
-			sweep_table(table, origins);
+		if (origins != NIL && (!by_delta || sweep_is_due(eval, table, origins)))
+			sweep_table(eval, table, origins);
 		table_close(table, NoLock);
 		see_own_writes();
 	}

@@ -36,11 +36,14 @@ protonbase_explain(PG_FUNCTION_ARGS)
 {
 	Oid view = relation_argument(fcinfo, 0, "view");
 	Caller caller;
+	ViewPlan *plan;
+	List *state_tables;
 	List *lines;
 
 	view_open_to_inspect(view, false);
 	caller = become_owner(view);
-	lines = plan_explain(view_plan_with_state(view));
+	plan = view_plan_with_state(view, &state_tables);
+	lines = plan_explain(plan, state_tables);
 	become_caller(caller);
 	return return_lines(fcinfo, lines);
 }
@@ -88,5 +91,5 @@ protonbase_explain_query(PG_FUNCTION_ARGS)
 	plan = query_plan(analyze_select(sql));
 	error_context_stack = context.previous;
 	plan_check_privileges(plan);
-	return return_lines(fcinfo, plan_explain(plan));
+	return return_lines(fcinfo, plan_explain(plan, NIL));
 }

@@ -29,7 +29,7 @@ typedef struct Load
 	int64 count;
 } Load;
 
-typedef void (*Producer)(ViewPlan *plan, RowSink sink, void *arg);
+typedef void (*Producer)(Evaluation *eval, RowSink sink, void *arg);
 
 static void
 load_row(TupleTableSlot *row, void *arg)
@@ -43,7 +43,7 @@ load_row(TupleTableSlot *row, void *arg)
 
 /* Fill new storage and swap it in, which also builds the indexes. */
 static void
-load_view(Refresh *refresh, Producer produce)
+load_view(Refresh *refresh, Evaluation *eval, Producer produce)
 {
 	Relation view = table_open(refresh->view, AccessExclusiveLock);
 	char persistence = view->rd_rel->relpersistence;
@@ -52,7 +52,7 @@ load_view(Refresh *refresh, Producer produce)
 	Load load = {table_open(heap, AccessExclusiveLock), GetBulkInsertState(),
 				 GetCurrentCommandId(true)};
 
-	produce(refresh->plan, load_row, &load);
+	produce(eval, load_row, &load);
 	FreeBulkInsertState(load.bulk);
 	table_finish_bulk_insert(load.heap, LOAD_OPTIONS);
 	table_close(load.heap, NoLock);
@@ -70,53 +70,69 @@ load_view(Refresh *refresh, Producer produce)
 }
 
 static void
-merge_view(Refresh *refresh, Producer produce)
+merge_view(Refresh *refresh, Evaluation *eval, Producer produce)
 {
-	Target *view = target_open(refresh->view, plan_key(refresh->plan), NULL);
+	Target *view = target_open(eval->bags, refresh->view, evaluation_key(eval), NULL);
 	Merge *merge = merge_begin(view, NULL);
 
-	produce(refresh->plan, merge_add, merge);
+	produce(eval, merge_add, merge);
 	progress_enter(PHASE_APPLYING);
 	merge_end(merge);
 	refresh->written = target_close(view);
 }
 
 static void
-recompute_state(Refresh *refresh)
+recompute_state(Refresh *refresh, Evaluation *eval)
 {
 	ViewState *state = refresh->state;
 	ViewPlan *plan = refresh->plan;
 
+	evaluation_attach_recalls(eval, state->state_tables);
 	if (plan->obstacle == NULL && state->fingerprint == plan->fingerprint)
 	{
-		plan_attach_state(plan, state->state_tables);
-		plan_recompute_state(plan);
+		evaluation_attach_state(eval, state->state_tables);
+		evaluation_recompute_state(eval);
 		return;
 	}
 	view_drop_state(state);
-	state->state_tables = list_concat(plan_create_state(plan), state->state_tables);
+	state->state_tables = list_concat(evaluation_create_state(eval), state->state_tables);
 	state->fingerprint = plan->fingerprint;
 }
 
 static void
-write_view(Refresh *refresh, Producer produce)
+write_view(Refresh *refresh, Evaluation *eval, Producer produce)
 {
 	if (view_is_populated(refresh->view))
-		merge_view(refresh, produce);
+		merge_view(refresh, eval, produce);
 	else
-		load_view(refresh, produce);
+		load_view(refresh, eval, produce);
+}
+
+static Evaluation *
+begin_evaluation(const Refresh *refresh)
+{
+	return evaluation_begin(refresh->plan, GetCurrentTransactionStartTimestamp(), true,
+							NULL);
+}
+
+static void
+end_evaluation(const Refresh *refresh, Evaluation *eval)
+{
+	progress_enter(PHASE_INDEXING);
+	if (refresh->plan->obstacle == NULL)
+		locator_ensure(refresh->view, evaluation_key(eval));
+	evaluation_end(eval);
 }
 
 static void
 recompute(void *arg)
 {
 	Refresh *refresh = arg;
+	Evaluation *eval = begin_evaluation(refresh);
 
-	bags_begin();
-	plan_begin(refresh->plan, GetCurrentTransactionStartTimestamp());
-	recompute_state(refresh);
-	write_view(refresh, plan_run);
-	bags_end();
+	recompute_state(refresh, eval);
+	write_view(refresh, eval, evaluation_run);
+	end_evaluation(refresh, eval);
 }
 
 /*
@@ -129,6 +145,7 @@ recompute_or_run_query(Refresh *refresh)
 {
 	ViewState before = *refresh->state;
 	ErrorData *error;
+	Evaluation *eval;
 
 	before.state_tables = list_copy(before.state_tables);
 	error = attempt(recompute, refresh);
@@ -147,9 +164,9 @@ recompute_or_run_query(Refresh *refresh)
 		view_plan(refresh->view); /* the other may name tables that are gone */
 	refresh->reason = refresh->obstacle;
 	progress_enter(PHASE_RECOMPUTING);
-	bags_begin();
-	write_view(refresh, plan_run_as_written);
-	bags_end();
+	eval = begin_evaluation(refresh);
+	write_view(refresh, eval, evaluation_run_as_written);
+	end_evaluation(refresh, eval);
 }
 
 void
@@ -166,9 +183,5 @@ refresh_fully(Refresh *refresh)
 		recompute_or_run_query(refresh);
 	else
 		recompute(refresh);
-
-	progress_enter(PHASE_INDEXING);
-	if (refresh->plan->obstacle == NULL)
-		locator_ensure(refresh->view, plan_key(refresh->plan));
 	refresh->action = ACTION_FULL;
 }

@@ -9,45 +9,28 @@
 #include "delta/query/parsing.h"
 #include "refresh/internal.h"
 
-static void
-apply_change(Target *view, const ViewChange *change)
-{
-	ListCell *cell;
-
-	if (change->delta != NULL)
-	{
-		target_apply(view, change->delta);
-		return;
-	}
-	foreach(cell, change->patches)
-		target_patch(view, ((Patch *) lfirst(cell))->rows,
-					 ((Patch *) lfirst(cell))->attnos);
-	if (change->keys->count > 0)
-		target_replace(view, change->keys, change->rows);
-}
-
 /* Returns false, with a reason, if it would rather do nothing. */
 static bool
-catch_up(Refresh *refresh, const List *changed)
+catch_up(Refresh *refresh, Evaluation *eval, const List *changed)
 {
-	ViewPlan *plan = refresh->plan;
-	Constraints keys = plan_constraints(plan, refresh->state->constraints);
+	Constraints keys = plan_constraints(refresh->plan, refresh->state->constraints);
 	ViewChange *change;
 	Target *view;
 
-	plan_begin(plan, refresh->state->clock);
+	evaluation_attach_state(eval, refresh->state->state_tables);
+	evaluation_attach_recalls(eval, refresh->state->state_tables);
 	progress_enter(PHASE_READING);
-	refresh->reason = strategy_read_changes(refresh, changed);
+	refresh->reason = strategy_read_changes(refresh, eval, changed);
 	if (refresh->reason != NULL)
 		return false;
 
 	progress_enter(PHASE_DERIVING);
-	locator_ensure(refresh->view, plan_key(plan));
-	view = target_open(refresh->view, plan_key(plan), NULL);
-	change =
-		plan_derive(plan, keys.all_hold && keys.all_held, target_unique_columns(view));
+	locator_ensure(refresh->view, evaluation_key(eval));
+	view = target_open(eval->bags, refresh->view, evaluation_key(eval), NULL);
+	change = evaluation_derive(eval, keys.all_hold && keys.all_held,
+							   target_unique_columns(view));
 	progress_enter(PHASE_APPLYING);
-	apply_change(view, change);
+	view_change_apply(change, view);
 	refresh->written = target_close(view);
 
 	refresh->action = ACTION_INCREMENTAL;
@@ -73,10 +56,11 @@ static void
 run_catch_up(void *arg)
 {
 	CatchUp *work = arg;
+	Refresh *refresh = work->refresh;
+	Evaluation *eval = evaluation_begin(refresh->plan, refresh->state->clock, true, NULL);
 
-	bags_begin();
-	work->done = catch_up(work->refresh, work->changed);
-	bags_end();
+	work->done = catch_up(refresh, eval, work->changed);
+	evaluation_end(eval);
 }
 
 /* Returns 0, or the SQLSTATE that an expression raised; then the action is undone. */
@@ -151,6 +135,5 @@ refresh_incrementally(Refresh *refresh)
 		refresh->action = ACTION_NOOP;
 		return true;
 	}
-	plan_attach_state(refresh->plan, refresh->state->state_tables);
 	return try_to_catch_up(refresh, changed);
 }

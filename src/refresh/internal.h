@@ -66,7 +66,7 @@ extern char *settings_capture(void);
 extern bool is_managed(Oid relid);
 extern ViewState *managed_state(Oid view);
 extern void view_open_to_inspect(Oid view, bool runs_query);
-extern ViewPlan *view_plan_with_state(Oid view);
+extern ViewPlan *view_plan_with_state(Oid view, List **state_tables);
 extern List *view_wanted_inputs(const ViewPlan *plan, int level);
 extern void view_track_inputs(const ViewPlan *plan);
 extern bool view_is_tracked(const ViewPlan *plan);
@@ -95,7 +95,8 @@ extern void observed_forget(Oid view);
 extern void strategy_init(void);
 extern const char *strategy_forbids_delta(const Refresh *refresh);
 extern const char *strategy_survey_logs(const Refresh *refresh, List **changed);
-extern const char *strategy_read_changes(Refresh *refresh, const List *changed);
+extern const char *strategy_read_changes(Refresh *refresh, Evaluation *eval,
+										 const List *changed);
 
 /* incremental.c, full.c */
 extern bool refresh_incrementally(Refresh *refresh);

@@ -75,8 +75,9 @@ view_open_to_inspect(Oid view, bool runs_query)
 
 /* Its plan, which knows its state tables if it has any that fit. */
 ViewPlan *
-view_plan_with_state(Oid view)
+view_plan_with_state(Oid view, List **state_tables)
 {
+	*state_tables = NIL;
 	for (;;)
 	{
 		ViewPlan *plan = view_plan(view);
@@ -91,7 +92,7 @@ view_plan_with_state(Oid view)
 			LockRelationOid(lfirst_oid(cell), AccessShareLock);
 		if (equal(state->state_tables, managed_state(view)->state_tables))
 		{
-			plan_attach_state(plan, state->state_tables);
+			*state_tables = state->state_tables;
 			return plan;
 		}
 	}
@@ -204,7 +205,7 @@ advise_indexes(const ViewPlan *plan)
 	ListCell *cell;
 
 	initStringInfo(&statements);
-	foreach(cell, plan_missing_indexes(plan, true))
+	foreach(cell, plan_missing_indexes(plan, NIL, true))
 		appendStringInfo(&statements, "%s%s", statements.len > 0 ? "\n" : "",
 						 (char *) lfirst(cell));
 	if (statements.len > 0)
@@ -397,12 +398,15 @@ view_indexed(Oid view)
 {
 	ViewState *state = view_state_fetch(view, NULL);
 	Caller caller;
+	ViewPlan *plan;
+	List *state_tables;
 	const Key *key;
 
 	if (state == NULL || state->obstacle != NULL || !view_is_populated(view))
 		return;
 	caller = become_owner(view);
-	key = plan_key(view_plan_with_state(view));
+	plan = view_plan_with_state(view, &state_tables);
+	key = plan_key(plan, state_tables);
 	become_caller(caller);
 	locator_give_way(view, key);
 }

@@ -24,13 +24,12 @@ typedef struct Inquiry
 static bool
 clock_has_mattered(ViewPlan *plan, const ViewState *state)
 {
+	Evaluation *eval = evaluation_begin(plan, state->clock, false, NULL);
 	bool crossed;
 
-	plan_attach_state(plan, state->state_tables);
-	bags_begin();
-	plan_begin(plan, state->clock);
-	crossed = plan_has_crossings(plan);
-	bags_end();
+	evaluation_attach_state(eval, state->state_tables);
+	crossed = evaluation_has_crossings(eval);
+	evaluation_end(eval);
 	return crossed;
 }
 

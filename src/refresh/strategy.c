@@ -96,10 +96,10 @@ strategy_survey_logs(const Refresh *refresh, List **changed)
 
 /* Read the changes of those inputs, unless they turn out not to be worth it. */
 const char *
-strategy_read_changes(Refresh *refresh, const List *changed)
+strategy_read_changes(Refresh *refresh, Evaluation *eval, const List *changed)
 {
-	ChangesRead read = plan_read_changes(refresh->plan, refresh->position, changed,
-										 strategy == STRATEGY_AUTO);
+	ChangesRead read = evaluation_read_changes(eval, refresh->position, changed,
+											   strategy == STRATEGY_AUTO);
 
 	refresh->changes_read = read.count;
 	if (read.was_cut)

@@ -78,23 +78,26 @@ count_query(Oid view, Tally *tally)
 	ViewPlan *literal = plan->obstacle ? NULL : view_plan_literal(view);
 	LogPosition *position;
 	ViewState *state;
+	Evaluation *eval;
 
 	plan_check_privileges(plan);
 	state = push_snapshot(view, &position);
 	if (literal == NULL || state->obstacle != NULL)
 	{
-		plan_run_as_written(plan, count_expected, tally);
+		evaluation_run_as_written(evaluation_begin(plan, state->clock, false, NULL),
+								  count_expected, tally);
 		return;
 	}
 	changelog_check_settled(plan->tables);
 	if (position == NULL || state->fingerprint != plan->fingerprint)
 		report_unverifiable(view,
 							"It has not been refreshed under its present definition.");
-	plan_borrow_recalls(literal, state->state_tables);
-	plan_begin(literal, state->clock);
-	if (plan_read_changes(literal, position, plan->tables, false).was_cut)
+	eval = evaluation_begin(literal, state->clock, false, NULL);
+	evaluation_attach_recalls(eval, state->state_tables);
+	if (evaluation_read_changes(eval, position, plan->tables, false).was_cut)
 		report_unverifiable(view, "A change log has been cut since its last refresh.");
-	plan_run_rewound(literal, count_expected, tally);
+	evaluation_run_rewound(eval, count_expected, tally);
+	evaluation_end(eval);
 }
 
 static void
@@ -143,11 +146,9 @@ protonbase_verify(PG_FUNCTION_ARGS)
 	tally = tally_begin(desc, key_whole_row(desc));
 
 	caller = become_owner(relid);
-	bags_begin();
 	count_query(relid, tally);
 	count_stored(view, tally);
 	report_differences(tally, (ReturnSetInfo *) fcinfo->resultinfo);
-	bags_end();
 	PopActiveSnapshot();
 	become_caller(caller);
 	table_close(view, NoLock);

@@ -57,7 +57,7 @@ is_padded(Node *node, int *rtindex)
 static void
 add_marker(RangeTblEntry *rte)
 {
-	Select *select = select_begin(NULL);
+	Select *select = select_statement(NULL);
 	Rows rows;
 
 	IncrementVarSublevelsUp((Node *) rte->subquery, 1, 1);

@@ -178,33 +178,34 @@ fold_group(TupleTableSlot *deleted, TupleTableSlot *inserted, void *arg)
 }
 
 static void
-add_partials(Stage *stage, Bag *rows, Bag *partials)
+add_partials(Evaluation *eval, Stage *stage, Bag *rows, Bag *partials)
 {
 	if (rows->count > 0)
-		region_run(stage->template, constant_create(rows), sink_into_bag, partials);
+		region_run(eval, stage->template, constant_create(rows), sink_into_bag, partials);
 }
 
 static void
-aggregate_maintain(Stage *stage, Target *state)
+aggregate_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
 	Aggregate *aggregate = (Aggregate *) stage;
-	Delta *delta = operator_delta(linitial(stage->sources));
-	Delta *partials = delta_create(stage->desc);
+	Delta *delta = operator_delta(eval, linitial(stage->sources));
+	Delta *partials = delta_create(eval->bags, stage->desc);
 	Fold fold = {aggregate, state, MakeSingleTupleTableSlot(stage->desc, &TTSOpsVirtual),
-				 bag_create(desc_project(stage->desc, stage->source_key)),
+				 bag_create(eval->bags, desc_project(stage->desc, stage->source_key)),
 				 AllocSetContextCreate(CurrentMemoryContext, "protonbase fold",
 									   ALLOCSET_SMALL_SIZES)};
 
-	add_partials(stage, delta->inserted, partials->inserted);
-	add_partials(stage, delta->deleted, partials->deleted);
+	add_partials(eval, stage, delta->inserted, partials->inserted);
+	add_partials(eval, stage, delta->deleted, partials->deleted);
 	delta_pair(partials, stage->key, fold_group, &fold);
 	target_flush(state);
 
 	if (fold.stale->count > 0)
 	{
-		Bag *values = bag_create(ExecCleanTypeFromTL(aggregate->reread->targetList));
+		Bag *values =
+			bag_create(eval->bags, ExecCleanTypeFromTL(aggregate->reread->targetList));
 
-		region_reread(stage, aggregate->reread, fold.stale, sink_into_bag, values);
+		region_reread(eval, stage, aggregate->reread, fold.stale, sink_into_bag, values);
 		target_patch(state, values, aggregate->reread_columns);
 	}
 }

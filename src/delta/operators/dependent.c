@@ -86,7 +86,7 @@ dependent_instantiate(DeltaOp *op, Node *exprs, List *columns, const Select *sel
 					  Version version)
 {
 	if (op->recalls != NIL)
-		exprs = recall_substitute(exprs, op->recalls, select);
+		exprs = recall_substitute(exprs, select);
 	if (op->reads_clock && version == VERSION_OLD)
 		exprs = expr_rewind_clock(exprs);
 	if (list_length(op->inputs) > 1)
@@ -105,21 +105,21 @@ dependent_instantiate(DeltaOp *op, Node *exprs, List *columns, const Select *sel
 }
 
 static void
-evaluate(DeltaOp *op, Bag *rows, Version version, Bag *result)
+evaluate(Evaluation *eval, DeltaOp *op, Bag *rows, Version version, Bag *result)
 {
 	if (rows->count > 0)
-		operator_collect(operator_with_input(op, 0, constant_create(rows)), version,
+		operator_collect(eval, operator_with_input(op, 0, constant_create(rows)), version,
 						 result);
 }
 
 void
-dependent_derive(DeltaOp *op, Delta *delta)
+dependent_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
 {
-	Delta *input = operator_delta(operator_input(op, 0));
-	Bag *touched = operator_touched(op);
+	Delta *input = operator_delta(eval, operator_input(op, 0));
+	Bag *touched = operator_touched(eval, op);
 
-	evaluate(op, bag_union(input->inserted, touched), VERSION_NEW, delta->inserted);
-	evaluate(op, bag_union(input->deleted, touched), VERSION_OLD, delta->deleted);
+	evaluate(eval, op, bag_union(input->inserted, touched), VERSION_NEW, delta->inserted);
+	evaluate(eval, op, bag_union(input->deleted, touched), VERSION_OLD, delta->deleted);
 }
 
 bool

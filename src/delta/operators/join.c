@@ -94,12 +94,12 @@ emit_anti(DeltaOp *op, Select *select, Version version)
  * into, find those rows now, and restrict the right by them ourselves.
  */
 static DeltaOp *
-narrow_right(DeltaOp *op, Version version)
+narrow_right(Evaluation *eval, DeltaOp *op, Version version)
 {
 	DeltaOp *left = operator_input(op, 0);
-	Probe probe = {bag_create(left->desc), safe_conditions(join_mirror(op))};
+	Probe probe = {bag_create(eval->bags, left->desc), safe_conditions(join_mirror(op))};
 
-	operator_collect(left, version, probe.rows);
+	operator_collect(eval, left, version, probe.rows);
 	return join_with(op, type_of(op), constant_create(probe.rows),
 					 operator_restrict(operator_input(op, 1), &probe));
 }
@@ -121,10 +121,10 @@ join_emit(DeltaOp *op, Select *select, Version version)
 	if (type != JOIN_FULL && select->tap == NULL)
 	{
 		if (should_narrow(operator_input(op, 0), operator_input(op, 1)))
-			op = narrow_right(op, version);
+			op = narrow_right(select->eval, op, version);
 		else if (type == JOIN_INNER &&
 				 should_narrow(operator_input(op, 1), operator_input(op, 0)))
-			op = narrow_right(join_mirror(op), version);
+			op = narrow_right(select->eval, join_mirror(op), version);
 	}
 	if (type == JOIN_ANTI)
 		return emit_anti(op, select, version);
@@ -142,11 +142,11 @@ join_emit(DeltaOp *op, Select *select, Version version)
 
 /* Add "rows <type> join right" to a bag. */
 static void
-add_term(DeltaOp *op, Bag *rows, JoinType type, DeltaOp *right, Version version,
-		 Bag *result)
+add_term(Evaluation *eval, DeltaOp *op, Bag *rows, JoinType type, DeltaOp *right,
+		 Version version, Bag *result)
 {
 	if (rows->count > 0)
-		operator_collect(join_with(op, type, constant_create(rows), right), version,
+		operator_collect(eval, join_with(op, type, constant_create(rows), right), version,
 						 result);
 }
 
@@ -157,31 +157,31 @@ side_of(const Delta *delta, Version version)
 }
 
 static void
-join_derive(DeltaOp *op, Delta *delta)
+join_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
 {
 	JoinType type = type_of(op);
 	DeltaOp *left = operator_input(op, 0);
 	DeltaOp *right = operator_input(op, 1);
 	DeltaOp *mirror = type == JOIN_FULL ? join_mirror(op) : NULL;
-	Bag *touched_left = operator_touched(op);
-	Bag *touched_right = mirror ? operator_touched(mirror) : NULL;
+	Bag *touched_left = operator_touched(eval, op);
+	Bag *touched_right = mirror ? operator_touched(eval, mirror) : NULL;
 
 	for (Version version = VERSION_NEW; version <= VERSION_OLD; version++)
 	{
-		Bag *left_change = side_of(operator_delta(left), version);
-		Bag *right_change = side_of(operator_delta(right), version);
+		Bag *left_change = side_of(operator_delta(eval, left), version);
+		Bag *right_change = side_of(operator_delta(eval, right), version);
 		Bag *result = side_of(delta, version);
 
-		add_term(op, left_change, type == JOIN_INNER ? type : JOIN_LEFT, right, version,
-				 result);
+		add_term(eval, op, left_change, type == JOIN_INNER ? type : JOIN_LEFT, right,
+				 version, result);
 		if (right_change->count > 0)
-			add_term(op, touched_left, JOIN_INNER, constant_create(right_change), version,
-					 result);
-		if (type != JOIN_INNER)
-			add_term(op, touched_left, JOIN_ANTI, right, version, result);
-		if (mirror != NULL)
-			add_term(mirror, bag_union(right_change, touched_right), JOIN_ANTI, left,
+			add_term(eval, op, touched_left, JOIN_INNER, constant_create(right_change),
 					 version, result);
+		if (type != JOIN_INNER)
+			add_term(eval, op, touched_left, JOIN_ANTI, right, version, result);
+		if (mirror != NULL)
+			add_term(eval, mirror, bag_union(right_change, touched_right), JOIN_ANTI,
+					 left, version, result);
 	}
 }
 
@@ -260,6 +260,31 @@ equated_column(Node *condition)
 			equality_ops_are_compatible(equality->opno, usual) &&
 			equality->inputcollid == column->varcollid)
 			return column->varattno;
+	}
+	return InvalidAttrNumber;
+}
+
+/* The column of the other input, of the same type, that is equated to this; or 0. */
+AttrNumber
+join_partner(const DeltaOp *op, const Var *column)
+{
+	ListCell *cell;
+
+	foreach(cell, op->quals)
+	{
+		List *sides = is_opclause(lfirst(cell)) ? lfirst_node(OpExpr, cell)->args : NIL;
+
+		for (int side = 0; list_length(sides) == 2 && side < 2; side++)
+		{
+			Var *own = expr_as_column(list_nth(sides, side));
+			Var *other = expr_as_column(list_nth(sides, 1 - side));
+
+			if (own != NULL && other != NULL && own->varno == column->varno &&
+				own->varattno == column->varattno && other->varno != own->varno &&
+				other->vartype == own->vartype && other->varcollid == own->varcollid &&
+				equated_column(lfirst(cell)) != InvalidAttrNumber)
+				return other->varattno;
+		}
 	}
 	return InvalidAttrNumber;
 }

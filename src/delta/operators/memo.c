@@ -41,19 +41,19 @@ is_reusable(const DeltaOp *dependent)
 }
 
 static Bag *
-stored_rows(Stage *stage)
+stored_rows(Evaluation *eval, Stage *stage)
 {
-	Bag *stored = bag_create(stage->desc);
+	Bag *stored = bag_create(eval->bags, stage->desc);
 
-	operator_run(scan_stage(stage), sink_into_bag, stored);
+	operator_run(eval, scan_stage(stage), sink_into_bag, stored);
 	return stored;
 }
 
 /* The rows of X that the markers among some stored rows stand for. */
 static Bag *
-marked_rows(Stage *stage, Bag *stored)
+marked_rows(Evaluation *eval, Stage *stage, Bag *stored)
 {
-	Bag *rows = bag_create(operator_input(dependent_of(stage), 0)->desc);
+	Bag *rows = bag_create(eval->bags, operator_input(dependent_of(stage), 0)->desc);
 	List *marker = key_attnos(stage->key);
 
 	foreach_row(scan, stored)
@@ -65,9 +65,9 @@ marked_rows(Stage *stage, Bag *stored)
 /* "stored" has all that is stored for some rows of X.  It may be NULL if none is
  * reusable. */
 static Bag *
-markers_and_results(Stage *stage, Bag *rows, Bag *stored)
+markers_and_results(Evaluation *eval, Stage *stage, Bag *rows, Bag *stored)
 {
-	Bag *result = bag_create(stage->desc);
+	Bag *result = bag_create(eval->bags, stage->desc);
 	List *padded = attno_range(1, rows->desc->natts);
 
 	while (list_length(padded) < stage->desc->natts)
@@ -77,38 +77,40 @@ markers_and_results(Stage *stage, Bag *rows, Bag *stored)
 	if (is_reusable(dependent_of(stage)))
 		rows = reuse_results(dependent_of(stage), stored, rows, result);
 	if (rows->count > 0)
-		operator_collect(as_results(operator_with_input(dependent_of(stage), 0,
+		operator_collect(eval,
+						 as_results(operator_with_input(dependent_of(stage), 0,
 														constant_create(rows))),
 						 VERSION_NEW, result);
 	return result;
 }
 
 static void
-memo_compute(Stage *stage, RowSink sink, void *arg)
+memo_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
 {
 	DeltaOp *input = operator_input(dependent_of(stage), 0);
-	Bag *rows = bag_create(input->desc);
-	Bag *stored = is_reusable(dependent_of(stage)) ? stored_rows(stage) : NULL;
+	Bag *rows = bag_create(eval->bags, input->desc);
+	Bag *stored = is_reusable(dependent_of(stage)) ? stored_rows(eval, stage) : NULL;
 
-	operator_run(input, sink_into_bag, rows);
-	foreach_row(scan, markers_and_results(stage, rows, stored))
+	operator_run(eval, input, sink_into_bag, rows);
+	foreach_row(scan, markers_and_results(eval, stage, rows, stored))
 		sink(scan.row, arg);
 }
 
 static void
-memo_maintain(Stage *stage, Target *state)
+memo_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
 	DeltaOp *input = operator_input(dependent_of(stage), 0);
-	Delta *delta = operator_delta(input);
+	Delta *delta = operator_delta(eval, input);
 	Bag *keys = bag_distinct(bag_union(bag_union(delta->inserted, delta->deleted),
-									   operator_touched(dependent_of(stage))),
+									   operator_touched(eval, dependent_of(stage))),
 							 stage->key);
 	Bag *stored = target_fetch(state, keys);
-	Bag *rows = marked_rows(stage, stored);
+	Bag *rows = marked_rows(eval, stage, stored);
 
 	bag_add_all(rows, delta->inserted);
-	target_replace(state, keys,
-				   markers_and_results(stage, bag_minus(rows, delta->deleted), stored));
+	target_replace(
+		state, keys,
+		markers_and_results(eval, stage, bag_minus(rows, delta->deleted), stored));
 }
 
 static const StageKind memo_kind = {
@@ -138,17 +140,17 @@ memo_source(const Stage *stage)
 
 /* X, as it was when the stage was last maintained. */
 Bag *
-memo_input_rows(Stage *stage)
+memo_input_rows(Evaluation *eval, Stage *stage)
 {
-	return marked_rows(stage, stored_rows(stage));
+	return marked_rows(eval, stage, stored_rows(eval, stage));
 }
 
 /* The stored results for some of those rows, if the subquery is repeatable. */
 Bag *
-memo_results(Stage *stage, Bag *rows)
+memo_results(Evaluation *eval, Stage *stage, Bag *rows)
 {
-	Bag *results = bag_create(stage->desc);
+	Bag *results = bag_create(eval->bags, stage->desc);
 
-	reuse_results(dependent_of(stage), stored_rows(stage), rows, results);
+	reuse_results(dependent_of(stage), stored_rows(eval, stage), rows, results);
 	return results;
 }

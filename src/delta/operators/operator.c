@@ -15,8 +15,6 @@
 /* A view has few useful keys, and joins multiply them. */
 #define MAX_KEYS 8
 
-static uint64 evaluation = 0;
-
 void *
 operator_allocate(const OperatorKind *kind, List *inputs, List *columns)
 {
@@ -32,50 +30,42 @@ operator_allocate(const OperatorKind *kind, List *inputs, List *columns)
 	return op;
 }
 
-/* Forget all deltas.  Those derived next go into the current memory context. */
-void
-operators_begin(void)
-{
-	evaluation++;
-	rewinds_begin();
-}
-
 /* Can it have changed?  The stages below it must have been maintained. */
 bool
-operator_changed(DeltaOp *op)
+operator_changed(Evaluation *eval, DeltaOp *op)
 {
+	Findings *findings = findings_of(eval, op);
 	ListCell *cell;
 
-	if (op->evaluation == evaluation)
-		return op->changed;
+	if (findings->surveyed)
+		return findings->changed;
 
 	check_stack_depth();
-	op->evaluation = evaluation;
-	op->delta = NULL;
-	op->changed = op->reads_clock && run_clock_moved();
+	findings->surveyed = true;
+	findings->changed = op->reads_clock && evaluation_clock_moved(eval);
 	if (operator_as_scan(op) != NULL)
 	{
-		op->delta = delta_create(op->desc);
-		op->kind->derive(op, op->delta);
-		op->changed = delta_size(op->delta) > 0;
+		findings->delta = delta_create(eval->bags, op->desc);
+		op->kind->derive(eval, op, findings->delta);
+		findings->changed = delta_size(findings->delta) > 0;
 	}
 	foreach(cell, op->inputs)
-		op->changed |= operator_changed(lfirst(cell));
-	return op->changed;
+		findings->changed |= operator_changed(eval, lfirst(cell));
+	return findings->changed;
 }
 
 /* The one changed input, if op is linear in it; or NULL. */
 static DeltaOp *
-fusable_input(DeltaOp *op)
+fusable_input(Evaluation *eval, DeltaOp *op)
 {
 	DeltaOp *found = NULL;
 	ListCell *cell;
 
-	if (op->kind->is_linear == NULL || (op->reads_clock && run_clock_moved()))
+	if (op->kind->is_linear == NULL || (op->reads_clock && evaluation_clock_moved(eval)))
 		return NULL;
 	foreach(cell, op->inputs)
 	{
-		if (!operator_changed(lfirst(cell)))
+		if (!operator_changed(eval, lfirst(cell)))
 			continue;
 		if (found != NULL || !op->kind->is_linear(op, foreach_current_index(cell)))
 			return NULL;
@@ -85,41 +75,43 @@ fusable_input(DeltaOp *op)
 }
 
 static void
-derive(DeltaOp *op, Delta *delta)
+derive(Evaluation *eval, DeltaOp *op, Delta *delta)
 {
 	DeltaOp *foot = op;
 	Delta *change;
 
-	for (DeltaOp *next = fusable_input(op); next != NULL; next = fusable_input(next))
+	for (DeltaOp *next = fusable_input(eval, op); next != NULL;
+		 next = fusable_input(eval, next))
 		foot = next;
 	if (foot == op)
 	{
-		op->kind->derive(op, delta);
+		op->kind->derive(eval, op, delta);
 		return;
 	}
-	change = operator_delta(foot);
+	change = operator_delta(eval, foot);
 	if (change->inserted->count > 0)
-		operator_collect(operator_substitute(op, foot, change->inserted), VERSION_NEW,
-						 delta->inserted);
+		operator_collect(eval, operator_substitute(op, foot, change->inserted),
+						 VERSION_NEW, delta->inserted);
 	if (change->deleted->count > 0)
-		operator_collect(operator_substitute(op, foot, change->deleted), VERSION_NEW,
-						 delta->deleted);
+		operator_collect(eval, operator_substitute(op, foot, change->deleted),
+						 VERSION_NEW, delta->deleted);
 }
 
 /* The netted delta.  Others may read it too, so do not change it. */
 Delta *
-operator_delta(DeltaOp *op)
+operator_delta(Evaluation *eval, DeltaOp *op)
 {
-	bool changed = operator_changed(op);
+	bool changed = operator_changed(eval, op);
+	Findings *findings = findings_of(eval, op);
 
-	if (op->delta == NULL)
+	if (findings->delta == NULL)
 	{
-		op->delta = delta_create(op->desc);
+		findings->delta = delta_create(eval->bags, op->desc);
 		if (changed)
-			derive(op, op->delta);
-		delta_net(op->delta);
+			derive(eval, op, findings->delta);
+		delta_net(findings->delta);
 	}
-	return op->delta;
+	return findings->delta;
 }
 
 /* Its rows, as a subquery of "parent". */
@@ -133,24 +125,23 @@ operator_query(DeltaOp *op, const Select *parent, Version version)
 
 /* Produce all its new rows, from whole tables. */
 void
-operator_run(DeltaOp *op, RowSink sink, void *arg)
+operator_run(Evaluation *eval, DeltaOp *op, RowSink sink, void *arg)
 {
-	Select *select = select_begin(NULL);
-	Query *query;
+	Select *select = select_statement(eval);
 
 	select->reads_all = true;
-	query = select_finish(select, operator_emit(op, select, VERSION_NEW));
-	run_query(query, select->bindings->pointers ? select->bindings : NULL, sink, arg);
+	select_finish(select, operator_emit(op, select, VERSION_NEW));
+	run_select(select, sink, arg);
 }
 
 /* Add its rows to a bag, by a query that starts from a change. */
 void
-operator_collect(DeltaOp *op, Version version, Bag *result)
+operator_collect(Evaluation *eval, DeltaOp *op, Version version, Bag *result)
 {
-	Select *select = select_begin(NULL);
-	Query *query = select_finish(select, operator_emit(op, select, version));
+	Select *select = select_statement(eval);
 
-	run_query(query, select->bindings, sink_into_bag, result);
+	select_finish(select, operator_emit(op, select, version));
+	run_select(select, sink_into_bag, result);
 }
 
 /* A copy with another input, to be emitted but not derived. */

@@ -66,7 +66,7 @@ typedef struct OperatorKind
 	Rows (*emit)(DeltaOp *op, Select *select, Version version);
 
 	/* Fill in the delta; need not net it. */
-	void (*derive)(DeltaOp *op, Delta *delta);
+	void (*derive)(Evaluation *eval, DeltaOp *op, Delta *delta);
 
 	/* Is the delta just op(delta of this input), if nothing else changed? */
 	bool (*is_linear)(const DeltaOp *op, int input);
@@ -94,11 +94,7 @@ struct DeltaOp
 	bool reads_clock;
 	bool opaque; /* the planner cannot take a join condition into all of it */
 	bool narrow; /* it has been cut down to what some change touches */
-
-	/* Remembered during one evaluation. */
-	uint64 evaluation;
-	bool changed;
-	Delta *delta;
+	int readers; /* how many operators and stages have it as an input */
 };
 
 static inline DeltaOp *
@@ -107,14 +103,33 @@ operator_input(const DeltaOp *op, int input)
 	return list_nth(op->inputs, input);
 }
 
+/* What an evaluation has found out about an operator. */
+typedef struct Findings
+{
+	bool surveyed;
+	bool changed;
+	Delta *delta;
+
+	/* Of a scan */
+	List *conditions; /* bound; it yields only the rows that meet them */
+	struct OldRows *old_rows;
+	Bag *added; /* by an overlay */
+} Findings;
+
+static inline Findings *
+findings_of(Evaluation *eval, const DeltaOp *op)
+{
+	return evaluation_note(eval, op, sizeof(Findings));
+}
+
 /* ---- operator.c ---- */
 
 extern void *operator_allocate(const OperatorKind *kind, List *inputs, List *columns);
-extern void operators_begin(void);
-extern bool operator_changed(DeltaOp *op);
-extern Delta *operator_delta(DeltaOp *op);
-extern void operator_collect(DeltaOp *op, Version version, Bag *result);
-extern void operator_run(DeltaOp *op, RowSink sink, void *arg);
+
+extern bool operator_changed(Evaluation *eval, DeltaOp *op);
+extern Delta *operator_delta(Evaluation *eval, DeltaOp *op);
+extern void operator_collect(Evaluation *eval, DeltaOp *op, Version version, Bag *result);
+extern void operator_run(Evaluation *eval, DeltaOp *op, RowSink sink, void *arg);
 extern Query *operator_query(DeltaOp *op, const Select *parent, Version version);
 extern DeltaOp *operator_with_input(DeltaOp *op, int position, DeltaOp *input);
 extern DeltaOp *operator_substitute(DeltaOp *op, DeltaOp *replaced, Bag *rows);
@@ -149,20 +164,35 @@ extern bool operator_is_constant(const DeltaOp *op);
 
 extern DeltaOp *operator_restrict(DeltaOp *op, const Probe *probe);
 extern Watch *watch_create(WatchKind kind, int input, List *conditions);
-extern List *operator_probes(DeltaOp *op);
-extern Bag *operator_touched(DeltaOp *op);
+extern List *operator_probes(Evaluation *eval, DeltaOp *op);
+extern Bag *operator_touched(Evaluation *eval, DeltaOp *op);
 
 /* ---- scan.c, rewind.c ---- */
 
-/* A tracked relation that a view reads, and its delta in the columns read. */
+/* A tracked relation that a view reads. */
 typedef struct Input
 {
 	Oid relid;
 	List *attnos;
 	TupleDesc desc;
-	Delta *delta;
-	double growth; /* the delta's expected final size, over its size now */
+	List *scans;
 } Input;
+
+/* How an input or a stage has changed, in the columns that are read. */
+typedef struct Change
+{
+	Delta *delta;
+	Delta *written;	  /* the part of that which its table shows; may be the same */
+	Overlay *overlay; /* has the rest; or NULL */
+	double growth; /* of an input: the delta's expected final size, over its size now */
+	bool recomputed_whole; /* of a stage */
+} Change;
+
+static inline Change *
+change_of(Evaluation *eval, const void *input_or_stage)
+{
+	return evaluation_note(eval, input_or_stage, sizeof(Change));
+}
 
 typedef struct UniqueKey
 {
@@ -183,17 +213,35 @@ typedef struct TableScan
 	Input *input; /* set once the tree is complete */
 	Stage *stage;
 	bool is_self;
-	struct Rewind *rewind; /* during one evaluation */
+
 } TableScan;
 
 extern DeltaOp *scan_table(Relation relation, List *attnos);
 extern DeltaOp *scan_stage(Stage *stage);
 extern DeltaOp *scan_self(TupleDesc desc);
 extern TableScan *operator_as_scan(DeltaOp *op);
-extern Oid scan_relid(const TableScan *scan);
+extern Oid scan_relid(const TableScan *scan, const List *state_tables);
 extern char *describe_columns(Oid relid, const List *attnos);
-extern Rows emit_rewound(TableScan *scan, Select *select);
-extern void rewinds_begin(void);
+extern Delta *scan_delta(Evaluation *eval, TableScan *scan, Delta *source);
+extern Rows emit_rewound(TableScan *scan, Select *select, Delta *written);
+extern Rows emit_overlaid(TableScan *scan, Select *select, Overlay *overlay);
+
+/*
+ * ---- condition.c: evaluating only the rows that meet a reader's conditions ----
+ *
+ * A condition is an OpExpr or ScalarArrayOpExpr of a Var and a Const, or a NullTest of a
+ * Var.  It cannot fail, and treats equal values alike.
+ */
+extern void operator_impose(Evaluation *eval, DeltaOp *op, Node *condition);
+extern Node *condition_on(Node *condition, int attno);
+extern Var *condition_column(Node *condition);
+extern List *conditions_emit(const List *conditions, const Select *select, List *columns);
+
+typedef struct RowTest RowTest;
+
+/* NULL for no conditions, which row_test_passes() accepts. */
+extern RowTest *row_test_create(List *conditions);
+extern bool row_test_passes(RowTest *test, TupleTableSlot *row);
 
 /* ---- map.c, lateral.c, dependent.c ---- */
 
@@ -221,7 +269,7 @@ extern void make_hole(RangeTblEntry *rte, Subqueries *subqueries, DeltaOp *input
 extern void dependent_init(DeltaOp *op, Node *exprs, const Subqueries *subqueries);
 extern Node *dependent_instantiate(DeltaOp *op, Node *exprs, List *columns,
 								   const Select *select, Version version);
-extern void dependent_derive(DeltaOp *op, Delta *delta);
+extern void dependent_derive(Evaluation *eval, DeltaOp *op, Delta *delta);
 extern bool dependent_is_linear(const DeltaOp *op, int input);
 extern const char *dependent_describe(const DeltaOp *op);
 
@@ -231,6 +279,7 @@ extern DeltaOp *join_create(JoinType type, DeltaOp *left, DeltaOp *right, List *
 							List *columns);
 extern bool operator_is_join(const DeltaOp *op, JoinType type);
 extern DeltaOp *join_mirror(DeltaOp *op);
+extern AttrNumber join_partner(const DeltaOp *op, const Var *column);
 extern bool join_is_lookup(DeltaOp *op, Bitmapset **key);
 extern DeltaOp *union_create(List *arms);
 extern bool operator_is_union(const DeltaOp *op);
@@ -244,10 +293,10 @@ typedef struct StageKind
 	size_t size; /* of the struct that begins with a Stage */
 
 	/* Produce all its rows from the sources as they are now. */
-	void (*compute)(Stage *stage, RowSink sink, void *arg);
+	void (*compute)(Evaluation *eval, Stage *stage, RowSink sink, void *arg);
 
 	/* Bring the state table up to date; called if any source changed. */
-	void (*maintain)(Stage *stage, Target *state);
+	void (*maintain)(Evaluation *eval, Stage *stage, Target *state);
 } StageKind;
 
 struct Stage
@@ -262,19 +311,17 @@ struct Stage
 	bool key_is_unique;
 	int passed;		 /* this many columns are the first source's, each row at most once */
 	Query *template; /* its rows, as a query bound to the first source */
-	Oid relid;
-
-	/* The outcome of the last evaluation. */
-	Delta *delta;
-	bool recomputed_whole;
+	int number;		 /* in the plan, from zero */
+	int readers;	 /* how many scans there are of it */
 };
 
 extern void *stage_allocate(const StageKind *kind, List *sources, TupleDesc desc,
 							List *key);
-extern void stage_fill(Stage *stage);
-extern void stage_recompute(Stage *stage);
-extern void stage_maintain(Stage *stage);
-extern void stage_replace_all(Stage *stage, Target *state);
+extern Oid stage_relid(const Stage *stage, const List *state_tables);
+extern void stage_fill(Evaluation *eval, Stage *stage);
+extern void stage_recompute(Evaluation *eval, Stage *stage);
+extern void stage_maintain(Evaluation *eval, Stage *stage);
+extern void stage_replace_all(Evaluation *eval, Stage *stage, Target *state);
 
 /*
  * ---- region.c, and the stages built on it ----
@@ -285,11 +332,12 @@ extern Stage *region_create(DeltaOp *source, Query *template, List *key,
 							const char *description);
 extern Query *region_template(DeltaOp *source, int passed, List *computed);
 extern List *clause_columns(List *clauses);
-extern void region_run(Query *template, DeltaOp *source, RowSink sink, void *arg);
-extern void region_reread(Stage *stage, Query *template, Bag *keys, RowSink sink,
-						  void *arg);
+extern void region_run(Evaluation *eval, Query *template, DeltaOp *source, RowSink sink,
+					   void *arg);
+extern void region_reread(Evaluation *eval, Stage *stage, Query *template, Bag *keys,
+						  RowSink sink, void *arg);
 extern Bag *region_keys(Stage *stage, Bag *rows);
-extern void region_compute(Stage *stage, RowSink sink, void *arg);
+extern void region_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg);
 
 extern DeltaOp *aggregate_create(DeltaOp *source, List *clauses, List *aggregates);
 extern DeltaOp *distinct_create(DeltaOp *source, List *clauses);
@@ -307,8 +355,8 @@ extern DeltaOp *recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, 
 
 extern DeltaOp *memo_create(DeltaOp *dependent);
 extern DeltaOp *memo_source(const Stage *stage);
-extern Bag *memo_input_rows(Stage *stage);
-extern Bag *memo_results(Stage *stage, Bag *rows);
+extern Bag *memo_input_rows(Evaluation *eval, Stage *stage);
+extern Bag *memo_results(Evaluation *eval, Stage *stage, Bag *rows);
 
 /* ---- reuse.c ---- */
 

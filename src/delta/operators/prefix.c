@@ -108,11 +108,11 @@ keep_leading(TupleTableSlot *row, void *arg)
 }
 
 static void
-prefix_compute(Stage *stage, RowSink sink, void *arg)
+prefix_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
 {
 	GroupCursor group = group_begin((Prefix *) stage, sink, arg);
 
-	region_compute(stage, keep_leading, &group);
+	region_compute(eval, stage, keep_leading, &group);
 }
 
 static void
@@ -129,10 +129,10 @@ read_stored_group(GroupCursor *group, Target *state, TupleTableSlot *row)
 
 /* The part of the source's delta that falls within the stored prefixes. */
 static Delta *
-reaching_changes(Prefix *prefix, Target *state)
+reaching_changes(Evaluation *eval, Prefix *prefix, Target *state)
 {
-	Delta *all = operator_delta(linitial(prefix->stage.sources));
-	Delta *reaching = delta_create(prefix->stage.desc);
+	Delta *all = operator_delta(eval, linitial(prefix->stage.sources));
+	Delta *reaching = delta_create(eval->bags, prefix->stage.desc);
 	Sorter *sorter = sorter_begin(prefix->stage.desc);
 	GroupCursor group = group_begin(prefix, NULL, NULL);
 	TupleTableSlot *row;
@@ -156,10 +156,10 @@ reaching_changes(Prefix *prefix, Target *state)
 
 /* The keys of the groups that had N rows or more, and now have fewer. */
 static Bag *
-depleted_groups(Prefix *prefix, Bag *before, Bag *after)
+depleted_groups(Evaluation *eval, Prefix *prefix, Bag *before, Bag *after)
 {
 	Stage *stage = &prefix->stage;
-	Bag *keys = bag_create(desc_project(stage->desc, stage->source_key));
+	Bag *keys = bag_create(eval->bags, desc_project(stage->desc, stage->source_key));
 	Tally *tally = tally_begin(stage->desc, stage->key);
 	TupleTableSlot *row;
 	int64 weight;
@@ -173,15 +173,15 @@ depleted_groups(Prefix *prefix, Bag *before, Bag *after)
 }
 
 static void
-prefix_maintain(Stage *stage, Target *state)
+prefix_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
 	Prefix *prefix = (Prefix *) stage;
-	Delta *delta = reaching_changes(prefix, state);
+	Delta *delta = reaching_changes(eval, prefix, state);
 	Bag *keys = region_keys(stage, bag_union(delta->inserted, delta->deleted));
 	Bag *before = target_fetch(state, keys);
 	Bag *after = bag_minus(bag_union(before, delta->inserted), delta->deleted);
-	Bag *depleted = depleted_groups(prefix, before, after);
-	Bag *rows = bag_create(stage->desc);
+	Bag *depleted = depleted_groups(eval, prefix, before, after);
+	Bag *rows = bag_create(eval->bags, stage->desc);
 	GroupCursor group = group_begin(prefix, sink_into_bag, rows);
 
 	if (keys->count == 0)
@@ -190,17 +190,17 @@ prefix_maintain(Stage *stage, Target *state)
 		report_missing_row(NULL);
 	if (depleted->count > 0 && stage->source_key == NIL)
 	{
-		stage_replace_all(stage, state);
+		stage_replace_all(eval, stage, state);
 		return;
 	}
 
-	region_run(stage->template, constant_create(after), keep_leading, &group);
+	region_run(eval, stage->template, constant_create(after), keep_leading, &group);
 	target_replace(state, keys, rows);
 	if (depleted->count > 0)
 	{
 		bag_clear(rows);
 		group.count = 0;
-		region_reread(stage, stage->template, depleted, keep_leading, &group);
+		region_reread(eval, stage, stage->template, depleted, keep_leading, &group);
 		target_replace(state, depleted, rows);
 	}
 }

@@ -180,7 +180,7 @@ read_stored(RecallScan *scan, Tuplestorestate *result)
 static Query *
 history_query(const Recall *recall, TupleDesc row_type)
 {
-	Select *select = select_begin(NULL);
+	Select *select = select_statement(NULL);
 	FuncExpr *call = copyObject(recall->call);
 	List *quals = NIL;
 	Rows rows;
@@ -371,12 +371,6 @@ protonbase_recall(PG_FUNCTION_ARGS)
 
 /* ---- Calling it ---- */
 
-typedef struct Substitution
-{
-	List *recalls;
-	const Select *select;
-} Substitution;
-
 static Node *
 make_recall(Recall *recall, const Select *select)
 {
@@ -392,31 +386,23 @@ make_recall(Recall *recall, const Select *select)
 	return (Node *) call;
 }
 
-static Node *
-substitute_calls(Node *node, Substitution *substitution)
+/* A copy of an operator's own expressions, with recall() in place of as_of(). */
+Node *
+recall_substitute(Node *exprs, const Select *select)
 {
 	ListCell *cell;
 
-	if (node == NULL)
+	if (exprs == NULL)
 		return NULL;
-	if (IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, substitute_calls, substitution,
-										   0);
-	foreach(cell, substitution->recalls)
+	if (IsA(exprs, Query))
+		return (Node *) query_tree_mutator((Query *) exprs, recall_substitute,
+										   (void *) select, 0);
+	foreach(cell, select->eval->recalls)
 	{
 		Recall *recall = lfirst(cell);
 
-		if (node == (Node *) recall->call && OidIsValid(recall->table))
-			return make_recall(recall, substitution->select);
+		if (exprs == (Node *) recall->call && OidIsValid(recall->table))
+			return make_recall(recall, select);
 	}
-	return expression_tree_mutator(node, substitute_calls, substitution);
-}
-
-/* A copy of an operator's own expressions, with recall() in place of these calls. */
-Node *
-recall_substitute(Node *exprs, List *recalls, const Select *select)
-{
-	Substitution substitution = {recalls, select};
-
-	return substitute_calls(exprs, &substitution);
+	return expression_tree_mutator(exprs, recall_substitute, (void *) select);
 }

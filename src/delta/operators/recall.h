@@ -41,7 +41,7 @@ typedef struct Recall
 	bool is_fixed; /* the instant is the same for all rows */
 	DeltaOp *origin; /* yields every instant that can be needed; or NULL */
 
-	/* Set by attaching.  Without a table, the call is left as it is. */
+	/* Set in an evaluation's copy.  Without a table, the call is left as it is. */
 	Oid table;
 	List *key;	  /* of Equality, in the table's order */
 	List *stored; /* the relation's attribute for each further column, or 0 */
@@ -66,7 +66,7 @@ equality_value(const Equality *equality)
 /* recall.c */
 typedef struct RecallTable RecallTable;
 
-extern Node *recall_substitute(Node *exprs, List *recalls, const Select *select);
+extern Node *recall_substitute(Node *exprs, const Select *select);
 extern RecallTable *recall_table_open(const Recall *recall);
 extern TupleTableSlot *recall_entry(RecallTable *table);
 extern void recall_store(RecallTable *table, TupleTableSlot *row);

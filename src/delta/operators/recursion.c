@@ -25,30 +25,31 @@ typedef struct Recursion
 } Recursion;
 
 static void
-recursion_compute(Stage *stage, RowSink sink, void *arg)
+recursion_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
 {
-	operator_run(linitial(stage->sources), sink, arg);
+	operator_run(eval, linitial(stage->sources), sink, arg);
 }
 
 /* The step's own delta cannot tell: a lost edge and a new cycle may cancel in it. */
 static bool
-only_grows(Recursion *recursion)
+only_grows(Evaluation *eval, Recursion *recursion)
 {
 	ListCell *cell;
 
-	if (recursion->self == NULL || operator_delta(recursion->start)->deleted->count > 0)
+	if (recursion->self == NULL ||
+		operator_delta(eval, recursion->start)->deleted->count > 0)
 		return false;
 	foreach(cell, operator_scans(recursion->step, NIL))
-		if (operator_delta(lfirst(cell))->deleted->count > 0)
+		if (operator_delta(eval, lfirst(cell))->deleted->count > 0)
 			return false;
 	return true;
 }
 
 /* Store the seeds, but under UNION only those not there yet; return those stored. */
 static Bag *
-store_seeds(Stage *stage, Target *state, Bag *seeds)
+store_seeds(Evaluation *eval, Stage *stage, Target *state, Bag *seeds)
 {
-	Bag *stored = bag_create(stage->desc);
+	Bag *stored = bag_create(eval->bags, stage->desc);
 
 	foreach_row(scan, stage->key_is_unique ? bag_distinct(seeds, stage->key) : seeds)
 	{
@@ -66,32 +67,32 @@ store_seeds(Stage *stage, Target *state, Bag *seeds)
 }
 
 static void
-recursion_maintain(Stage *stage, Target *state)
+recursion_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
 	Recursion *recursion = (Recursion *) stage;
-	Bag *seeds = bag_create(stage->desc);
+	Bag *seeds = bag_create(eval->bags, stage->desc);
 	MemoryContext round;
 	MemoryContext caller;
 
-	if (!only_grows(recursion))
+	if (!only_grows(eval, recursion))
 	{
-		stage_replace_all(stage, state);
+		stage_replace_all(eval, stage, state);
 		return;
 	}
-	bag_add_all(seeds, operator_delta(recursion->start)->inserted);
-	bag_add_all(seeds, operator_delta(recursion->step)->inserted);
+	bag_add_all(seeds, operator_delta(eval, recursion->start)->inserted);
+	bag_add_all(seeds, operator_delta(eval, recursion->step)->inserted);
 
 	round = AllocSetContextCreate(CurrentMemoryContext, "protonbase recursion",
 								  ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(round);
 	while (seeds->count > 0)
 	{
-		Bag *stored = store_seeds(stage, state, seeds);
+		Bag *stored = store_seeds(eval, stage, state, seeds);
 
 		bag_clear(seeds);
 		if (stored->count > 0)
 			operator_collect(
-				operator_substitute(recursion->step, recursion->self, stored),
+				eval, operator_substitute(recursion->step, recursion->self, stored),
 				VERSION_NEW, seeds);
 		bag_clear(stored);
 		MemoryContextReset(round);

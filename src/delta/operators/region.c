@@ -58,7 +58,7 @@ clause_columns(List *clauses)
 	return attnos;
 }
 
-static Query *
+static void
 instantiate(Query *template, DeltaOp *source, Select *select)
 {
 	Rows rows = operator_emit(source, select, VERSION_NEW);
@@ -77,23 +77,21 @@ instantiate(Query *template, DeltaOp *source, Select *select)
 	query->limitOffset = template->limitOffset;
 	query->limitCount = template->limitCount;
 	query->limitOption = template->limitOption;
-	return query;
 }
 
 /* Run a template over the new rows of a source. */
 void
-region_run(Query *template, DeltaOp *source, RowSink sink, void *arg)
+region_run(Evaluation *eval, Query *template, DeltaOp *source, RowSink sink, void *arg)
 {
-	Select *select = select_begin(NULL);
-	Query *query;
+	Select *select = select_statement(eval);
 
 	select->reads_all = !source->narrow;
-	query = instantiate(template, source, select);
-	run_query(query, select->bindings->bags ? select->bindings : NULL, sink, arg);
+	instantiate(template, source, select);
+	run_select(select, sink, arg);
 }
 
 static List *
-split_by_nulls(Bag *keys)
+split_by_nulls(Evaluation *eval, Bag *keys)
 {
 	List *patterns = NIL;
 
@@ -111,7 +109,7 @@ split_by_nulls(Bag *keys)
 		if (pattern == NULL)
 		{
 			pattern = palloc(sizeof(NullPattern));
-			*pattern = (NullPattern){bms_copy(nulls), bag_create(keys->desc)};
+			*pattern = (NullPattern){bms_copy(nulls), bag_create(eval->bags, keys->desc)};
 			patterns = lappend(patterns, pattern);
 		}
 		bag_add(pattern->keys, scan.row);
@@ -125,12 +123,13 @@ split_by_nulls(Bag *keys)
  * serves IS NOT DISTINCT FROM, so each pattern of NULLs gets its own query.
  */
 void
-region_reread(Stage *stage, Query *template, Bag *keys, RowSink sink, void *arg)
+region_reread(Evaluation *eval, Stage *stage, Query *template, Bag *keys, RowSink sink,
+			  void *arg)
 {
 	DeltaOp *source = linitial(stage->sources);
 	ListCell *cell;
 
-	foreach(cell, split_by_nulls(keys))
+	foreach(cell, split_by_nulls(eval, keys))
 	{
 		NullPattern *pattern = lfirst(cell);
 		Probe probe = {pattern->keys, NIL};
@@ -146,7 +145,7 @@ region_reread(Stage *stage, Query *template, Bag *keys, RowSink sink, void *arg)
 					make_null_test(column, IS_NULL) :
 					make_equality(column, (Node *) desc_var(keys->desc, SECOND, i)));
 		}
-		region_run(template, operator_restrict(source, &probe), sink, arg);
+		region_run(eval, template, operator_restrict(source, &probe), sink, arg);
 	}
 }
 
@@ -158,27 +157,27 @@ region_keys(Stage *stage, Bag *rows)
 }
 
 void
-region_compute(Stage *stage, RowSink sink, void *arg)
+region_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
 {
-	region_run(stage->template, linitial(stage->sources), sink, arg);
+	region_run(eval, stage->template, linitial(stage->sources), sink, arg);
 }
 
 static void
-region_maintain(Stage *stage, Target *state)
+region_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
-	Delta *delta = operator_delta(linitial(stage->sources));
-	Bag *rows = bag_create(stage->desc);
+	Delta *delta = operator_delta(eval, linitial(stage->sources));
+	Bag *rows = bag_create(eval->bags, stage->desc);
 	Bag *keys;
 
 	if (delta_size(delta) == 0)
 		return;
 	if (stage->source_key == NIL)
 	{
-		stage_replace_all(stage, state);
+		stage_replace_all(eval, stage, state);
 		return;
 	}
 	keys = region_keys(stage, bag_union(delta->inserted, delta->deleted));
-	region_reread(stage, stage->template, keys, sink_into_bag, rows);
+	region_reread(eval, stage, stage->template, keys, sink_into_bag, rows);
 	target_replace(state, keys, rows);
 }
 

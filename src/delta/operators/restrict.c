@@ -123,12 +123,12 @@ watch_create(WatchKind kind, int input, List *conditions)
 
 /* One row: the value that a scalar subquery had, and the one that it has. */
 static Bag *
-old_and_new(const Delta *delta)
+old_and_new(Evaluation *eval, const Delta *delta)
 {
 	TupleDesc desc = desc_project(delta->inserted->desc, list_make2_int(1, 1));
 	TupleTableSlot *row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	BagScan sides[2] = {bag_scan(delta->deleted), bag_scan(delta->inserted)};
-	Bag *result = bag_create(desc);
+	Bag *result = bag_create(eval->bags, desc);
 
 	for (int i = 0; i < 2; i++)
 	{
@@ -173,14 +173,14 @@ range_column(const List *conditions)
  * So find the column's matching values by a join, and probe for those.
  */
 static Probe *
-probe_by_values(DeltaOp *input, const Probe *probe, Var *column)
+probe_by_values(Evaluation *eval, DeltaOp *input, const Probe *probe, Var *column)
 {
 	DeltaOp *join = join_create(JOIN_INNER, input, constant_create(probe->rows),
 								probe->conditions, list_make1(column));
 	Probe *result = palloc0(sizeof(Probe));
 
-	result->rows = bag_create(join->desc);
-	operator_collect(join, VERSION_NEW, result->rows);
+	result->rows = bag_create(eval->bags, join->desc);
+	operator_collect(eval, join, VERSION_NEW, result->rows);
 	result->conditions = list_make1(
 		make_equality((Node *) column, (Node *) desc_var(join->desc, SECOND, 1)));
 	return result->rows->count > 0 ? result : NULL;
@@ -188,7 +188,7 @@ probe_by_values(DeltaOp *input, const Probe *probe, Var *column)
 
 /* NULL if it can touch nothing. */
 static Probe *
-watch_probe(DeltaOp *op, const Watch *watch)
+watch_probe(Evaluation *eval, DeltaOp *op, const Watch *watch)
 {
 	Probe *probe = palloc0(sizeof(Probe));
 	Delta *delta;
@@ -196,33 +196,33 @@ watch_probe(DeltaOp *op, const Watch *watch)
 
 	probe->conditions = watch->conditions;
 	if (watch->kind == WATCH_CLOCK)
-		return run_clock_moved() ? probe : NULL;
+		return evaluation_clock_moved(eval) ? probe : NULL;
 
-	delta = operator_delta(operator_input(op, watch->input));
+	delta = operator_delta(eval, operator_input(op, watch->input));
 	if (delta_size(delta) == 0)
 		return NULL;
 	probe->is_scalar = watch->kind == WATCH_SCALAR;
 	if (!probe->is_scalar)
 		probe->rows = bag_union(delta->inserted, delta->deleted);
 	else if (delta->inserted->count <= 1 && delta->deleted->count <= 1)
-		probe->rows = old_and_new(delta);
+		probe->rows = old_and_new(eval, delta);
 	else
 		probe->conditions = NIL;
 
 	column = probe->is_scalar ? NULL : range_column(probe->conditions);
-	return column ? probe_by_values(operator_input(op, 0), probe, column) : probe;
+	return column ? probe_by_values(eval, operator_input(op, 0), probe, column) : probe;
 }
 
 /* Probes that together find every row of the first input that is touched. */
 List *
-operator_probes(DeltaOp *op)
+operator_probes(Evaluation *eval, DeltaOp *op)
 {
 	List *probes = NIL;
 	ListCell *cell;
 
 	foreach(cell, op->watches)
 	{
-		Probe *probe = watch_probe(op, lfirst(cell));
+		Probe *probe = watch_probe(eval, op, lfirst(cell));
 
 		if (probe != NULL && probe->conditions == NIL)
 			return list_make1(probe);
@@ -239,18 +239,19 @@ operator_probes(DeltaOp *op)
  * probes' results and take out the inserted copies.
  */
 Bag *
-operator_touched(DeltaOp *op)
+operator_touched(Evaluation *eval, DeltaOp *op)
 {
 	DeltaOp *input = operator_input(op, 0);
-	Bag *touched = bag_create(input->desc);
+	Bag *touched = bag_create(eval->bags, input->desc);
 	ListCell *cell;
 
-	foreach(cell, operator_probes(op))
+	foreach(cell, operator_probes(eval, op))
 	{
-		Bag *found = bag_create(input->desc);
+		Bag *found = bag_create(eval->bags, input->desc);
 
-		operator_collect(operator_restrict(input, lfirst(cell)), VERSION_NEW, found);
+		operator_collect(eval, operator_restrict(input, lfirst(cell)), VERSION_NEW,
+						 found);
 		touched = bag_union(touched, bag_minus(found, touched));
 	}
-	return bag_minus(touched, operator_delta(input)->inserted);
+	return bag_minus(touched, operator_delta(eval, input)->inserted);
 }

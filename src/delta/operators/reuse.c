@@ -4,8 +4,8 @@
  *
  * The dependent operator passes on some columns of its input, and computes its *answers*
  * from others, the *arguments*.  Rows with the same arguments have the same answers.  If
- * memo.c stores n markers with those arguments, each such row has one nth of their
- *results.
+ * memo.c stores n markers with those arguments, each such row has one nth of
+ * their results.
  *
  * Unlike a recall table this works for a lookup of any size and shape, but only within
  * one definition of the view.
@@ -82,7 +82,7 @@ sort_stored(const Reuse *reuse, Sorter *sorter, Bag *stored)
 {
 	List *arguments = key_attnos(reuse->arguments);
 	List *kept = attno_range(1, stored->desc->natts);
-	Bag *cut = bag_create(stored->desc);
+	Bag *cut = bag_create(stored->pool, stored->desc);
 	Tally *tally = tally_begin(stored->desc, key_whole_row(stored->desc));
 	TupleTableSlot *row;
 	int64 copies;
@@ -188,7 +188,7 @@ reuse_results(DeltaOp *dependent, Bag *stored, Bag *rows, Bag *results)
 {
 	Reuse reuse = {.dependent = dependent};
 	List *input = attno_range(1, rows->desc->natts);
-	Bag *others = bag_create(rows->desc);
+	Bag *others = bag_create(rows->pool, rows->desc);
 	Sorter *sorter;
 	TupleTableSlot *row;
 	int64 hash = -1;
@@ -198,7 +198,7 @@ reuse_results(DeltaOp *dependent, Bag *stored, Bag *rows, Bag *results)
 	if (stored->count == 0 || rows->count == 0)
 		return rows;
 	reuse.arguments = key_create(stored->desc, argument_columns(dependent), true);
-	reuse.answers = bag_create(stored->desc);
+	reuse.answers = bag_create(stored->pool, stored->desc);
 	reuse.result = MakeSingleTupleTableSlot(stored->desc, &TTSOpsVirtual);
 	sorter = sorter_begin(stored->desc);
 	sort_stored(&reuse, sorter, stored);

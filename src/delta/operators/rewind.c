@@ -1,6 +1,6 @@
 /*
  * rewind.c
- *		The old rows of a table, as part of a query that can still use its indexes.
+ *		Other rows than a table has, as part of a query that can still use its indexes.
  *
  *		T(old) = T(kept) UNION ALL T-
  *		T(kept) = T WHERE is_kept(row)
@@ -12,6 +12,8 @@
  *
  * That takes memory.  When the delta is too large, we subtract it from the whole
  * table once, by sorting.
+ *
+ * The new rows under an overlay have the same form, and are told by their addresses.
  */
 #include "postgres.h"
 
@@ -45,27 +47,19 @@ typedef struct Address
 	uint32 offset;
 } Address;
 
-typedef struct Rewind
+typedef struct OldRows
 {
-	Bag *old_rows; /* set instead of the rest if the delta is too large */
+	Bag *all; /* set instead of the rest if the delta is too large */
 	Key *image;
 	Inserted **chains;
 	uint32 mask;
 	HTAB *placed; /* of Address */
 	TupleTableSlot *candidate;
 	TupleTableSlot *known;
-} Rewind;
-
-static int64 memory_left;
-
-void
-rewinds_begin(void)
-{
-	memory_left = (int64) maintenance_work_mem * 1024;
-}
+} OldRows;
 
 static Inserted *
-find_inserted(Rewind *rewind, TupleTableSlot *row, uint32 hash)
+find_inserted(OldRows *rewind, TupleTableSlot *row, uint32 hash)
 {
 	for (Inserted *entry = rewind->chains[hash & rewind->mask]; entry;
 		 entry = entry->next)
@@ -80,7 +74,7 @@ find_inserted(Rewind *rewind, TupleTableSlot *row, uint32 hash)
 }
 
 static void
-hash_inserted(Rewind *rewind, Bag *rows)
+hash_inserted(OldRows *rewind, Bag *rows)
 {
 	HASHCTL options = {.keysize = sizeof(Address),
 					   .entrysize = sizeof(Address),
@@ -110,26 +104,27 @@ hash_inserted(Rewind *rewind, Bag *rows)
 	}
 }
 
-static Rewind *
-rewind_create(TableScan *scan)
+static OldRows *
+find_old_rows(Evaluation *eval, TableScan *scan, Delta *written)
 {
-	Delta *delta = operator_delta(&scan->op);
-	Rewind *rewind = palloc0(sizeof(Rewind));
-	int64 bytes =
-		delta->inserted->bytes + delta->deleted->bytes + ROW_OVERHEAD * delta_size(delta);
+	OldRows *rewind = palloc0(sizeof(OldRows));
+	int64 bytes = written->inserted->bytes + written->deleted->bytes +
+				  ROW_OVERHEAD * delta_size(written);
 
-	if (bytes <= memory_left && delta_size(delta) < MaxAllocSize / ROW_OVERHEAD)
+	budget_take_memory(eval->bags->budget, bytes);
+	if (bytes <= eval->rewind_memory && delta_size(written) < MaxAllocSize / ROW_OVERHEAD)
 	{
-		memory_left -= bytes;
-		hash_inserted(rewind, delta->inserted);
+		eval->rewind_memory -= bytes;
+		hash_inserted(rewind, written->inserted);
 	}
 	else
 	{
-		Bag *rows = bag_create(scan->op.desc);
+		Delta *delta = operator_delta(eval, &scan->op);
+		Bag *rows = bag_create(eval->bags, scan->op.desc);
 
-		operator_collect(&scan->op, VERSION_NEW, rows);
+		operator_collect(eval, &scan->op, VERSION_NEW, rows);
 		bag_add_all(rows, delta->deleted);
-		rewind->old_rows = bag_minus(rows, delta->inserted);
+		rewind->all = bag_minus(rows, delta->inserted);
 	}
 	return rewind;
 }
@@ -139,7 +134,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_is_kept);
 Datum
 protonbase_is_kept(PG_FUNCTION_ARGS)
 {
-	Rewind *rewind = (Rewind *) PG_GETARG_POINTER(0);
+	OldRows *rewind = (OldRows *) PG_GETARG_POINTER(0);
 	ItemPointer tid = (ItemPointer) PG_GETARG_POINTER(2);
 	Address address = {PG_GETARG_OID(1), ItemPointerGetBlockNumber(tid),
 					   ItemPointerGetOffsetNumber(tid)};
@@ -164,6 +159,21 @@ protonbase_is_kept(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(false);
 }
 
+/* is_uncovered(overlay internal, ctid) */
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_is_uncovered);
+Datum
+protonbase_is_uncovered(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(!overlay_hides((Overlay *) PG_GETARG_POINTER(0),
+								  (ItemPointer) PG_GETARG_POINTER(1)));
+}
+
+static Node *
+make_address(void)
+{
+	return (Node *) makeVar(1, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+}
+
 static Node *
 make_row(List *columns)
 {
@@ -177,60 +187,104 @@ make_row(List *columns)
 	return (Node *) row;
 }
 
-/* The table's rows, each with a last column that says whether it is kept. */
 static Query *
-table_arm(TableScan *scan, const Select *parent)
+bag_arm(Bag *rows, const Select *parent)
 {
 	Select *select = select_begin(parent);
-	Rows rows = select_table(select, scan_relid(scan), scan->vars);
-	List *arguments =
-		list_make4(select_pointer(select, scan->rewind),
-				   makeVar(1, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0),
-				   makeVar(1, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0),
-				   make_row(copyObject(rows.columns)));
-
-	rows.columns =
-		lappend(rows.columns, operator_delta(&scan->op)->inserted->count > 0 ?
-								  make_call(catalog_function("is_kept"), arguments) :
-								  makeBoolConst(true, false));
-	return select_finish(select, rows);
-}
-
-static Query *
-deleted_arm(Bag *deleted, const Select *parent)
-{
-	Select *select = select_begin(parent);
-	Rows rows = select_bag(select, deleted);
+	Rows arm = select_bag(select, rows);
 
 	rt_fetch(1, select->query->rtable)->eref->aliasname = HASHABLE_BAG;
-	rows.columns = lappend(rows.columns, makeBoolConst(true, false));
-	return select_finish(select, rows);
+	arm.columns = lappend(arm.columns, makeBoolConst(true, false));
+	return select_finish(select, arm);
 }
 
-/* The test goes above the union: the planner will not flatten an arm with a WHERE. */
-Rows
-emit_rewound(TableScan *scan, Select *select)
+/*
+ * The rows of a table that pass a test, and those of a bag.  The first two belong to the
+ * subquery "arm".  The test goes above the union: the planner will not flatten an arm
+ * with a WHERE.
+ */
+static Rows
+emit_amended(Select *select, Select *arm, Rows table, Node *test, Bag *more)
 {
-	Bag *deleted = operator_delta(&scan->op)->deleted;
 	Query *query;
 	Rows rows;
 
-	if (scan->rewind == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(deleted));
-
-		scan->rewind = rewind_create(scan);
-		MemoryContextSwitchTo(caller);
-	}
-	if (scan->rewind->old_rows != NULL)
-		return select_bag(select, scan->rewind->old_rows);
-
-	query = table_arm(scan, select);
-	if (deleted->count > 0)
-		query = select_union_all(list_make2(query, deleted_arm(deleted, select)),
+	table.columns = lappend(table.columns, test);
+	query = select_finish(arm, table);
+	if (more->count > 0)
+		query = select_union_all(list_make2(query, bag_arm(more, select)),
 								 ExecTypeFromTL(query->targetList));
 	rows = select_subquery(select, query, false);
 	rows = select_filter(rows, list_make1(llast(rows.columns)));
 	rows.columns = list_delete_last(rows.columns);
 	return rows;
+}
+
+static Rows
+emit_table(TableScan *scan, Select *select)
+{
+	return select_table(select, scan_relid(scan, select->eval->state_tables), scan->vars);
+}
+
+/* The scan's rows from before a delta that its table shows. */
+Rows
+emit_rewound(TableScan *scan, Select *select, Delta *written)
+{
+	Findings *findings = findings_of(select->eval, &scan->op);
+	Select *arm = select_begin(select);
+	Node *test = makeBoolConst(true, false);
+	Rows table;
+
+	if (findings->old_rows == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(select->eval->bags->context);
+
+		findings->old_rows = find_old_rows(select->eval, scan, written);
+		MemoryContextSwitchTo(caller);
+	}
+	if (findings->old_rows->all != NULL)
+		return select_bag(select, findings->old_rows->all);
+
+	table = emit_table(scan, arm);
+	if (written->inserted->count > 0)
+		test = make_call(
+			catalog_function("is_kept"),
+			list_make4(select_pointer(arm, findings->old_rows),
+					   makeVar(1, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0),
+					   make_address(), make_row(copyObject(table.columns))));
+	return emit_amended(select, arm, table, test, written->deleted);
+}
+
+typedef struct Projection
+{
+	Bag *rows;
+	const List *attnos;
+} Projection;
+
+static void
+project_into_bag(TupleTableSlot *row, void *projection)
+{
+	bag_add_columns(((Projection *) projection)->rows, row,
+					((Projection *) projection)->attnos);
+}
+
+/* The scan's rows with an overlay on its table. */
+Rows
+emit_overlaid(TableScan *scan, Select *select, Overlay *overlay)
+{
+	Findings *findings = findings_of(select->eval, &scan->op);
+	Select *arm = select_begin(select);
+	Rows table = emit_table(scan, arm);
+
+	if (findings->added == NULL)
+	{
+		findings->added = bag_create(select->eval->bags, scan->op.desc);
+		overlay_added(overlay, project_into_bag,
+					  &(Projection){findings->added, scan->attnos});
+	}
+	return emit_amended(
+		select, arm, table,
+		make_call(catalog_function("is_uncovered"),
+				  list_make2(select_pointer(arm, overlay), make_address())),
+		findings->added);
 }

@@ -4,7 +4,8 @@
  *
  *		delta = net(those columns of the change log)
  *
- * so an update of other columns is no change.  rewind.c has the old rows.
+ * so an update of other columns is no change.  rewind.c has the rows that the table
+ *itself does not show: the old ones, or with an overlay the new.
  */
 #include "postgres.h"
 
@@ -18,14 +19,47 @@
 #include "compat.h"
 #include "delta/operators/operator.h"
 
+static Change *
+scan_change(Evaluation *eval, const TableScan *scan)
+{
+	return change_of(eval, scan->stage ? (void *) scan->stage : (void *) scan->input);
+}
+
+/* The part of the scan's delta that its table shows. */
+static Delta *
+written_delta(Evaluation *eval, TableScan *scan)
+{
+	Change *change = scan_change(eval, scan);
+
+	return change->written == change->delta ? operator_delta(eval, &scan->op) :
+											  scan_delta(eval, scan, change->written);
+}
+
+static Rows
+emit_version(TableScan *scan, Select *select, Version version)
+{
+	Evaluation *eval = select->eval;
+	Overlay *overlay = scan->is_self ? NULL : scan_change(eval, scan)->overlay;
+
+	if (version == VERSION_OLD && operator_changed(eval, &scan->op))
+	{
+		Delta *written = written_delta(eval, scan);
+
+		if (delta_size(written) > 0)
+			return emit_rewound(scan, select, written);
+	}
+	else if (overlay != NULL)
+		return emit_overlaid(scan, select, overlay);
+	return select_table(select, scan_relid(scan, eval->state_tables), scan->vars);
+}
+
 static Rows
 scan_emit(DeltaOp *op, Select *select, Version version)
 {
-	TableScan *scan = (TableScan *) op;
+	Rows rows = emit_version((TableScan *) op, select, version);
 
-	if (version == VERSION_OLD && operator_changed(op))
-		return emit_rewound(scan, select);
-	return select_table(select, scan_relid(scan), scan->vars);
+	return select_filter(rows, conditions_emit(findings_of(select->eval, op)->conditions,
+											   select, rows.columns));
 }
 
 static int
@@ -37,27 +71,53 @@ position_of(const List *attnos, int attno)
 	return 0;
 }
 
-static void
-scan_derive(DeltaOp *op, Delta *delta)
+static Bag *
+rows_that_pass(Bag *rows, RowTest *test)
 {
-	TableScan *scan = (TableScan *) op;
+	Bag *result = bag_create(rows->pool, rows->desc);
+
+	foreach_row(scan, rows)
+		if (row_test_passes(test, scan.row))
+			bag_add(result, scan.row);
+	return result;
+}
+
+/* A netted delta of the scan's input or stage, in the scan's own columns and rows. */
+Delta *
+scan_delta(Evaluation *eval, TableScan *scan, Delta *source)
+{
+	List *conditions = findings_of(eval, &scan->op)->conditions;
+	Delta *delta = MemoryContextAlloc(eval->bags->context, sizeof(Delta));
 	List *positions = NIL;
 	ListCell *cell;
 
-	scan->rewind = NULL;
-	if (scan->is_self)
-		return;
-	if (scan->stage != NULL || equal(scan->attnos, scan->input->attnos))
+	*delta = *source;
+	if (scan->stage == NULL && !equal(scan->attnos, scan->input->attnos))
 	{
-		*delta = scan->stage ? *scan->stage->delta : *scan->input->delta;
-		return;
+		foreach(cell, scan->attnos)
+			positions = lappend_int(positions,
+									position_of(scan->input->attnos, lfirst_int(cell)));
+		delta->inserted = bag_project(source->inserted, positions);
+		delta->deleted = bag_project(source->deleted, positions);
+		delta_net(delta);
 	}
-	foreach(cell, scan->attnos)
-		positions =
-			lappend_int(positions, position_of(scan->input->attnos, lfirst_int(cell)));
-	delta->inserted = bag_project(scan->input->delta->inserted, positions);
-	delta->deleted = bag_project(scan->input->delta->deleted, positions);
-	delta_net(delta);
+	if (conditions != NIL && delta_size(delta) > 0)
+	{
+		RowTest *test = row_test_create(conditions);
+
+		delta->inserted = rows_that_pass(delta->inserted, test);
+		delta->deleted = rows_that_pass(delta->deleted, test);
+	}
+	return delta;
+}
+
+static void
+scan_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
+{
+	TableScan *scan = (TableScan *) op;
+
+	if (!scan->is_self)
+		*delta = *scan_delta(eval, scan, scan_change(eval, scan)->delta);
 }
 
 static List *
@@ -253,7 +313,7 @@ operator_as_scan(DeltaOp *op)
 }
 
 Oid
-scan_relid(const TableScan *scan)
+scan_relid(const TableScan *scan, const List *state_tables)
 {
-	return scan->stage ? scan->stage->relid : scan->relid;
+	return scan->stage ? stage_relid(scan->stage, state_tables) : scan->relid;
 }

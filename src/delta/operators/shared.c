@@ -11,15 +11,15 @@
 #include "delta/operators/operator.h"
 
 static void
-shared_compute(Stage *stage, RowSink sink, void *arg)
+shared_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
 {
-	operator_run(linitial(stage->sources), sink, arg);
+	operator_run(eval, linitial(stage->sources), sink, arg);
 }
 
 static void
-shared_maintain(Stage *stage, Target *state)
+shared_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
-	target_apply(state, operator_delta(linitial(stage->sources)));
+	target_apply(state, operator_delta(eval, linitial(stage->sources)));
 }
 
 static const StageKind shared_kind = {

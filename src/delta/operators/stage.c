@@ -4,7 +4,7 @@
  *
  * A stage's old rows are read from its table, never computed again.  That matters
  * beyond speed: a float sum, or a tie under LIMIT, need not come out the same twice.
- * Its delta is whatever maintenance writes to the table.
+ * Its delta is whatever maintenance changes in the table, or in an overlay on it.
  */
 #include "postgres.h"
 
@@ -22,6 +22,24 @@ stage_allocate(const StageKind *kind, List *sources, TupleDesc desc, List *key)
 	return stage;
 }
 
+/* InvalidOid if there are no state tables yet. */
+Oid
+stage_relid(const Stage *stage, const List *state_tables)
+{
+	return state_tables != NIL ? list_nth_oid(state_tables, stage->number) : InvalidOid;
+}
+
+static Target *
+open_state(Evaluation *eval, Stage *stage, Delta *record)
+{
+	Oid relid = stage_relid(stage, eval->state_tables);
+
+	if (eval->writes)
+		return target_open(eval->bags, relid, stage->key, record);
+	return target_open_overlay(eval->bags, relid, stage->key, record,
+							   &change_of(eval, stage)->overlay);
+}
+
 static void
 insert_row(TupleTableSlot *row, void *state)
 {
@@ -30,51 +48,53 @@ insert_row(TupleTableSlot *row, void *state)
 
 /* Load a state table that is new, and has no index yet. */
 void
-stage_fill(Stage *stage)
+stage_fill(Evaluation *eval, Stage *stage)
 {
-	Target *state = target_open(stage->relid, stage->key, NULL);
+	Target *state = open_state(eval, stage, NULL);
 
-	stage->kind->compute(stage, insert_row, state);
+	stage->kind->compute(eval, stage, insert_row, state);
 	target_close(state);
 }
 
 void
-stage_replace_all(Stage *stage, Target *state)
+stage_replace_all(Evaluation *eval, Stage *stage, Target *state)
 {
 	Merge *merge = merge_begin(state, NULL);
 
-	stage->kind->compute(stage, merge_add, merge);
+	stage->kind->compute(eval, stage, merge_add, merge);
 	merge_end(merge);
-	stage->recomputed_whole = true;
+	change_of(eval, stage)->recomputed_whole = true;
 }
 
 /* Bring the table up to date without any delta. */
 void
-stage_recompute(Stage *stage)
+stage_recompute(Evaluation *eval, Stage *stage)
 {
-	Target *state = target_open(stage->relid, stage->key, NULL);
+	Target *state = open_state(eval, stage, NULL);
 
-	stage_replace_all(stage, state);
+	stage_replace_all(eval, stage, state);
 	target_close(state);
 }
 
 /* Bring the table up to date from its sources' deltas, and set the stage's own. */
 void
-stage_maintain(Stage *stage)
+stage_maintain(Evaluation *eval, Stage *stage)
 {
+	Change *change = change_of(eval, stage);
 	bool changed = false;
 	ListCell *cell;
 
-	stage->delta = delta_create(stage->desc);
-	stage->recomputed_whole = false;
+	change->delta = delta_create(eval->bags, stage->desc);
+	change->written =
+		eval->writes ? change->delta : delta_create(eval->bags, stage->desc);
 	foreach(cell, stage->sources)
-		changed |= operator_changed(lfirst(cell));
+		changed |= operator_changed(eval, lfirst(cell));
 	if (changed)
 	{
-		Target *state = target_open(stage->relid, stage->key, stage->delta);
+		Target *state = open_state(eval, stage, change->delta);
 
-		stage->kind->maintain(stage, state);
+		stage->kind->maintain(eval, stage, state);
 		target_close(state);
-		delta_net(stage->delta);
+		delta_net(change->delta);
 	}
 }

@@ -22,13 +22,13 @@ union_emit(DeltaOp *op, Select *select, Version version)
 }
 
 static void
-union_derive(DeltaOp *op, Delta *delta)
+union_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
 {
 	ListCell *cell;
 
 	foreach(cell, op->inputs)
 	{
-		Delta *arm = operator_delta(lfirst(cell));
+		Delta *arm = operator_delta(eval, lfirst(cell));
 
 		bag_add_all(delta->inserted, arm->inserted);
 		bag_add_all(delta->deleted, arm->deleted);

@@ -10,6 +10,7 @@
 #include "datatype/timestamp.h"
 #include "nodes/pathnodes.h"
 #include "nodes/parsenodes.h"
+#include "nodes/plannodes.h"
 
 #include "apply/apply.h"
 
@@ -69,18 +70,49 @@ extern bool is_clock(Node *node);
 extern bool expr_reads_clock(Node *expr);
 extern Node *expr_rewind_clock(Node *expr);
 
+/* ---- evaluation.c ---- */
+
+typedef struct PlanCache
+{
+	MemoryContext context;
+	List *entries;
+} PlanCache;
+
+/*
+ * One pass over a view's plan, which it does not change.  All that the pass finds is kept
+ * here, so any number can be under way, of one plan or of several.  It reads under the
+ * active snapshot, and lives in the context of its bags.
+ */
+typedef struct Evaluation
+{
+	struct ViewPlan *plan;
+	PlanCache *plans;
+	BagPool *bags;
+	TimestampTz old_clock; /* now(), as the view's stored rows saw it */
+	bool writes;		   /* its state, rather than overlay it */
+	List *state_tables;	   /* for each stage, and then perhaps others */
+	List *recalls;		   /* copies of the plan's, with their tables */
+	int64 rewind_memory;   /* what is left for finding old rows by hash */
+	struct notes_hash *notes;
+} Evaluation;
+
+/* What is known so far of an operator, stage or input; at first, all zero. */
+extern void *evaluation_note(Evaluation *eval, const void *subject, size_t size);
+extern bool evaluation_clock_moved(const Evaluation *eval);
+
 /* ---- select.c ---- */
 
 /* What a statement's named tuplestores and parameters stand for. */
 typedef struct Bindings
 {
 	List *bags;
-	List *pointers; /* parameters of type internal, numbered after the old clock */
+	List *parameters; /* Consts, numbered after the old clock */
 } Bindings;
 
 /* One level of a statement under construction. */
 typedef struct Select
 {
+	Evaluation *eval; /* NULL while compiling */
 	Query *query;
 	Bindings *bindings;
 	bool reads_all;	 /* it reads its tables whole, and does not start from a change */
@@ -98,12 +130,14 @@ typedef struct Rows
 extern Query *make_query(void);
 extern Alias *make_column_names(const char *name, int count);
 extern List *make_target_list(List *exprs);
+extern Select *select_statement(Evaluation *eval);
 extern Select *select_begin(const Select *parent);
 extern Rows select_table(Select *select, Oid relid, List *columns);
 extern Rows select_bag(Select *select, Bag *bag);
 extern Rows select_function(Select *select, FuncExpr *call, int count);
 extern Rows select_one_row(Select *select);
 extern Rows select_subquery(Select *select, Query *subquery, bool lateral);
+extern Node *select_value(const Select *select, Const *value);
 extern Node *select_pointer(const Select *select, void *pointer);
 extern Rows select_filter(Rows rows, List *quals);
 extern Rows select_join(Select *select, JoinType type, Rows left, Rows right,
@@ -116,24 +150,17 @@ extern Bitmapset *jointree_relids(Node *node);
 
 /* ---- run.c ---- */
 
-typedef struct PlanCache
-{
-	MemoryContext context;
-	List *entries;
-} PlanCache;
-
 extern void plan_cache_reset(PlanCache *cache);
-extern void run_begin(PlanCache *cache, TimestampTz old_clock);
-extern bool run_clock_moved(void);
-extern void run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg);
+extern void run_select(const Select *select, RowSink sink, void *arg);
+extern void run_query(Query *query, RowSink sink, void *arg);
 extern void run_query_as_written(Query *query, RowSink sink, void *arg);
-extern void sink_into_bag(TupleTableSlot *row, void *bag);
+extern void run_plan(PlannedStmt *plan, const List *parameters, RowSink sink, void *arg);
 extern char *bag_name(int position);
 
 /* ---- planning.c ---- */
 
 extern void planning_init(void);
-extern struct PlannedStmt *plan_delta_query(Query *query, const char *source);
+extern PlannedStmt *plan_delta_query(Query *query, const char *source);
 
 /* ---- bagscan.c ---- */
 

@@ -11,6 +11,7 @@
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 #include "utils/queryenvironment.h"
@@ -38,49 +39,39 @@ typedef struct SinkReceiver
 	MemoryContext context;
 } SinkReceiver;
 
-/* Refreshes do not nest, so there is one of each at a time. */
-static PlanCache *plan_cache;
-static TimestampTz old_clock_value;
-
-void
-run_begin(PlanCache *cache, TimestampTz old_clock)
-{
-	plan_cache = cache;
-	old_clock_value = old_clock;
-}
-
-bool
-run_clock_moved(void)
-{
-	return old_clock_value != GetCurrentTransactionStartTimestamp();
-}
-
 char *
 bag_name(int position)
 {
 	return psprintf("bag%d", position);
 }
 
-/* Not while one of its plans runs. */
+/* One of the plans may be running, so they go with the transaction. */
 void
 plan_cache_reset(PlanCache *cache)
 {
+	MemoryContext old = cache->context;
+
+	if (cache->entries == NIL)
+		return;
+	cache->context = AllocSetContextCreate(
+		MemoryContextGetParent(old), "protonbase delta plans", ALLOCSET_DEFAULT_SIZES);
 	cache->entries = NIL;
-	MemoryContextReset(cache->context);
+	MemoryContextSetParent(old, TopTransactionContext);
 }
 
 static void
-remember_plan(Query *query, PlannedStmt *plan)
+remember_plan(PlanCache *cache, Query *query, PlannedStmt *plan)
 {
-	MemoryContext caller = MemoryContextSwitchTo(plan_cache->context);
+	MemoryContext caller;
 	CachedDeltaPlan *entry;
 
-	if (list_length(plan_cache->entries) >= MAX_CACHED_PLANS)
-		plan_cache_reset(plan_cache);
+	if (list_length(cache->entries) >= MAX_CACHED_PLANS)
+		plan_cache_reset(cache);
+	caller = MemoryContextSwitchTo(cache->context);
 	entry = palloc(sizeof(CachedDeltaPlan));
 	entry->query = copyObject(query);
 	entry->plan = copyObject(plan);
-	plan_cache->entries = lappend(plan_cache->entries, entry);
+	cache->entries = lappend(cache->entries, entry);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -92,24 +83,26 @@ plan_as_usual(Query *query)
 }
 
 static PlannedStmt *
-get_plan(Query *query, const Bindings *bindings)
+get_plan(const Select *select)
 {
+	PlanCache *cache = select->eval->plans;
 	PlannedStmt *plan;
 	ListCell *cell;
 
-	if (bindings == NULL)
-		return plan_as_usual(query_with_clock_checks(query));
+	if (select->reads_all && select->bindings->bags == NIL &&
+		select->bindings->parameters == NIL)
+		return plan_as_usual(query_with_clock_checks(select->query));
 
-	foreach(cell, plan_cache->entries)
+	foreach(cell, cache->entries)
 	{
 		CachedDeltaPlan *entry = lfirst(cell);
 
-		if (equal(entry->query, query))
+		if (equal(entry->query, select->query))
 			return entry->plan;
 	}
-	plan = plan_delta_query(query_with_clock_checks(query), SOURCE_TEXT);
+	plan = plan_delta_query(query_with_clock_checks(select->query), SOURCE_TEXT);
 	if (!plan->transientPlan)
-		remember_plan(query, plan);
+		remember_plan(cache, select->query, plan);
 	return plan;
 }
 
@@ -134,29 +127,35 @@ bind_bags(const Bindings *bindings)
 	return environment;
 }
 
-static ParamListInfo
-bind_parameters(const Bindings *bindings)
-{
-	ParamListInfo list = makeParamList(OLD_CLOCK_PARAM + list_length(bindings->pointers));
-	ListCell *cell;
-
-	list->params[OLD_CLOCK_PARAM - 1] = (ParamExternData){
-		.value = TimestampTzGetDatum(old_clock_value), .ptype = TIMESTAMPTZOID};
-	foreach(cell, bindings->pointers)
-		list->params[OLD_CLOCK_PARAM + foreach_current_index(cell)] = (ParamExternData){
-			.value = PointerGetDatum(lfirst(cell)), .isnull = true, .ptype = INTERNALOID};
-	return list;
-}
-
 /*
- * The pointers pass for null except while the plan runs.  As a query starts or ends,
- * pgaudit and auto_explain print its parameters, and a pointer would be an error.
+ * Pointers pass for null except while the plan runs.  As a query starts or ends, pgaudit
+ * and auto_explain print its parameters, and a pointer would be an error.
  */
 static void
 show_pointers(ParamListInfo list, bool shown)
 {
-	for (int i = OLD_CLOCK_PARAM; list != NULL && i < list->numParams; i++)
-		list->params[i].isnull = !shown;
+	for (int i = 0; i < list->numParams; i++)
+		if (list->params[i].ptype == INTERNALOID)
+			list->params[i].isnull = !shown;
+}
+
+static ParamListInfo
+bind_parameters(const List *values)
+{
+	ParamListInfo list = makeParamList(list_length(values));
+	ListCell *cell;
+
+	foreach(cell, values)
+	{
+		Const *value = lfirst_node(Const, cell);
+
+		list->params[foreach_current_index(cell)] =
+			(ParamExternData){.value = value->constvalue,
+							  .isnull = value->constisnull,
+							  .ptype = value->consttype};
+	}
+	show_pointers(list, false);
+	return list;
 }
 
 static bool
@@ -180,25 +179,25 @@ stop_receiving(DestReceiver *self)
 {
 }
 
-static void
-execute(Query *query, const Bindings *bindings, bool as_written, RowSink sink, void *arg)
+static MemoryContext
+enter_scratch(void)
 {
-	SinkReceiver receiver = {
-		{receive_row, start_receiving, stop_receiving, stop_receiving, DestNone},
-		sink,
-		arg,
-		CurrentMemoryContext};
-	MemoryContext context = AllocSetContextCreate(
-		CurrentMemoryContext, "protonbase query", ALLOCSET_DEFAULT_SIZES);
-	PlannedStmt *plan;
+	return MemoryContextSwitchTo(AllocSetContextCreate(
+		CurrentMemoryContext, "protonbase query", ALLOCSET_DEFAULT_SIZES));
+}
+
+/* Call after enter_scratch(), which this undoes. */
+static void
+execute(PlannedStmt *plan, const List *parameters, QueryEnvironment *bags,
+		SinkReceiver *receiver)
+{
 	QueryDesc *execution;
 
-	MemoryContextSwitchTo(context);
-	plan = as_written ? plan_as_usual(copyObject(query)) : get_plan(query, bindings);
+	receiver->receiver = (DestReceiver){receive_row, start_receiving, stop_receiving,
+										stop_receiving, DestNone};
 	execution =
 		CreateQueryDesc(plan, SOURCE_TEXT, GetActiveSnapshot(), InvalidSnapshot,
-						&receiver.receiver, bindings ? bind_parameters(bindings) : NULL,
-						bindings ? bind_bags(bindings) : NULL, 0);
+						&receiver->receiver, bind_parameters(parameters), bags, 0);
 	ExecutorStart(execution, EXEC_FLAG_SKIP_TRIGGERS);
 	show_pointers(execution->params, true);
 	compat_executor_run(execution);
@@ -206,30 +205,51 @@ execute(Query *query, const Bindings *bindings, bool as_written, RowSink sink, v
 	ExecutorFinish(execution);
 	ExecutorEnd(execution);
 	FreeQueryDesc(execution);
-	MemoryContextSwitchTo(receiver.context);
-	MemoryContextDelete(context);
+	MemoryContextDelete(MemoryContextSwitchTo(receiver->context));
 }
 
 /*
- * Pass each row of the query to "sink", which runs in the caller's memory context.
- * The query may use parallel workers, so the sink must not update or delete rows.
+ * Pass each row of a finished statement to "sink", which runs in the caller's memory
+ * context.  It may use parallel workers, so the sink must not update or delete rows.
  * It fails on text that reads the clock: see parsing.c.
  */
 void
-run_query(Query *query, const Bindings *bindings, RowSink sink, void *arg)
+run_select(const Select *select, RowSink sink, void *arg)
 {
-	execute(query, bindings, false, sink, arg);
+	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
+	PlannedStmt *plan = get_plan(select);
+	Const *clock =
+		makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
+				  TimestampTzGetDatum(select->eval->old_clock), false, FLOAT8PASSBYVAL);
+
+	budget_spend(select->eval->bags->budget, plan->planTree->total_cost);
+	execute(plan, lcons(clock, list_copy(select->bindings->parameters)),
+			bind_bags(select->bindings), &receiver);
 }
 
-/* Likewise for a user's query, with no such check: no delta may build on the rows. */
+/* Likewise for a user's query. */
+void
+run_query(Query *query, RowSink sink, void *arg)
+{
+	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
+
+	execute(plan_as_usual(query_with_clock_checks(query)), NIL, NULL, &receiver);
+}
+
+/* Likewise, with no check of texts: no delta may build on the rows. */
 void
 run_query_as_written(Query *query, RowSink sink, void *arg)
 {
-	execute(query, NULL, true, sink, arg);
+	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
+
+	execute(plan_as_usual(copyObject(query)), NIL, NULL, &receiver);
 }
 
+/* Likewise for a plan, with a Const for each of its parameters. */
 void
-sink_into_bag(TupleTableSlot *row, void *bag)
+run_plan(PlannedStmt *plan, const List *parameters, RowSink sink, void *arg)
 {
-	bag_add(bag, row);
+	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
+
+	execute(plan, parameters, NULL, &receiver);
 }

@@ -52,15 +52,22 @@ make_target_list(List *exprs)
 	return entries;
 }
 
-/* Begin a statement, or with a parent, a subquery of one. */
+Select *
+select_statement(Evaluation *eval)
+{
+	return select_begin(&(Select){.eval = eval, .bindings = palloc0(sizeof(Bindings))});
+}
+
+/* Begin a subquery. */
 Select *
 select_begin(const Select *parent)
 {
 	Select *select = palloc0(sizeof(Select));
 
+	select->eval = parent->eval;
 	select->query = make_query();
-	select->bindings = parent ? parent->bindings : palloc0(sizeof(Bindings));
-	select->reads_all = parent != NULL && parent->reads_all;
+	select->bindings = parent->bindings;
+	select->reads_all = parent->reads_all;
 	return select;
 }
 
@@ -181,13 +188,25 @@ select_subquery(Select *select, Query *subquery, bool lateral)
 	return rows;
 }
 
+/* A parameter, so that the plan serves for any such value. */
+Node *
+select_value(const Select *select, Const *value)
+{
+	Param *parameter;
+
+	select->bindings->parameters = lappend(select->bindings->parameters, value);
+	parameter = (Param *) make_parameter(
+		OLD_CLOCK_PARAM + list_length(select->bindings->parameters), value->consttype);
+	parameter->paramcollid = value->constcollid;
+	return (Node *) parameter;
+}
+
 /* A parameter that hands a pointer to one of our functions. */
 Node *
 select_pointer(const Select *select, void *pointer)
 {
-	select->bindings->pointers = lappend(select->bindings->pointers, pointer);
-	return make_parameter(OLD_CLOCK_PARAM + list_length(select->bindings->pointers),
-						  INTERNALOID);
+	return select_value(select, makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum),
+										  PointerGetDatum(pointer), false, true));
 }
 
 static Node *

@@ -1,0 +1,221 @@
+/*
+ * overlay.c
+ *		The target that leaves its table alone, and keeps the changes in memory.
+ *
+ *		rows = the table's, less those at hidden addresses, plus those added
+ *
+ * An added row has an address too, which no table can have: its number as the block,
+ * with an offset past the end of any page.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "executor/tuptable.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "apply/target.h"
+
+#define ADDED_OFFSET (MaxOffsetNumber + 1)
+
+/* Bytes for each entry of a hash table or list, which may be half empty. */
+#define ENTRY_OVERHEAD 48
+
+typedef struct Added
+{
+	MinimalTuple row; /* NULL once deleted */
+	int earlier;	  /* the previous row with this hash of its key, or -1 */
+} Added;
+
+/* From an address to nothing, or from a hash to the latest added row that has it. */
+typedef struct Entry
+{
+	uint64 key;
+	int latest;
+	char status;
+} Entry;
+
+#define SH_PREFIX entries
+#define SH_ELEMENT_TYPE Entry
+#define SH_KEY_TYPE uint64
+#define SH_KEY key
+#define SH_HASH_KEY(table, key) murmurhash32((uint32) (key) ^ (uint32) ((key) >> 32))
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+struct Overlay
+{
+	MemoryContext context;
+	entries_hash *hidden;
+	entries_hash *by_key;
+	List *added;
+	TupleTableSlot *slot;
+};
+
+typedef struct OverlayTarget
+{
+	Target target;
+	Overlay *overlay;
+	int flushed; /* so many added rows can be found */
+
+	/* The current seek */
+	const Key *key;
+	TupleTableSlot *sought;
+	bool in_table;
+	int next;
+} OverlayTarget;
+
+static uint64
+address_key(ItemPointer address)
+{
+	return (uint64) ItemPointerGetBlockNumber(address) << 16 |
+		   ItemPointerGetOffsetNumber(address);
+}
+
+bool
+overlay_hides(const Overlay *overlay, ItemPointer address)
+{
+	return entries_lookup(overlay->hidden, address_key(address)) != NULL;
+}
+
+void
+overlay_added(const Overlay *overlay, RowSink sink, void *arg)
+{
+	ListCell *cell;
+
+	foreach(cell, overlay->added)
+		if (((Added *) lfirst(cell))->row != NULL)
+			sink(ExecStoreMinimalTuple(((Added *) lfirst(cell))->row, overlay->slot,
+									   false),
+				 arg);
+}
+
+static void
+overlay_seek(Target *target, const Key *key, TupleTableSlot *row)
+{
+	OverlayTarget *self = (OverlayTarget *) target;
+	Entry *entry = key->ncolumns > 0 && self->flushed > 0 ?
+					   entries_lookup(self->overlay->by_key, key_hash(key, row)) :
+					   NULL;
+
+	self->key = key;
+	self->sought = row;
+	self->in_table = true;
+	self->next = entry != NULL		? entry->latest :
+				 key->ncolumns == 0 ? self->flushed - 1 :
+									  -1;
+}
+
+static TupleTableSlot *
+next_added(OverlayTarget *self)
+{
+	while (self->next >= 0)
+	{
+		int number = self->next;
+		Added *added = list_nth(self->overlay->added, number);
+		TupleTableSlot *row;
+
+		self->next = self->key->ncolumns > 0 ? added->earlier : number - 1;
+		if (number >= self->flushed || added->row == NULL)
+			continue;
+		row = ExecStoreMinimalTuple(added->row, self->overlay->slot, false);
+		ItemPointerSet(&row->tts_tid, number, ADDED_OFFSET);
+		if (key_match(self->target.locator_key, row, self->key, self->sought))
+			return row;
+	}
+	return NULL;
+}
+
+static TupleTableSlot *
+overlay_next(Target *target)
+{
+	OverlayTarget *self = (OverlayTarget *) target;
+
+	while (self->in_table)
+	{
+		TupleTableSlot *row = locator_next(target->locator);
+
+		if (row != NULL && !overlay_hides(self->overlay, &row->tts_tid))
+			return row;
+		self->in_table = row != NULL;
+	}
+	return next_added(self);
+}
+
+static void
+overlay_insert(Target *target, TupleTableSlot *row)
+{
+	Overlay *overlay = ((OverlayTarget *) target)->overlay;
+	bool found;
+	Entry *entry = entries_insert(overlay->by_key, key_hash(target->key, row), &found);
+	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
+	Added *added = palloc(sizeof(Added));
+
+	*added = (Added){ExecCopySlotMinimalTuple(row), found ? entry->latest : -1};
+	entry->latest = list_length(overlay->added);
+	overlay->added = lappend(overlay->added, added);
+	MemoryContextSwitchTo(caller);
+	budget_take_memory(target->bags->budget, (int64) GetMemoryChunkSpace(added->row) +
+												 2 * (int64) ENTRY_OVERHEAD);
+	target_note_change(target, row, 1);
+}
+
+static void
+overlay_delete(Target *target, TupleTableSlot *stored)
+{
+	Overlay *overlay = ((OverlayTarget *) target)->overlay;
+	ItemPointer address = &stored->tts_tid;
+	bool found;
+
+	target_note_change(target, stored, -1);
+	budget_take_memory(target->bags->budget, ENTRY_OVERHEAD);
+	if (ItemPointerGetOffsetNumber(address) == ADDED_OFFSET)
+		((Added *) list_nth(overlay->added, (int) ItemPointerGetBlockNumber(address)))
+			->row = NULL;
+	else
+		entries_insert(overlay->hidden, address_key(address), &found);
+}
+
+static void
+overlay_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row)
+{
+	overlay_delete(target, stored);
+	overlay_insert(target, row);
+}
+
+static void
+overlay_flush(Target *target)
+{
+	OverlayTarget *self = (OverlayTarget *) target;
+
+	self->flushed = list_length(self->overlay->added);
+}
+
+static const TargetKind overlay_kind = {.size = sizeof(OverlayTarget),
+										.lockmode = AccessShareLock,
+										.seek = overlay_seek,
+										.next = overlay_next,
+										.insert = overlay_insert,
+										.delete = overlay_delete,
+										.update = overlay_update,
+										.flush = overlay_flush};
+
+Target *
+target_open_overlay(BagPool *bags, Oid relid, const Key *key, Delta *record,
+					Overlay **result)
+{
+	OverlayTarget *self = target_allocate(&overlay_kind, bags, relid, key, record);
+	Overlay *overlay = palloc0(sizeof(Overlay));
+
+	if (!locator_is_usable(self->target.relation, key))
+		budget_give_up("an index is missing, which the next refresh will create");
+	overlay->context = CurrentMemoryContext;
+	overlay->hidden = entries_create(CurrentMemoryContext, 16, NULL);
+	overlay->by_key = entries_create(CurrentMemoryContext, 16, NULL);
+	overlay->slot = MakeSingleTupleTableSlot(self->target.desc, &TTSOpsMinimalTuple);
+	*result = self->overlay = overlay;
+	return &self->target;
+}
