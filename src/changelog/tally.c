@@ -4,7 +4,7 @@
  *
  * C code can call heap's own functions, and so pass both the triggers and the access
  * method.  The server's statistics still count such rows.  As a transaction ends, they
- *are compared with the rows that capture saw, and a log that has missed some is cut.
+ * are compared with the rows that capture saw, and a log that has missed some is cut.
  *
  * Our counts are not rolled back with a subtransaction, so they err towards no alarm.
  */

@@ -3,7 +3,7 @@
  *		Which views read which.
  *
  * The answers come from pg_depend and observed.c, so they take no lock on any view or
- *table and need no plan.  A materialized view without a refresh_mode counts as a table.
+ * table and need no plan.  A materialized view without a refresh_mode counts as a table.
  */
 #include "postgres.h"
 

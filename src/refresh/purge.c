@@ -3,10 +3,10 @@
  *		purge_history(): erasing every log that may hold copies of a relation's rows.
  *
  * That takes an exclusive lock on each of those logs, and no order of taking them is
- *safe: writers and refreshes come to the logs in any order.  So a purge waits only
- *briefly while it holds some of its locks.  Then it gives them all back, long before
- *anyone who waits for it would look for a deadlock, waits for the one that it could not
- *get, and starts again.
+ * safe: writers and refreshes come to the logs in any order.  So a purge waits only
+ * briefly while it holds some of its locks.  Then it gives them all back, long before
+ * anyone who waits for it would look for a deadlock, waits for the one that it could not
+ * get, and starts again.
  */
 #include "postgres.h"
 

@@ -3,9 +3,9 @@
  *		Evaluating only the rows that meet a reader's conditions.
  *
  * A condition moves down from the view's column for as long as that is passed on as it
- *is, and comes to rest in scans.  They then behave, in both versions and in their deltas,
- *as if their tables had no other rows.  Each operator on the way yields exactly those of
- *its rows that meet the condition, so it moves only if it can go all the way.
+ * is, and comes to rest in scans.  They then behave, in both versions and in their
+ * deltas, as if their tables had no other rows.  Each operator on the way yields exactly
+ * those of its rows that meet the condition, so it moves only if it can go all the way.
  *
  * It enters a stage by the stage's key, which leaves the other groups as they are stored.
  */

@@ -5,7 +5,7 @@
  *		delta = net(those columns of the change log)
  *
  * so an update of other columns is no change.  rewind.c has the rows that the table
- *itself does not show: the old ones, or with an overlay the new.
+ * itself does not show: the old ones, or with an overlay the new.
  */
 #include "postgres.h"
 

@@ -1,7 +1,7 @@
 /*
  * weight.c
  *		Which expressions are too heavy to copy, and keeping a subquery from being
- *flattened.
+ * flattened.
  */
 #include "postgres.h"
 
