@@ -125,3 +125,35 @@ def test_altering_a_view_does_not_hide_that_it_was_refreshed_meanwhile(db, clust
             late.execute("REFRESH MATERIALIZED VIEW keyed")
         late.execute("ROLLBACK")
         db.execute("VACUUM protonbase_store.view_states")
+
+
+@pytest.mark.parametrize("change", ["INSERT INTO t VALUES (2)", "DELETE FROM t"])
+@pytest.mark.parametrize("maintained", [False, True], ids=["plain", "maintained"])
+def test_converting_a_view_does_not_hide_a_later_refresh(db, cluster, change, maintained):
+    other = cluster.connect("test")
+    convert = "ALTER MATERIALIZED VIEW v SET (refresh_mode = incremental)"
+    db.execute("CREATE TABLE t (id int) USING protonbase; INSERT INTO t VALUES (1)")
+    db.execute("CREATE MATERIALIZED VIEW v AS TABLE t; CREATE UNIQUE INDEX ON v (id)")
+    if maintained:
+        db.execute(convert)
+    convert = f"ALTER MATERIALIZED VIEW v RESET (refresh_mode); {convert}"
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    other.execute(f"{change}; REFRESH MATERIALIZED VIEW CONCURRENTLY v")
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        db.execute(f"{convert}; REFRESH MATERIALIZED VIEW v")
+    db.execute(f"ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; {convert}")
+    db.execute("REFRESH MATERIALIZED VIEW v; COMMIT")
+    check_exact(db, "v", "TABLE t")
+
+
+def test_a_snapshot_from_before_a_view_was_rewritten_cannot_refresh_it(db, cluster):
+    db.execute("CREATE TABLE t AS SELECT 1 AS id")
+    create_view(db, "v", "TABLE t")
+    db.execute("INSERT INTO t VALUES (2)")
+    db.execute("SET protonbase.refresh_strategy = full")
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    cluster.connect("test").execute("ALTER MATERIALIZED VIEW v SET ACCESS METHOD protonbase")
+    with pytest.raises(psycopg.errors.SerializationFailure):
+        db.execute("REFRESH MATERIALIZED VIEW v")
+    db.execute("ROLLBACK; REFRESH MATERIALIZED VIEW v")
+    check_exact(db, "v", "TABLE t")

@@ -110,6 +110,19 @@ sees_all_rows(Oid relid, Snapshot snapshot, Snapshot other)
 	return all;
 }
 
+bool
+snapshot_sees_latest_rows(Snapshot snapshot, Oid relid)
+{
+	Snapshot latest = register_latest_snapshot();
+	SnapshotData old = *snapshot;
+	bool same;
+
+	old.curcid = latest->curcid;
+	same = sees_all_rows(relid, latest, &old) && sees_all_rows(relid, &old, latest);
+	UnregisterSnapshot(latest);
+	return same;
+}
+
 /* Have other transactions written the relation's log since the snapshot? */
 bool
 log_was_overtaken(Oid relid, Snapshot snapshot)
@@ -129,22 +142,14 @@ log_was_overtaken(Oid relid, Snapshot snapshot)
 static bool
 missed_nothing(Oid relid, Snapshot snapshot)
 {
-	Snapshot latest = register_latest_snapshot();
-	SnapshotData old = *snapshot;
-	bool same;
 	ListCell *cell;
 
-	old.curcid = latest->curcid;
-	same = !log_was_overtaken(relid, snapshot);
+	if (log_was_overtaken(relid, snapshot))
+		return false;
 	foreach(cell, state_members(relid))
-	{
-		Oid member = ROW_OF(MemberRow, lfirst(cell))->member;
-
-		same = same && sees_all_rows(member, latest, &old) &&
-			   sees_all_rows(member, &old, latest);
-	}
-	UnregisterSnapshot(latest);
-	return same;
+		if (!snapshot_sees_latest_rows(snapshot, ROW_OF(MemberRow, lfirst(cell))->member))
+			return false;
+	return true;
 }
 
 /* Has the log lost transactions, since the snapshot, that the snapshot may not see? */

@@ -76,6 +76,9 @@ extern LogPosition *log_position_from_datum(Datum datum);
 /* Had the transaction ended when the snapshot was taken, or is it our own? */
 extern bool snapshot_sees_transaction(Snapshot snapshot, FullTransactionId xid);
 
+/* Has no other transaction changed the table's own rows since?  This scans them. */
+extern bool snapshot_sees_latest_rows(Snapshot snapshot, Oid relid);
+
 /* Has "position" seen all that the transaction of "mark" had written by then? */
 extern bool log_position_follows(const LogPosition *position, const LogPosition *mark);
 

@@ -287,6 +287,10 @@ view_adopt(Oid view, bool lenient)
 
 	if (is_new)
 	{
+		/* From here on, "changed_in" vouches that our snapshot sees the view's rows. */
+		if (IsolationUsesXactSnapshot() &&
+			!snapshot_sees_latest_rows(GetTransactionSnapshot(), view))
+			report_concurrent_refresh(view);
 		state = palloc(sizeof(ViewState));
 		*state = (ViewState){.view = view,
 							 .filenode = class_of(view).relfilenode,
@@ -379,18 +383,24 @@ void
 view_moved(Oid view)
 {
 	ViewState *state = view_state_fetch(view, NULL);
-	Oid filenode;
+	Form_pg_class moved;
 
 	if (state == NULL || state->filenode != class_of(view).relfilenode)
 		return;
-	filenode =
-		ROW_OF(FormData_pg_class, catalog_fetch(RelationRelationId, view, SnapshotSelf))
-			->relfilenode;
-	if (filenode != state->filenode)
+	moved =
+		ROW_OF(FormData_pg_class, catalog_fetch(RelationRelationId, view, SnapshotSelf));
+	if (moved->relfilenode == state->filenode)
+		return;
+
+	/* Only a change of access method hides the rows from older snapshots. */
+	if (moved->relam != class_of(view).relam)
 	{
-		state->filenode = filenode;
-		view_state_store(state);
+		if (view_overtook_snapshot(state))
+			report_concurrent_refresh(view);
+		state->changed_in = GetTopFullTransactionId();
 	}
+	state->filenode = moved->relfilenode;
+	view_state_store(state);
 }
 
 void
