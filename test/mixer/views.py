@@ -124,7 +124,7 @@ async def redefine_lens(session, world):
 
 
 @action(2)
-async def index_view(session, world):
+async def index_or_rewrite_view(session, world):
     dice, view = session.dice, session.dice.choice(list(world.views))
     columns = world.columns[view]
     forms = [
@@ -132,6 +132,7 @@ async def index_view(session, world):
         f"DROP INDEX {view}_{dice.choice(['index', 'ivm'])}",
         f"CLUSTER {view} USING {view}_ivm",
         f"REINDEX TABLE {view}",
+        f"ALTER MATERIALIZED VIEW {view} SET ACCESS METHOD {dice.choice(['heap', 'protonbase', 'copy'])}",
     ]
     await session.run(dice.choice(forms), "42P07", "23505", "2BP01", "0A000", *ABSENT)
 

@@ -34,6 +34,7 @@ CREATE VIEW lens AS SELECT 1 AS id, 1 AS a, 1 AS b, text 'x' AS note;
 CREATE FUNCTION refresh_view() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
     EXECUTE format('REFRESH MATERIALIZED VIEW %I', TG_ARGV[0]); RETURN coalesce(NEW, OLD);
 END$$;
+CREATE ACCESS METHOD copy TYPE TABLE HANDLER heap_tableam_handler;
 CREATE TABLE causes (relation text, cuts text);
 CREATE TABLE feeds (stream text);
 CREATE TABLE mirror (stream text, data text, sign int)"""
