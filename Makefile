@@ -5,7 +5,7 @@ VPATH = $(TOP)
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)$(EXTENSION).control)
 
 # Folders of the server library, each after those it uses.
-FOLDERS = catalog changelog tableam translator timetravel apply delta/query \
+FOLDERS = catalog rows changelog tableam translator timetravel apply delta/query \
 	delta/operators delta/compile delta refresh stream worker ddl
 
 MODULE_big = protonbase_ivm

@@ -52,9 +52,4 @@ extern void locator_seek(Locator *locator, const Key *key, TupleTableSlot *row);
 extern TupleTableSlot *locator_next(Locator *locator);
 extern void locator_close(Locator *locator);
 
-/* image.c */
-extern bool type_has_rows(Oid type);
-extern uint32 image_hash(Datum value, const KeyColumn *column);
-extern bool image_equal(Datum a, Datum b, const KeyColumn *column);
-
 #endif

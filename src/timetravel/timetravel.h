@@ -12,6 +12,8 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
+#include "rows/rows.h"
+
 /* Whoever must read the present sets this to the empty string. */
 #define AS_OF_SETTING "protonbase.as_of"
 
@@ -83,31 +85,5 @@ extern void rewind_end(Rewind *rewind);
 
 extern TupleTableSlot *inner_next(QueryDesc *query);
 extern void inner_rescan(QueryDesc *query);
-
-/* ---- Netting ---- */
-
-typedef struct Netting Netting;
-
-typedef struct NetRow
-{
-	Datum data; /* of the row type; valid until the next call */
-	TimestampTz time;
-	int64 count; /* never 0 */
-	bool key_has_null;
-	bool same_key;	/* as the row before */
-	bool same_data; /* as the row before */
-} NetRow;
-
-/* Columns outside "columns" count as null.  Those of "key" need a btree order. */
-extern Netting *netting_begin(TupleDesc row_type, const Bitmapset *columns, List *key);
-extern void netting_add(Netting *netting, TupleTableSlot *row, TimestampTz time,
-						int64 count);
-
-/* The sum for each row and time, ordered by key, row and time. */
-extern bool netting_next(Netting *netting, NetRow *row);
-
-/* Forget all rows, to add others. */
-extern void netting_reset(Netting *netting);
-extern void netting_end(Netting *netting);
 
 #endif

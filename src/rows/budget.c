@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "apply/apply.h"
+#include "rows/rows.h"
 
 void
 budget_give_up(const char *reason)

@@ -12,7 +12,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
-#include "apply/apply.h"
+#include "rows/rows.h"
 
 /* Bytes that a tuplestore takes for a row, beyond its values. */
 #define ROW_OVERHEAD 64

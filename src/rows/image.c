@@ -16,7 +16,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
-#include "apply/target.h"
+#include "rows/rows.h"
 #include "compat.h"
 
 /* A composite or an array, taken apart. */

@@ -18,7 +18,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
-#include "timetravel/timetravel.h"
+#include "rows/rows.h"
 
 /* A sorted tuple is the key's columns, then these; all but the count order it. */
 enum

@@ -12,7 +12,7 @@
 #include "miscadmin.h"
 #include "utils/tuplesort.h"
 
-#include "apply/apply.h"
+#include "rows/rows.h"
 
 #define PREFIX 2 /* bucket and tag stand before the row's own columns */
 

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "apply/apply.h"
+#include "rows/rows.h"
 
 /* Tags; deleted rows sort first. */
 #define DELETED 0

@@ -6,7 +6,7 @@
 
 #include "port/pg_bitutils.h"
 
-#include "apply/apply.h"
+#include "rows/rows.h"
 
 /* Among more rows than this, some 32-bit hashes would match by chance. */
 #define MAX_ROWS_TO_SCREEN 60000

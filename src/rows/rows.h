@@ -1,0 +1,187 @@
+/*
+ * rows.h
+ *		Rows outside any table: comparing, hashing, holding, sorting and netting them.
+ */
+#ifndef PROTONBASE_ROWS_H
+#define PROTONBASE_ROWS_H
+
+#include "datatype/timestamp.h"
+#include "executor/tuptable.h"
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+#include "utils/tuplestore.h"
+#include "utils/typcache.h"
+
+typedef void (*RowSink)(TupleTableSlot *row, void *arg);
+
+/* ---- key.c: comparing rows by some of their columns ---- */
+
+/* No more columns than this go into a hash: a function takes only so many. */
+#define MAX_HASHED_COLUMNS 64
+
+typedef struct KeyColumn
+{
+	AttrNumber attno;
+	Oid collation;
+	TypeCacheEntry *type;
+	bool has_rows;	 /* values are, or contain, composites */
+	bool hash_image; /* hash it by image, however it is compared */
+} KeyColumn;
+
+/* NULL matches NULL.  Other values match by equality, or else by binary image. */
+typedef struct Key
+{
+	bool by_image;
+	bool fits_index; /* values are known to be short enough for a btree */
+	bool is_unique;	 /* in its table, whenever rows are patched or replaced by it */
+	int ncolumns;
+	KeyColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} Key;
+
+extern Key *key_create(TupleDesc desc, List *attnos, bool by_image);
+extern Key *key_whole_row(TupleDesc desc);
+extern Key *key_leading(const Key *key);
+extern List *key_attnos(const Key *key);
+extern uint32 key_hash(const Key *key, TupleTableSlot *row);
+extern uint32 key_sort_value(const Key *key, TupleTableSlot *row);
+extern bool key_match(const Key *a, TupleTableSlot *row_a, const Key *b,
+					  TupleTableSlot *row_b);
+extern bool key_column_matches(const Key *key, int column, TupleTableSlot *a,
+							   TupleTableSlot *b);
+extern List *attno_range(int first, int count);
+
+/* ---- image.c: what makes two values the same ---- */
+extern bool type_has_rows(Oid type);
+extern uint32 image_hash(Datum value, const KeyColumn *column);
+extern bool image_equal(Datum a, Datum b, const KeyColumn *column);
+
+/* ---- budget.c: limits on work for which there is another way ---- */
+
+/* Whoever sets a budget catches this error, whose message is a reason to show users. */
+#define ERRCODE_OVER_BUDGET MAKE_SQLSTATE('5', '4', 'V', '0', '1')
+#define QUERY_IS_CHEAPER "so much has changed that the query is cheaper"
+
+/* What is left.  Wherever a budget is passed, NULL means no limit. */
+typedef struct Budget
+{
+	int64 memory; /* bytes */
+	double cost;  /* in the planner's units */
+} Budget;
+
+extern void budget_give_up(const char *reason);
+extern void budget_take_memory(Budget *budget, int64 bytes);
+extern void budget_spend(Budget *budget, double cost);
+
+/* ---- bag.c: multisets that spill to disk ---- */
+
+/* Bags that end together.  They go into the context that was current as it began. */
+typedef struct BagPool
+{
+	MemoryContext context;
+	Budget *budget; /* charged for their rows, even those that spill */
+	List *open;
+} BagPool;
+
+typedef struct Bag
+{
+	BagPool *pool;
+	TupleDesc desc;
+	int64 count;
+	int64 bytes;
+	Tuplestorestate *store; /* NULL until needed */
+} Bag;
+
+typedef struct BagScan
+{
+	Bag *bag;
+	int pointer;
+	TupleTableSlot *row; /* NULL after the last */
+} BagScan;
+
+/* How a multiset changed: new = old + inserted - deleted. */
+typedef struct Delta
+{
+	Bag *inserted;
+	Bag *deleted;
+} Delta;
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): scan is the name being declared */
+#define foreach_row(scan, bag) for (BagScan scan = bag_scan(bag); bag_next(&scan);)
+
+extern BagPool *bag_pool_begin(Budget *budget);
+extern void bag_pool_end(BagPool *pool);
+extern Bag *bag_create(BagPool *pool, TupleDesc desc);
+extern void bag_clear(Bag *bag);
+extern Tuplestorestate *bag_store(Bag *bag);
+extern void bag_add(Bag *bag, TupleTableSlot *row);
+extern void bag_add_columns(Bag *bag, TupleTableSlot *row, const List *attnos);
+extern void bag_add_all(Bag *bag, Bag *rows);
+extern Bag *bag_union(Bag *a, Bag *b);
+extern Bag *bag_project(Bag *bag, const List *attnos);
+extern BagScan bag_scan(Bag *bag);
+extern bool bag_next(BagScan *scan);
+extern TupleDesc desc_project(TupleDesc desc, const List *attnos);
+extern Delta *delta_create(BagPool *pool, TupleDesc desc);
+extern void sink_into_bag(TupleTableSlot *row, void *bag);
+
+static inline int64
+delta_size(const Delta *delta)
+{
+	return delta->inserted->count + delta->deleted->count;
+}
+
+/* ---- sorter.c: bringing like rows together ---- */
+
+typedef struct Sorter Sorter;
+
+extern Sorter *sorter_begin(TupleDesc desc);
+extern void sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row);
+extern TupleTableSlot *sorter_next(Sorter *sorter, int64 *bucket, int64 *tag);
+extern void sorter_end(Sorter *sorter);
+
+/* ---- tally.c: netting ---- */
+
+typedef struct Tally Tally;
+
+extern Tally *tally_begin(TupleDesc desc, const Key *key);
+extern void tally_add(Tally *tally, TupleTableSlot *row, int64 weight);
+extern void tally_add_all(Tally *tally, Bag *rows, int64 weight);
+extern TupleTableSlot *tally_next(Tally *tally, int64 *weight);
+extern void delta_net(Delta *delta);
+extern Bag *bag_minus(Bag *bag, Bag *part);
+extern Bag *bag_distinct(Bag *bag, const Key *key);
+
+/* ---- pair.c: matching a delta's rows by key ---- */
+
+/* Either row may be NULL. */
+typedef void (*PairVisitor)(TupleTableSlot *deleted, TupleTableSlot *inserted, void *arg);
+
+extern void delta_pair(const Delta *delta, const Key *key, PairVisitor visit, void *arg);
+
+/* ---- netting.c: netting in the order of a key ---- */
+
+typedef struct Netting Netting;
+
+typedef struct NetRow
+{
+	Datum data; /* of the row type; valid until the next call */
+	TimestampTz time;
+	int64 count; /* never 0 */
+	bool key_has_null;
+	bool same_key;	/* as the row before */
+	bool same_data; /* as the row before */
+} NetRow;
+
+/* Columns outside "columns" count as null.  Those of "key" need a btree order. */
+extern Netting *netting_begin(TupleDesc row_type, const Bitmapset *columns, List *key);
+extern void netting_add(Netting *netting, TupleTableSlot *row, TimestampTz time,
+						int64 count);
+
+/* The sum for each row and time, ordered by key, row and time. */
+extern bool netting_next(Netting *netting, NetRow *row);
+
+/* Forget all rows, to add others. */
+extern void netting_reset(Netting *netting);
+extern void netting_end(Netting *netting);
+
+#endif
