@@ -6,7 +6,7 @@ import pytest
 
 from mixer.driver import Failure
 from mixer.play import SETTINGS, Play, check_counts
-from mixer.world import TABLES
+from mixer.world import ACTIONS, TABLES
 
 
 def play(cluster, seed, steps=500, **options):
@@ -26,8 +26,11 @@ def test_sessions_step_by_step(new_cluster):
 
 
 def test_sessions_racing(new_cluster):
-    cluster = new_cluster(SETTINGS)
-    check_counts(sum((play(cluster, seed, racing=True) for seed in range(4)), Counter()))
+    """Most DDL is left to the soak: in a race, the server has rare errors of its own for it."""
+    cluster, kept = new_cluster(SETTINGS), ("churn", "prune", "truncate", "replay_changes")
+    without = [name for name, action in ACTIONS.items() if action.optional and name not in kept]
+    plays = (play(cluster, seed, racing=True, without=without) for seed in range(4))
+    check_counts(sum(plays, Counter()))
 
 
 def test_a_lost_change_is_caught(new_cluster):

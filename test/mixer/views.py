@@ -59,7 +59,7 @@ async def verify(session, world):
     rows = await session.run(
         f"""SELECT '{view}', * FROM protonbase.verify('{view}')
             WHERE (SELECT line !~ '^Not incr' FROM protonbase.explain('{view}') line LIMIT 1)
-              AND (SELECT obstacle IS NULL FROM protonbase_store.view_states
+              AND (SELECT every(obstacle IS NULL) FROM protonbase_store.view_states
                    WHERE view = '{view}'::regclass)""",
         "cannot verify",
         *ABSENT,
