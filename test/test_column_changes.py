@@ -312,3 +312,22 @@ def test_a_snapshot_from_before_a_retype_reads_the_converted_past(cluster, db):
     assert value(old, f"SELECT n FROM {table.past()} WHERE k = 4") == 4
     old.execute("COMMIT")
     table.check()
+
+
+@pytest.mark.parametrize(
+    "kind, memory", [("heap", "4MB"), ("keyless", "4MB"), ("partitioned", "64kB")]
+)
+@pytest.mark.parametrize("retype", ["note USING ROW(x, n)", "note[] USING ARRAY[ROW(x, n)::note]"])
+def test_a_field_is_the_same_whether_compressed_or_not(db, kind, memory, retype):
+    """A log's row is wider than the table's, so at some lengths only one is compressed."""
+    table = Table(db, kind)
+    db.execute("CREATE TYPE note AS (body text, n int)")
+    table.run(
+        """INSERT INTO t (id, k, x)
+           SELECT i, i, repeat('x', i) FROM generate_series(1900, 2100) i"""
+    )
+    table.alter(f"ALTER x TYPE {retype}")
+    db.execute(f"SET work_mem = '{memory}'")
+    table.check()
+    versions = "protonbase.versions(NULL::t) WHERE (data).id > 1000"
+    assert value(db, f"SELECT count(*) FROM {versions}") == 201

@@ -13,34 +13,12 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "rows/rows.h"
+#include "rows/scratch.h"
 
 #define TYPE_SUPPORT                                                                     \
 	(TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO | TYPECACHE_BTREE_OPFAMILY)
-
-/* Enter a context for detoasted values; leave_scratch() frees them. */
-static MemoryContext
-enter_scratch(void)
-{
-	static MemoryContext scratch = NULL;
-
-	if (scratch == NULL)
-		scratch = AllocSetContextCreate(TopMemoryContext, "protonbase key comparison",
-										ALLOCSET_DEFAULT_SIZES);
-	return MemoryContextSwitchTo(scratch);
-}
-
-static void
-leave_scratch(MemoryContext caller)
-{
-	MemoryContext scratch = MemoryContextSwitchTo(caller);
-
-	/* A type's own comparison function may call us. */
-	if (scratch != caller)
-		MemoryContextReset(scratch);
-}
 
 static Key *
 key_allocate(int ncolumns, bool by_image)
@@ -70,7 +48,8 @@ describe_column(Key *key, int i, AttrNumber attno, Oid type, Oid collation)
 	column->collation = collation;
 	column->type = lookup_type_cache(type, key->by_image ? 0 : TYPE_SUPPORT);
 	column->hash_image = key->by_image || hashes_by_image(column->type);
-	column->has_rows = key->by_image && column->type->typlen == -1 && type_has_rows(type);
+	if (column->hash_image)
+		column->image = image_type(type);
 }
 
 List *
@@ -138,7 +117,7 @@ hash_step(uint32 hash, const Key *key, int i, Datum value, bool isnull)
 	uint32 part = 0;
 
 	if (!isnull && column->hash_image)
-		part = image_hash(value, column);
+		part = image_hash(value, &column->image);
 	else if (!isnull && OidIsValid(column->type->hash_proc))
 		part = DatumGetUInt32(
 			FunctionCall1Coll(&column->type->hash_proc_finfo, column->collation, value));
@@ -195,7 +174,7 @@ values_match(const Key *key, int i, TupleTableSlot *a, AttrNumber attno_b,
 	if (a_isnull || b_isnull)
 		return a_isnull == b_isnull;
 	if (key->by_image)
-		return image_equal(x, y, column);
+		return image_equal(x, y, &column->image);
 	return DatumGetBool(
 		FunctionCall2Coll(&column->type->eq_opr_finfo, column->collation, x, y));
 }

@@ -1,10 +1,10 @@
 /*
  * netting.c
- *		Adding up signed rows, in a sort that spills past work_mem.
+ *		Adding up signed rows, and returning them in the order of a key and of time.
  *
- * Two rows are the same if their binary images are, so types without equality
- * work, and 1.0 differs from 1.00.  The image is the row as a composite value
- * with nothing compressed or out of line, which we sort as bytea.
+ * Streams and versions() show that order.  Where none is needed, tally.c is quicker.
+ *
+ * We sort a row's image as bytea: the row as a composite of flattened values.
  */
 #include "postgres.h"
 
@@ -33,6 +33,7 @@ struct Netting
 {
 	TupleDesc row_type;
 	const Bitmapset *columns;
+	ImageType *types; /* by attribute number less one; set for those columns */
 	List *key;
 	int key_length;
 	Tuplesortstate *sort;
@@ -93,6 +94,10 @@ netting_begin(TupleDesc row_type, const Bitmapset *columns, List *key)
 
 	netting->row_type = row_type;
 	netting->columns = columns;
+	netting->types = palloc0(row_type->natts * sizeof(ImageType));
+	for (int i = 0; i < row_type->natts; i++)
+		if (bms_is_member(i + 1, columns))
+			netting->types[i] = image_type(TupleDescAttr(row_type, i)->atttypid);
 	netting->key = key;
 	netting->key_length = list_length(key);
 	netting->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
@@ -119,8 +124,8 @@ netting_add(Netting *netting, TupleTableSlot *row, TimestampTz time, int64 count
 	for (int i = 0; i < natts; i++)
 	{
 		nulls[i] = row->tts_isnull[i] || !bms_is_member(i + 1, netting->columns);
-		if (!nulls[i] && TupleDescAttr(netting->row_type, i)->attlen == -1)
-			values[i] = PointerGetDatum(PG_DETOAST_DATUM(row->tts_values[i]));
+		if (!nulls[i] && netting->types[i].length == -1)
+			values[i] = image_flatten(row->tts_values[i], &netting->types[i]);
 		else
 			values[i] = row->tts_values[i];
 	}

@@ -12,6 +12,8 @@
 #include "utils/tuplestore.h"
 #include "utils/typcache.h"
 
+#include "rows/image.h"
+
 typedef void (*RowSink)(TupleTableSlot *row, void *arg);
 
 /* ---- key.c: comparing rows by some of their columns ---- */
@@ -24,7 +26,7 @@ typedef struct KeyColumn
 	AttrNumber attno;
 	Oid collation;
 	TypeCacheEntry *type;
-	bool has_rows;	 /* values are, or contain, composites */
+	ImageType image;
 	bool hash_image; /* hash it by image, however it is compared */
 } KeyColumn;
 
@@ -49,11 +51,6 @@ extern bool key_match(const Key *a, TupleTableSlot *row_a, const Key *b,
 extern bool key_column_matches(const Key *key, int column, TupleTableSlot *a,
 							   TupleTableSlot *b);
 extern List *attno_range(int first, int count);
-
-/* ---- image.c: what makes two values the same ---- */
-extern bool type_has_rows(Oid type);
-extern uint32 image_hash(Datum value, const KeyColumn *column);
-extern bool image_equal(Datum a, Datum b, const KeyColumn *column);
 
 /* ---- budget.c: limits on work for which there is another way ---- */
 

@@ -36,10 +36,8 @@ typedef struct UndoEntry
 
 typedef struct UndoColumn
 {
-	int16 length;
-	bool by_value;
+	ImageType type;
 	bool hashed;
-	Datum mask; /* the bits that count, of a value passed by value */
 } UndoColumn;
 
 struct UndoTable
@@ -61,12 +59,12 @@ hash_row(const UndoTable *table, const RowValues *row)
 	for (int i = 0; i < table->column_count; i++)
 	{
 		const UndoColumn *column = &table->columns[i];
-		uint64 bits = row->values[i] & column->mask;
+		uint64 bits = row->values[i] & column->type.mask;
 
 		if (!column->hashed || row->nulls[i])
 			continue;
-		if (!column->by_value)
-			bits = datum_image_hash(row->values[i], false, column->length);
+		if (!column->type.by_value)
+			bits = image_hash(row->values[i], &column->type);
 		hash = murmurhash32(hash ^ (uint32) bits) + (uint32) (bits >> 32);
 	}
 	return hash;
@@ -77,14 +75,10 @@ same_row(const UndoTable *table, const RowValues *a, const RowValues *b)
 {
 	for (int i = 0; i < table->column_count; i++)
 	{
-		const UndoColumn *column = &table->columns[i];
-
 		if (a->nulls[i] != b->nulls[i])
 			return false;
 		if (!a->nulls[i] &&
-			(column->by_value ?
-				 ((a->values[i] ^ b->values[i]) & column->mask) != 0 :
-				 !datum_image_eq(a->values[i], b->values[i], false, column->length)))
+			!image_equal(a->values[i], b->values[i], &table->columns[i].type))
 			return false;
 	}
 	return true;
@@ -115,13 +109,10 @@ undo_create(TupleDesc row_type, List *attnums, List *key)
 	foreach(cell, attnums)
 	{
 		Form_pg_attribute column = TupleDescAttr(row_type, lfirst_int(cell) - 1);
-		bool is_narrow = column->attbyval && column->attlen < (int) sizeof(Datum);
 
-		table->columns[table->column_count++] = (UndoColumn){
-			.length = column->attlen,
-			.by_value = column->attbyval,
-			.hashed = !has_key || list_member_int(key, column->attnum),
-			.mask = is_narrow ? ((Datum) 1 << 8 * column->attlen) - 1 : ~(Datum) 0};
+		table->columns[table->column_count++] =
+			(UndoColumn){.type = image_type(column->atttypid),
+						 .hashed = !has_key || list_member_int(key, column->attnum)};
 	}
 	table->context = AllocSetContextCreate(CurrentMemoryContext, "changes to undo",
 										   ALLOCSET_DEFAULT_SIZES);
@@ -158,8 +149,9 @@ copy_row(UndoTable *table, const RowValues *row)
 	copy->row.nulls = memcpy(copy->row.values + count, row->nulls, count * sizeof(bool));
 	for (int i = 0; i < count; i++)
 		if (!row->nulls[i])
-			copy->row.values[i] = datumCopy(row->values[i], table->columns[i].by_value,
-											table->columns[i].length);
+			copy->row.values[i] =
+				datumCopy(row->values[i], table->columns[i].type.by_value,
+						  table->columns[i].type.length);
 	table->rows = lappend(table->rows, copy);
 	MemoryContextSwitchTo(caller);
 	return copy;
