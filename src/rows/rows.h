@@ -127,6 +127,24 @@ delta_size(const Delta *delta)
 	return delta->inserted->count + delta->deleted->count;
 }
 
+/* ---- hashed.c: rows in memory, found by a hash ---- */
+
+typedef struct chains_hash HashedRows;
+
+typedef struct HashedRow
+{
+	struct HashedRow *next; /* with the same hash, added earlier */
+	MinimalTuple row;
+	int64 weight; /* for the caller's use; at first zero */
+} HashedRow;
+
+/* These two allocate in the current context.  Nothing limits or spills the rows. */
+extern HashedRows *hashed_create(int64 expected);
+extern HashedRow *hashed_add(HashedRows *rows, uint32 hash, TupleTableSlot *row);
+
+/* The latest row that was added with this hash, or NULL. */
+extern HashedRow *hashed_find(HashedRows *rows, uint32 hash);
+
 /* ---- sorter.c: bringing like rows together ---- */
 
 typedef struct Sorter Sorter;

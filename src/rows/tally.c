@@ -142,32 +142,30 @@ tally_into(Tally *tally, Delta *delta)
 	}
 }
 
-/* Where a hash is or would be, in a table with open addressing.  Zero marks a gap. */
-static uint32 *
-place_of(uint32 *table, uint32 size, uint32 hash)
+typedef struct SeenHash
 {
-	uint32 i = hash & (size - 1);
+	uint32 hash;
+	char status;
+} SeenHash;
 
-	while (table[i] != 0 && table[i] != hash)
-		i = (i + 1) & (size - 1);
-	return &table[i];
-}
-
-static uint32
-nonzero_hash(const Key *key, TupleTableSlot *row)
-{
-	uint32 hash = key_hash(key, row);
-
-	return Max(hash, 1);
-}
+#define SH_PREFIX seen
+#define SH_ELEMENT_TYPE SeenHash
+#define SH_KEY_TYPE uint32
+#define SH_KEY hash
+#define SH_HASH_KEY(table, key) (key)
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
 
 /* False if no row is in both.  That is usual, and far quicker to see than by a tally. */
 static bool
 may_overlap(Bag *a, Bag *b)
 {
 	Key *image;
-	uint32 *table;
-	uint32 size;
+	seen_hash *seen;
+	bool repeated;
 	bool found = false;
 
 	if (a->count == 0 || b->count == 0)
@@ -176,17 +174,14 @@ may_overlap(Bag *a, Bag *b)
 		return true;
 
 	image = key_whole_row(a->desc);
-	size = pg_nextpower2_32(2 * (uint32) a->count);
-	table = palloc0(sizeof(uint32) * size);
-	foreach_row(scan, a)
-	{
-		uint32 hash = nonzero_hash(image, scan.row);
 
-		*place_of(table, size, hash) = hash;
-	}
+	/* Half empty, since most lookups miss. */
+	seen = seen_create(CurrentMemoryContext, 2 * (uint32) a->count, NULL);
+	foreach_row(scan, a)
+		seen_insert(seen, key_hash(image, scan.row), &repeated);
 	foreach_row(scan, b)
-		found = found || *place_of(table, size, nonzero_hash(image, scan.row)) != 0;
-	pfree(table);
+		found = found || seen_lookup(seen, key_hash(image, scan.row)) != NULL;
+	seen_destroy(seen);
 	return found;
 }
 

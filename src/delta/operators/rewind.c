@@ -22,7 +22,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "port/pg_bitutils.h"
 #include "utils/hsearch.h"
 
 #include "catalog/extension.h"
@@ -31,14 +30,6 @@
 
 /* Bytes that a hashed row takes beyond its values. */
 #define ROW_OVERHEAD 128
-
-typedef struct Inserted
-{
-	struct Inserted *next;
-	uint32 hash;
-	int64 unplaced; /* copies whose address is not known yet */
-	MinimalTuple row;
-} Inserted;
 
 typedef struct Address
 {
@@ -51,21 +42,18 @@ typedef struct OldRows
 {
 	Bag *all; /* set instead of the rest if the delta is too large */
 	Key *image;
-	Inserted **chains;
-	uint32 mask;
-	HTAB *placed; /* of Address */
+	HashedRows *inserted; /* weighed by the copies whose address is not known yet */
+	HTAB *placed;		  /* of Address */
 	TupleTableSlot *candidate;
 	TupleTableSlot *known;
 } OldRows;
 
-static Inserted *
+static HashedRow *
 find_inserted(OldRows *rewind, TupleTableSlot *row, uint32 hash)
 {
-	for (Inserted *entry = rewind->chains[hash & rewind->mask]; entry;
+	for (HashedRow *entry = hashed_find(rewind->inserted, hash); entry;
 		 entry = entry->next)
 	{
-		if (entry->hash != hash)
-			continue;
 		ExecStoreMinimalTuple(entry->row, rewind->known, false);
 		if (key_match(rewind->image, rewind->known, rewind->image, row))
 			return entry;
@@ -81,8 +69,7 @@ hash_inserted(OldRows *rewind, Bag *rows)
 					   .hcxt = CurrentMemoryContext};
 
 	rewind->image = key_whole_row(rows->desc);
-	rewind->mask = pg_nextpower2_32((uint32) rows->count + 1) - 1;
-	rewind->chains = palloc0((rewind->mask + 1) * sizeof(Inserted *));
+	rewind->inserted = hashed_create(rows->count);
 	rewind->placed =
 		hash_create("inserted rows", 64, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	rewind->candidate = MakeSingleTupleTableSlot(rows->desc, &TTSOpsHeapTuple);
@@ -91,16 +78,11 @@ hash_inserted(OldRows *rewind, Bag *rows)
 	foreach_row(scan, rows)
 	{
 		uint32 hash = key_hash(rewind->image, scan.row);
-		Inserted *entry = find_inserted(rewind, scan.row, hash);
+		HashedRow *entry = find_inserted(rewind, scan.row, hash);
 
 		if (entry == NULL)
-		{
-			entry = palloc(sizeof(Inserted));
-			*entry = (Inserted){rewind->chains[hash & rewind->mask], hash, 0,
-								ExecCopySlotMinimalTuple(scan.row)};
-			rewind->chains[hash & rewind->mask] = entry;
-		}
-		entry->unplaced++;
+			entry = hashed_add(rewind->inserted, hash, scan.row);
+		entry->weight++;
 	}
 }
 
@@ -142,20 +124,20 @@ protonbase_is_kept(PG_FUNCTION_ARGS)
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header),
 						   .t_data = header};
 	TupleTableSlot *row = ExecStoreHeapTuple(&tuple, rewind->candidate, false);
-	Inserted *entry = find_inserted(rewind, row, key_hash(rewind->image, row));
+	HashedRow *entry = find_inserted(rewind, row, key_hash(rewind->image, row));
 	bool placed = false;
 
 	ExecClearTuple(row);
 	if (entry == NULL)
 		PG_RETURN_BOOL(true);
-	if (entry->unplaced == 0)
+	if (entry->weight == 0)
 	{
 		hash_search(rewind->placed, &address, HASH_FIND, &placed);
 		PG_RETURN_BOOL(!placed);
 	}
 	hash_search(rewind->placed, &address, HASH_ENTER, &placed);
 	if (!placed)
-		entry->unplaced--;
+		entry->weight--;
 	PG_RETURN_BOOL(false);
 }
 
@@ -194,6 +176,7 @@ bag_arm(Bag *rows, const Select *parent)
 	Rows arm = select_bag(select, rows);
 
 	rt_fetch(1, select->query->rtable)->eref->aliasname = HASHABLE_BAG;
+
 	arm.columns = lappend(arm.columns, makeBoolConst(true, false));
 	return select_finish(select, arm);
 }

@@ -17,19 +17,11 @@
 #include "optimizer/clauses.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/restrictinfo.h"
-#include "port/pg_bitutils.h"
 #include "utils/lsyscache.h"
 #include "utils/queryenvironment.h"
 
 #include "compat.h"
 #include "delta/query/query.h"
-
-typedef struct Link
-{
-	struct Link *next;
-	uint32 hash;
-	MinimalTuple row;
-} Link;
 
 /* One equality between a column of the bag and a value from outside. */
 typedef struct HashKey
@@ -44,11 +36,9 @@ typedef struct BagScanState
 	CustomScanState base;
 	List *keys;
 	TupleTableSlot *stored;
-	Link **chains; /* NULL until the first probe */
-	uint32 mask;
+	HashedRows *rows; /* NULL until the first probe */
 	bool probing;
-	uint32 hash;
-	Link *next;
+	HashedRow *next;
 } BagScanState;
 
 static CustomPathMethods path_methods;
@@ -231,7 +221,7 @@ load_scan_slot(BagScanState *state)
 }
 
 static void
-build_chains(BagScanState *state)
+hash_rows(BagScanState *state)
 {
 	EState *estate = state->base.ss.ps.state;
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
@@ -239,21 +229,15 @@ build_chains(BagScanState *state)
 	Tuplestorestate *store =
 		get_ENR(estate->es_queryEnv, strVal(linitial(private)))->reldata;
 
-	state->mask = pg_nextpower2_32((uint32) tuplestore_tuple_count(store) + 1) - 1;
-	state->chains = palloc0((state->mask + 1) * sizeof(Link *));
+	state->rows = hashed_create(tuplestore_tuple_count(store));
 	tuplestore_select_read_pointer(
 		store, tuplestore_alloc_read_pointer(store, EXEC_FLAG_REWIND));
 	tuplestore_rescan(store);
 	while (tuplestore_gettupleslot(store, true, false, state->stored))
 	{
-		Link *link = palloc(sizeof(Link));
-
 		CHECK_FOR_INTERRUPTS();
-		link->row = ExecCopySlotMinimalTuple(state->stored);
 		load_scan_slot(state);
-		link->hash = hash_side(state, 0);
-		link->next = state->chains[link->hash & state->mask];
-		state->chains[link->hash & state->mask] = link;
+		hashed_add(state->rows, hash_side(state, 0), state->stored);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -264,26 +248,16 @@ next_candidate(ScanState *node)
 {
 	BagScanState *state = (BagScanState *) node;
 
-	if (state->chains == NULL)
-		build_chains(state);
+	if (state->rows == NULL)
+		hash_rows(state);
 	if (!state->probing)
-	{
-		state->hash = hash_side(state, 1);
-		state->next = state->chains[state->hash & state->mask];
-		state->probing = true;
-	}
-	while (state->next != NULL)
-	{
-		Link *link = state->next;
-
-		state->next = link->next;
-		if (link->hash == state->hash)
-		{
-			ExecStoreMinimalTuple(link->row, state->stored, false);
-			return load_scan_slot(state);
-		}
-	}
-	return ExecClearTuple(node->ss_ScanTupleSlot);
+		state->next = hashed_find(state->rows, hash_side(state, 1));
+	state->probing = true;
+	if (state->next == NULL)
+		return ExecClearTuple(node->ss_ScanTupleSlot);
+	ExecStoreMinimalTuple(state->next->row, state->stored, false);
+	state->next = state->next->next;
+	return load_scan_slot(state);
 }
 
 static bool
