@@ -26,7 +26,13 @@ typedef struct Filling
 	Version version;
 } Filling;
 
-/* Make the entry stand for "input", which has the same columns.  Keeps its names. */
+/*
+ * Make the entry stand for "input", which has the same columns.  Keeps its names.
+ *
+ * The entry is copied and compared with its query, so it must carry the input's number
+ * itself, and has no field for that.  We borrow enrtuples, which fill_hole() reads and
+ * clears before any planner sees it.  Stored fingerprints cover this form.
+ */
 void
 make_hole(RangeTblEntry *rte, Subqueries *subqueries, DeltaOp *input)
 {

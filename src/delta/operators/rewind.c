@@ -173,9 +173,7 @@ static Query *
 bag_arm(Bag *rows, const Select *parent)
 {
 	Select *select = select_begin(parent);
-	Rows arm = select_bag(select, rows);
-
-	rt_fetch(1, select->query->rtable)->eref->aliasname = HASHABLE_BAG;
+	Rows arm = select_hashable_bag(select, rows);
 
 	arm.columns = lappend(arm.columns, makeBoolConst(true, false));
 	return select_finish(select, arm);

@@ -32,7 +32,8 @@ static join_search_hook_type next_join_search;
 static set_rel_pathlist_hook_type next_set_rel_pathlist;
 static get_relation_stats_hook_type next_get_relation_stats;
 
-static bool planning_delta = false;
+/* Those of the delta query that is being planned; NULL if there is none. */
+static const Bindings *planning_delta = NULL;
 
 /* Is it the padded side of a left join that "joined" could take it into? */
 static bool
@@ -172,7 +173,7 @@ static void
 add_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 {
 	if (planning_delta && rte->rtekind == RTE_NAMEDTUPLESTORE &&
-		strcmp(rte->eref->aliasname, HASHABLE_BAG) == 0)
+		list_member(planning_delta->hashable, makeString(rte->enrname)))
 		bagscan_add_paths(root, rel, rte);
 	if (next_set_rel_pathlist)
 		next_set_rel_pathlist(root, rel, rti, rte);
@@ -222,10 +223,10 @@ set_for_planning(const char *name, const char *value)
 
 /* Scribbles on the query. */
 PlannedStmt *
-plan_delta_query(Query *query, const char *source)
+plan_delta_query(Query *query, const Bindings *bindings, const char *source)
 {
 	int level = NewGUCNestLevel();
-	bool outer = planning_delta;
+	const Bindings *outer = planning_delta;
 	PlannedStmt *plan;
 
 	set_for_planning("from_collapse_limit", "1000");
@@ -236,7 +237,7 @@ plan_delta_query(Query *query, const char *source)
 	if (random_page_cost > 1.1)
 		set_for_planning("random_page_cost", "1.1");
 
-	planning_delta = true;
+	planning_delta = bindings;
 	PG_TRY();
 	{
 		plan = pg_plan_query(query, source, CURSOR_OPT_PARALLEL_OK, NULL);

@@ -106,6 +106,7 @@ extern bool evaluation_clock_moved(const Evaluation *eval);
 typedef struct Bindings
 {
 	List *bags;
+	List *hashable;	  /* Strings: the names of the bags that bagscan.c may hash */
 	List *parameters; /* Consts, numbered after the old clock */
 } Bindings;
 
@@ -134,6 +135,7 @@ extern Select *select_statement(Evaluation *eval);
 extern Select *select_begin(const Select *parent);
 extern Rows select_table(Select *select, Oid relid, List *columns);
 extern Rows select_bag(Select *select, Bag *bag);
+extern Rows select_hashable_bag(Select *select, Bag *bag);
 extern Rows select_function(Select *select, FuncExpr *call, int count);
 extern Rows select_one_row(Select *select);
 extern Rows select_subquery(Select *select, Query *subquery, bool lateral);
@@ -160,12 +162,10 @@ extern char *bag_name(int position);
 /* ---- planning.c ---- */
 
 extern void planning_init(void);
-extern PlannedStmt *plan_delta_query(Query *query, const char *source);
+extern PlannedStmt *plan_delta_query(Query *query, const Bindings *bindings,
+									 const char *source);
 
 /* ---- bagscan.c ---- */
-
-/* The alias of a bag that is small enough to hash, and is joined like a table. */
-#define HASHABLE_BAG "deleted rows"
 
 extern void bagscan_init(void);
 extern void bagscan_add_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte);

@@ -28,6 +28,7 @@
 typedef struct CachedDeltaPlan
 {
 	Query *query;
+	List *hashable; /* of its bindings */
 	PlannedStmt *plan;
 } CachedDeltaPlan;
 
@@ -60,7 +61,7 @@ plan_cache_reset(PlanCache *cache)
 }
 
 static void
-remember_plan(PlanCache *cache, Query *query, PlannedStmt *plan)
+remember_plan(PlanCache *cache, const Select *select, PlannedStmt *plan)
 {
 	MemoryContext caller;
 	CachedDeltaPlan *entry;
@@ -69,7 +70,8 @@ remember_plan(PlanCache *cache, Query *query, PlannedStmt *plan)
 		plan_cache_reset(cache);
 	caller = MemoryContextSwitchTo(cache->context);
 	entry = palloc(sizeof(CachedDeltaPlan));
-	entry->query = copyObject(query);
+	entry->query = copyObject(select->query);
+	entry->hashable = copyObject(select->bindings->hashable);
 	entry->plan = copyObject(plan);
 	cache->entries = lappend(cache->entries, entry);
 	MemoryContextSwitchTo(caller);
@@ -97,12 +99,14 @@ get_plan(const Select *select)
 	{
 		CachedDeltaPlan *entry = lfirst(cell);
 
-		if (equal(entry->query, select->query))
+		if (equal(entry->query, select->query) &&
+			equal(entry->hashable, select->bindings->hashable))
 			return entry->plan;
 	}
-	plan = plan_delta_query(query_with_clock_checks(select->query), SOURCE_TEXT);
+	plan = plan_delta_query(query_with_clock_checks(select->query), select->bindings,
+							SOURCE_TEXT);
 	if (!plan->transientPlan)
-		remember_plan(cache, select->query, plan);
+		remember_plan(cache, select, plan);
 	return plan;
 }
 

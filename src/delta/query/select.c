@@ -147,6 +147,17 @@ select_bag(Select *select, Bag *bag)
 	return rows;
 }
 
+/* The same, for a bag that is small enough to hash, and is joined like a table. */
+Rows
+select_hashable_bag(Select *select, Bag *bag)
+{
+	Bindings *bindings = select->bindings;
+
+	bindings->hashable =
+		lappend(bindings->hashable, makeString(bag_name(list_length(bindings->bags))));
+	return select_bag(select, bag);
+}
+
 /* The call returns rows of "count" attributes.  The caller makes Vars for those it wants.
  */
 Rows
