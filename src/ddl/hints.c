@@ -3,9 +3,13 @@
  *		Hints on the server's own errors, where they come of a usual mistake with us.
  *
  * The server raises these before any of our code runs, so we can only recognise them
- * on their way out, by their untranslated message and the text of the statement.
+ * on their way out, by their untranslated format string and the text of the statement.
+ * The finished message is in the user's language, quotation marks included, so in that we
+ * look only for the names that were put into it.
  */
 #include "postgres.h"
+
+#include <ctype.h>
 
 #include "tcop/tcopprot.h"
 
@@ -14,22 +18,22 @@
 typedef struct Mistake
 {
 	const char *message_id;	  /* the format string of the server's message */
-	const char *in_message;	  /* what the finished message contains */
+	const char *in_message;	  /* one of its arguments; see has_name() */
 	const char *in_statement; /* what the statement contains, in lower case */
 	const char *hint;
 } Mistake;
 
 static const Mistake mistakes[] = {
-	{"schema \"%s\" does not exist", "\"protonbase\"", "protonbase.", NOT_INSTALLED_HINT},
-	{"relation \"%s.%s\" does not exist", "\"protonbase.", "protonbase.",
+	{"schema \"%s\" does not exist", "protonbase", "protonbase.", NOT_INSTALLED_HINT},
+	{"relation \"%s.%s\" does not exist", "protonbase.", "protonbase.",
 	 "Check the name, and that this database has had CREATE EXTENSION protonbase_ivm."},
-	{"access method \"%s\" does not exist", "\"protonbase\"", "protonbase",
+	{"access method \"%s\" does not exist", "protonbase", "protonbase",
 	 NOT_INSTALLED_HINT},
-	{"invalid input syntax for type %s: \"%s\"", " oid", "protonbase.",
+	{"invalid input syntax for type %s: \"%s\"", "oid", "protonbase.",
 	 "Cast the name of a relation, as in view_name = 'my_view'::regclass."},
-	{"unrecognized parameter \"%s\"", "\"refresh_", "explain ",
+	{"unrecognized parameter \"%s\"", "refresh_", "explain ",
 	 "Create the view without EXPLAIN, or use protonbase.explain_query()."},
-	{"unrecognized parameter \"%s\"", "\"refresh_", "view",
+	{"unrecognized parameter \"%s\"", "refresh_", "view",
 	 "This option applies only to materialized views."},
 	{"could not determine polymorphic type because input has type %s", "", "protonbase.",
 	 "Name the table as in NULL::my_table."},
@@ -51,12 +55,38 @@ mentions(const char *text, const char *word)
 	return false;
 }
 
+/* Bytes beyond ASCII do not count, since they may be quotation marks. */
+static bool
+is_in_word(char c)
+{
+	return !IS_HIGHBIT_SET(c) && (isalnum((unsigned char) c) || c == '_');
+}
+
+/* Does it occur, not within a longer word?  One that ends in "_" is only a prefix. */
+static bool
+has_name(const char *message, const char *name)
+{
+	size_t length = strlen(name);
+
+	if (length == 0)
+		return true;
+	for (const char *at = strstr(message, name); at != NULL; at = strstr(at + 1, name))
+	{
+		bool begins = at == message || !is_in_word(at[-1]) || !is_in_word(at[0]);
+		bool ends = !is_in_word(at[length]) || !isalnum((unsigned char) at[length - 1]);
+
+		if (begins && ends)
+			return true;
+	}
+	return false;
+}
+
 static char *
 hint_for(const ErrorData *error)
 {
 	for (size_t i = 0; i < lengthof(mistakes); i++)
 		if (strcmp(error->message_id, mistakes[i].message_id) == 0 &&
-			strstr(error->message, mistakes[i].in_message) != NULL &&
+			has_name(error->message, mistakes[i].in_message) &&
 			mentions(debug_query_string, mistakes[i].in_statement))
 			return pstrdup(mistakes[i].hint);
 	return error->hint;
