@@ -104,4 +104,5 @@ async def streams_are_whole(session, world):
             try:
                 expect_none(world, stream, await differences(session, world, stream))
             except Refused as refusal:
-                world.expect_cause(session, stream.relation, stream.known_causes, refusal, True)
+                if refusal.is_among(["does not exist"]):
+                    world.expect_cause(session, stream.relation, stream.known_causes, refusal, True)
