@@ -14,7 +14,9 @@ TABLES = """CREATE TABLE t (k int, n int) PARTITION BY LIST (k);
             CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2); CREATE INDEX i2 ON t2 (n);
             CREATE TABLE t3 PARTITION OF t FOR VALUES IN (3);
             INSERT INTO t VALUES (1, 1), (2, 2);
-            CREATE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN n"""
+            CREATE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN n;
+            CREATE TRIGGER quiet BEFORE UPDATE ON t1 EXECUTE FUNCTION suppress_redundant_updates_trigger();
+            CREATE TRIGGER quiet BEFORE UPDATE ON t2 EXECUTE FUNCTION suppress_redundant_updates_trigger()"""
 
 
 @pytest.fixture
@@ -29,6 +31,10 @@ def watched(db):
         "LOCK t{0}; DELETE FROM t{0}",
         "DROP INDEX i{0}; TRUNCATE t{0}",
         "ALTER TABLE t{0} ADD CHECK (n > 0)",
+        "ALTER TABLE t{0} RENAME TO old{0}; ALTER TABLE old{0} RENAME TO t{0}",
+        "CREATE POLICY own ON t{0} USING (true)",
+        "CREATE RULE keep AS ON DELETE TO t{0} DO INSTEAD NOTHING",
+        "DROP TRIGGER quiet ON t{0}",
     ],
 )
 def test_sessions_that_reload_their_own_partitions_take_turns(db, cluster, watched, clear):
@@ -51,6 +57,11 @@ def test_sessions_that_reload_their_own_partitions_take_turns(db, cluster, watch
         ("INSERT INTO t1 VALUES (1, 5)", "TRUNCATE t1", "SELECT"),
         ("INSERT INTO t1 VALUES (1, 5)", "TRUNCATE t1", "TRUNCATE t2"),
         ("TRUNCATE t2", "INSERT INTO t3 VALUES (3, 5)", "TRUNCATE t1"),
+        (
+            "TRUNCATE t2",
+            "CREATE TABLE t4 PARTITION OF t FOR VALUES IN (4); INSERT INTO t4 VALUES (4, 5)",
+            "SELECT",
+        ),
     ],
 )
 def test_whoever_waits_holds_nothing_that_the_other_needs(

@@ -85,12 +85,53 @@ targets_of_alter(AlterTableStmt *stmt)
 	return (Targets){add_table(NIL, stmt->relation), is_exclusive};
 }
 
+/* A trigger, policy or rule is named after its table. */
+static Targets
+targets_of_drop(const DropStmt *stmt)
+{
+	ObjectType type = stmt->removeType;
+	List *name;
+
+	if (type == OBJECT_TABLE || (type == OBJECT_INDEX && !stmt->concurrent))
+		return (Targets){tables_named(stmt->objects)};
+	if (type != OBJECT_TRIGGER && type != OBJECT_POLICY && type != OBJECT_RULE)
+		return (Targets){NIL};
+	name = list_delete_last(list_copy(linitial(stmt->objects)));
+	return (Targets){tables_named(list_make1(name))};
+}
+
+/* The one table that the statement begins by locking exclusively; or NULL. */
+static RangeVar *
+sole_target(const Node *stmt)
+{
+	switch (nodeTag(stmt))
+	{
+		case T_AlterObjectSchemaStmt:
+			return ((const AlterObjectSchemaStmt *) stmt)->relation;
+		case T_AlterPolicyStmt:
+			return ((const AlterPolicyStmt *) stmt)->table;
+		case T_CreatePolicyStmt:
+			return ((const CreatePolicyStmt *) stmt)->table;
+		case T_CreateStmt:
+			return ((const CreateStmt *) stmt)->partbound ?
+					   linitial(((const CreateStmt *) stmt)->inhRelations) :
+					   NULL;
+		case T_RenameStmt:
+			return ((const RenameStmt *) stmt)->renameType != OBJECT_INDEX ?
+					   ((const RenameStmt *) stmt)->relation :
+					   NULL;
+		case T_RuleStmt:
+			return ((const RuleStmt *) stmt)->relation;
+		default:
+			return NULL;
+	}
+}
+
 /* The CONCURRENTLY forms lock out no reader, and NOWAIT must not queue. */
 static Targets
 targets_of(Node *stmt)
 {
 	LockStmt *lock = (LockStmt *) stmt;
-	DropStmt *drop = (DropStmt *) stmt;
 
 	if (IsA(stmt, TruncateStmt))
 		return (Targets){tables_named(((TruncateStmt *) stmt)->relations), true};
@@ -98,16 +139,15 @@ targets_of(Node *stmt)
 		return (Targets){tables_named(lock->relations), true};
 	if (IsA(stmt, AlterTableStmt))
 		return targets_of_alter((AlterTableStmt *) stmt);
-	if (IsA(stmt, DropStmt) && !drop->concurrent &&
-		(drop->removeType == OBJECT_TABLE || drop->removeType == OBJECT_INDEX))
-		return (Targets){tables_named(drop->objects)};
+	if (IsA(stmt, DropStmt))
+		return targets_of_drop((DropStmt *) stmt);
 
 	/* In a transaction of their own, these leave nothing to refresh. */
 	if (IsA(stmt, ClusterStmt) && IsTransactionBlock())
 		return (Targets){add_table(NIL, ((ClusterStmt *) stmt)->relation), true};
 	if (IsA(stmt, ReindexStmt) && IsTransactionBlock())
 		return (Targets){add_table(NIL, ((ReindexStmt *) stmt)->relation)};
-	return (Targets){NIL};
+	return (Targets){add_table(NIL, sole_target(stmt)), true};
 }
 
 /* The tables, and all whose rows or readers they share. */
