@@ -28,6 +28,8 @@ def create_views(db):
         ("SELECT nightly()", None),
         ("DO 'BEGIN PERFORM nightly(); END'", None),
         ("EXECUTE nightly", None),
+        ("DO 'BEGIN PERFORM nightly(); COMMIT; END'", None),
+        ("DO 'BEGIN INSERT INTO notes VALUES (1); PERFORM nightly(); COMMIT; END'", None),
     ],
 )
 def test_refresh_all_fails_and_keeps_the_healthy_views(db, cluster, job, parameters):
@@ -74,6 +76,14 @@ def test_refresh_all_does_not_commit_a_transaction_block(db):
     db.execute("INSERT INTO t VALUES (0)")
     db.execute("BEGIN; SELECT protonbase.refresh_all(); ROLLBACK")
     assert value(db, "TABLE healthy") == 0
+
+
+def test_refresh_all_blames_no_later_statement(db):
+    create_views(db)
+    db.execute("INSERT INTO t VALUES (0)")
+    db.execute("BEGIN; SELECT protonbase.refresh_all(); COMMIT; DO 'BEGIN END'")
+    db.execute("DO 'BEGIN PERFORM protonbase.refresh_all(); ROLLBACK; END'")
+    assert db.execute(FAILURES).fetchall() == [DIVISION] * 2
 
 
 @pytest.mark.parametrize(

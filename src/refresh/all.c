@@ -9,31 +9,33 @@
  *
  * That is done only if the transaction was about to commit anyway, and has written
  * nothing but the refreshes: a client takes an error to mean that its own work is undone.
+ * A procedure that commits by itself makes no such promise, and fails when it has ended.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "refresh/pipeline.h"
 
-/* The error to come, in TopTransactionContext. */
+/* The error to come, if any view has failed. */
 typedef struct Verdict
 {
 	int failed;
 	int total;
 	int sqlstate; /* of the first failure */
-	char *message;
-	CommandId command; /* a later one means that something else was written */
+	char message[ERROR_LENGTH];
+	CommandId command; /* any other means that something else was written */
+	bool is_committed; /* by a procedure that is still running */
 } Verdict;
 
-static Verdict *verdict = NULL;
+static Verdict verdict;
 static ExecutorRun_hook_type next_executor_run;
 
 static CommandId
@@ -47,8 +49,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_refresh_all);
 Datum
 protonbase_refresh_all(PG_FUNCTION_ARGS)
 {
-	bool is_alone =
-		!TransactionIdIsValid(GetTopTransactionIdIfAny()) && !IsSubTransaction();
+	bool is_alone = !TransactionIdIsValid(GetTopTransactionIdIfAny());
 	List *views = NIL;
 	List *errors;
 	ListCell *cell;
@@ -59,15 +60,14 @@ protonbase_refresh_all(PG_FUNCTION_ARGS)
 		if (role_may_refresh(GetUserId(), ((ViewState *) lfirst(cell))->view))
 			views = lappend_oid(views, ((ViewState *) lfirst(cell))->view);
 	errors = refresh_tolerantly(graph_order(oid_set(views)));
-	if (errors != NIL && is_alone)
+	verdict = (Verdict){0};
+	if (errors != NIL && !IsSubTransaction())
 	{
-		ErrorData *first = linitial(errors);
-		Verdict pending = {list_length(errors), list_length(views), first->sqlerrcode,
-						   MemoryContextStrdup(TopTransactionContext, first->message),
-						   next_command()};
-
-		verdict = MemoryContextAlloc(TopTransactionContext, sizeof(Verdict));
-		*verdict = pending;
+		verdict.failed = list_length(errors);
+		verdict.total = list_length(views);
+		verdict.sqlstate = ((ErrorData *) linitial(errors))->sqlerrcode;
+		clip_error(verdict.message, linitial(errors));
+		verdict.command = is_alone ? next_command() : InvalidCommandId;
 	}
 	PG_RETURN_VOID();
 }
@@ -76,7 +76,8 @@ protonbase_refresh_all(PG_FUNCTION_ARGS)
 static bool
 verdict_is_due(void)
 {
-	if (verdict == NULL || IsSubTransaction() || verdict->command != next_command())
+	if (verdict.failed == 0 || IsSubTransaction() ||
+		(!verdict.is_committed && verdict.command != next_command()))
 		return false;
 
 	/* The error ends a query string of several statements, and so their transaction. */
@@ -87,10 +88,8 @@ verdict_is_due(void)
 static void
 commit_and_fail(void)
 {
-	Verdict due = *verdict;
+	Verdict due = verdict;
 
-	/* This context outlasts the commit, and goes with the error. */
-	due.message = MemoryContextStrdup(PortalContext, due.message);
 	while (ActiveSnapshotSet())
 		PopActiveSnapshot();
 	CommitTransactionCommand();
@@ -117,7 +116,7 @@ run_executor(COMPAT_EXECUTOR_RUN_PARAMETERS)
 	CompatExecutorRun call = {COMPAT_EXECUTOR_RUN_ARGUMENTS};
 
 	compat_call_executor_run(next_executor_run, &call);
-	if (verdict == NULL || ActivePortal == NULL || ActivePortal->queryDesc != query ||
+	if (verdict.failed == 0 || ActivePortal == NULL || ActivePortal->queryDesc != query ||
 		ActivePortal->name[0] != '\0' || !verdict_is_due())
 		return;
 	ActivePortal->queryDesc = NULL;
@@ -130,7 +129,10 @@ run_executor(COMPAT_EXECUTOR_RUN_PARAMETERS)
 static void
 end_transaction(XactEvent event, void *arg)
 {
-	verdict = NULL;
+	if (event != XACT_EVENT_ABORT && SPI_inside_nonatomic_context())
+		verdict.is_committed = true;
+	else
+		verdict.failed = 0;
 }
 
 void
