@@ -64,6 +64,41 @@ def test_pgaudit_logs_each_of_our_statements_once(beside, neighbours):
     ]
 
 
+def test_pgaudit_logs_the_same_for_a_tracked_table_as_for_any(beside, neighbours):
+    db = beside("pgaudit")
+
+    def audit(prepare):
+        create_table(db)
+        db.execute(f"{prepare}; SET pgaudit.log = ddl")
+        start = len(neighbours.log())
+        db.execute("ALTER TABLE t ADD s serial UNIQUE, ADD FOREIGN KEY (n) REFERENCES t")
+        db.execute("ALTER TABLE t DROP s")
+        logged = re.findall(
+            r"AUDIT: SESSION,\d+,\d+,(DDL,[^,]*,[^,]*,[^,]*)", neighbours.log()[start:]
+        )
+        db.execute("RESET pgaudit.log; DROP TABLE t CASCADE")
+        return [entry for entry in logged if "protonbase" not in entry]
+
+    assert audit(CREATE) == audit("SELECT") != []
+
+
+def test_pgaudit_and_an_event_trigger_that_refreshes(beside, neighbours):
+    db = beside("pgaudit")
+    create_table(db)
+    witness = Witness(db)
+    db.execute(
+        """CREATE FUNCTION follow() RETURNS event_trigger LANGUAGE plpgsql AS
+               'BEGIN UPDATE t SET n = n + 1 WHERE id = 1; REFRESH MATERIALIZED VIEW t_witness; END';
+           CREATE EVENT TRIGGER follow ON ddl_command_end WHEN TAG IN ('ALTER TABLE')
+               EXECUTE FUNCTION follow();
+           SET pgaudit.log = ddl"""
+    )
+    start = len(neighbours.log())
+    witness.run("ALTER TABLE t ADD x int DEFAULT 1", "ALTER TABLE t ALTER x TYPE bigint")
+    witness.check()
+    assert neighbours.log()[start:].count("DDL,ALTER TABLE,TABLE,public.t,") == 2
+
+
 def test_pgaudit_logs_them_without_its_event_triggers(beside, neighbours):
     db = beside("pgaudit")
     db.execute("DROP EXTENSION pgaudit")

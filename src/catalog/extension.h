@@ -59,6 +59,7 @@ extern Datum interval_of(int64 microseconds);
 /* system.c: the server's objects */
 extern FormData_pg_class class_of(Oid relid);
 extern HeapTuple function_row(Oid function);
+extern bool function_is_compiled(Oid function);
 extern List *dependencies_of(Oid class, Oid object);
 extern void drop_object(Oid class, Oid object, AttrNumber column);
 extern void drop_with_function(Oid class, Oid object, Oid function);

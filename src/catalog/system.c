@@ -8,6 +8,7 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "utils/fmgroids.h"
 #include "utils/syscache.h"
@@ -38,6 +39,17 @@ function_row(Oid function)
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for function %u", function);
 	return tuple;
+}
+
+/* Is it in C, so that it has no body to read? */
+bool
+function_is_compiled(Oid function)
+{
+	HeapTuple tuple = function_row(function);
+	Oid language = ROW_OF(FormData_pg_proc, tuple)->prolang;
+
+	ReleaseSysCache(tuple);
+	return language == INTERNALlanguageId || language == ClanguageId;
 }
 
 /* What any object depends on, as a list of Form_pg_depend. */

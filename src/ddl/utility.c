@@ -53,14 +53,39 @@ alters_tracked(Node *stmt)
 	return is_covered(((AlterTableStmt *) stmt)->relation);
 }
 
+/*
+ * Might one of the event's triggers run the user's SQL for this statement?  Those in C
+ * belong to extensions such as pgaudit, which only take note and must see it as it is.
+ */
+static bool
+fires_users_code(EventTriggerEvent event, Node *stmt)
+{
+	List *functions = NIL;
+	ListCell *cell;
+
+	/* A catalog lookup may free the cache's list. */
+	foreach(cell, EventCacheLookup(event))
+	{
+		EventTriggerCacheItem *trigger = lfirst(cell);
+
+		if (trigger->tagset == NULL ||
+			bms_is_member(CreateCommandTag(stmt), trigger->tagset))
+			functions = lappend_oid(functions, trigger->fnoid);
+	}
+	foreach(cell, functions)
+		if (!function_is_compiled(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
 /* Might an event trigger use a table between its change and the log's following that? */
 static bool
 races_event_triggers(Node *stmt)
 {
 	return (IsA(stmt, AlterTableStmt) || IsA(stmt, CreateStmt)) && !IsBinaryUpgrade &&
-		   (EventCacheLookup(EVT_DDLCommandStart) != NIL ||
-			EventCacheLookup(EVT_SQLDrop) != NIL ||
-			EventCacheLookup(EVT_DDLCommandEnd) != NIL) &&
+		   (fires_users_code(EVT_DDLCommandStart, stmt) ||
+			fires_users_code(EVT_SQLDrop, stmt) ||
+			fires_users_code(EVT_DDLCommandEnd, stmt)) &&
 		   catalog_is_installed() && alters_tracked(stmt);
 }
 

@@ -13,7 +13,6 @@
 #include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_depend.h"
-#include "catalog/pg_language.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
@@ -83,16 +82,6 @@ static const char *
 advance(const char *text)
 {
 	return *text == '"' || read_name(&text) == NULL ? text + 1 : text;
-}
-
-bool
-function_is_compiled(Oid function)
-{
-	HeapTuple tuple = function_row(function);
-	Oid language = ROW_OF(FormData_pg_proc, tuple)->prolang;
-
-	ReleaseSysCache(tuple);
-	return language == INTERNALlanguageId || language == ClanguageId;
 }
 
 /* "" for a function that is compiled, or whose body is parsed. */

@@ -79,9 +79,6 @@ extern void survey_finish(Survey *survey, const List *types);
 
 /* ---- bodies.c ---- */
 
-/* Is it in C, so that it has no body to read? */
-extern bool function_is_compiled(Oid function);
-
 /*
  * The functions, followed by all of the user's that they may call by name, however
  * indirectly.  The list and its order are part of the fingerprint.
