@@ -51,6 +51,12 @@ extern bool plan_functions_were_changed(const ViewPlan *plan);
  */
 extern int64 plan_environment(ViewPlan *plan, const char *settings);
 
+/* Lock and return the relations that the bodies of its functions can be seen to read. */
+extern List *plan_function_relations(const ViewPlan *plan);
+
+/* Are there any, or does a body compute its queries? */
+extern bool plan_functions_may_read(const ViewPlan *plan);
+
 /* ---- constraints.c ---- */
 
 typedef struct Constraints

@@ -120,59 +120,43 @@ hash_rows(Relation table)
 	return sum;
 }
 
-/* Returns the relations that a plain view reads. */
+/* The objects of one class that a plain view names. */
 static List *
-add_view(uint64 *hash, Relation view)
+named_by_view(Relation view, Oid class)
 {
-	RewriteRule *rule = view->rd_rules->rules[0];
-	List *relations = NIL;
-	List *functions = NIL;
+	List *objects = NIL;
 	ListCell *cell;
 
-	add_text(hash, nodeToString(rule->actions));
-	foreach(cell, dependencies_of(RewriteRelationId, rule->ruleId))
-	{
-		Form_pg_depend dependency = lfirst(cell);
-
-		if (dependency->refclassid == RelationRelationId)
-			relations = lappend_oid(relations, dependency->refobjid);
-		else if (dependency->refclassid == ProcedureRelationId)
-			functions = lappend_oid(functions, dependency->refobjid);
-	}
-	add(hash, functions_checksum(with_callees(functions)));
-	return relations;
+	foreach(cell, dependencies_of(RewriteRelationId, view->rd_rules->rules[0]->ruleId))
+		if (((Form_pg_depend) lfirst(cell))->refclassid == class)
+			objects = lappend_oid(objects, ((Form_pg_depend) lfirst(cell))->refobjid);
+	return objects;
 }
 
-/* Returns the other relations whose rows show in it. */
+/* Lock a relation, and return the others whose rows show in it. */
 static List *
-add_relation(uint64 *hash, Oid relid)
+relations_within(Oid relid)
 {
 	Relation relation = try_relation_open(relid, AccessShareLock);
 	List *others;
-	char kind;
 
 	if (relation == NULL)
 		return NIL;
-	kind = relation->rd_rel->relkind;
-	others = kind == RELKIND_VIEW ? add_view(hash, relation) :
-									find_inheritance_children(relid, NoLock);
-	if (kind == RELKIND_FOREIGN_TABLE)
-		add(hash, GetCurrentTimestamp()); /* we cannot tell */
-	else if ((kind == RELKIND_RELATION || kind == RELKIND_MATVIEW) &&
-			 !RELATION_IS_OTHER_TEMP(relation))
-		add(hash, hash_rows(relation));
+	others = relation->rd_rel->relkind == RELKIND_VIEW ?
+				 named_by_view(relation, RelationRelationId) :
+				 find_inheritance_children(relid, NoLock);
 	relation_close(relation, NoLock);
 	return others;
 }
 
 /* The names are looked up each time: nothing keeps such a table from being replaced. */
-static void
-add_tables(uint64 *hash, const List *names)
+List *
+plan_function_relations(const ViewPlan *plan)
 {
 	List *relations = NIL;
 	ListCell *cell;
 
-	foreach(cell, names)
+	foreach(cell, plan->detail->facts.reliance.tables)
 	{
 		RangeVar *name = lfirst(cell);
 		Oid relid =
@@ -182,8 +166,39 @@ add_tables(uint64 *hash, const List *names)
 			relations = list_append_unique_oid(relations, relid);
 	}
 	for (int i = 0; i < list_length(relations); i++)
-		relations = list_concat_unique_oid(
-			relations, add_relation(hash, list_nth_oid(relations, i)));
+		relations = list_concat_unique_oid(relations,
+										   relations_within(list_nth_oid(relations, i)));
+	return relations;
+}
+
+bool
+plan_functions_may_read(const ViewPlan *plan)
+{
+	return plan->detail->facts.reliance.any_function ||
+		   plan_function_relations(plan) != NIL;
+}
+
+static void
+add_relation(uint64 *hash, Oid relid)
+{
+	Relation relation = try_relation_open(relid, AccessShareLock);
+	char kind;
+
+	if (relation == NULL)
+		return;
+	kind = relation->rd_rel->relkind;
+	if (kind == RELKIND_VIEW)
+	{
+		add_text(hash, nodeToString(relation->rd_rules->rules[0]->actions));
+		add(hash, functions_checksum(
+					  with_callees(named_by_view(relation, ProcedureRelationId))));
+	}
+	else if (kind == RELKIND_FOREIGN_TABLE)
+		add(hash, GetCurrentTimestamp()); /* we cannot tell */
+	else if ((kind == RELKIND_RELATION || kind == RELKIND_MATVIEW) &&
+			 !RELATION_IS_OTHER_TEMP(relation))
+		add(hash, hash_rows(relation));
+	relation_close(relation, NoLock);
 }
 
 /* ---- The whole ---- */
@@ -216,7 +231,6 @@ plan_prepare_environment(ViewPlan *plan)
 	Environment *environment = &plan->detail->environment;
 	Reliance *reliance = &plan->detail->facts.reliance;
 
-	reliance_follow_bodies(reliance);
 	environment->definitions = functions_checksum(reliance->functions);
 	add_text(&environment->definitions, nodeToString(reliance->checks));
 	if (reliance->any_function)
@@ -286,7 +300,8 @@ plan_environment(ViewPlan *plan, const char *settings)
 	 */
 	if (environment->libraries != NIL)
 		add(&hash, Min(extra_float_digits, 1));
-	add_tables(&hash, reliance->tables);
+	foreach(cell, plan_function_relations(plan))
+		add_relation(&hash, lfirst_oid(cell));
 
 	if (hash != environment->planned_under)
 		forget_plans(plan->detail);

@@ -232,6 +232,7 @@ build_variant(Oid view, Query *definition, Purpose purpose, bool may_rewrite)
 	detail->is_rewritten = may_rewrite && plan->obstacle == NULL;
 	if (plan->obstacle == NULL)
 		plan->obstacle = compile(plan, purpose);
+	reliance_follow_bodies(&detail->facts.reliance);
 	if (plan->obstacle == NULL)
 	{
 		plan->fingerprint = plan_fingerprint(plan);

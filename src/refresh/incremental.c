@@ -110,12 +110,14 @@ environment_forbids_delta(ViewPlan *plan, EnvironmentChange change)
 	return NULL;
 }
 
-/* Returns false, with a reason and nothing changed, if the view must be recomputed. */
+/*
+ * For a plan with no obstacle.  Returns false, with a reason and nothing changed, if the
+ * view must be recomputed.
+ */
 bool
 refresh_incrementally(Refresh *refresh)
 {
-	EnvironmentChange environment =
-		refresh->plan->obstacle ? ENVIRONMENT_SAME : environment_record(refresh->plan);
+	EnvironmentChange environment = environment_record(refresh->plan);
 	List *changed = NIL;
 
 	refresh->reason = strategy_forbids_delta(refresh);

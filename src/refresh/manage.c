@@ -99,19 +99,18 @@ view_plan_with_state(Oid view, List **state_tables)
 }
 
 /*
- * The relations whose logs it should read.  If it is recomputed anyway, it needs them
- * only to learn which commits concern it; one that it cannot watch is reported at
- * "level".
+ * The relations whose logs it should read.  Those that its functions read, and all if it
+ * is recomputed anyway, only tell it which commits concern it.  A table of the query that
+ * it cannot watch is reported at "level".
  */
 List *
 view_wanted_inputs(const ViewPlan *plan, int level)
 {
-	if (plan->obstacle == NULL)
-		return plan->tables;
 	if (!options_of(plan->view).refresh_on_commit)
-		return NIL;
+		return plan->obstacle ? NIL : plan->tables;
 	return oid_set(list_concat(
-		on_commit_watchable(plan->view, plan->tables, level),
+		plan->obstacle ? on_commit_watchable(plan->view, plan->tables, level) :
+						 list_copy(plan->tables),
 		on_commit_watchable(plan->view, observed_inputs(plan->view), DEBUG1)));
 }
 

@@ -1,15 +1,19 @@
 /*
  * observed.c
- *		The tables and views that a recomputed view reads inside functions.
+ *		The tables and views that a view reads inside functions.
  *
- * No catalog says what a function reads, so we watch the queries that run during each
- * refresh.  The result can have depended on nothing else.  Those relations then count as
- * inputs: they are refreshed first, and a view with refresh_on_commit watches them.
+ * No catalog says what a function reads.  If the view is recomputed anyway, we watch the
+ * queries that run during each refresh: the result can have depended on nothing else.  A
+ * delta may call no function at all, so for any other view we go by their bodies.
+ *
+ * Those relations then count as inputs: they are refreshed first, and a view with
+ * refresh_on_commit watches them.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "access/xact.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -120,6 +124,28 @@ beyond_query(const ViewPlan *plan, const List *seen)
 	return relids;
 }
 
+/* Returns false if these were its inputs already. */
+static bool
+store_inputs(Oid view, const List *relids, const List *before)
+{
+	if (equal(relids, before) || !catalog_is_current())
+		return false;
+	catalog_put(OBSERVED, fetch_row(view),
+				(Datum[]){ObjectIdGetDatum(view), oid_list_to_array(relids)}, NULL);
+	CommandCounterIncrement();
+	if (options_of(view).refresh_on_commit)
+		on_commit_watchable(view, list_difference_oid(relids, before), WARNING);
+	return true;
+}
+
+/* For a plan with no obstacle, before its inputs are tracked.  Call it as the owner. */
+void
+observe_bodies(const ViewPlan *plan)
+{
+	store_inputs(plan->view, beyond_query(plan, oid_set(plan_function_relations(plan))),
+				 observed_inputs(plan->view));
+}
+
 /*
  * What a function reads can vary with the rows.  A view with refresh_on_commit keeps all
  * that it has read, since each change to what it watches must wait for writers.
@@ -132,28 +158,28 @@ record_observation(const ViewPlan *plan, const List *seen)
 	List *relids =
 		oid_set(list_concat(beyond_query(plan, seen), on_commit ? before : NIL));
 
-	if (equal(relids, before))
+	if (!store_inputs(plan->view, relids, before) || !on_commit)
 		return;
-	catalog_put(OBSERVED, fetch_row(plan->view),
-				(Datum[]){ObjectIdGetDatum(plan->view), oid_list_to_array(relids)}, NULL);
-	CommandCounterIncrement();
-	if (!on_commit)
-		return;
-	on_commit_watchable(plan->view, list_difference_oid(relids, before), WARNING);
 	if (changelog_in_write())
 		postpone_tracking(plan->view);
 	else
 		view_track_inputs(plan);
 }
 
-/* Do refresh_fully(), and note what the view's functions read.  Call it as the owner. */
+/*
+ * Do refresh_fully() for a plan with an obstacle, and note what its functions read.  Call
+ * it as the owner, whose settings end with become_caller().
+ */
 void
 refresh_observed(Refresh *refresh)
 {
 	Observation observation = {CurrentMemoryContext};
 
-	/* A view that can be maintained calls no function that reads a table. */
-	current = refresh->plan->obstacle != NULL ? &observation : NULL;
+	/* The queries of a parallel worker would pass unseen. */
+	if (plan_functions_may_read(refresh->plan))
+		set_config_option("max_parallel_workers_per_gather", "0", PGC_USERSET,
+						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	current = &observation;
 	PG_TRY();
 	{
 		refresh_fully(refresh);
@@ -163,8 +189,5 @@ refresh_observed(Refresh *refresh)
 		current = NULL;
 	}
 	PG_END_TRY();
-	if (refresh->plan->obstacle == NULL)
-		observed_forget(refresh->view);
-	else if (catalog_is_current())
-		record_observation(refresh->plan, observation.relids);
+	record_observation(refresh->plan, observation.relids);
 }

@@ -36,6 +36,7 @@ extern void turn_before_statement(Node *stmt);
 
 /* observed.c */
 extern void observe_query(const PlannedStmt *query);
+extern void observe_bodies(const ViewPlan *plan);
 extern void refresh_observed(Refresh *refresh);
 
 /* watchers.c */

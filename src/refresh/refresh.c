@@ -117,6 +117,8 @@ refresh_prepare(Oid view)
 	plan_check_privileges(plan);
 	if (plan->depends_on_settings && options_of(view).refresh_settings == NULL)
 		view_fix_settings(view);
+	if (plan->obstacle == NULL)
+		observe_bodies(plan);
 	has_logs = prepare_logs(plan);
 	become_caller(caller);
 	return has_logs;
@@ -146,9 +148,7 @@ through_upstream(const ViewPlan *plan, TimestampTz as_of)
 {
 	ListCell *cell;
 
-	foreach(cell, plan->obstacle ?
-					  list_concat(observed_inputs(plan->view), plan->tables) :
-					  plan->tables)
+	foreach(cell, list_concat(observed_inputs(plan->view), plan->tables))
 	{
 		ViewState *upstream =
 			get_rel_relkind(lfirst_oid(cell)) == RELKIND_MATVIEW ?
@@ -261,8 +261,13 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	before = log_position_of(GetActiveSnapshot());
 
 	error_context_stack = &context;
-	if (!refresh_incrementally(refresh))
+	if (refresh->plan->obstacle != NULL)
+	{
+		refresh->reason = refresh->plan->obstacle;
 		refresh_observed(refresh);
+	}
+	else if (!refresh_incrementally(refresh))
+		refresh_fully(refresh);
 	error_context_stack = context.previous;
 
 	see_own_writes();

@@ -60,8 +60,6 @@ log_was_cut(const Refresh *refresh)
 const char *
 strategy_forbids_delta(const Refresh *refresh)
 {
-	if (refresh->plan->obstacle != NULL)
-		return refresh->plan->obstacle;
 	if (!view_is_populated(refresh->view))
 		return "the view was not populated";
 	if (refresh->state->filenode != class_of(refresh->view).relfilenode)
