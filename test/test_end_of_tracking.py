@@ -1,8 +1,10 @@
 """When nothing needs a table's log any more, it goes without holding up the table's readers."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from cluster import value
+from cluster import value, wait_for_a_lock_queue
 from witness import Witness
 
 VIEW = "CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS TABLE t"
@@ -63,6 +65,19 @@ def test_a_log_that_is_being_read_is_left_to_pruning(db, reader):
         assert value(reader, PAST) == 1
     db.execute("SELECT protonbase.prune()")
     assert value(db, TRACES) == 0
+
+
+def test_a_writer_that_waits_for_the_dropped_view_commits(db, cluster, reader):
+    db.execute(f"{VIEW}; ALTER MATERIALIZED VIEW v SET (refresh_on_commit)")
+    db.execute("BEGIN; DROP MATERIALIZED VIEW v")
+    with ThreadPoolExecutor() as pool:
+        write = pool.submit(cluster.connect("test").execute, "INSERT INTO t VALUES (3, 3)")
+        wait_for_a_lock_queue(reader)
+        db.execute("COMMIT")
+        write.result()
+    db.execute("SELECT protonbase.prune()")
+    assert value(db, TRACES) == 0
+    assert value(db, "SELECT sum(n) FROM t") == 6
 
 
 def test_replacing_the_last_view_in_one_transaction_keeps_the_history(db, reader):

@@ -111,7 +111,8 @@ is_free_to_sync(Oid relid)
 
 /*
  * Prune a log and count the changes that went, unless that means waiting for a lock: the
- * caller may hold those of other logs.  With "may_wait" it does wait to repair the log.
+ * caller may hold those of other logs.  With "may_wait" it does wait to repair or
+ * drop the log.
  */
 static int64
 prune(Oid relid, bool may_wait)
@@ -121,6 +122,8 @@ prune(Oid relid, bool may_wait)
 		!try_to_lock_log(relid, RowExclusiveLock) ||
 		!log_try_lock(relid, LOG_LOCK_HOLD, ExclusiveLock))
 		return 0;
+	if (may_wait && !track_is_needed(relid))
+		hierarchy_members(relid, ShareRowExclusiveLock);
 	if (may_wait || is_free_to_sync(relid))
 		changelog_sync(relid);
 	return prune_locked(relid);

@@ -17,6 +17,7 @@
 
 #include "changelog/internal.h"
 #include "changelog/neighbours.h"
+#include "changelog/settle.h"
 
 /* A millisecond apart: enough to outlast monitoring, which looks at every log. */
 #define DROP_ATTEMPTS 50
@@ -207,13 +208,15 @@ stop_at_obstacle(Oid relid)
 	release_members(drop_log(relid));
 }
 
-/* Lock a log to drop it, if its readers are gone or about to go. */
+/* Lock out the relation's writers and the log's readers, if they are about to go. */
 static bool
-try_to_lock_log(Oid log)
+try_to_lock_for_drop(Oid relid)
 {
 	for (int attempt = 0; attempt < DROP_ATTEMPTS; attempt++)
 	{
-		if (ConditionalLockRelationOid(log, AccessExclusiveLock))
+		if (changelog_try_block_writers(relid) &&
+			(!OidIsValid(log_of(relid).table) ||
+			 ConditionalLockRelationOid(log_of(relid).table, AccessExclusiveLock)))
 			return true;
 		pg_usleep(1000);
 		CHECK_FOR_INTERRUPTS();
@@ -222,8 +225,8 @@ try_to_lock_log(Oid log)
 }
 
 /*
- * Drop a log that nothing needs.  This waits for the relation's writers, but for no
- * reader: while one is reading its history, the log stays for pruning to try again.
+ * Drop a log that nothing needs, or leave that to pruning while it is in use.  We must
+ * not queue behind a writer: it may be waiting for a view that we have dropped.
  */
 static void
 stop_if_unneeded(Oid relid)
@@ -231,11 +234,7 @@ stop_if_unneeded(Oid relid)
 	if (track_is_needed(relid))
 		return;
 	log_lock(relid, LOG_LOCK_HOLD, ExclusiveLock);
-	if (track_is_needed(relid))
-		return;
-	hierarchy_members(relid, ShareRowExclusiveLock);
-	if (track_is_needed(relid) ||
-		(OidIsValid(log_of(relid).table) && !try_to_lock_log(log_of(relid).table)))
+	if (track_is_needed(relid) || !try_to_lock_for_drop(relid) || track_is_needed(relid))
 		return;
 	if (log_of(relid).active)
 		ereport(
