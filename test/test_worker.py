@@ -56,6 +56,27 @@ def test_a_scheduled_diamond_never_mixes_two_moments(db):
     check_served(db)
 
 
+def test_scheduled_diamonds_do_not_each_refresh_all_that_is_upstream(db):
+    def refreshes():
+        counts = """SELECT count(*) FILTER (WHERE view_name::text = 'v2'),
+                           count(*) FILTER (WHERE view_name::text = 'v15')
+                    FROM protonbase.refresh_history"""
+        return db.execute(counts).fetchone()
+
+    db.execute("CREATE TABLE v0 (n int); CREATE TABLE v1 (n int)")
+    with db.transaction():
+        for n in range(2, 16):
+            db.execute(
+                f"""CREATE MATERIALIZED VIEW v{n} WITH (refresh_mode = full, refresh_interval = 0.2)
+                    AS SELECT * FROM v{n - 1} JOIN v{n - 2} USING (n)"""
+            )
+    wait_until(lambda: refreshes()[1] >= 3)
+    before = refreshes()
+    wait_until(lambda: refreshes()[1] >= before[1] + 4)
+    first, last = (now - then for now, then in zip(refreshes(), before, strict=True))
+    assert last <= first < 5 * last
+
+
 def test_a_schedule_does_not_refresh_what_its_owner_may_not(db):
     db.execute("CREATE TABLE t (n int)")
     db.execute(f"CREATE MATERIALIZED VIEW top WITH (refresh_mode = auto) AS {TOTAL}")

@@ -19,10 +19,8 @@ extern int64 refresh_history_next_id(void);
 extern void refresh_all_init(void);
 
 /* graph.c */
-extern List *oid_set(List *oids);
 extern bool oid_set_has(const List *set, Oid oid);
 extern List *graph_upstream(Oid view);
-extern List *graph_order(const List *views);
 extern List *graph_closure(Oid view);
 
 /* batch.c */

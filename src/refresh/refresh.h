@@ -92,6 +92,8 @@ extern void on_commit_after_statement(const Node *stmt, const List *behind_befor
 
 /* ---- graph.c ---- */
 
+extern List *oid_set(List *oids);
+extern List *graph_order(const List *views);
 extern List *graph_sources(Oid view);
 extern bool graph_has_one_input(Oid view);
 extern List *graph_owners_closure(Oid view, TimestampTz fresh_since);

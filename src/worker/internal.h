@@ -62,6 +62,7 @@ typedef struct Task
 } Task;
 
 extern List *schedule_read(bool *has_views);
+extern List *schedule_round(const List *tasks, TimestampTz now);
 extern bool task_review(Task *task);
 extern bool task_claim(Task *task);
 extern void task_perform(Task *task, TimestampTz round_began_at);

@@ -156,6 +156,56 @@ schedule_read(bool *has_views)
 }
 
 static void
+order_views(void *arg)
+{
+	Reading *reading = arg;
+
+	MemoryContextSwitchTo(reading->context);
+	if (catalog_is_installed())
+		reading->found = graph_order(reading->found);
+}
+
+static int
+compare_view(const void *a, const void *b)
+{
+	return oid_cmp(&((Task *) lfirst((ListCell *) a))->view,
+				   &((Task *) lfirst((ListCell *) b))->view);
+}
+
+/*
+ * The Tasks that are due, each before those that it reads.  Refreshing a view brings all
+ * upstream along, which then have nothing left to do.
+ */
+List *
+schedule_round(const List *tasks, TimestampTz now)
+{
+	Reading views = {CurrentMemoryContext};
+	List *due = NIL;
+	List *round = NIL;
+	ListCell *cell;
+
+	foreach(cell, tasks)
+		if (((Task *) lfirst(cell))->due <= now)
+		{
+			due = lappend(due, lfirst(cell));
+			views.found = lappend_oid(views.found, ((Task *) lfirst(cell))->view);
+		}
+	if (list_length(due) < 2)
+		return due;
+	views.found = oid_set(views.found);
+	in_transaction(order_views, &views);
+	list_sort(due, (list_sort_comparator) compare_view);
+	for (int i = list_length(views.found) - 1; i >= 0; i--)
+	{
+		ListCell key = {.ptr_value = &(Task){list_nth_oid(views.found, i)}};
+
+		cell = bsearch(&key, due->elements, due->length, sizeof(ListCell), compare_view);
+		round = lappend(round, lfirst(cell));
+	}
+	return round;
+}
+
+static void
 review_view(void *arg)
 {
 	Task *task = arg;
@@ -166,7 +216,7 @@ review_view(void *arg)
 		task->complete_until = view_data_as_of(state);
 }
 
-/* Bring a task of an old schedule up to date.  Returns false if it is one no more. */
+/* Bring a task up to date.  Returns false if it is one no more. */
 bool
 task_review(Task *task)
 {
@@ -355,14 +405,16 @@ refresh_view(Task *task, TimestampTz round_began_at)
 	}
 }
 
+/* A view that this round has refreshed already, for one downstream, is passed over. */
 void
 task_perform(Task *task, TimestampTz round_began_at)
 {
-	if (OidIsValid(task->view))
-		refresh_view(task, round_began_at);
-	else
+	if (!OidIsValid(task->view))
 	{
 		prune_logs();
 		review_on_commit_views();
 	}
+	else if (task->complete_until < round_began_at ||
+			 task->complete_until > GetCurrentTimestamp())
+		refresh_view(task, round_began_at);
 }

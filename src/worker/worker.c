@@ -113,8 +113,8 @@ report(const List *tasks, const Task *in_hand, TimestampTz *due)
 	return standing;
 }
 
-/* Read the schedule again if it may be out of date.  Returns whether it did. */
-static bool
+/* Read the schedule again if it may be out of date. */
+static void
 update_schedule(Schedule *schedule)
 {
 	MemoryContext caller;
@@ -122,7 +122,7 @@ update_schedule(Schedule *schedule)
 	if (!report_awake() && schedule->credit > 0 &&
 		schedule->prune_interval == prune_interval &&
 		GetCurrentTimestamp() < schedule->expires_at)
-		return false;
+		return;
 	MemoryContextReset(schedule->context);
 	caller = MemoryContextSwitchTo(schedule->context);
 	schedule->tasks = schedule_read(&schedule->has_views);
@@ -130,26 +130,24 @@ update_schedule(Schedule *schedule)
 	schedule->prune_interval = prune_interval;
 	schedule->credit = list_length(schedule->tasks) / REREADING_DIVISOR;
 	schedule->expires_at = GetCurrentTimestamp() + VISIT_INTERVAL;
-	return true;
 }
 
 /* Do what was due when the round began. */
 static void
 perform_round(Schedule *schedule)
 {
-	bool is_current = update_schedule(schedule);
-	TimestampTz began_at = GetCurrentTimestamp();
+	TimestampTz began_at;
 	TimestampTz due;
 	ListCell *cell;
 
-	foreach(cell, schedule->tasks)
+	update_schedule(schedule);
+	began_at = GetCurrentTimestamp();
+	foreach(cell, schedule_round(schedule->tasks, began_at))
 	{
 		Task *task = lfirst(cell);
 
-		if (task->due > began_at)
-			continue;
 		schedule->credit--;
-		if ((!is_current && !task_review(task)) || !task_claim(task))
+		if (!task_review(task) || !task_claim(task))
 			continue;
 		report(schedule->tasks, task, &due);
 		task_perform(task, began_at);
