@@ -4,12 +4,13 @@ import difflib
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg
 import pytest
 
-from cluster import TOP, value, wait_until
+from cluster import TOP, value, wait_for_a_lock_queue, wait_until
 from exact import check_exact, create_view, difference, refresh_and_check
 from installing import make, run
 from witness import Witness
@@ -234,6 +235,52 @@ def test_the_update_does_not_wait_for_writers(oldest, new_cluster):
     witness.check()
     changes = db.execute("SELECT (data).id FROM protonbase.read_stream(NULL::t, 's')")
     assert changes.fetchall() == [(2,), (3,), (1,)]
+
+
+def test_the_update_gives_way_to_the_application(oldest, new_cluster):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute("CREATE TABLE kept (n int) WITH (history_retention = '1 day')")
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    witness = Witness(db)
+    db.execute("SELECT protonbase.create_stream('s', 't')")
+    read = "SELECT count(*) FROM protonbase.read_stream(NULL::t, 's')"
+
+    witness.db = db = restart_with_this_release(cluster)
+    updater = cluster.connect("old")
+    holders = [cluster.connect("old") for _ in range(3)]
+    holders[0].execute("BEGIN; TRUNCATE kept")
+    holders[1].execute("BEGIN; TABLE protonbase.views")
+    holders[2].execute("BEGIN; TABLE protonbase.streams")
+    with pytest.raises(psycopg.errors.LockNotAvailable):
+        updater.execute(f"SET lock_timeout = 10; {UPDATE}")
+
+    with ThreadPoolExecutor() as pool:
+        update = pool.submit(updater.execute, UPDATE)
+        for row, holder in enumerate(holders):
+            witness.run(f"INSERT INTO t VALUES ({row}, 1)")
+            wait_for_a_lock_queue(db)
+            holder.execute("REFRESH MATERIALIZED VIEW t_witness")
+            assert value(holder, read) == 1
+            holder.execute("COMMIT")
+        update.result()
+    assert value(updater, "SHOW lock_timeout") == "0"
+    witness.check()
+
+
+def test_its_dump_restores(oldest, new_cluster, cluster):
+    source = new_cluster(bindir=oldest)
+    Application(source.create_database("old")).db.execute("DROP MATERIALIZED VIEW temporal")
+    db = cluster.create_database("test", extension=False)
+    cluster.psql(source.run("pg_dump", "old").stdout, "test")
+
+    db.execute("UPDATE t SET n = n + 1; UPDATE u SET n = n + 1; DELETE FROM p WHERE id < 5")
+    refresh_and_check(db, VIEWS)
+    check_exact(db, "eager", TOTAL)
+    streams = db.execute("SELECT stream_name FROM protonbase.streams ORDER BY 1").fetchall()
+    assert streams == [("joined",), ("p",), ("t",)]
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="restored from a dump"):
+        db.execute("SELECT FROM protonbase.read_stream(NULL::t, 't')")
 
 
 def test_the_update_waits_for_the_new_library(oldest, new_cluster):

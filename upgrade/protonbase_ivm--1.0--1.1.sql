@@ -11,6 +11,55 @@ BEGIN
 END
 $$;
 
+-- Take every lock that could wait, or else none.  The application comes to these objects in any
+-- order, so an attempt lets go long before those in its queue would look for a deadlock.
+DO $$
+DECLARE
+    style CONSTANT text := current_setting('IntervalStyle');
+    timeout CONSTANT text := current_setting('lock_timeout');
+    patience CONSTANT interval := least(current_setting('deadlock_timeout')::interval, '1 s') / 2;
+    began CONSTANT timestamptz := clock_timestamp();
+    steps CONSTANT text[] := ARRAY[
+        'LOCK protonbase.stream_definitions',
+        'LOCK protonbase_store.readers IN SHARE MODE',
+        'LOCK protonbase.streams',
+        'LOCK protonbase.tables',
+        'LOCK protonbase.views',
+        'LOCK protonbase.refresh_history',
+        -- A table's retention is stored in a spelling that needs no quotes: see catalog/options.c.
+        $sql$
+        UPDATE pg_class
+        SET reloptions = array_replace(reloptions, 'history_retention=' || typed, 'history_retention='
+            || CASE WHEN typed::interval::text ~ '^\w+$' THEN typed::interval::text
+                    ELSE trim_scale(extract(epoch FROM typed::interval))::text END)
+        FROM (SELECT c.oid, option_value FROM pg_class c, pg_options_to_table(reloptions)
+              WHERE relkind IN ('r', 'p') AND option_name = 'history_retention') stored(relid, typed)
+        WHERE oid = relid AND typed !~ '^(\d+|P\w+)$'
+        $sql$];
+    step text;
+    deadline timestamptz;
+BEGIN
+    PERFORM set_config('IntervalStyle', 'iso_8601', true);
+    LOOP
+        deadline := clock_timestamp() + patience;
+        BEGIN
+            FOREACH step IN ARRAY steps LOOP
+                PERFORM set_config('lock_timeout',
+                    greatest(extract(epoch FROM deadline - clock_timestamp()), 0.001) || 's', true);
+                EXECUTE step;
+            END LOOP;
+            EXIT;
+        EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
+            IF timeout <> '0' AND clock_timestamp() > began + timeout::interval THEN
+                RAISE;
+            END IF;
+            PERFORM pg_sleep_for(patience * 2);
+        END;
+    END LOOP;
+    PERFORM set_config('lock_timeout', timeout, true), set_config('IntervalStyle', style, true);
+END
+$$;
+
 CREATE TABLE protonbase_store.cuts (
     relid oid NOT NULL,
     victim oid NOT NULL,  -- one reader, relid for just its history, or 0 for all
@@ -21,23 +70,6 @@ CREATE TABLE protonbase_store.cuts (
 COMMENT ON TABLE protonbase_store.cuts IS 'why each log last lost changes';
 CREATE INDEX cuts_by_relid ON protonbase_store.cuts (relid);
 ALTER TABLE protonbase_store.cuts ENABLE ROW LEVEL SECURITY;
-
--- A table's retention is stored in a spelling that needs no quotes: see catalog/options.c.
-DO $$
-DECLARE
-    style text := current_setting('IntervalStyle');
-BEGIN
-    PERFORM set_config('IntervalStyle', 'iso_8601', true);
-    UPDATE pg_class
-    SET reloptions = array_replace(reloptions, 'history_retention=' || typed, 'history_retention='
-        || CASE WHEN typed::interval::text ~ '^\w+$' THEN typed::interval::text
-                ELSE trim_scale(extract(epoch FROM typed::interval))::text END)
-    FROM (SELECT c.oid, option_value FROM pg_class c, pg_options_to_table(reloptions)
-          WHERE relkind IN ('r', 'p') AND option_name = 'history_retention') stored(relid, typed)
-    WHERE oid = relid AND typed !~ '^(\d+|P\w+)$';
-    PERFORM set_config('IntervalStyle', style, true);
-END
-$$;
 
 CREATE INDEX readers_by_input ON protonbase_store.readers USING gin (inputs)
     WITH (fastupdate = off);
