@@ -6,6 +6,7 @@ import pytest
 from cluster import value
 
 READ = "protonbase.read_stream(NULL::t, 's')"
+LATEST = f"SELECT op FROM {READ} WHERE (data).n > g ORDER BY committed_at DESC LIMIT 1"
 UNSEEN = psycopg.errors.CardinalityViolation
 
 STOP_SHORT = [
@@ -22,6 +23,16 @@ STOP_SHORT = [
     f"WITH w AS (INSERT INTO copy SELECT (data).n FROM {READ} LIMIT 1) SELECT",
     f"INSERT INTO copy SELECT (data).n FROM {READ} LIMIT 1",
     "TABLE next_events LIMIT 1",
+    """SELECT (SELECT op FROM protonbase.read_stream(NULL::t, stream_name) LIMIT 1)
+       FROM protonbase.streams""",
+    "SELECT * FROM in_sql() LIMIT 2",
+    "SELECT in_sql() LIMIT 2",
+    "SELECT * FROM in_plpgsql() OFFSET 1",
+    "SELECT in_plpgsql() LIMIT 2",
+    "DO $$ DECLARE n int; BEGIN SELECT * INTO n FROM in_both(); END $$",
+    "WITH w AS (INSERT INTO copy SELECT * FROM in_both() LIMIT 1) SELECT",
+    f"""WITH b AS (SELECT * FROM {READ} LIMIT 1)
+        SELECT EXISTS (SELECT FROM b WHERE (data).n > g) FROM generate_series(1, 2) g""",
     f"DO $$ DECLARE e record; BEGIN SELECT * INTO e FROM {READ}; END $$",
     f"DECLARE c CURSOR FOR SELECT * FROM {READ}; FETCH 2 FROM c",
     f"BEGIN; SAVEPOINT a; SELECT FROM {READ} LIMIT 1; RELEASE a; SAVEPOINT b; ROLLBACK TO b; COMMIT",
@@ -35,6 +46,14 @@ TAKE_ALL = [
     f"SELECT count(*) FROM {READ} LIMIT 1",
     f"SELECT ARRAY(SELECT op FROM {READ}) LIMIT 1",
     f"SELECT FROM {READ} JOIN copy ON n = (data).n",
+    f"SELECT * FROM (SELECT count(*) FROM {READ}) c, generate_series(1, 2) LIMIT 1",
+    f"SELECT EXISTS (SELECT FROM {READ} WHERE (data).n > g) FROM generate_series(1, 2) g",
+    f"SELECT ({LATEST}) FROM generate_series(1, 2) g",
+    f"SELECT * FROM generate_series(1, 2) g, LATERAL ({LATEST}) latest",
+    "SELECT * FROM in_both() LIMIT 3",
+    "SELECT in_sql(), in_plpgsql()",
+    "SELECT sum(n) FROM in_plpgsql() n LIMIT 1",
+    "SELECT * FROM copying() LIMIT 1",
     f"WITH w AS (INSERT INTO copy SELECT (data).n FROM {READ} RETURNING n) TABLE w LIMIT 1",
     f"WITH b AS (SELECT * FROM {READ}), w AS (INSERT INTO copy SELECT (data).n FROM b) TABLE b LIMIT 1",
     f"DO $$ DECLARE n int; BEGIN SELECT count(*) INTO n FROM {READ}; END $$",
@@ -51,7 +70,14 @@ def db(db):
     db.execute(
         f"""CREATE TABLE t (n int); CREATE TABLE copy (n int);
             SELECT protonbase.create_stream('s', 't');
-            CREATE VIEW next_events AS SELECT * FROM {READ}"""
+            CREATE VIEW next_events AS SELECT * FROM {READ};
+            CREATE FUNCTION in_sql() RETURNS SETOF int
+                BEGIN ATOMIC SELECT (data).n FROM {READ}; END;
+            CREATE FUNCTION in_plpgsql() RETURNS SETOF int LANGUAGE plpgsql
+                AS $$ BEGIN RETURN QUERY SELECT (data).n FROM {READ}; END $$;
+            CREATE FUNCTION in_both() RETURNS SETOF int LANGUAGE sql AS 'SELECT in_plpgsql()';
+            CREATE FUNCTION copying() RETURNS SETOF int LANGUAGE sql
+                AS 'INSERT INTO copy SELECT in_sql() RETURNING n'"""
     )
     return db
 
