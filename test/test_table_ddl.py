@@ -138,6 +138,35 @@ def test_an_event_trigger_may_write_and_refresh_during_ddl(db, event):
     assert db.execute(f"SELECT x, count(*) FROM {past} GROUP BY x").fetchall() == [(70, 20)]
 
 
+@pytest.mark.parametrize("event", ["ddl_command_start", "sql_drop", "ddl_command_end"])
+def test_an_event_trigger_may_write_and_refresh_as_children_come_and_go(db, event):
+    db.execute(
+        """CREATE ROLE leaver; CREATE SCHEMA annex; CREATE TABLE joiner (LIKE t);
+           CREATE TABLE named () INHERITS (t); CREATE TABLE annex.inside () INHERITS (t);
+           CREATE TABLE owned () INHERITS (t); ALTER TABLE owned OWNER TO leaver"""
+    )
+    for child in "joiner", "named", "annex.inside", "owned":
+        db.execute(f"INSERT INTO {child} TABLE ONLY t")
+    witness = Witness(db)
+    db.execute(
+        f"""CREATE FUNCTION audit() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
+                UPDATE t SET n = n + 1 WHERE id < 5;
+                REFRESH MATERIALIZED VIEW t_witness;
+            END $$;
+            CREATE EVENT TRIGGER audit ON {event} WHEN TAG IN
+                ('ALTER TABLE', 'DROP TABLE', 'DROP SCHEMA', 'DROP DOMAIN', 'DROP OWNED')
+                EXECUTE FUNCTION audit()"""
+    )
+    witness.run(
+        "DROP OWNED BY leaver; DROP ROLE leaver",
+        "ALTER TABLE joiner INHERIT t",
+        "DROP TABLE named",
+        "DROP SCHEMA annex CASCADE",
+        "DROP DOMAIN positive CASCADE",
+    )
+    witness.check()
+
+
 def test_a_write_in_the_middle_of_a_retype_cuts(db):
     witness = around(db, "ALTER TABLE t ADD x numeric(5)", "UPDATE t SET x = 1")
     db.execute(

@@ -30,12 +30,30 @@ is_covered(const RangeVar *name)
 	return OidIsValid(relid) && changelog_covers(relid);
 }
 
-/* Does it alter a tracked relation or add to one, within a single transaction? */
+/* Might it take a table or a column from a tracked relation?  A cascade can reach any. */
+static bool
+drops_from_tracked(const DropStmt *stmt)
+{
+	ListCell *cell;
+
+	if (stmt->behavior == DROP_CASCADE)
+		return !stmt->concurrent && EventTriggerSupportsObjectType(stmt->removeType);
+	foreach(cell, stmt->removeType == OBJECT_TABLE ? stmt->objects : NIL)
+		if (is_covered(makeRangeVarFromNameList(lfirst(cell))))
+			return true;
+	return false;
+}
+
+/* Might it alter a tracked relation or add to one, within a single transaction? */
 static bool
 alters_tracked(Node *stmt)
 {
 	ListCell *cell;
 
+	if (IsA(stmt, DropOwnedStmt))
+		return true;
+	if (IsA(stmt, DropStmt))
+		return drops_from_tracked((DropStmt *) stmt);
 	if (IsA(stmt, CreateStmt))
 		foreach(cell, ((CreateStmt *) stmt)->inhRelations)
 			if (is_covered(lfirst(cell)))
@@ -49,6 +67,9 @@ alters_tracked(Node *stmt)
 		if (command->subtype == AT_DetachPartition &&
 			castNode(PartitionCmd, command->def)->concurrent)
 			return false;
+		if (command->behavior == DROP_CASCADE ||
+			(command->subtype == AT_AddInherit && is_covered((RangeVar *) command->def)))
+			return true;
 	}
 	return is_covered(((AlterTableStmt *) stmt)->relation);
 }
@@ -82,7 +103,9 @@ fires_users_code(EventTriggerEvent event, Node *stmt)
 static bool
 races_event_triggers(Node *stmt)
 {
-	return (IsA(stmt, AlterTableStmt) || IsA(stmt, CreateStmt)) && !IsBinaryUpgrade &&
+	return (IsA(stmt, AlterTableStmt) || IsA(stmt, CreateStmt) || IsA(stmt, DropStmt) ||
+			IsA(stmt, DropOwnedStmt)) &&
+		   !IsBinaryUpgrade &&
 		   (fires_users_code(EVT_DDLCommandStart, stmt) ||
 			fires_users_code(EVT_SQLDrop, stmt) ||
 			fires_users_code(EVT_DDLCommandEnd, stmt)) &&
