@@ -146,6 +146,31 @@ def test_a_cached_plan_follows_settings_roles_privileges_and_policies(db, cluste
         assert as_role(db, value(db, "SELECT current_user"), "EXECUTE past") == expected, change
 
 
+def test_a_security_barrier_does_not_open_to_those_that_it_once_let_in(db):
+    db.execute(
+        """CREATE TABLE t (who name) USING protonbase; CREATE TABLE access USING protonbase AS TABLE t;
+           INSERT INTO t VALUES ('reader'), ('other'); INSERT INTO access VALUES ('reader');
+           CREATE FUNCTION allowed() RETURNS bool STABLE RETURN current_user IN (TABLE access);
+           CREATE VIEW own WITH (security_barrier) AS SELECT FROM t WHERE who = current_user;
+           CREATE VIEW calling WITH (security_barrier) AS SELECT FROM t WHERE allowed();
+           CREATE VIEW joining WITH (security_barrier) AS
+               SELECT FROM t WHERE current_user IN (TABLE access);
+           CREATE VIEW above AS TABLE joining; REVOKE SELECT ON t FROM reader"""
+    )
+    at = value(db, "SELECT now()")
+    db.execute("DELETE FROM access")
+
+    def counts():
+        past = f"SET LOCAL protonbase.as_of = '{at}'; SELECT count(*) FROM "
+        return [as_role(db, "reader", past + v) for v in ("own", "calling", "joining", "above")]
+
+    assert counts() == [1, None, None, None]
+    db.execute("GRANT SELECT ON t TO reader")
+    assert counts() == [1, 2, 2, 2]
+    db.execute("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
+    assert counts() == [1, None, None, None]
+
+
 @pytest.mark.parametrize("call", ["past_rows(NULL::t, now())", "session_rows(NULL::t, true)"])
 def test_private_functions_are_no_way_round_the_checks(db, call):
     db.execute("CREATE TABLE t USING protonbase AS SELECT 1; SET ROLE pg_write_all_data")

@@ -25,10 +25,12 @@
 #include "optimizer/planner.h"
 #include "rewrite/rewriteManip.h"
 #include "tcop/utility.h"
+#include "utils/acl.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/plancache.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
@@ -40,6 +42,8 @@ typedef struct Findings
 {
 	bool depends_on_role;
 	bool has_policy_function;
+	int past_tables; /* references that protonbase.as_of sends to the past */
+	int lent_tables; /* those of them that the user may read only through a view */
 } Findings;
 
 /*
@@ -50,7 +54,7 @@ typedef struct Findings
 
 static planner_hook_type next_planner;
 
-/* Has this session put policies into a plan? */
+/* Has this session put policies into a plan, or let one through a security barrier? */
 static bool planned_policies = false;
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_planned_away);
@@ -251,7 +255,43 @@ prepare_table(Query *query, RangeTblEntry *rte)
 						   .inFromCl = rte->inFromCl};
 }
 
+/* Does a view's owner lend the current user rows that it could not read by itself? */
+static bool
+is_lent(Query *query, RangeTblEntry *rte)
+{
+	Oid owner = compat_permissions(query, rte)->checkAsUser;
+
+	return OidIsValid(owner) && owner != GetUserId() &&
+		   (pg_class_aclcheck(rte->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
+			check_enable_rls(rte->relid, InvalidOid, true) == RLS_ENABLED);
+}
+
 static bool prepare_walker(Node *node, Findings *findings);
+
+/*
+ * A security-barrier view is there to keep rows from its readers.  If it consults a
+ * second table, or a function that could, a reader might go back to when that still let
+ * it in.
+ */
+static void
+prepare_barrier_view(RangeTblEntry *rte, Findings *findings)
+{
+	Findings before = *findings;
+	bool calls_function = calls_user_function((Node *) rte->subquery, NULL);
+
+	prepare_walker((Node *) rte->subquery, findings);
+	findings->depends_on_role = planned_policies = true;
+	if (findings->lent_tables > before.lent_tables &&
+		(calls_function || findings->past_tables > before.past_tables + 1))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("permission denied for the past of security-barrier view \"%s\"",
+						rte->eref->aliasname),
+				 errdetail("The tables that it consults could show access that has since "
+						   "been revoked."),
+				 errhint("It takes SELECT on all rows of its tables. Row security "
+						 "policies can limit access to the past instead.")));
+}
 
 /* Policies are set aside during the walk, so that their tables read the present. */
 static void
@@ -278,14 +318,20 @@ prepare_query(Query *query, Findings *findings)
 		RangeTblEntry *rte = list_nth(query->rtable, i);
 		FuncExpr *call;
 
-		if (rte->rtekind == RTE_SUBQUERY)
+		if (rte->rtekind == RTE_SUBQUERY && rte->security_barrier && session_is_in_past())
+			prepare_barrier_view(rte, findings);
+		else if (rte->rtekind == RTE_SUBQUERY)
 			prepare_walker((Node *) rte->subquery, findings);
 		else if (past_source(rte, &call) == SOURCE_UNPREPARED)
 			prepare_call(query, rte, i + 1, call, findings);
 		else if (session_is_in_past() && rte->rtekind == RTE_RELATION)
 		{
 			if (travels_with_session(rte))
+			{
+				findings->past_tables++;
+				findings->lent_tables += is_lent(query, rte);
 				prepare_table(query, rte);
+			}
 			rte->securityQuals = keep_in_present(list_nth(policies, i), findings);
 		}
 	}
