@@ -89,6 +89,9 @@ extern void sweep_recalls(Evaluation *eval, bool by_delta);
 extern double table_rows(Oid relid);
 extern bool recomputing_is_cheaper(Evaluation *eval, bool netted);
 
+/* signature.c: for any operator but the scan of an input */
+extern const char *operator_signature(DeltaOp *op);
+
 /* fingerprint.c: hashes of definitions as the catalogs have them now */
 extern int64 plan_fingerprint(const ViewPlan *plan);
 extern uint64 functions_checksum(const List *functions);

@@ -74,8 +74,7 @@ evaluation_derive(Evaluation *eval, bool trust_keys, const Bitmapset *unique_col
 		stage_maintain(eval, stage);
 		change->changed_state |= delta_size(change_of(eval, stage)->delta) > 0;
 		if (change_of(eval, stage)->recomputed_whole && spans_query(detail, stage))
-			change->recomputed_whole =
-				pnstrdup(stage->description, strcspn(stage->description, ":"));
+			change->recomputed_whole = stage->name;
 	}
 	if (eval->writes)
 		sweep_recalls(eval, true);

@@ -61,11 +61,10 @@ add_operator(uint64 *hash, DeltaOp *op)
 	if (scan != NULL && scan->stage != NULL)
 		add_node(hash, scan->stage->template);
 
-	/* The description has the join type and the like, but for a table, only names. */
 	if (scan != NULL && scan->stage == NULL)
 		add_number(hash, scan->relid);
 	else
-		add_text(hash, op->kind->describe(op));
+		add_text(hash, operator_signature(op));
 }
 
 static void

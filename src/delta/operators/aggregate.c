@@ -302,12 +302,13 @@ fold_create(DeltaOp *source, List *clauses, List *aggregates)
 	aggregate->stage.key_is_unique = aggregate->stage.key->is_unique = true;
 	aggregate->stage.rarely_rereads =
 		list_length(aggregate->reread_columns) == list_length(spelled);
-	aggregate->stage.description =
-		psprintf("%s: updates from the delta%s; keeps one row for each group",
-				 aggregates ? "Aggregate" : "Distinct",
-				 aggregate->stage.rarely_rereads ?
-					 "" :
-					 ", and rereads a group when its minimum or maximum leaves");
+	stage_label(&aggregate->stage,
+				aggregates ? STAGE_FOLDED_AGGREGATE : STAGE_FOLDED_DISTINCT,
+				aggregates ? "Aggregate" : "Distinct",
+				psprintf("updates from the delta%s; keeps one row for each group",
+						 aggregate->stage.rarely_rereads ?
+							 "" :
+							 ", and rereads a group when its minimum or maximum leaves"));
 	return map_create(scan_stage(&aggregate->stage), NIL, results, NULL);
 }
 
@@ -342,12 +343,14 @@ aggregate_create(DeltaOp *source, List *clauses, List *aggregates)
 						   aggregates);
 	}
 
-	stage = region_create(
-		source, grouping_template(source, clauses, aggregates),
-		attno_range(1, list_length(clauses)),
-		clauses ? "Aggregate: recomputes the touched groups; keeps its result" :
-				  "Aggregate without GROUP BY: RECOMPUTES WHOLE when its input "
-				  "changes; keeps its result");
+	stage = region_create(source, grouping_template(source, clauses, aggregates),
+						  attno_range(1, list_length(clauses)));
+	if (clauses != NIL)
+		stage_label(stage, STAGE_GROUPED_AGGREGATE, "Aggregate",
+					"recomputes the touched groups; keeps its result");
+	else
+		stage_label(stage, STAGE_WHOLE_AGGREGATE, "Aggregate without GROUP BY",
+					"RECOMPUTES WHOLE when its input changes; keeps its result");
 	stage->key_is_unique = stage->key->is_unique = true;
 	return scan_stage(stage);
 }

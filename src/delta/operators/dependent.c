@@ -134,8 +134,8 @@ dependent_is_linear(const DeltaOp *op, int input)
 	return input == 0;
 }
 
-const char *
-dependent_describe(const DeltaOp *op)
+Reach
+dependent_reach(const DeltaOp *op)
 {
 	ListCell *cell;
 
@@ -144,14 +144,30 @@ dependent_describe(const DeltaOp *op)
 		Watch *watch = lfirst(cell);
 
 		if (watch->conditions == NIL && !operator_is_constant(operator_input(op, 0)))
-			return watch->kind == WATCH_CLOCK ?
-					   "RECOMPUTES WHOLE as time passes" :
-					   "RECOMPUTES WHOLE when a subquery's input changes, since no "
-					   "condition says which rows that touches";
+			return watch->kind == WATCH_CLOCK ? REACH_ALL_BY_CLOCK :
+												REACH_ALL_BY_SUBQUERY;
 	}
 	if (op->reads_clock)
-		return "evaluates changed rows, and rows that time carries across a boundary";
-	if (op->watches != NIL)
-		return "evaluates changed rows, and rows that a change in a subquery touches";
-	return "evaluates changed rows";
+		return REACH_TIMED;
+	return op->watches != NIL ? REACH_TOUCHED : REACH_CHANGED;
+}
+
+const char *
+dependent_describe(const DeltaOp *op)
+{
+	switch (dependent_reach(op))
+	{
+		case REACH_CHANGED:
+			return "evaluates changed rows";
+		case REACH_TOUCHED:
+			return "evaluates changed rows, and rows that a change in a subquery touches";
+		case REACH_TIMED:
+			return "evaluates changed rows, and rows that time carries across a boundary";
+		case REACH_ALL_BY_SUBQUERY:
+			return "RECOMPUTES WHOLE when a subquery's input changes, since no "
+				   "condition says which rows that touches";
+		case REACH_ALL_BY_CLOCK:
+			return "RECOMPUTES WHOLE as time passes";
+	}
+	pg_unreachable();
 }

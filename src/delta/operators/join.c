@@ -344,20 +344,28 @@ join_keys(DeltaOp *op, bool strict)
 	return keys;
 }
 
-static char *
-join_describe(const DeltaOp *op)
+/* Does a condition that is safe to probe with read both sides? */
+bool
+join_relates_sides(const DeltaOp *op)
 {
-	bool related = false;
 	ListCell *cell;
 
 	foreach(cell, safe_conditions(op))
-		related |= bms_num_members(expr_varnos(lfirst(cell))) == 2;
+		if (bms_num_members(expr_varnos(lfirst(cell))) == 2)
+			return true;
+	return false;
+}
+
+static char *
+join_describe(const DeltaOp *op)
+{
 	return psprintf("%s join: %s; no state",
 					type_of(op) == JOIN_INNER ? "Inner" :
 					type_of(op) == JOIN_LEFT  ? "Left" :
 												"Full",
-					related ? "looks up the partners of changed rows" :
-							  "compares changed rows with the whole other side");
+					join_relates_sides(op) ?
+						"looks up the partners of changed rows" :
+						"compares changed rows with the whole other side");
 }
 
 static const OperatorKind join_kind = {.size = sizeof(JoinOperator),

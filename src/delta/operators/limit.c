@@ -31,16 +31,21 @@ limit_stage(DeltaOp *source, Query *template, List *order, const Query *limits)
 	bool bounded =
 		count >= 0 && order != NIL &&
 		!pg_add_s64_overflow(count, limit_value(limits->limitOffset, 0), &wanted);
+	Stage *stage;
 
 	template->sortClause = order;
 	template->limitOffset = limits->limitOffset;
 	template->limitCount = limits->limitCount;
 	template->limitOption = limits->limitOption;
-	return region_create(
-		bounded ? prefix_create(source, NIL, order, wanted) : source, template, NIL,
-		bounded ? "Limit: picks again from the leading rows; keeps its result" :
-				  "Limit without a bound or an order: RECOMPUTES WHOLE when its input "
-				  "changes; keeps its result");
+	stage = region_create(bounded ? prefix_create(source, NIL, order, wanted) : source,
+						  template, NIL);
+	if (bounded)
+		stage_label(stage, STAGE_BOUNDED_LIMIT, "Limit",
+					"picks again from the leading rows; keeps its result");
+	else
+		stage_label(stage, STAGE_WHOLE_LIMIT, "Limit without a bound or an order",
+					"RECOMPUTES WHOLE when its input changes; keeps its result");
+	return stage;
 }
 
 /* "limits" has constants in its LIMIT and OFFSET. */
@@ -90,9 +95,10 @@ distinct_on_create(DeltaOp *source, List *groups, List *order)
 	template->hasDistinctOn = true;
 	template->distinctClause = groups;
 	template->sortClause = order;
-	stage = region_create(
-		within ? prefix_create(source, groups, within, 1) : source, template, key,
-		"Distinct on: picks again in the touched groups; keeps its result");
+	stage = region_create(within ? prefix_create(source, groups, within, 1) : source,
+						  template, key);
+	stage_label(stage, STAGE_DISTINCT_ON, "Distinct on",
+				"picks again in the touched groups; keeps its result");
 	stage->passed = source->desc->natts;
 	stage->key_is_unique = true;
 	return scan_stage(stage);

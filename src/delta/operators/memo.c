@@ -125,8 +125,8 @@ memo_create(DeltaOp *dependent)
 
 	stage->key =
 		key_create(desc, attno_range(1, operator_input(dependent, 0)->desc->natts), true);
-	stage->description = "Stored subquery: runs again for changed and touched rows only; "
-						 "keeps its result";
+	stage_label(stage, STAGE_MEMO, "Stored subquery",
+				"runs again for changed and touched rows only; keeps its result");
 	return map_create(scan_stage(stage), list_make1(desc_var(desc, FIRST, desc->natts)),
 					  desc_vars(dependent->desc, FIRST), NULL);
 }

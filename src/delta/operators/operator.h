@@ -77,7 +77,7 @@ typedef struct OperatorKind
 	/* Sets of columns that are unique; if "strict", even counting NULLs as equal. */
 	List *(*keys)(DeltaOp *op, bool strict);
 
-	/* For protonbase.explain(). */
+	/* For protonbase.explain() alone, so the wording is free to change. */
 	char *(*describe)(const DeltaOp *op);
 } OperatorKind;
 
@@ -257,6 +257,16 @@ typedef struct Subqueries
 	bool erratic; /* running them again may not give the same result */
 } Subqueries;
 
+/* The rows of its first input that such an operator evaluates in a refresh. */
+typedef enum Reach
+{
+	REACH_CHANGED,
+	REACH_TOUCHED, /* those, and the rows that a change in a subquery touches */
+	REACH_TIMED,   /* those, and the rows that the clock touches */
+	REACH_ALL_BY_SUBQUERY,
+	REACH_ALL_BY_CLOCK
+} Reach;
+
 extern DeltaOp *map_create(DeltaOp *input, List *quals, List *columns,
 						   const Subqueries *subqueries);
 extern DeltaOp *lateral_create(DeltaOp *input, Query *query, bool keep_unmatched,
@@ -271,6 +281,7 @@ extern Node *dependent_instantiate(DeltaOp *op, Node *exprs, List *columns,
 								   const Select *select, Version version);
 extern void dependent_derive(Evaluation *eval, DeltaOp *op, Delta *delta);
 extern bool dependent_is_linear(const DeltaOp *op, int input);
+extern Reach dependent_reach(const DeltaOp *op);
 extern const char *dependent_describe(const DeltaOp *op);
 
 /* ---- join.c, union.c, setop.c ---- */
@@ -278,6 +289,7 @@ extern const char *dependent_describe(const DeltaOp *op);
 extern DeltaOp *join_create(JoinType type, DeltaOp *left, DeltaOp *right, List *quals,
 							List *columns);
 extern bool operator_is_join(const DeltaOp *op, JoinType type);
+extern bool join_relates_sides(const DeltaOp *op);
 extern DeltaOp *join_mirror(DeltaOp *op);
 extern AttrNumber join_partner(const DeltaOp *op, const Var *column);
 extern bool join_is_lookup(DeltaOp *op, Bitmapset **key);
@@ -299,10 +311,31 @@ typedef struct StageKind
 	void (*maintain)(Evaluation *eval, Stage *stage, Target *state);
 } StageKind;
 
+/* How a stage is maintained.  A WHOLE one is recomputed after any change. */
+typedef enum StageRule
+{
+	STAGE_FOLDED_AGGREGATE,
+	STAGE_FOLDED_DISTINCT,
+	STAGE_GROUPED_AGGREGATE,
+	STAGE_WHOLE_AGGREGATE,
+	STAGE_PARTITIONED_WINDOW,
+	STAGE_WHOLE_WINDOW,
+	STAGE_BOUNDED_LIMIT,
+	STAGE_WHOLE_LIMIT,
+	STAGE_DISTINCT_ON,
+	STAGE_PREFIX,
+	STAGE_MEMO,
+	STAGE_SHARED,
+	STAGE_EXTENDED_RECURSION,
+	STAGE_WHOLE_RECURSION
+} StageRule;
+
 struct Stage
 {
 	const StageKind *kind;
-	const char *description;
+	StageRule rule;
+	const char *name;		 /* for users */
+	const char *description; /* its name, and what it does */
 	List *sources;
 	TupleDesc desc;
 	Key *key;			 /* rows are found by it */
@@ -317,6 +350,8 @@ struct Stage
 
 extern void *stage_allocate(const StageKind *kind, List *sources, TupleDesc desc,
 							List *key);
+extern void stage_label(Stage *stage, StageRule rule, const char *name,
+						const char *doing);
 extern Oid stage_relid(const Stage *stage, const List *state_tables);
 extern void stage_fill(Evaluation *eval, Stage *stage);
 extern void stage_recompute(Evaluation *eval, Stage *stage);
@@ -328,8 +363,7 @@ extern void stage_replace_all(Evaluation *eval, Stage *stage, Target *state);
  *
  * Their SortGroupClauses name a column of the source by its number.
  */
-extern Stage *region_create(DeltaOp *source, Query *template, List *key,
-							const char *description);
+extern Stage *region_create(DeltaOp *source, Query *template, List *key);
 extern Query *region_template(DeltaOp *source, int passed, List *computed);
 extern List *clause_columns(List *clauses);
 extern void region_run(Evaluation *eval, Query *template, DeltaOp *source, RowSink sink,
@@ -344,6 +378,8 @@ extern DeltaOp *distinct_create(DeltaOp *source, List *clauses);
 extern DeltaOp *window_create(DeltaOp *source, int passed, List *windows,
 							  List *functions);
 extern DeltaOp *prefix_create(DeltaOp *source, List *groups, List *order, int64 wanted);
+extern int64 prefix_wanted(const Stage *stage);
+extern int64 prefix_capacity(const Stage *stage);
 extern DeltaOp *limit_create(DeltaOp *source, List *order, const Query *limits);
 extern DeltaOp *limit_sets_create(DeltaOp *source, List *order, List *outputs,
 								  const Query *limits);

@@ -237,10 +237,23 @@ prefix_create(DeltaOp *source, List *groups, List *order, int64 wanted)
 	prefix->stage.template = template;
 	prefix->stage.source_key = key;
 	prefix->stage.passed = source->desc->natts;
-	prefix->stage.description = psprintf(
-		"Leading rows: ignores changes beyond them, and rereads %s when fewer than %lld "
-		"remain; keeps up to %lld rows%s",
-		key ? "a group" : "its whole input", (long long) prefix->wanted,
-		(long long) prefix->capacity, key ? " a group" : "");
+	stage_label(
+		&prefix->stage, STAGE_PREFIX, "Leading rows",
+		psprintf("ignores changes beyond them, and rereads %s when fewer than %lld "
+				 "remain; keeps up to %lld rows%s",
+				 key ? "a group" : "its whole input", (long long) prefix->wanted,
+				 (long long) prefix->capacity, key ? " a group" : ""));
 	return scan_stage(&prefix->stage);
+}
+
+int64
+prefix_wanted(const Stage *stage)
+{
+	return ((const Prefix *) stage)->wanted;
+}
+
+int64
+prefix_capacity(const Stage *stage)
+{
+	return ((const Prefix *) stage)->capacity;
 }

@@ -127,10 +127,12 @@ recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all)
 		}
 	}
 	recursion->stage.key_is_unique = !all;
-	recursion->stage.description =
-		recursion->self ?
-			"Recursion: extends itself from inserts, and RECOMPUTES WHOLE after a delete or "
-			"update of its inputs; keeps its result" :
-			"Recursion: RECOMPUTES WHOLE when its inputs change; keeps its result";
+	if (recursion->self != NULL)
+		stage_label(&recursion->stage, STAGE_EXTENDED_RECURSION, "Recursion",
+					"extends itself from inserts, and RECOMPUTES WHOLE after a delete or "
+					"update of its inputs; keeps its result");
+	else
+		stage_label(&recursion->stage, STAGE_WHOLE_RECURSION, "Recursion",
+					"RECOMPUTES WHOLE when its inputs change; keeps its result");
 	return scan_stage(&recursion->stage);
 }

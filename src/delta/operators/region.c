@@ -186,13 +186,12 @@ static const StageKind region_kind = {
 
 /* The key's columns must be among those that the template passes on. */
 Stage *
-region_create(DeltaOp *source, Query *template, List *key, const char *description)
+region_create(DeltaOp *source, Query *template, List *key)
 {
 	Stage *stage = stage_allocate(&region_kind, list_make1(source),
 								  ExecCleanTypeFromTL(template->targetList), key);
 
 	stage->template = template;
 	stage->source_key = key;
-	stage->description = description;
 	return stage;
 }

@@ -32,7 +32,7 @@ shared_create(DeltaOp *source)
 	Stage *stage = stage_allocate(&shared_kind, list_make1(source), source->desc, NIL);
 
 	stage->key = key_whole_row(source->desc);
-	stage->description =
-		"Shared subquery: applies its changes once for all that read it; keeps its result";
+	stage_label(stage, STAGE_SHARED, "Shared subquery",
+				"applies its changes once for all that read it; keeps its result");
 	return stage;
 }

@@ -22,6 +22,15 @@ stage_allocate(const StageKind *kind, List *sources, TupleDesc desc, List *key)
 	return stage;
 }
 
+/* Every new stage needs this.  The rule goes into the fingerprint, the words do not. */
+void
+stage_label(Stage *stage, StageRule rule, const char *name, const char *doing)
+{
+	stage->rule = rule;
+	stage->name = name;
+	stage->description = psprintf("%s: %s", name, doing);
+}
+
 /* InvalidOid if there are no state tables yet. */
 Oid
 stage_relid(const Stage *stage, const List *state_tables)

@@ -18,11 +18,13 @@ window_create(DeltaOp *source, int passed, List *windows, List *functions)
 
 	template->hasWindowFuncs = true;
 	template->windowClause = windows;
-	stage = region_create(
-		source, template, key,
-		key ? "Window: recomputes the touched partitions; keeps its result" :
-			  "Window without PARTITION BY: RECOMPUTES WHOLE when its input "
-			  "changes; keeps its result");
+	stage = region_create(source, template, key);
+	if (key != NIL)
+		stage_label(stage, STAGE_PARTITIONED_WINDOW, "Window",
+					"recomputes the touched partitions; keeps its result");
+	else
+		stage_label(stage, STAGE_WHOLE_WINDOW, "Window without PARTITION BY",
+					"RECOMPUTES WHOLE when its input changes; keeps its result");
 	stage->passed = passed;
 	return scan_stage(stage);
 }
