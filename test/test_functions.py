@@ -148,12 +148,12 @@ PARSING = [
     ("SELECT s::event FROM raw", "(snow today,2024-05-01)", ["(a,now)"]),
     (
         "SELECT e.* FROM raw, json_populate_record(NULL::event, s::json) e",
-        '{"note": "call me today", "at": "2024-05-01"}',
+        '{"note": "today", "unread": ["now"], "at": "2024-05-01"}',
         ['{"at": "\\u006eow"}'],
     ),
     (
         "SELECT e.* FROM raw, jsonb_to_recordset(s::jsonb) e(days date[])",
-        '[{"days": ["2024-05-01"]}]',
+        '[{"days": ["2024-05-01"], "period": "today"}]',
         ['[{"days": ["today"]}]', '[{"days": "{epoch,today}"}]'],
     ),
     (

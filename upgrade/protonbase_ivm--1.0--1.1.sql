@@ -80,7 +80,8 @@ CREATE FUNCTION protonbase_store.recall(internal, anyelement, VARIADIC "any")
 COMMENT ON FUNCTION protonbase_store.recall IS 'the past, as a temporal join once found it';
 GRANT EXECUTE ON FUNCTION protonbase_store.recall TO PUBLIC;
 
-CREATE FUNCTION protonbase_store.check_timeless(anyelement, integer) RETURNS anyelement
+CREATE FUNCTION protonbase_store.check_timeless(anyelement, integer, text[])
+	RETURNS anyelement
 	AS 'MODULE_PATHNAME', 'protonbase_check_timeless' LANGUAGE C STABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION protonbase_store.check_timeless IS
 	'its argument, unless a date or time parsed from that would depend on the clock';

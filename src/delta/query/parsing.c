@@ -12,6 +12,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -91,6 +92,16 @@ path_may_read_times(Node *path)
 			strstr(OidOutputFunctionCall(F_JSONPATH_OUT, constant->constvalue), "time"));
 }
 
+static TupleDesc
+named_row_type(Node *row)
+{
+	Oid type = getBaseType(exprType(row));
+
+	return get_typtype(type) == TYPTYPE_COMPOSITE ?
+			   lookup_rowtype_tupdesc_copy(type, -1) :
+			   NULL;
+}
+
 static Parsing
 parsing_by_call(FuncExpr *call)
 {
@@ -118,7 +129,8 @@ parsing_by_call(FuncExpr *call)
 		return (Parsing){0};
 	return (Parsing){list_make1_oid(exprType(linitial(call->args))),
 					 list_make1(&lsecond(call->args)),
-					 .tolerant = compat_tests_record(call->funcid)};
+					 .tolerant = compat_tests_record(call->funcid),
+					 .record = named_row_type(linitial(call->args))};
 }
 
 static Parsing
@@ -130,7 +142,13 @@ parsing_by_definitions(RangeTblFunction *function)
 	if (!populates && !(IsA(call, FuncExpr) && makes_record(call->funcid)))
 		return (Parsing){0};
 	return (Parsing){function->funccoltypes,
-					 list_make1(&lfirst(list_nth_cell(call->args, populates ? 1 : 0)))};
+					 list_make1(&lfirst(list_nth_cell(call->args, populates ? 1 : 0))),
+					 .record = function->funccolnames == NIL ?
+								   NULL :
+								   BuildDescFromLists(function->funccolnames,
+													  function->funccoltypes,
+													  function->funccoltypmods,
+													  function->funccolcollations)};
 }
 
 Parsing
@@ -179,6 +197,24 @@ parsing_hazards(Parsing parsing)
 	return hazards;
 }
 
+/* The keys whose values become dates or times, as a text[]; empty if any may. */
+static Node *
+keys_at_risk(TupleDesc record)
+{
+	ArrayBuildState *keys = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+
+	for (int i = 0; record != NULL && i < record->natts; i++)
+	{
+		Form_pg_attribute field = TupleDescAttr(record, i);
+
+		if (parsing_hazards((Parsing){list_make1_oid(field->atttypid)}) != 0)
+			accumArrayResult(keys, CStringGetTextDatum(NameStr(field->attname)), false,
+							 TEXTOID, CurrentMemoryContext);
+	}
+	return (Node *) makeConst(TEXTARRAYOID, -1, InvalidOid, -1,
+							  makeArrayResult(keys, CurrentMemoryContext), false, false);
+}
+
 static void
 check_texts(Node *node)
 {
@@ -193,10 +229,10 @@ check_texts(Node *node)
 	{
 		Node **text = lfirst(cell);
 
-		*text =
-			(Node *) makeFuncExpr(catalog_function("check_timeless"), exprType(*text),
-								  list_make2(*text, make_int4(hazards)),
-								  exprCollation(*text), InvalidOid, COERCE_EXPLICIT_CALL);
+		*text = (Node *) makeFuncExpr(
+			catalog_function("check_timeless"), exprType(*text),
+			list_make3(*text, make_int4(hazards), keys_at_risk(parsing.record)),
+			exprCollation(*text), InvalidOid, COERCE_EXPLICIT_CALL);
 	}
 }
 

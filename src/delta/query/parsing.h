@@ -5,6 +5,7 @@
 #ifndef PROTONBASE_PARSING_H
 #define PROTONBASE_PARSING_H
 
+#include "access/tupdesc.h"
 #include "nodes/parsenodes.h"
 
 /* A data exception of our own, after which a refresh runs the query as written. */
@@ -24,6 +25,7 @@ typedef struct Parsing
 	List *texts;		 /* what those read: each a Node ** into the expression */
 	bool tolerant;		 /* a value that a domain rejects is no error */
 	bool compares_times; /* a JSON path may convert a time to a timetz */
+	TupleDesc record;	 /* if the text is JSON of which only these keys are read */
 } Parsing;
 
 /* The types, and all that their values are made of, each once. */

@@ -10,8 +10,10 @@
 
 #include "access/xact.h"
 #include "catalog/pg_type.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
+#include "utils/json.h"
 #include "utils/jsonfuncs.h"
 #include "utils/lsyscache.h"
 
@@ -212,13 +214,50 @@ value_reads_clock(Datum value, Oid type, int hazards)
 	return search.found;
 }
 
-/* check_timeless(value, hazards) returns the value. */
+/* The same for JSON, but only under these keys of an object or of an array's objects. */
+static bool
+keys_read_clock(Datum document, Oid type, int hazards, ArrayType *keys)
+{
+	ArrayIterator iterator = array_create_iterator(keys, 0, NULL);
+	Datum key;
+	bool isnull;
+
+	if (type != JSONBOID)
+		document =
+			DirectFunctionCall1(jsonb_in, CStringGetDatum(TextDatumGetCString(document)));
+	while (array_iterate(iterator, &key, &isnull))
+	{
+		StringInfoData path;
+
+		initStringInfo(&path);
+		appendStringInfoString(&path, "lax $.");
+		escape_json(&path, TextDatumGetCString(key));
+		if (value_reads_clock(
+				DirectFunctionCall4(
+					jsonb_path_query_array, document,
+					DirectFunctionCall1(jsonpath_in, CStringGetDatum(path.data)),
+					DirectFunctionCall1(jsonb_in, CStringGetDatum("{}")),
+					BoolGetDatum(true)),
+				JSONBOID, hazards))
+			return true;
+	}
+	return false;
+}
+
+/* check_timeless(value, hazards, keys) returns the value.  With no keys, all of it
+ * counts. */
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_check_timeless);
 Datum
 protonbase_check_timeless(PG_FUNCTION_ARGS)
 {
-	if (value_reads_clock(PG_GETARG_DATUM(0), get_fn_expr_argtype(fcinfo->flinfo, 0),
-						  PG_GETARG_INT32(1)))
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	int hazards = PG_GETARG_INT32(1);
+	ArrayType *keys = PG_GETARG_ARRAYTYPE_P(2);
+	bool has_keys = ARR_NDIM(keys) > 0 && !array_contains_nulls(keys) &&
+					(type == JSONOID || type == JSONBOID);
+
+	if (value_reads_clock(PG_GETARG_DATUM(0), type, hazards) &&
+		(!has_keys || keys_read_clock(PG_GETARG_DATUM(0), type, hazards, keys)))
 		ereport(ERROR, (errcode(ERRCODE_TEXT_READS_CLOCK),
 						errmsg("the text of a date or time depends on the current time"),
 						errhint("Refresh the view, which recomputes it.")));
