@@ -118,6 +118,28 @@ def test_recomputing(db):
         assert db.execute(f"SELECT * FROM protonbase.verify('{view}')").fetchall() == []
 
 
+def test_while_the_query_runs_as_written(db):
+    views = expired_views(db, QUERIES)
+    db.execute("ALTER TABLE pay SET UNLOGGED")
+    pay(db, 20)
+    db.execute("UPDATE pay SET amount = amount + 9")
+    for view, query in views.items():
+        db.execute(f"REFRESH MATERIALIZED VIEW {view}")
+        check_exact(db, view, oracle(query))
+        assert db.execute(f"SELECT * FROM protonbase.verify('{view}')").fetchall() == []
+    db.execute("ALTER TABLE pay SET LOGGED")
+    refresh(db, views, "full")
+
+
+def test_beside_a_row_that_only_the_query_can_take(db):
+    query = (
+        f"SELECT p.id, tier FROM {JOIN} WHERE nullif(status, 'new')::date IS DISTINCT FROM 'epoch'"
+    )
+    views = expired_views(db, [query])
+    db.execute("UPDATE pay SET status = 'today' WHERE id = 1")
+    refresh(db, views, "full")
+
+
 def test_a_replaced_function_and_a_large_batch(db):
     views = expired_views(db, [QUERIES[0], QUERIES[4]])
     db.execute("RESET protonbase.refresh_strategy")

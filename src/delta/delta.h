@@ -172,13 +172,15 @@ extern void view_change_apply(const ViewChange *change, Target *view);
 /* Produce all the view's rows.  Its state tables must be up to date. */
 extern void evaluation_run(Evaluation *eval, RowSink sink, void *arg);
 
-/* Likewise, but with no use of operators or state.  No delta may build on these rows. */
+/* Likewise, with no operator and no state but its recalls.  No delta may build on that.
+ */
 extern void evaluation_run_as_written(Evaluation *eval, RowSink sink, void *arg);
 
 /* Produce the rows that the query gave before the changes that have been read. */
 extern void evaluation_run_rewound(Evaluation *eval, RowSink sink, void *arg);
 
 extern void plan_check_texts(ViewPlan *plan);
+extern void evaluation_check_variances(Evaluation *eval);
 extern bool plan_may_fail_alone(const ViewPlan *plan);
 extern const char *obstacle_in_rows(int sqlstate);
 

@@ -79,6 +79,9 @@ extern List *plan_missing_lookups(const ViewPlan *plan, const List *state_tables
 /* state.c */
 extern Oid create_hidden_table(const char *name, TupleDesc columns, List *names);
 
+/* recalls.c */
+extern Query *query_with_recalls(const Query *query, const Select *select);
+
 /* seed.c, sweep.c */
 struct Recall;
 extern void recall_seed(ViewPlan *plan, const List *state_tables,

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "delta/detail.h"
+#include "delta/operators/accumulator.h"
 #include "delta/query/parsing.h"
 
 Evaluation *
@@ -118,7 +119,10 @@ evaluation_run(Evaluation *eval, RowSink sink, void *arg)
 void
 evaluation_run_as_written(Evaluation *eval, RowSink sink, void *arg)
 {
-	run_query_as_written(eval->plan->detail->query, sink, arg);
+	Select *select = select_statement(eval);
+
+	select->query = query_with_recalls(eval->plan->detail->query, select);
+	run_as_written(select, sink, arg);
 }
 
 static void
@@ -131,6 +135,21 @@ void
 plan_check_texts(ViewPlan *plan)
 {
 	run_query(plan->detail->query, discard_row, NULL);
+}
+
+/* Raise an error if the state has a sum of squares that was rounded. */
+void
+evaluation_check_variances(Evaluation *eval)
+{
+	ListCell *cell;
+
+	foreach(cell, eval->plan->detail->stages)
+	{
+		DeltaOp *variances = fold_variances(lfirst(cell));
+
+		if (variances != NULL)
+			operator_run(eval, variances, discard_row, NULL);
+	}
 }
 
 /* Does recomputing it evaluate anything that its query does not? */

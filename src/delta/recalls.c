@@ -18,6 +18,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 
 #include "catalog/extension.h"
 #include "delta/detail.h"
@@ -150,7 +151,8 @@ read_layout(Recall *recall, TupleDesc desc, const Bitmapset *read)
 static bool
 try_table(const ViewPlan *plan, Recall *recall, Oid table, bool exact)
 {
-	Bitmapset *read = columns_read(plan, recall->relid);
+	Bitmapset *read = recall->op ? columns_read(plan, recall->relid) : recall->columns;
+	bool needs_all = !recall->read_only || recall->op == NULL;
 	Relation relation;
 	bool fits;
 
@@ -161,9 +163,8 @@ try_table(const ViewPlan *plan, Recall *recall, Oid table, bool exact)
 	fits = read_layout(recall, RelationGetDescr(relation), read);
 	table_close(relation, NoLock);
 
-	/* The query as written may name columns that its result does not depend on. */
-	for (int attno = -1;
-		 !recall->read_only && (attno = bms_next_member(read, attno)) >= 0;)
+	/* Of those that verify() names, the plan has shown which the result depends on. */
+	for (int attno = -1; needs_all && (attno = bms_next_member(read, attno)) >= 0;)
 		fits &= list_member_int(recall->stored, attno);
 	if (fits && exact)
 	{
@@ -312,6 +313,7 @@ evaluation_attach_recalls(Evaluation *eval, const List *tables)
 {
 	ListCell *cell;
 
+	eval->recall_tables = recall_tables(tables);
 	foreach(cell, eval->plan->detail->recalls)
 	{
 		Recall *recall = copy_recall(lfirst(cell));
@@ -321,4 +323,29 @@ evaluation_attach_recalls(Evaluation *eval, const List *tables)
 			try_tables(eval->plan, recall, tables, false);
 		eval->recalls = lappend(eval->recalls, recall);
 	}
+}
+
+/*
+ * A copy of the view's query that finds in the attached tables what they hold.  It adds
+ * nothing to them, as they may have been made for a plan that reads more columns.
+ */
+Query *
+query_with_recalls(const Query *query, const Select *select)
+{
+	Evaluation *eval = select->eval;
+	Query *copy = (Query *) copyObjectImpl(query);
+	ListCell *cell;
+
+	if (eval->recall_tables == NIL)
+		return copy;
+	eval->recalls = find_query_recalls(copy);
+	foreach(cell, eval->recalls)
+	{
+		Recall *recall = lfirst(cell);
+
+		recall->read_only = true;
+		if (check_enable_rls(recall->relid, InvalidOid, true) != RLS_ENABLED)
+			try_tables(eval->plan, recall, eval->recall_tables, false);
+	}
+	return (Query *) recall_substitute((Node *) copy, select);
 }

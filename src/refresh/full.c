@@ -165,6 +165,7 @@ recompute_or_run_query(Refresh *refresh)
 	refresh->reason = refresh->obstacle;
 	progress_enter(PHASE_RECOMPUTING);
 	eval = begin_evaluation(refresh);
+	evaluation_attach_recalls(eval, before.state_tables);
 	write_view(refresh, eval, evaluation_run_as_written);
 	end_evaluation(refresh, eval);
 }

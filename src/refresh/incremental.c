@@ -98,16 +98,31 @@ check_texts(void *plan)
 	plan_check_texts(plan);
 }
 
-/* Rows from before we kept a record were not checked for text that reads the clock. */
+static void
+check_variances(void *arg)
+{
+	Refresh *refresh = arg;
+	Evaluation *eval =
+		evaluation_begin(refresh->plan, refresh->state->clock, false, NULL);
+
+	evaluation_attach_state(eval, refresh->state->state_tables);
+	evaluation_check_variances(eval);
+	evaluation_end(eval);
+}
+
+/* Rows from before we kept a record were checked neither for 'now' nor for rounding. */
 static const char *
-environment_forbids_delta(ViewPlan *plan, EnvironmentChange change)
+environment_forbids_delta(Refresh *refresh, EnvironmentChange change)
 {
 	if (change == ENVIRONMENT_CHANGED)
 		return "a function, collation, file or setting under the view has changed";
-	if (change == ENVIRONMENT_FIRST_SEEN && plan->parses_times &&
-		try_to_evaluate(check_texts, plan) == ERRCODE_TEXT_READS_CLOCK)
+	if (change != ENVIRONMENT_FIRST_SEEN)
+		return NULL;
+	if (refresh->plan->parses_times &&
+		try_to_evaluate(check_texts, refresh->plan) == ERRCODE_TEXT_READS_CLOCK)
 		return obstacle_in_rows(ERRCODE_TEXT_READS_CLOCK);
-	return NULL;
+	return try_to_evaluate(check_variances, refresh) ? "a stored variance was rounded" :
+													   NULL;
 }
 
 /*
@@ -122,7 +137,7 @@ refresh_incrementally(Refresh *refresh)
 
 	refresh->reason = strategy_forbids_delta(refresh);
 	if (refresh->reason == NULL)
-		refresh->reason = environment_forbids_delta(refresh->plan, environment);
+		refresh->reason = environment_forbids_delta(refresh, environment);
 
 	/* Recomputing into the same state would reuse the results of a temporal join. */
 	if (environment == ENVIRONMENT_CHANGED && refresh->plan->reads_past)

@@ -84,8 +84,9 @@ count_query(Oid view, Tally *tally)
 	state = push_snapshot(view, &position);
 	if (literal == NULL || state->obstacle != NULL)
 	{
-		evaluation_run_as_written(evaluation_begin(plan, state->clock, false, NULL),
-								  count_expected, tally);
+		eval = evaluation_begin(plan, state->clock, false, NULL);
+		evaluation_attach_recalls(eval, state->state_tables);
+		evaluation_run_as_written(eval, count_expected, tally);
 		return;
 	}
 	changelog_check_settled(plan->tables);

@@ -115,6 +115,7 @@ extern DeltaOp *compile_literally(Query *query);
 
 /* temporal.c */
 extern List *find_recalls(DeltaOp *op);
+extern List *find_query_recalls(Query *query);
 
 /* holes.c: a number returned is the hole's place in the range table */
 extern List *used_columns(Query *query);

@@ -12,6 +12,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 
@@ -29,6 +30,7 @@ typedef struct Search
 	DeltaOp *op;
 	Query *query; /* the level being walked */
 	int depth;	  /* how many levels up the operator's input is */
+	List **found;
 } Search;
 
 /* What a call in FROM can be narrowed by. */
@@ -87,7 +89,8 @@ as_equality(OpExpr *test, int rtindex, const Bitmapset *before)
 			test->opno,
 			lookup_type_cache(column->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf) !=
 			BTEqualStrategyNumber ||
-		expr_is_dependent(value) || !bms_is_subset(expr_varnos(value), before) ||
+		expr_is_dependent(value) || contain_volatile_functions(value) ||
+		!bms_is_subset(expr_varnos(value), before) ||
 		get_typtype(exprType(value)) == TYPTYPE_PSEUDO)
 		return NULL;
 	equality = palloc(sizeof(Equality));
@@ -278,10 +281,12 @@ add_recall(const Search *search, FuncExpr *call)
 	find_columns(recall, search->query, rtindex);
 	if (rtindex != 0)
 		find_equalities(recall, search->query, rtindex);
+	*search->found = lappend(*search->found, recall);
+	if (search->op == NULL)
+		return;
 	if (!recall->is_fixed)
 		find_shown_columns(recall, search->depth);
 	recall->origin = find_origin(recall, search->depth);
-	search->op->recalls = lappend(search->op->recalls, recall);
 }
 
 static bool
@@ -291,7 +296,7 @@ find_calls(Node *node, Search *search)
 		return false;
 	if (IsA(node, Query))
 	{
-		Search inside = {search->op, (Query *) node, search->depth + 1};
+		Search inside = {search->op, (Query *) node, search->depth + 1, search->found};
 
 		return query_tree_walker((Query *) node, find_calls, &inside,
 								 QTW_IGNORE_JOINALIASES);
@@ -305,11 +310,21 @@ find_calls(Node *node, Search *search)
 List *
 find_recalls(DeltaOp *op)
 {
-	Search search = {op, NULL, 0};
+	Search search = {op, NULL, 0, &op->recalls};
 
 	if (operator_is_lateral(op))
 		find_calls(lateral_query(op), &search);
 	else if (operator_is_map(op))
 		find_calls((Node *) list_make2(op->quals, op->columns), &search);
 	return op->recalls;
+}
+
+/* Likewise for a query that runs as written. */
+List *
+find_query_recalls(Query *query)
+{
+	List *found = NIL;
+
+	find_calls((Node *) query, &(Search){.found = &found});
+	return found;
 }

@@ -246,13 +246,17 @@ numeric_result(Accumulators *set, NumericResult wanted, Node *argument, Expr *fi
 	Node *census = column_of(accumulate(set, catalog_function("census"), class, filter));
 	Node *sum = column_of(accumulate(set, F_SUM_NUMERIC, value, finite));
 	Node *squares = make_null_like(sum);
+	Node *result;
 
 	if (wanted > NUMERIC_AVG)
 		squares = column_of(accumulate(set, F_SUM_NUMERIC,
 									   make_call(F_NUMERIC_MUL, list_make2(value, value)),
 									   finite));
-	return make_call(catalog_function("numeric_result"),
-					 list_make4(make_int4(wanted), census, sum, squares));
+	result = make_call(catalog_function("numeric_result"),
+					   list_make4(make_int4(wanted), census, sum, squares));
+	if (wanted > NUMERIC_AVG)
+		set->variances = lappend(set->variances, result);
+	return result;
 }
 
 static Node *

@@ -25,6 +25,7 @@ typedef struct Accumulators
 {
 	int nkeys; /* the group's key comes before them in the table */
 	List *all;
+	List *variances; /* the results that need a sum of squares */
 } Accumulators;
 
 /* accumulator.c */
@@ -35,6 +36,7 @@ extern Node *aggregate_result(Accumulators *set, Aggref *aggregate);
 
 /* aggregate.c, distinct.c */
 extern DeltaOp *fold_create(DeltaOp *source, List *clauses, List *aggregates);
+extern DeltaOp *fold_variances(Stage *stage);
 extern DeltaOp *separate_distinct(DeltaOp *source, List *clauses, List *aggregates);
 
 /* census.c */

@@ -312,6 +312,17 @@ fold_create(DeltaOp *source, List *clauses, List *aggregates)
 	return map_create(scan_stage(&aggregate->stage), NIL, results, NULL);
 }
 
+/* An operator for the variances that a stage keeps sums for; NULL if there are none. */
+DeltaOp *
+fold_variances(Stage *stage)
+{
+	List *variances = stage->kind == &aggregate_kind ?
+						  ((Aggregate *) stage)->accumulators.variances :
+						  NIL;
+
+	return variances ? map_create(scan_stage(stage), NIL, variances, NULL) : NULL;
+}
+
 /* DISTINCT keeps its values in a table, and no column can hold an anonymous record. */
 static bool
 can_fold(Node *term)

@@ -31,7 +31,7 @@ typedef struct Equality
 /* One call of as_of(). */
 typedef struct Recall
 {
-	DeltaOp *op;	/* whose expressions hold it */
+	DeltaOp *op;	/* whose expressions hold it; NULL in a query that runs as written */
 	FuncExpr *call; /* there */
 	Oid relid;
 	Bitmapset *columns; /* attribute numbers that the view reads */

@@ -88,11 +88,12 @@ typedef struct Evaluation
 	struct ViewPlan *plan;
 	PlanCache *plans;
 	BagPool *bags;
-	TimestampTz old_clock; /* now(), as the view's stored rows saw it */
-	bool writes;		   /* its state, rather than overlay it */
-	List *state_tables;	   /* for each stage, and then perhaps others */
-	List *recalls;		   /* copies of the plan's, with their tables */
-	int64 rewind_memory;   /* what is left for finding old rows by hash */
+	TimestampTz old_clock;	   /* now(), as the view's stored rows saw it */
+	bool writes;			   /* its state, rather than overlay it */
+	List *state_tables;		   /* for each stage, and then perhaps others */
+	List *recalls;			   /* copies of the plan's, with their tables */
+	const List *recall_tables; /* from which those were chosen */
+	int64 rewind_memory;	   /* what is left for finding old rows by hash */
 	struct notes_hash *notes;
 } Evaluation;
 
@@ -155,7 +156,7 @@ extern Bitmapset *jointree_relids(Node *node);
 extern void plan_cache_reset(PlanCache *cache);
 extern void run_select(const Select *select, RowSink sink, void *arg);
 extern void run_query(Query *query, RowSink sink, void *arg);
-extern void run_query_as_written(Query *query, RowSink sink, void *arg);
+extern void run_as_written(const Select *select, RowSink sink, void *arg);
 extern void run_plan(PlannedStmt *plan, const List *parameters, RowSink sink, void *arg);
 extern char *bag_name(int position);
 

@@ -212,6 +212,16 @@ execute(PlannedStmt *plan, const List *parameters, QueryEnvironment *bags,
 	MemoryContextDelete(MemoryContextSwitchTo(receiver->context));
 }
 
+/* The Consts for a statement's parameters. */
+static List *
+parameters_of(const Select *select)
+{
+	return lcons(makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
+						   TimestampTzGetDatum(select->eval->old_clock), false,
+						   FLOAT8PASSBYVAL),
+				 list_copy(select->bindings->parameters));
+}
+
 /*
  * Pass each row of a finished statement to "sink", which runs in the caller's memory
  * context.  It may use parallel workers, so the sink must not update or delete rows.
@@ -222,13 +232,9 @@ run_select(const Select *select, RowSink sink, void *arg)
 {
 	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
 	PlannedStmt *plan = get_plan(select);
-	Const *clock =
-		makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
-				  TimestampTzGetDatum(select->eval->old_clock), false, FLOAT8PASSBYVAL);
 
 	budget_spend(select->eval->bags->budget, plan->planTree->total_cost);
-	execute(plan, lcons(clock, list_copy(select->bindings->parameters)),
-			bind_bags(select->bindings), &receiver);
+	execute(plan, parameters_of(select), bind_bags(select->bindings), &receiver);
 }
 
 /* Likewise for a user's query. */
@@ -240,13 +246,16 @@ run_query(Query *query, RowSink sink, void *arg)
 	execute(plan_as_usual(query_with_clock_checks(query)), NIL, NULL, &receiver);
 }
 
-/* Likewise, with no check of texts: no delta may build on the rows. */
+/*
+ * Likewise for one that has become a statement's query, which this uses up.  It has no
+ * check of texts, so no delta may build on the rows.
+ */
 void
-run_query_as_written(Query *query, RowSink sink, void *arg)
+run_as_written(const Select *select, RowSink sink, void *arg)
 {
 	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
 
-	execute(plan_as_usual(copyObject(query)), NIL, NULL, &receiver);
+	execute(plan_as_usual(select->query), parameters_of(select), NULL, &receiver);
 }
 
 /* Likewise for a plan, with a Const for each of its parameters. */
