@@ -11,6 +11,7 @@
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "changelog/tally.h"
+#include "commit.h"
 #include "ddl/ddl.h"
 #include "delta/delta.h"
 #include "refresh/refresh.h"
@@ -36,6 +37,7 @@ _PG_init(void)
 					 "as in shared_preload_libraries = 'protonbase_ivm', and restart "
 					 "the server.")));
 
+	commit_init();
 	catalog_init();
 	guard_init();
 	replication_init();
@@ -45,12 +47,13 @@ _PG_init(void)
 	refresh_init();
 	stream_init();
 	tally_init();
-
-	/* Callbacks run newest first, so logs follow DDL before views refresh on commit. */
 	ddl_init();
 	worker_init();
 
-	/* Last, so that it refuses a write in the past before anything acts on it. */
+	/*
+	 * Last, so that its ProcessUtility hook refuses a command in the past before that of
+	 * ddl acts on it.  Our executor hooks work in any order.
+	 */
 	timetravel_init();
 
 	MarkGUCPrefixReserved("protonbase");

@@ -21,6 +21,9 @@
 
 extern void changelog_init(void);
 
+/* Begin and end the tracking that was put off, and then take the commit time. */
+extern void changelog_before_commit(bool preparing);
+
 /* ---- Tracking ---- */
 
 /* Why changes to this relation cannot be captured ("unlogged table"), or NULL. */

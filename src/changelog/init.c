@@ -12,35 +12,27 @@
 int default_retention = SECS_PER_HOUR;
 int max_log_size = 10 * 1024 * 1024;
 
+void
+changelog_before_commit(bool preparing)
+{
+	track_deferred();
+	if (!preparing)
+		track_before_commit();
+	commits_record(preparing);
+}
+
 static void
 end_transaction(XactEvent event, void *arg)
 {
-	switch (event)
-	{
-		case XACT_EVENT_PRE_COMMIT:
-		case XACT_EVENT_PRE_PREPARE:
-			track_deferred();
-			if (event == XACT_EVENT_PRE_COMMIT)
-				track_before_commit();
-			commits_record(event == XACT_EVENT_PRE_PREPARE);
-			break;
-		case XACT_EVENT_COMMIT:
-		case XACT_EVENT_PREPARE:
-		case XACT_EVENT_ABORT:
-			commits_end_transaction();
-			track_end_transaction();
-			breaks_end_transaction();
-			capture_end_transaction();
-			break;
-		default:
-			break;
-	}
+	if (event != XACT_EVENT_COMMIT && event != XACT_EVENT_PREPARE &&
+		event != XACT_EVENT_ABORT)
+		return;
+	commits_end_transaction();
+	track_end_transaction();
+	breaks_end_transaction();
+	capture_end_transaction();
 }
 
-/*
- * Call this before registering any transaction callback that writes: the first
- * registered runs last, and taking the commit time must be the last step.
- */
 void
 changelog_init(void)
 {

@@ -121,11 +121,15 @@ routes_if_captured(Oid relid)
 	return routes;
 }
 
-static void
-cut_bypassed_logs(void)
+void
+tally_cut_bypassed_logs(void)
 {
-	PgStat_TableXactStatus *written = pgstat_get_xact_stack_level(1)->first;
+	PgStat_TableXactStatus *written;
 	ListCell *cell;
+
+	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()) || IsBinaryUpgrade)
+		return;
+	written = pgstat_get_xact_stack_level(1)->first;
 
 	/* What we write meanwhile goes before the head of this list. */
 	for (; written != NULL; written = written->next)
@@ -152,8 +156,6 @@ end_transaction(XactEvent event, void *arg)
 		tallies = NULL;
 		may_have_speculated = false;
 	}
-	else if (TransactionIdIsValid(GetTopTransactionIdIfAny()) && !IsBinaryUpgrade)
-		cut_bypassed_logs();
 }
 
 void

@@ -7,8 +7,10 @@
 
 #include "nodes/plannodes.h"
 
-/* Call this after refresh_init(), so that on-commit views learn of a cut in time. */
 extern void tally_init(void);
+
+/* Before commit: cut the logs of tables that have had more writes than capture saw. */
+extern void tally_cut_bypassed_logs(void);
 
 /* Capture has seen an insert, an update or a delete, whether or not it logs it. */
 extern void tally_change(Oid relid, bool has_old, bool has_new);

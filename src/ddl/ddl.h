@@ -5,10 +5,9 @@
 #ifndef PROTONBASE_DDL_H
 #define PROTONBASE_DDL_H
 
-/*
- * Call this between changelog_init() and refresh_init(): at commit, logs follow DDL after
- * views have been refreshed, and before the commit time is taken.
- */
 extern void ddl_init(void);
+
+/* Have the logs follow the changes to tables that no statement's end has dealt with. */
+extern void ddl_before_commit(void);
 
 #endif

@@ -23,6 +23,7 @@
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "compat.h"
+#include "ddl/ddl.h"
 #include "ddl/internal.h"
 
 typedef struct Touch
@@ -151,12 +152,16 @@ follow_touches(int level, int flags, const ColumnChanges *changes)
 	touches = list_truncate(touches, first);
 }
 
+void
+ddl_before_commit(void)
+{
+	follow_touches(0, 0, &(ColumnChanges){0});
+}
+
 static void
 end_transaction(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		follow_touches(0, 0, &(ColumnChanges){0});
-	else
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
 		touches = NIL;
 }
 

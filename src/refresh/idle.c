@@ -30,14 +30,19 @@ transaction_stays_idle(void)
 	idle_until = XactLastRecEnd;
 }
 
+void
+idle_commit_asynchronously(void)
+{
+	if (idle_until != InvalidXLogRecPtr && transaction_is_idle())
+		set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_LOCAL, true, 0, false);
+}
+
 static void
 end_transaction(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_PRE_COMMIT && idle_until != InvalidXLogRecPtr &&
-		transaction_is_idle())
-		set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_LOCAL, true, 0, false);
-	idle_until = InvalidXLogRecPtr;
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+		idle_until = InvalidXLogRecPtr;
 }
 
 void

@@ -43,12 +43,12 @@ notify_at_commit(Oid view)
 	MemoryContextSwitchTo(caller);
 }
 
-static void
-end_transaction(XactEvent event, void *arg)
+void
+notify_listeners(void)
 {
 	ListCell *cell;
 
-	foreach(cell, event == XACT_EVENT_PRE_COMMIT ? notices : NIL)
+	foreach(cell, notices)
 	{
 		Oid view = ((Notice *) lfirst(cell))->view;
 		const char *name = get_rel_name(view);
@@ -58,6 +58,11 @@ end_transaction(XactEvent event, void *arg)
 						 quote_qualified_identifier(
 							 get_namespace_name(get_rel_namespace(view)), name));
 	}
+}
+
+static void
+end_transaction(XactEvent event, void *arg)
+{
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT ||
 		event == XACT_EVENT_PREPARE)
 		notices = NIL;
@@ -72,7 +77,6 @@ end_subtransaction(SubXactEvent event, SubTransactionId ended, SubTransactionId 
 		notices = list_delete_last(notices);
 }
 
-/* Callbacks run newest first, so call this before registering one that refreshes. */
 void
 notify_init(void)
 {

@@ -222,8 +222,8 @@ refresh_before_commit(List *views)
 }
 
 /* A refresh that finds its view to have new inputs asks for another round. */
-static void
-before_commit(void)
+void
+on_commit_refresh(void)
 {
 	request(postponed_take_views());
 	postponed_track();
@@ -243,12 +243,10 @@ before_commit(void)
 static void
 end_transaction(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
-		before_commit();
-	requested = NIL;
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+		requested = NIL;
 }
 
-/* Callbacks run newest first: call this after notify_init() and changelog_init(). */
 void
 on_commit_init(void)
 {

@@ -12,6 +12,17 @@
 
 extern void refresh_init(void);
 
+/* ---- Steps before a commit, for commit.c ---- */
+
+/* Refresh the views that watch what we wrote, and those that were left until now. */
+extern void on_commit_refresh(void);
+
+/* If the transaction has written only the record of idle refreshes, spare it the disk. */
+extern void idle_commit_asynchronously(void);
+
+/* Send a NOTIFY for each view that has changed. */
+extern void notify_listeners(void);
+
 /* ---- refresh.c ---- */
 
 /* Take the lock under which a view is refreshed or changes mode.  Readers ignore it. */

@@ -392,6 +392,11 @@ end_transaction(XactEvent event, void *arg)
 {
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
 		shortfalls = NIL;
+}
+
+void
+streams_check_delivery(void)
+{
 	if (shortfalls != NIL)
 		ereport(
 			ERROR,

@@ -7,6 +7,9 @@
 
 extern void stream_init(void);
 
+/* Before commit: raise an error if a read of a stream has left events unseen. */
+extern void streams_check_delivery(void);
+
 /* Drop the streams of a relation that the server is about to drop. */
 extern void streams_before_drop(Oid relid);
 
