@@ -9,6 +9,23 @@
 
 #include "refresh/pipeline.h"
 
+typedef struct Attempt
+{
+	void (*action)(void *);
+	void *arg;
+	bool keep;
+	ErrorData *error;
+} Attempt;
+
+static bool is_committing = false;
+
+/* Pass true before any attempt on the way to a commit, and false when it is over. */
+void
+attempt_note_commit(bool under_way)
+{
+	is_committing = under_way;
+}
+
 static ErrorData *
 run_in_subtransaction(void (*action)(void *), void *arg, bool keep)
 {
@@ -39,16 +56,40 @@ run_in_subtransaction(void (*action)(void *), void *arg, bool keep)
 	return error;
 }
 
+static void
+run_nested(void *arg)
+{
+	Attempt *work = arg;
+
+	work->error = run_in_subtransaction(work->action, work->arg, work->keep);
+}
+
+/*
+ * The server does not allow for rolling back into a block that is running COMMIT or
+ * PREPARE, and asserts that.  So there we put a subtransaction between that never fails.
+ */
+static ErrorData *
+run_attempt(void (*action)(void *), void *arg, bool keep)
+{
+	Attempt work = {action, arg, keep, NULL};
+	ErrorData *error;
+
+	if (!is_committing || !IsTransactionBlock() || IsSubTransaction())
+		return run_in_subtransaction(action, arg, keep);
+	error = run_in_subtransaction(run_nested, &work, true);
+	return error != NULL ? error : work.error;
+}
+
 /* Run an action in a subtransaction.  If it fails, undo it and return the error. */
 ErrorData *
 attempt(void (*action)(void *), void *arg)
 {
-	return run_in_subtransaction(action, arg, true);
+	return run_attempt(action, arg, true);
 }
 
 /* The same, but undo it in any case, which releases its locks. */
 ErrorData *
 attempt_and_undo(void (*action)(void *), void *arg)
 {
-	return run_in_subtransaction(action, arg, false);
+	return run_attempt(action, arg, false);
 }

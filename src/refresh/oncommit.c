@@ -156,7 +156,7 @@ lock_inputs(const List *views)
 }
 
 static void
-refresh_watchers(void *views)
+refresh_watchers(List *views)
 {
 	List *ready = NIL;
 	ListCell *cell;
@@ -166,7 +166,7 @@ refresh_watchers(void *views)
 
 	/* While we queued, a view may have been dropped, emptied or given other options. */
 	refresh_lock_views(views);
-	foreach(cell, (List *) views)
+	foreach(cell, views)
 	{
 		LockRelationOid(lfirst_oid(cell), RowExclusiveLock);
 		if (view_is_ready(lfirst_oid(cell)))
@@ -175,30 +175,6 @@ refresh_watchers(void *views)
 	refresh_views(graph_order(ready), true);
 	PopActiveSnapshot();
 }
-
-/*
- * RollbackAndReleaseCurrentSubTransaction() asserts that its parent is not running
- * COMMIT, though that does no harm.  So there we give it a parent that never fails.
- */
-#ifdef USE_ASSERT_CHECKING
-static ErrorData *shielded_error;
-
-static void
-attempt_to_refresh(void *views)
-{
-	shielded_error = attempt(refresh_watchers, views);
-}
-
-static void
-refresh_during_commit(List *views)
-{
-	attempt(attempt_to_refresh, views);
-	if (shielded_error != NULL)
-		ReThrowError(shielded_error);
-}
-#else
-#define refresh_during_commit(views) refresh_watchers(views)
-#endif
 
 /* The transaction has run its last statement, so none can see it change its ways. */
 static void
@@ -211,7 +187,7 @@ refresh_before_commit(List *views)
 	XactReadOnly = false;
 	PG_TRY();
 	{
-		refresh_during_commit(views);
+		refresh_watchers(views);
 	}
 	PG_FINALLY();
 	{
@@ -225,6 +201,7 @@ refresh_before_commit(List *views)
 void
 on_commit_refresh(void)
 {
+	attempt_note_commit(true);
 	request(postponed_take_views());
 	postponed_track();
 	for (List *written = changelog_written(); written != NIL || requested != NIL;
@@ -244,7 +221,10 @@ static void
 end_transaction(XactEvent event, void *arg)
 {
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+	{
 		requested = NIL;
+		attempt_note_commit(false);
+	}
 }
 
 void

@@ -10,6 +10,7 @@
 #include "refresh/internal.h"
 
 /* attempt.c */
+extern void attempt_note_commit(bool under_way);
 extern ErrorData *attempt_and_undo(void (*action)(void *), void *arg);
 
 /* history.c */
