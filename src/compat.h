@@ -91,13 +91,18 @@ compat_view_of(const RangeTblEntry *subquery)
 
 /*
  * The slot from which the executor took a ctid.  In every version that we support,
- * slot_getsysattr() gives the address of the slot's own field: check that in a new one.
+ * slot_getsysattr() gives the address of the slot's own field.  The server does not
+ * promise that, so refuse what does not look like a slot with a row in it.
  */
 static inline TupleTableSlot *
 compat_slot_of_ctid(Datum ctid)
 {
-	return castNode(TupleTableSlot,
-					DatumGetPointer(ctid) - offsetof(TupleTableSlot, tts_tid));
+	TupleTableSlot *slot =
+		(TupleTableSlot *) (DatumGetPointer(ctid) - offsetof(TupleTableSlot, tts_tid));
+
+	if (unlikely(!IsA(slot, TupleTableSlot) || TTS_EMPTY(slot)))
+		elog(ERROR, "the ctid of a captured row does not lie in its slot");
+	return slot;
 }
 
 /* The arguments of ExecutorRun(), to pass through a callback. */
