@@ -296,3 +296,54 @@ def test_the_update_waits_for_the_new_library(oldest, new_cluster):
         db.execute(f"{UPDATE} TO '1.1'")
     witness.run("INSERT INTO t VALUES (1, 1)")
     witness.check()
+
+
+# Between them, every rule of src/delta/signature.c that 1.0 had.
+RULES = [
+    "SELECT a.id FROM u a JOIN u b USING (n) FULL JOIN u c ON c.id = a.id LEFT JOIN u d ON true",
+    "SELECT id FROM u WHERE n > 1 UNION ALL SELECT 1",
+    "SELECT DISTINCT n FROM u",
+    "SELECT n, count(*), min(id) FROM u GROUP BY 1",
+    "SELECT sum(n) FROM u",
+    "SELECT n, array_agg(id ORDER BY id) FROM u GROUP BY 1",
+    "SELECT array_agg(id ORDER BY id) FROM u",
+    "SELECT rank() OVER (ORDER BY id), rank() OVER (PARTITION BY n ORDER BY id) AS r FROM u",
+    "SELECT id FROM u ORDER BY id LIMIT 3",
+    "SELECT id FROM u ORDER BY id OFFSET 3",
+    "SELECT DISTINCT ON (n) id FROM u ORDER BY n, id",
+    "SELECT id, ARRAY(SELECT 1 FROM u b WHERE b.n = u.n) FROM u",
+    "SELECT id FROM u WHERE EXISTS (SELECT FROM u b WHERE b.parent = u.id)",
+    "SELECT id FROM u WHERE EXISTS (SELECT FROM u b WHERE b.n / u.id > 1)",
+    "SELECT id, g FROM u, generate_series(1, n) g",
+    "SELECT id FROM t WHERE at < now()",
+    "SELECT id, at < now() + n * interval '1 day' FROM t",
+    "SELECT id FROM t WHERE CASE at < now() WHEN true THEN n > 0 END",
+    """WITH RECURSIVE r AS (SELECT 1 AS id UNION SELECT u.id FROM u JOIN r ON parent = r.id)
+       TABLE r""",
+    """WITH RECURSIVE r AS (SELECT 1 AS id UNION
+       (SELECT u.id FROM u JOIN r ON parent = r.id ORDER BY 1 LIMIT 1)) TABLE r""",
+    "SELECT ROW(n, label)::pair AS one, ARRAY[ROW(n, label)::pair] AS many FROM u",
+]
+
+
+def test_fingerprints_and_row_hashes_are_the_same(oldest, new_cluster):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute(f"{SCHEMA}; CREATE TYPE pair AS (n int, label text)")
+    db.execute("INSERT INTO u SELECT g, g % 4, g / 2, 'u' || g FROM generate_series(1, 20) g")
+    views = {f"v{i}": query for i, query in enumerate(RULES)}
+    for view, query in views.items():
+        create_view(db, view, query)
+    fingerprints = "SELECT sum(fingerprint) FROM protonbase_store.view_states"
+    hashes = """SELECT sum(protonbase.row_hash(u, ARRAY[u], -n, n::int2, label, 1.50)),
+                       sum(protonbase.key_hash(-n, label, 1.50, n::money)) FROM u"""
+    before = value(db, fingerprints), db.execute(hashes).fetchone()
+
+    db = restart_with_this_release(cluster)
+    assert db.execute(hashes).fetchone() == before[1]
+    for step in "SELECT", UPDATE:
+        db.execute(f"{step}; UPDATE u SET n = n + 1 WHERE id % 3 = 0")
+        db.execute("SELECT protonbase.refresh_all()")
+        assert value(db, fingerprints) == before[0]
+        for view, query in views.items():
+            check_exact(db, view, query)
