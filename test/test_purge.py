@@ -214,3 +214,21 @@ def test_pruning_passes_over_what_is_locked(db, cluster, obstacle):
     pruner = cluster.connect("test")
     pruner.execute("SET lock_timeout = '5s'")
     assert value(pruner, PRUNE) == 1
+
+
+def test_a_purge_gets_past_two_queues_that_wait_for_its_transaction(db, cluster):
+    reader, first, second = (cluster.connect("test") for _ in range(3))
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+    db.execute("CREATE TABLE u (id int) USING protonbase; CREATE TABLE child () INHERITS (u)")
+    db.execute("SET deadlock_timeout = '20ms'; SET statement_timeout = '30s'")
+    db.execute("BEGIN; SELECT pg_advisory_xact_lock(1)")
+    reader.execute("BEGIN; TABLE u")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(reader.execute, "SELECT pg_advisory_xact_lock(1); COMMIT")
+        pool.submit(first.execute, "BEGIN; LOCK ONLY u; COMMIT")
+        pool.submit(second.execute, "BEGIN; LOCK child; COMMIT")
+        try:
+            wait_until(lambda: value(db, waiting) == 3)
+            db.execute("SELECT protonbase.purge_history('u')")
+        finally:
+            db.execute("COMMIT")

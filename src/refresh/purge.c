@@ -7,6 +7,11 @@
  * briefly while it holds some of its locks.  Then it gives them all back, long before
  * anyone who waits for it would look for a deadlock, waits for the one that it could not
  * get, and starts again.
+ *
+ * Those in its way may be waiting for the purge's own transaction.  The server untangles
+ * that only after deadlock_timeout, and for one lock at a time, so the purge could go
+ * round for ever.  After several waits of that length it therefore keeps its locks as it
+ * waits.
  */
 #include "postgres.h"
 
@@ -34,6 +39,8 @@
 /* The share of deadlock_timeout for which a purge may keep others waiting in vain. */
 #define PATIENCE_DIVISOR 4
 
+#define MAX_LONG_WAITS 10
+
 typedef struct Purge
 {
 	Oid relid;
@@ -44,6 +51,7 @@ typedef struct Purge
 	Oid locked;
 	bool is_patient; /* only the user's lock_timeout ends this wait */
 	TimestampTz deadline;
+	int long_waits; /* how many patient ones have lasted deadlock_timeout */
 } Purge;
 
 /* ---- Where rows are copied to ---- */
@@ -128,7 +136,7 @@ take_in_time(Purge *purge, void (*lock)(Oid), Oid relid)
 	long left = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), purge->deadline);
 	int level = NewGUCNestLevel();
 
-	if (LockTimeout == 0 || left < LockTimeout)
+	if (!purge->is_patient && (LockTimeout == 0 || left < LockTimeout))
 		set_config_option("lock_timeout", psprintf("%ld", Max(left, 1)), PGC_USERSET,
 						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	purge->lock = lock;
@@ -145,12 +153,15 @@ static void
 lock_logs(void *arg)
 {
 	Purge *purge = arg;
+	TimestampTz start = GetCurrentTimestamp();
 
-	purge->deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
-												  DeadlockTimeout / PATIENCE_DIVISOR);
+	purge->deadline =
+		TimestampTzPlusMilliseconds(start, DeadlockTimeout / PATIENCE_DIVISOR);
 	purge->is_patient = true;
 	purge->lock(purge->locked);
-	purge->is_patient = false;
+	if (TimestampDifferenceExceeds(start, GetCurrentTimestamp(), DeadlockTimeout))
+		purge->long_waits++;
+	purge->is_patient = purge->long_waits >= MAX_LONG_WAITS;
 
 	purge->relids = hierarchy_members(purge->relid, NoLock);
 	for (int i = 0; i < list_length(purge->relids); i++)
