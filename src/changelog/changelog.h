@@ -294,6 +294,9 @@ extern List *changelog_tracked(void);
  */
 extern int64 changelog_prune(Oid relid);
 
+/* The same for all relations of the current user, waiting for no lock. */
+extern int64 changelog_prune_owned(void);
+
 /* ---- Following DDL, for src/ddl and src/tableam ---- */
 
 /* What a statement may have done to a relation. */

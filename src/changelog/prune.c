@@ -9,7 +9,6 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -99,8 +98,7 @@ try_to_lock_log(Oid relid, LOCKMODE mode)
 	return !OidIsValid(log) || ConditionalLockRelationOid(log, mode);
 }
 
-/* Can changelog_sync() do without waiting?  To replace or drop a log, it locks writers
- * out. */
+/* Can changelog_sync(), which may lock writers out, do without waiting? */
 static bool
 is_free_to_sync(Oid relid)
 {
@@ -148,13 +146,11 @@ prune_if_owned(Oid relid, void *removed)
 	return GetCurrentCommandId(false) != before;
 }
 
-PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_prune);
-Datum
-protonbase_prune(PG_FUNCTION_ARGS)
+int64
+changelog_prune_owned(void)
 {
 	int64 removed = 0;
 
-	PreventCommandIfReadOnly("prune()");
 	visit_logs(prune_if_owned, &removed);
-	PG_RETURN_INT64(removed);
+	return removed;
 }

@@ -9,6 +9,7 @@
 #include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
+#include "tcop/utility.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -359,6 +360,16 @@ view_release_orphans(void)
 
 	foreach(cell, view_state_fetch_all(NULL))
 		view_release_if_dropped(((ViewState *) lfirst(cell))->view);
+}
+
+/* A view that was dropped without the library would hold back its logs for ever. */
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_prune);
+Datum
+protonbase_prune(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("prune()");
+	view_release_orphans();
+	PG_RETURN_INT64(changelog_prune_owned());
 }
 
 void
