@@ -249,7 +249,9 @@ def test_a_log_outlives_its_last_reader_for_a_retention_set_meanwhile(db, cluste
     db.execute("SELECT protonbase.create_stream('s', 't')")
     owner = cluster.connect("test")
     owner.execute("BEGIN; ALTER TABLE t SET (history_retention = '1 day')")
-    run_behind(cluster, owner, "SELECT protonbase.drop_stream('s')")
+    db.execute("SELECT protonbase.drop_stream('s'); SELECT protonbase.prune()")
+    owner.execute("COMMIT")
+    db.execute("SELECT protonbase.prune()")
     assert value(db, STATE.format("capture")) == "triggers"
 
 
