@@ -43,7 +43,13 @@ BEGIN
     LOOP
         deadline := clock_timestamp() + patience;
         BEGIN
-            FOREACH step IN ARRAY steps LOOP
+            -- Beside pglogical, the library then gives these tables triggers: see changelog/neighbours.c.
+            FOREACH step IN ARRAY steps || ARRAY(
+                SELECT format('LOCK ONLY %s IN SHARE ROW EXCLUSIVE MODE', c.oid::regclass)
+                FROM pg_class c JOIN pg_am m ON m.oid = relam, pg_extension
+                WHERE amname = 'protonbase' AND extname = 'pglogical' AND relkind = 'r'
+                    AND c.oid IN (SELECT member FROM protonbase_store.members))
+            LOOP
                 PERFORM set_config('lock_timeout',
                     greatest(extract(epoch FROM deadline - clock_timestamp()), 0.001) || 's', true);
                 EXECUTE step;
