@@ -218,6 +218,59 @@ def test_temporal_joins_keep_lookups_whose_history_has_expired(oldest, new_clust
     assert db.execute("SELECT * FROM protonbase.verify('plain')").fetchall() == []
 
 
+def test_rows_that_it_got_wrong_are_put_right(oldest, new_cluster):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute(
+        """CREATE TABLE raw (g int, s text, n numeric);
+           INSERT INTO raw VALUES (1, 'now', 0.5 - 1e-16383), (1, 'epoch', 5.5 - 1e-16383),
+                                  (2, 'epoch', 1);
+           CREATE TABLE rates AS SELECT 2 AS r;
+           CREATE FUNCTION rate() RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+               'BEGIN RETURN (SELECT r FROM public.rates); END'"""
+    )
+    views = {
+        "parsed": "SELECT s::timestamptz, count(*) FROM raw GROUP BY 1",
+        "spread": "SELECT g, var_samp(n), rank() OVER (ORDER BY var_samp(n)) FROM raw GROUP BY g",
+        "rated": "SELECT g * rate() FROM raw",
+    }
+    for view, query in views.items():
+        create_view(db, view, query)
+    db.execute("ALTER MATERIALIZED VIEW rated SET (refresh_on_commit)")
+    assert difference(db, "parsed", views["parsed"]) and difference(db, "spread", views["spread"])
+
+    db = restart_with_this_release(cluster)
+    db.execute(UPDATE)
+    with db.transaction():
+        db.execute("SELECT protonbase.refresh_all()")
+        for view, query in views.items():
+            check_exact(db, view, query)
+    db.execute("DELETE FROM raw WHERE g = 1")
+    db.execute("SELECT protonbase.refresh_all()")
+    db.execute("UPDATE rates SET r = 3")
+    check_exact(db, "rated", views["rated"])
+    db.execute("INSERT INTO raw VALUES (2, 'epoch', 5)")
+    refresh_and_check(db, views)
+
+
+@pytest.mark.parametrize("first", ["SELECT", UPDATE])
+def test_a_retype_converts_the_history_that_it_stored(oldest, new_cluster, first):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int, x int); INSERT INTO t VALUES (1, 1, 1)")
+    witness = Witness(db)
+    db.execute("SELECT protonbase.create_stream('s', 't')")
+    witness.run("UPDATE t SET n = 2, x = 2")
+
+    witness.db = db = restart_with_this_release(cluster)
+    db.execute(first)
+    witness.run("ALTER TABLE t ALTER x TYPE bigint USING x * 10", "UPDATE t SET n = 3")
+    witness.check()
+    assert value(db, f"SELECT x FROM {witness.past(witness.marks[0][0])}") == 10
+    changes = db.execute("SELECT (data).x FROM protonbase.read_stream(NULL::t, 's')")
+    assert changes.fetchall() == [(10,), (20,), (20,), (20,)]
+
+
 def test_the_update_does_not_wait_for_writers(oldest, new_cluster):
     cluster = new_cluster(bindir=oldest)
     db = cluster.create_database("old")
