@@ -76,6 +76,25 @@ def test_nesting_takes_little_memory(db, shape):
     assert peak_memory(db) - before < 60_000
 
 
+@pytest.mark.parametrize("fence", ["OFFSET 0", ""])
+def test_a_column_made_from_several_tables_leads_to_no_cross_join(db, fence):
+    step = "SELECT s.id, counted(s.n + t.n) / 2 AS n FROM {0} s JOIN t ON t.n = s.n "
+    query = f"SELECT * FROM ({nest(step + fence, 6)}) s"
+    db.execute(SCHEMA)
+    db.execute(
+        """SET track_functions = 'all'; BEGIN;
+           CREATE FUNCTION counted(numeric) RETURNS numeric IMMUTABLE LANGUAGE plpgsql
+               AS 'BEGIN RETURN round($1); END'"""
+    )
+    create_view(db, "v", query)
+    calls = "SELECT pg_stat_get_xact_function_calls('counted'::regproc)"
+    before = value(db, calls)
+    db.execute("UPDATE t SET n = 100 WHERE id = 3; SET LOCAL statement_timeout = '20 s'")
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert value(db, calls) - before < 50**3
+    check_exact(db, "v", query)
+
+
 COSTLY = "SELECT id, costly(n) AS c FROM t"
 FOUR = "SELECT id, c, c + 1 AS d, c + 2 AS e FROM {} WHERE c > 0"
 

@@ -57,16 +57,79 @@ typedef enum Candidates
 {
 	RESTRICTING, /* joined by a condition that can remove rows: take the cheapest */
 	PADDING,	 /* left-joined: take any, since the order matters little */
+	PREMATURE,	 /* related only with the help of a relation that is still to come */
 	UNCONNECTED
 } Candidates;
 
+/* Would their join have a LATERAL reference to another of these relations? */
+static bool
+awaits_others(const List *rels, const RelOptInfo *joined, const RelOptInfo *rel)
+{
+	ListCell *cell;
+
+	foreach(cell, joined->lateral_relids || rel->lateral_relids ? rels : NIL)
+	{
+		const RelOptInfo *other = lfirst(cell);
+
+		if (other != joined && other != rel &&
+			(bms_overlap(other->relids, joined->lateral_relids) ||
+			 bms_overlap(other->relids, rel->lateral_relids)))
+			return true;
+	}
+	return false;
+}
+
+/* Does the class equate two expressions that between them read just these two? */
+static bool
+equates(const EquivalenceClass *class, Relids one, Relids other, Relids both)
+{
+	Relids read = NULL;
+	int members = 0;
+	ListCell *cell;
+
+	foreach(cell, bms_overlap(class->ec_relids, other) ? class->ec_members : NIL)
+	{
+		Relids relids = lfirst_node(EquivalenceMember, cell)->em_relids;
+
+		if (bms_is_subset(relids, both))
+		{
+			members++;
+			read = bms_add_members(read, relids);
+		}
+	}
+	return members > 1 && bms_overlap(read, one) && bms_overlap(read, other);
+}
+
+/* The planner calls two relations connected even by a condition that needs a third. */
+static bool
+relate_directly(PlannerInfo *root, const RelOptInfo *joined, const RelOptInfo *rel)
+{
+	Relids both = bms_union(joined->relids, rel->relids);
+	ListCell *cell;
+
+	if (bms_overlap(joined->relids, rel->direct_lateral_relids) ||
+		bms_overlap(rel->relids, joined->direct_lateral_relids))
+		return true;
+	foreach(cell, rel->joininfo)
+		if (bms_is_subset(lfirst_node(RestrictInfo, cell)->required_relids, both))
+			return true;
+	foreach(cell, root->eq_classes)
+		if (equates(lfirst(cell), joined->relids, rel->relids, both))
+			return true;
+	return false;
+}
+
 static Candidates
-classify(PlannerInfo *root, RelOptInfo *joined, RelOptInfo *rel)
+classify(PlannerInfo *root, const List *rels, RelOptInfo *joined, RelOptInfo *rel)
 {
 	if (!have_relevant_joinclause(root, joined, rel) &&
 		!have_join_order_restriction(root, joined, rel))
 		return UNCONNECTED;
-	return only_adds_columns(root, joined, rel) ? PADDING : RESTRICTING;
+	if (awaits_others(rels, joined, rel))
+		return PREMATURE;
+	if (only_adds_columns(root, joined, rel))
+		return PADDING;
+	return relate_directly(root, joined, rel) ? RESTRICTING : PREMATURE;
 }
 
 static double
@@ -88,7 +151,7 @@ extend(PlannerInfo *root, List *rels, RelOptInfo *joined, Candidates wanted)
 		RelOptInfo *rel = lfirst(cell);
 		RelOptInfo *candidate;
 
-		if (rel == joined || classify(root, joined, rel) != wanted)
+		if (rel == joined || classify(root, rels, joined, rel) != wanted)
 			continue;
 		candidate = make_join_rel(root, joined, rel);
 		if (candidate == NULL || candidate->pathlist == NIL)
@@ -119,8 +182,9 @@ join_once(PlannerInfo *root, List *rels)
 		if (result == NIL)
 			result = extend(root, rels, list_nth(rels, i), PADDING);
 	}
-	for (int i = 0; result == NIL && i < list_length(rels); i++)
-		result = extend(root, rels, list_nth(rels, i), UNCONNECTED);
+	for (Candidates wanted = PREMATURE; wanted <= UNCONNECTED; wanted++)
+		for (int i = 0; result == NIL && i < list_length(rels); i++)
+			result = extend(root, rels, list_nth(rels, i), wanted);
 	return result;
 }
 
