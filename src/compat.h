@@ -209,6 +209,24 @@ compat_visit_bitmap(TIDBitmap *bitmap,
 #define compat_drop_permissions(rte) ((rte)->requiredPerms = 0)
 #endif
 
+static inline AclMode
+compat_required_privileges(const Query *query, RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 160000
+	if (rte->perminfoindex == 0)
+		return 0;
+#endif
+	return compat_permissions(query, rte)->requiredPerms;
+}
+
+/* BTLessStrategyNumber or BTGreaterStrategyNumber. */
+#if PG_VERSION_NUM >= 180000
+#define compat_pathkey_strategy(key)                                                     \
+	((key)->pk_cmptype == COMPARE_LT ? BTLessStrategyNumber : BTGreaterStrategyNumber)
+#else
+#define compat_pathkey_strategy(key) ((int16) (key)->pk_strategy)
+#endif
+
 /* The signature of ExecutorCheckPerms_hook, and within it what an entry asks for. */
 #if PG_VERSION_NUM >= 160000
 #define COMPAT_CHECK_PERMS_PARAMETERS List *range_table, List *permissions, bool report

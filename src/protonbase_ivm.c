@@ -14,6 +14,7 @@
 #include "commit.h"
 #include "ddl/ddl.h"
 #include "delta/delta.h"
+#include "fresh/fresh.h"
 #include "refresh/refresh.h"
 #include "stream/stream.h"
 #include "tableam/tableam.h"
@@ -45,6 +46,7 @@ _PG_init(void)
 	tableam_init();
 	delta_init();
 	refresh_init();
+	fresh_init();
 	stream_init();
 	tally_init();
 	ddl_init();

@@ -20,6 +20,8 @@ def test_generated_views_equal_their_queries(cluster, features):
         if failure := runner.try_seed(seed):
             pytest.fail(f"{failure.symptom}\n{failure.detail}", pytrace=False)
     assert runner.counts["incremental refreshes"] > 300
+    queries = sum(count for kind, count in runner.counts.items() if "fresh queries" in kind)
+    assert runner.counts["fresh deltas"] > max(300, 5 * queries), runner.counts
     assert features != JOINS or runner.counts["whole refreshes"] == 0
 
 
@@ -30,6 +32,9 @@ def test_a_wrong_view_is_caught_and_shrunk(cluster):
                 super().execute(sql)
 
         def check_action(self, view):
+            pass
+
+        def check_fresh(self, step):
             pass
 
     failure = NeverRefreshes(cluster, {"joins"}).try_seed(1)

@@ -218,3 +218,12 @@ FROM protonbase_store.tracked_tables() t,
                                     u.reader::regclass::text) AS name
                     FROM unnest(t.readers) u (reader)
                     OFFSET 0) named) r;
+
+CREATE FUNCTION protonbase_store.is_uncovered(internal, tid) RETURNS boolean
+	AS 'MODULE_PATHNAME', 'protonbase_is_uncovered' LANGUAGE C STABLE STRICT COST 0.01;
+COMMENT ON FUNCTION protonbase_store.is_uncovered IS 'do the pending changes leave this row as it is?';
+GRANT EXECUTE ON FUNCTION protonbase_store.is_uncovered TO PUBLIC;
+
+CREATE FUNCTION protonbase.fresh(anyelement) RETURNS SETOF anyelement
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_fresh';
+COMMENT ON FUNCTION protonbase.fresh IS 'the rows that the query of a materialized view would give now';

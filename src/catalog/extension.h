@@ -153,6 +153,7 @@ typedef struct RelationOptions
 	RefreshMode refresh_mode;
 	int64 refresh_interval; /* microseconds, or -1 if not set */
 	bool refresh_on_commit;
+	bool fresh_reads;
 	char *refresh_settings;	 /* NULL if not set */
 	int64 history_retention; /* microseconds, or -1 if not set */
 } RelationOptions;

@@ -215,17 +215,20 @@ took_freed_key(Oid relid, Snapshot snapshot)
 	return taken;
 }
 
+bool
+may_see_key_twice(Oid relid, Snapshot snapshot)
+{
+	return IsolationUsesXactSnapshot() && list_member_oid(changelog_written(), relid) &&
+		   log_was_overtaken(relid, snapshot) && took_freed_key(relid, snapshot);
+}
+
 void
 changelog_check_keys(List *relids, Snapshot snapshot)
 {
 	ListCell *cell;
 
-	if (!IsolationUsesXactSnapshot())
-		return;
 	foreach(cell, relids)
-		if (list_member_oid(changelog_written(), lfirst_oid(cell)) &&
-			log_was_overtaken(lfirst_oid(cell), snapshot) &&
-			took_freed_key(lfirst_oid(cell), snapshot))
+		if (may_see_key_twice(lfirst_oid(cell), snapshot))
 			ereport(
 				ERROR,
 				(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),

@@ -185,6 +185,7 @@ extern void cause_renew(Oid relid);
 extern void cause_forget(Oid relid);
 
 /* constraints.c */
+extern bool may_see_key_twice(Oid relid, Snapshot snapshot);
 extern bool constraints_outran(Oid relid, Snapshot snapshot);
 
 /* triggers.c and capture.c */
@@ -199,6 +200,7 @@ extern void capture_end_transaction(void);
 /* statement.c */
 extern void statement_init(void);
 extern CommandId statement_boundary(CommandId least);
+extern bool statement_is_settled(Oid relid, Snapshot snapshot);
 extern void statement_check_settled(Oid relid, Snapshot snapshot);
 
 /* writer.c */

@@ -315,3 +315,18 @@ statement_check_settled(Oid relid, Snapshot snapshot)
 	if (innermost != NULL && snapshot->curcid > innermost->first_command)
 		changelog_check_settled(list_make1_oid(relid));
 }
+
+/* Does the relation's log have all the rows of ours that the snapshot sees? */
+bool
+statement_is_settled(Oid relid, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	if (innermost != NULL ? snapshot->curcid <= innermost->first_command :
+							!changelog_in_write())
+		return true;
+	foreach(cell, hierarchy_members(relid, AccessShareLock))
+		if (is_being_changed(lfirst_oid(cell)))
+			return false;
+	return true;
+}

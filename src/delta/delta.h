@@ -120,6 +120,26 @@ extern List *evaluation_conditions_on(Evaluation *eval, Oid relid);
 extern void evaluation_overlay_input(Evaluation *eval, Oid relid, Overlay *overlay,
 									 const Delta *delta);
 
+/* ---- direct.c: in place of all else; the evaluation need have no state ---- */
+
+/* What a reader wants of a view. */
+typedef struct RowsWanted
+{
+	List *attnos;
+	List *conditions; /* as for evaluation_impose() */
+} RowsWanted;
+
+/* The planner's estimate for the following. */
+extern double evaluation_direct_cost(Evaluation *eval, const RowsWanted *wanted);
+
+/*
+ * Produce those columns of those rows by the view's query, with the views upstream read
+ * fresh.  "hidden_tables" are the view's, under any definition.
+ */
+extern void evaluation_run_directly(Evaluation *eval, const List *hidden_tables,
+									const RowsWanted *wanted, bool plan_anew,
+									RowSink sink, void *arg);
+
 /* ---- crossing.c: in place of reading and deriving ---- */
 
 extern bool evaluation_has_crossings(Evaluation *eval);
@@ -179,6 +199,7 @@ extern void evaluation_run_as_written(Evaluation *eval, RowSink sink, void *arg)
 /* Produce the rows that the query gave before the changes that have been read. */
 extern void evaluation_run_rewound(Evaluation *eval, RowSink sink, void *arg);
 
+extern TupleDesc plan_columns(const ViewPlan *plan);
 extern void plan_check_texts(ViewPlan *plan);
 extern void evaluation_check_variances(Evaluation *eval);
 extern bool plan_may_fail_alone(const ViewPlan *plan);

@@ -39,6 +39,12 @@ evaluation_impose(Evaluation *eval, const List *conditions)
 		operator_impose(eval, eval->plan->detail->root, lfirst(cell));
 }
 
+TupleDesc
+plan_columns(const ViewPlan *plan)
+{
+	return plan->detail->desc;
+}
+
 const Key *
 evaluation_key(const Evaluation *eval)
 {

@@ -17,6 +17,10 @@
 /* So many are quick to read and net, and may turn out to be a small change. */
 #define ALWAYS_READ (4 * SMALL_CHANGE)
 
+/* What it costs to read a row of a log and make something of it, in the planner's units.
+ */
+#define LOG_ROW_COST 0.2
+
 typedef struct Reading
 {
 	Evaluation *eval;
@@ -129,6 +133,16 @@ should_read_on(Reading *reading, Input *input, LogScan *scan, int64 returned)
 	return !reading->result.too_large;
 }
 
+/* Give up as soon as it is clear that the rest of the scan would pass the budget. */
+static void
+pay_for_row(Budget *budget, LogScan *scan, int64 returned)
+{
+	budget_spend(budget, LOG_ROW_COST);
+	if (budget != NULL && returned % SMALL_CHANGE == 0 &&
+		LOG_ROW_COST * (double) changelog_scan_remaining(scan, returned) > budget->cost)
+		budget_give_up(QUERY_IS_CHEAPER);
+}
+
 static void
 read_input(Reading *reading, Input *input)
 {
@@ -148,7 +162,7 @@ read_input(Reading *reading, Input *input)
 		   (row = changelog_scan_next(scan, &sign)) != NULL)
 	{
 		progress_count_row();
-		returned++;
+		pay_for_row(reading->eval->bags->budget, scan, ++returned);
 		reading->kept += sieve_add(&sieve, row, sign);
 	}
 	sieve_flush(&sieve);

@@ -80,7 +80,6 @@ run_attempt(void (*action)(void *), void *arg, bool keep)
 	return error != NULL ? error : work.error;
 }
 
-/* Run an action in a subtransaction.  If it fails, undo it and return the error. */
 ErrorData *
 attempt(void (*action)(void *), void *arg)
 {

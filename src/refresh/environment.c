@@ -30,10 +30,11 @@ checksum_in(HeapTuple row)
 
 /* Would environment_record() find a change?  This writes nothing. */
 bool
-environment_has_changed(ViewPlan *plan)
+environment_has_changed(ViewPlan *plan, Snapshot snapshot)
 {
-	HeapTuple row =
-		catalog_is_current() ? catalog_fetch(VIEW_ENVIRONMENTS, plan->view, NULL) : NULL;
+	HeapTuple row = catalog_is_current() ?
+						catalog_fetch(VIEW_ENVIRONMENTS, plan->view, snapshot) :
+						NULL;
 
 	return row != NULL && checksum_in(row) != plan_environment(plan, settings_capture());
 }

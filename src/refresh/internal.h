@@ -43,23 +43,11 @@ extern bool refresh_prepare(Oid view);
 extern void refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop);
 extern TimestampTz through_upstream(const ViewPlan *plan, TimestampTz as_of);
 
-/* attempt.c */
-extern ErrorData *attempt(void (*action)(void *), void *arg);
-
 /* notify.c */
 extern void notify_init(void);
 extern void notify_at_commit(Oid view);
 
 /* owner.c */
-typedef struct Caller
-{
-	Oid user;
-	int security_context;
-	int settings_level;
-} Caller;
-
-extern Caller become_owner(Oid view);
-extern void become_caller(Caller caller);
 extern char *settings_capture(void);
 
 /* manage.c */
@@ -84,7 +72,7 @@ typedef enum EnvironmentChange
 /* Store the checksum of the present one.  If it has changed, the caller must recompute.
  */
 extern EnvironmentChange environment_record(ViewPlan *plan);
-extern bool environment_has_changed(ViewPlan *plan);
+extern bool environment_has_changed(ViewPlan *plan, Snapshot snapshot);
 extern void environment_forget(Oid view);
 
 /* observed.c */

@@ -61,7 +61,7 @@ inquire(void *arg)
 	outlook->may_run = true;
 	if (inquiry->depth >= DEPTH_ENVIRONMENT && !outlook->is_redefined)
 		outlook->is_redefined = plan->obstacle ? plan_functions_were_changed(plan) :
-												 environment_has_changed(plan);
+												 environment_has_changed(plan, NULL);
 	if (inquiry->depth >= DEPTH_CLOCK && plan->reads_clock && outlook->obstacle == NULL &&
 		!outlook->is_redefined)
 		outlook->is_behind_clock = clock_has_mattered(plan, state);

@@ -95,21 +95,11 @@ apply_settings(const char *settings)
 	}
 }
 
-/* Pass the result to become_caller().  After an error the transaction restores all. */
-Caller
-become_owner(Oid view)
+static Caller
+switch_to_owner(Oid view, const char *fresh_reads)
 {
 	const char *settings = options_of(view).refresh_settings;
 	Caller caller;
-
-	/* This also keeps a view's own functions from starting another refresh. */
-	if (InSecurityRestrictedOperation())
-		ereport(ERROR,
-				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				 errmsg("cannot run the query of materialized view \"%s\" within a "
-						"security-restricted operation",
-						get_rel_name(view)),
-				 errhint("Do it in a statement of its own.")));
 
 	GetUserIdAndSecContext(&caller.user, &caller.security_context);
 	SetUserIdAndSecContext(class_of(view).relowner,
@@ -119,9 +109,30 @@ become_owner(Oid view)
 	set_locally("row_security", "on");
 	set_locally("gin_fuzzy_search_limit", "0"); /* or a scan leaves out rows at random */
 	set_locally(AS_OF_SETTING, "");
+	set_locally(FRESH_READS_SETTING, fresh_reads);
 	if (settings != NULL)
 		apply_settings(settings);
 	return caller;
+}
+
+Caller
+become_owner(Oid view)
+{
+	/* This also keeps a view's own functions from starting another refresh. */
+	if (InSecurityRestrictedOperation())
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("cannot run the query of materialized view \"%s\" within a "
+						"security-restricted operation",
+						get_rel_name(view)),
+				 errhint("Do it in a statement of its own.")));
+	return switch_to_owner(view, "off");
+}
+
+Caller
+become_owner_to_read(Oid view)
+{
+	return switch_to_owner(view, "on");
 }
 
 void

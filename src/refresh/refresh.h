@@ -32,6 +32,37 @@ extern bool refresh_try_lock(Oid view);
 /* Raise an error unless the current user may refresh this view. */
 extern void refresh_check_permission(Oid view);
 
+/* ---- attempt.c ---- */
+
+/* Run an action in a subtransaction.  If it fails, undo it and return the error. */
+extern ErrorData *attempt(void (*action)(void *), void *arg);
+
+/* ---- owner.c ---- */
+
+#define FRESH_READS_SETTING "protonbase.fresh_reads"
+
+typedef struct Caller
+{
+	Oid user;
+	int security_context;
+	int settings_level;
+} Caller;
+
+/*
+ * Take on the user and the settings under which a view's query runs.  Pass the result to
+ * become_caller(); after an error the transaction restores all.  The first is for a
+ * refresh, which cannot nest, and reads the stored rows of other views.  The second reads
+ * them fresh.
+ */
+extern Caller become_owner(Oid view);
+extern Caller become_owner_to_read(Oid view);
+extern void become_caller(Caller caller);
+
+/* ---- strategy.c ---- */
+
+/* Does protonbase.refresh_strategy leave no choice by cost? */
+extern bool strategy_is_forced(void);
+
 /* ---- batch.c ---- */
 
 typedef struct RefreshOutcome

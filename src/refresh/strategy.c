@@ -37,6 +37,12 @@ strategy_init(void)
 		STRATEGY_AUTO, strategies, PGC_USERSET, 0, NULL, NULL, NULL);
 }
 
+bool
+strategy_is_forced(void)
+{
+	return strategy != STRATEGY_AUTO;
+}
+
 /* The reason to give for having met a cut. */
 static const char *
 log_was_cut(const Refresh *refresh)

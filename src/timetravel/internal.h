@@ -42,7 +42,7 @@ extern List *policies_of(Relation relation);
 
 /* session.c */
 extern void session_init(void);
-extern bool session_is_in_past(void);
+
 extern TimestampTz session_instant(void);
 extern void session_refuse(const char *command);
 extern int session_enter_policy(void);

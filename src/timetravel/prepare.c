@@ -70,11 +70,10 @@ protonbase_planned_away(PG_FUNCTION_ARGS)
 
 /* ---- Recognizing calls ---- */
 
-static bool
+bool
 calls_function(const FuncExpr *call, const char *schema, const char *name)
 {
 	return call->funcretset && call->funcid >= FirstNormalObjectId &&
-		   list_length(call->args) == 2 &&
 		   strcmp(get_func_name(call->funcid), name) == 0 &&
 		   strcmp(get_namespace_name(get_func_namespace(call->funcid)), schema) == 0 &&
 		   catalog_is_installed();

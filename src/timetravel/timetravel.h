@@ -20,6 +20,12 @@
 /* Call this last, so that its hooks refuse a command before others act on it. */
 extern void timetravel_init(void);
 
+/* Is protonbase.as_of in force? */
+extern bool session_is_in_past(void);
+
+/* Is it a call of this set-returning function of ours? */
+extern bool calls_function(const FuncExpr *call, const char *schema, const char *name);
+
 /*
  * If this calls protonbase.as_of(), the relation that it reads; else InvalidOid.
  * The instant is the call's second argument.

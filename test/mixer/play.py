@@ -23,7 +23,7 @@ RACING = {"autovacuum": "on", "autovacuum_naptime": "1s", "protonbase.prune_inte
 
 def check_counts(counts):
     """Over several seeds, each oracle has had its say, and most refreshes were incremental."""
-    for kind in "views", "streams", "pasts":
+    for kind in "views", "fresh reads", "streams", "pasts":
         if not counts[f"{kind} compared"]:
             raise Failure(f"no {kind} were compared")
     if counts["incremental refreshes"] <= counts["full refreshes"]:

@@ -47,6 +47,21 @@ async def refresh(session, world):
         expect_none(world, rows)
 
 
+@action(15, optional=False)
+async def read_fresh(session, world):
+    """Under any snapshot, whatever others are doing, unless that ignores snapshots."""
+    dice, view = session.dice, session.dice.choice(list(world.views))
+    queries = ", ".join(f"{name} AS ({world.views[name]})" for name in world.upstream(view))
+    where = f" WHERE {dice.choice(['id', 'a', 'b'])} {dice.choice('=<>')} {dice.randrange(5)}"
+    where *= "id" in world.columns[view] and dice.chance(0.5)
+    fresh = f"(SELECT * FROM protonbase.fresh(NULL::{view}){where})"
+    difference = difference_query(fresh, f"WITH {queries} SELECT * FROM {view}{where}")
+    rows = await session.run(difference, *world.absent(view), *UNTRACKABLE)
+    if rows:
+        raise Failure(f"a fresh read of {view} differs from its query: {rows}")
+    world.counts["fresh reads compared"] += 1
+
+
 @action(1)
 async def refresh_all(session, world):
     await session.run("SELECT protonbase.refresh_all()", "could not refresh", *ABSENT, *UNTRACKABLE)

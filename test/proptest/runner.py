@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psycopg
 from psycopg.pq import TransactionStatus
@@ -12,10 +12,14 @@ from cluster import value, wait_until
 from exact import last_action
 
 from .draft import render
-from .scenario import Scenario, Step
+from .scenario import Scenario
 
 PREAMBLE = "SET protonbase.refresh_strategy = incremental"
 MAX_ROWS = 2000
+
+# For a fresh read, on the view's integer columns.
+CONDITIONS = ["= 1", "> 1", "IN (0, 2)", "IS NULL", "<= 2", "= 3"]
+INTEGER_TYPES = {20, 21, 23}
 
 
 @dataclass
@@ -39,13 +43,13 @@ def rendered(scenario, simplified):
     for step in scenario.steps:
         sql, marks = render(step.sql, simplified)
         if sql:
-            yield Step(sql, step.view, render(step.query, simplified)[0], step.incremental), marks
+            yield replace(step, sql=sql, query=render(step.query, simplified)[0]), marks
 
 
 def script(steps):
     """SQL that repeats the steps, and shows how the last one's view differs from its query."""
     lines = [PREAMBLE, *(step.sql for step in steps)]
-    if steps[-1].view:
+    if steps[-1].view and not steps[-1].fresh:
         view, query = f"SELECT r::text FROM {steps[-1].view} r", "SELECT r::text FROM q r"
         lines.append(
             f"WITH q AS ({steps[-1].query})\n"
@@ -136,6 +140,7 @@ class Runner:
             time.sleep(0.2)
             wait_until(self.reconnect)
         self.db.rollback()
+        self.definitions, self.fresh_reads = {}, 0
         if value(self.db, "SELECT count(*) FROM pg_prepared_xacts WHERE gid = 'late'"):
             self.db.execute("ROLLBACK PREPARED 'late'")
         self.db.execute("RESET ALL; DROP SCHEMA public CASCADE; CREATE SCHEMA public")
@@ -160,22 +165,48 @@ class Runner:
         self.db.execute(sql)
 
     def run(self, step):
+        if created := re.match(r"CREATE (?:MATERIALIZED )?VIEW (\w+) .*?AS (.*)", step.sql, re.S):
+            self.definitions[created[1]] = step.query or created[2]
+        check = self.check_fresh if step.fresh else self.check
         if not step.view:
             self.execute(step.sql)
         elif "clock" in self.features and self.db.info.transaction_status == TransactionStatus.IDLE:
             # One transaction, so that the query and the view have one now().
             with self.db.transaction():
-                self.check(step)
+                check(step)
         else:
-            self.check(step)
+            check(step)
+
+    def compare(self, query, expected):
+        actual = self.rows(query)
+        if actual != expected:
+            missing, extra = list((expected - actual).items()), list((actual - expected).items())
+            raise Failure("wrong rows", f"{query}\nmissing: {missing}\nextra: {extra}")
+
+    def check_fresh(self, step):
+        """Whole and under a condition, against the query with all views replaced by theirs."""
+        views = ", ".join(
+            f"{name} AS MATERIALIZED ({query})" for name, query in self.definitions.items()
+        )
+        query = f"WITH {views} SELECT * FROM {step.view}"
+        self.compare(step.sql, self.expected_rows(query))
+
+        columns = self.db.execute(f"SELECT * FROM {step.view} LIMIT 0").description
+        if integers := [column.name for column in columns if column.type_code in INTEGER_TYPES]:
+            turn = self.fresh_reads = self.fresh_reads + 1
+            where = f' WHERE "{integers[turn % len(integers)]}" {CONDITIONS[turn // 2 % len(CONDITIONS)]}'
+            self.compare(step.sql + where, self.expected_rows(query + where))
+
+        plan = value(self.db, f"EXPLAIN (ANALYZE, FORMAT JSON) {step.sql}")[0]["Plan"]
+        if reason := plan.get("Ran Its Query"):
+            self.counts[f"fresh queries, as {symptom_of(reason)}"] += 1
+        elif plan["Pending Changes"]:
+            self.counts["fresh deltas"] += 1
 
     def check(self, step):
         expected = self.expected_rows(step.query)
         self.execute(step.sql)
-        actual = self.rows(f"TABLE {step.view}")
-        if actual != expected:
-            missing, extra = list((expected - actual).items()), list((actual - expected).items())
-            raise Failure("wrong rows", f"missing: {missing}\nextra: {extra}")
+        self.compare(f"TABLE {step.view}", expected)
         if step.incremental:
             self.check_action(step.view)
         self.counts["views"] += step.sql.startswith("CREATE")

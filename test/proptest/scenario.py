@@ -12,12 +12,16 @@ PLANNER_SETTINGS = ["enable_seqscan", "enable_hashjoin", "enable_nestloop", "ena
 
 @dataclass
 class Step:
-    """A statement.  After one that names a view, that view must equal the query."""
+    """A statement.  After one that names a view, that view must equal the query.
+
+    With `fresh`, the statement is a fresh read of the view, and is what must equal it.
+    """
 
     sql: str
     view: str = ""
     query: str = ""
     incremental: bool = False
+    fresh: bool = False
 
 
 class Scenario:
@@ -83,6 +87,11 @@ class Scenario:
     def refresh(self, probability=0.85, may_recompute=False):
         """Refreshes most views, so that some lag; a few by recomputing, to go on from there."""
         dice = self.dice
+        for name, query, mark in self.views:
+            read = f"SELECT * FROM protonbase.fresh(NULL::{name})"
+            self.steps.append(
+                Step(dice.optional(dice.optional(read), mark=mark), name, query, fresh=True)
+            )
         for name, query, mark in self.views:
             if not dice.chance(probability):
                 continue

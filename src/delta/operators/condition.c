@@ -23,19 +23,10 @@ struct RowTest
 	ExprContext *context;
 };
 
-static List *
-arguments_of(Node *condition)
-{
-	if (IsA(condition, NullTest))
-		return list_make1(((NullTest *) condition)->arg);
-	return IsA(condition, OpExpr) ? ((OpExpr *) condition)->args :
-									castNode(ScalarArrayOpExpr, condition)->args;
-}
-
 Var *
 condition_column(Node *condition)
 {
-	return expr_as_column(linitial(arguments_of(condition)));
+	return expr_as_column(linitial(condition_arguments(condition)));
 }
 
 /* A copy, on another column of the same type. */
@@ -59,7 +50,7 @@ conditions_emit(const List *conditions, const Select *select, List *columns)
 	foreach(cell, conditions)
 	{
 		Node *qual = expr_substitute(lfirst(cell), columns, NIL);
-		List *arguments = arguments_of(qual);
+		List *arguments = condition_arguments(qual);
 
 		if (list_length(arguments) == 2)
 			lsecond(arguments) = select_value(select, lsecond_node(Const, arguments));

@@ -5,6 +5,10 @@ CREATE FUNCTION protonbase_store.is_kept(internal, oid, tid, record) RETURNS boo
 	AS 'MODULE_PATHNAME', 'protonbase_is_kept' LANGUAGE C STABLE STRICT COST 0.01;
 COMMENT ON FUNCTION protonbase_store.is_kept IS 'was this row there at the previous refresh?';
 
+CREATE FUNCTION protonbase_store.is_uncovered(internal, tid) RETURNS boolean
+	AS 'MODULE_PATHNAME', 'protonbase_is_uncovered' LANGUAGE C STABLE STRICT COST 0.01;
+COMMENT ON FUNCTION protonbase_store.is_uncovered IS 'do the pending changes leave this row as it is?';
+
 CREATE FUNCTION protonbase_store.census_step(bigint[], integer) RETURNS bigint[]
 	AS 'MODULE_PATHNAME', 'protonbase_census_step' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION protonbase_store.census_step IS 'count one more value in a census';

@@ -322,3 +322,14 @@ expr_as_column(Node *expr)
 		expr = (Node *) ((RelabelType *) expr)->arg;
 	return IsA(expr, Var) && ((Var *) expr)->varlevelsup == 0 ? (Var *) expr : NULL;
 }
+
+/* Of an OpExpr, a ScalarArrayOpExpr or a NullTest.  Those of the first two are its own.
+ */
+List *
+condition_arguments(Node *condition)
+{
+	if (IsA(condition, NullTest))
+		return list_make1(((NullTest *) condition)->arg);
+	return IsA(condition, OpExpr) ? ((OpExpr *) condition)->args :
+									castNode(ScalarArrayOpExpr, condition)->args;
+}

@@ -35,6 +35,7 @@ extern bool expr_is_closed(Node *expr, int levels);
 extern bool expr_is_dependent(Node *expr);
 extern bool expr_is_safe(Node *condition);
 extern Var *expr_as_column(Node *expr);
+extern List *condition_arguments(Node *condition);
 
 /* ---- make.c ---- */
 
@@ -151,13 +152,32 @@ extern Query *select_union_all(List *arms, TupleDesc desc);
 extern void query_drop_unused_joins(Query *query);
 extern Bitmapset *jointree_relids(Node *node);
 
+/*
+ * Have a view's entry read fresh, whatever its options.  It then has a list of functions,
+ * like the call of protonbase.fresh() that it stands for, and no other table's entry
+ * does.
+ */
+static inline void
+entry_ask_fresh(RangeTblEntry *rte)
+{
+	rte->functions = list_make1(makeNode(RangeTblFunction));
+}
+
+static inline bool
+entry_asks_fresh(const RangeTblEntry *rte)
+{
+	return rte->functions != NIL;
+}
+
 /* ---- run.c ---- */
 
 extern void plan_cache_reset(PlanCache *cache);
+extern PlannedStmt *plan_cache_fetch(const PlanCache *cache, const Node *key);
+extern void plan_cache_store(PlanCache *cache, const Node *key, const PlannedStmt *plan);
 extern void run_select(const Select *select, RowSink sink, void *arg);
 extern void run_query(Query *query, RowSink sink, void *arg);
 extern void run_as_written(const Select *select, RowSink sink, void *arg);
-extern void run_plan(PlannedStmt *plan, const List *parameters, RowSink sink, void *arg);
+extern void run_plan(const Select *select, PlannedStmt *plan, RowSink sink, void *arg);
 extern char *bag_name(int position);
 
 /* ---- planning.c ---- */

@@ -27,8 +27,7 @@
 
 typedef struct CachedDeltaPlan
 {
-	Query *query;
-	List *hashable; /* of its bindings */
+	Node *key;
 	PlannedStmt *plan;
 } CachedDeltaPlan;
 
@@ -60,19 +59,32 @@ plan_cache_reset(PlanCache *cache)
 	MemoryContextSetParent(old, TopTransactionContext);
 }
 
-static void
-remember_plan(PlanCache *cache, const Select *select, PlannedStmt *plan)
+/* The plan that was stored under an equal tree, or NULL. */
+PlannedStmt *
+plan_cache_fetch(const PlanCache *cache, const Node *key)
+{
+	ListCell *cell;
+
+	foreach(cell, cache->entries)
+		if (equal(((CachedDeltaPlan *) lfirst(cell))->key, key))
+			return ((CachedDeltaPlan *) lfirst(cell))->plan;
+	return NULL;
+}
+
+void
+plan_cache_store(PlanCache *cache, const Node *key, const PlannedStmt *plan)
 {
 	MemoryContext caller;
 	CachedDeltaPlan *entry;
 
+	if (plan->transientPlan)
+		return;
 	if (list_length(cache->entries) >= MAX_CACHED_PLANS)
 		plan_cache_reset(cache);
 	caller = MemoryContextSwitchTo(cache->context);
 	entry = palloc(sizeof(CachedDeltaPlan));
-	entry->query = copyObject(select->query);
-	entry->hashable = copyObject(select->bindings->hashable);
-	entry->plan = copyObject(plan);
+	entry->key = copyObjectImpl(key);
+	entry->plan = copyObjectImpl(plan);
 	cache->entries = lappend(cache->entries, entry);
 	MemoryContextSwitchTo(caller);
 }
@@ -88,25 +100,20 @@ static PlannedStmt *
 get_plan(const Select *select)
 {
 	PlanCache *cache = select->eval->plans;
+	Node *key = (Node *) list_make2(select->query, select->bindings->hashable);
 	PlannedStmt *plan;
-	ListCell *cell;
 
 	if (select->reads_all && select->bindings->bags == NIL &&
 		select->bindings->parameters == NIL)
 		return plan_as_usual(query_with_clock_checks(select->query));
 
-	foreach(cell, cache->entries)
+	plan = plan_cache_fetch(cache, key);
+	if (plan == NULL)
 	{
-		CachedDeltaPlan *entry = lfirst(cell);
-
-		if (equal(entry->query, select->query) &&
-			equal(entry->hashable, select->bindings->hashable))
-			return entry->plan;
+		plan = plan_delta_query(query_with_clock_checks(select->query), select->bindings,
+								SOURCE_TEXT);
+		plan_cache_store(cache, key, plan);
 	}
-	plan = plan_delta_query(query_with_clock_checks(select->query), select->bindings,
-							SOURCE_TEXT);
-	if (!plan->transientPlan)
-		remember_plan(cache, select, plan);
 	return plan;
 }
 
@@ -258,11 +265,11 @@ run_as_written(const Select *select, RowSink sink, void *arg)
 	execute(plan_as_usual(select->query), parameters_of(select), NULL, &receiver);
 }
 
-/* Likewise for a plan, with a Const for each of its parameters. */
+/* Likewise for a plan that takes the statement's parameters. */
 void
-run_plan(PlannedStmt *plan, const List *parameters, RowSink sink, void *arg)
+run_plan(const Select *select, PlannedStmt *plan, RowSink sink, void *arg)
 {
 	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
 
-	execute(plan, parameters, NULL, &receiver);
+	execute(plan, parameters_of(select), NULL, &receiver);
 }

@@ -1,0 +1,149 @@
+/*
+ * call.c
+ *		protonbase.fresh(NULL::v): a fresh read of any view that has a refresh_mode.
+ *
+ * A call in FROM becomes the view itself before the query is planned, marked to be read
+ * fresh.  Only a call elsewhere runs as a function, and returns all the rows.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planner.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "fresh/internal.h"
+#include "timetravel/timetravel.h"
+
+static planner_hook_type next_planner;
+
+/* The view whose row type this is, locked; or InvalidOid if it has no refresh_mode. */
+static Oid
+lock_view_of(Oid type)
+{
+	Oid view = get_typ_typrelid(type);
+
+	if (options_of(view).refresh_mode == REFRESH_MODE_NONE)
+		return InvalidOid;
+	LockRelationOid(view, AccessShareLock);
+	return options_of(view).refresh_mode != REFRESH_MODE_NONE ? view : InvalidOid;
+}
+
+/* Make an entry of this query, which has the view's columns, read all of them fresh. */
+static void
+become_view(Query *query, RangeTblEntry *rte, Oid view)
+{
+	*rte = (RangeTblEntry){.type = T_RangeTblEntry,
+						   .rtekind = RTE_RELATION,
+						   .relid = view,
+						   .relkind = RELKIND_MATVIEW,
+						   .rellockmode = AccessShareLock,
+						   .alias = rte->alias,
+						   .eref = rte->eref,
+						   .inFromCl = rte->inFromCl};
+	compat_add_permissions(query, rte)->requiredPerms = ACL_SELECT;
+	compat_permissions(query, rte)->selectedCols =
+		bms_make_singleton(0 - FirstLowInvalidHeapAttributeNumber);
+	entry_ask_fresh(rte);
+}
+
+static void
+replace_call(Query *query, RangeTblEntry *rte)
+{
+	FuncExpr *call =
+		(FuncExpr *) linitial_node(RangeTblFunction, rte->functions)->funcexpr;
+	Oid view;
+
+	if (list_length(rte->functions) == 1 && !rte->funcordinality && IsA(call, FuncExpr) &&
+		calls_function(call, PUBLIC_SCHEMA, "fresh") && !session_is_in_past() &&
+		OidIsValid(view = lock_view_of(call->funcresulttype)))
+		become_view(query, rte, view);
+}
+
+static bool
+replace_calls(Node *node, void *context)
+{
+	Query *query = (Query *) node;
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, replace_calls, context);
+
+	check_stack_depth();
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_FUNCTION)
+			replace_call(query, rte);
+		else if (rte->rtekind == RTE_SUBQUERY)
+			replace_calls((Node *) rte->subquery, context);
+	}
+	if (query->hasSubLinks || query->cteList != NIL)
+		query_tree_walker(query, replace_calls, context, QTW_IGNORE_RT_SUBQUERIES);
+	return false;
+}
+
+static PlannedStmt *
+plan_query(Query *query, const char *text, int options, ParamListInfo params)
+{
+	replace_calls((Node *) query, NULL);
+	return next_planner(query, text, options, params);
+}
+
+static void
+return_row(TupleTableSlot *row, void *result)
+{
+	tuplestore_puttupleslot(result, row);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_fresh);
+Datum
+protonbase_fresh(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	Oid view = lock_view_of(type);
+	Select *select = select_statement(NULL);
+	FuncExpr *call = makeFuncExpr(fcinfo->flinfo->fn_oid, type,
+								  list_make1(makeNullConst(type, -1, InvalidOid)),
+								  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	Rows rows;
+
+	if (!OidIsValid(view))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			 errmsg("%s is not a materialized view with a refresh_mode",
+					format_type_be(type)),
+			 errhint(
+				 "Name one as in protonbase.fresh(NULL::my_view).  Tables and plain views are always fresh.")));
+	if (session_is_in_past())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot read materialized view \"%s\" fresh in the past",
+							   get_rel_name(view)),
+						errhint("Return to the present with RESET " AS_OF_SETTING ".")));
+
+	InitMaterializedSRF(fcinfo, 0);
+	call->funcretset = true;
+	rows = select_function(select, call, result->setDesc->natts);
+	rows.columns = desc_vars(result->setDesc, 1);
+	select_finish(select, rows);
+	run_as_written(select, return_row, result->setResult);
+	return (Datum) 0;
+}
+
+void
+fresh_call_init(void)
+{
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = plan_query;
+}

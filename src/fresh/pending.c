@@ -1,0 +1,183 @@
+/*
+ * pending.c
+ *		Evaluating a view's pending changes into an overlay, through the views upstream.
+ *
+ * This is a refresh that writes nothing.  A view upstream is evaluated first, as its own
+ * owner.  The view below then reads it through its overlay, and takes its change as if
+ * that had been logged.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "fresh/internal.h"
+
+/* What evaluating a view under some conditions gave. */
+typedef struct Outcome
+{
+	const List *conditions;
+	Overlay *overlay; /* NULL if nothing changes */
+	Delta *delta;	  /* the same change; NULL unless a view downstream needs it */
+} Outcome;
+
+typedef struct Pass
+{
+	Budget *budget;
+	int64 *changes;
+	List *evaluations; /* a view downstream reads their bags */
+} Pass;
+
+/* ---- Surveying ---- */
+
+static Survey *survey_as_owner(Oid view, List **surveys);
+
+static Survey *
+survey_upstream(Oid view, List **surveys)
+{
+	Survey *survey;
+	Caller caller;
+	ListCell *cell;
+
+	foreach(cell, *surveys)
+		if (((Survey *) lfirst(cell))->standing.plan->view == view)
+			return lfirst(cell);
+	caller = become_owner_to_read(view);
+	survey = survey_as_owner(view, surveys);
+	become_caller(caller);
+	*surveys = lappend(*surveys, survey);
+	return survey;
+}
+
+static Survey *
+survey_as_owner(Oid view, List **surveys)
+{
+	Survey *survey = palloc0(sizeof(Survey));
+	Standing *standing = &survey->standing;
+	ListCell *cell;
+
+	check_stack_depth();
+	*standing = view_standing(view);
+	foreach(cell, standing->plan->tables)
+	{
+		Survey *upstream;
+
+		if (standing->obstacle != NULL ||
+			get_rel_relkind(lfirst_oid(cell)) != RELKIND_MATVIEW)
+			continue;
+		upstream = survey_upstream(lfirst_oid(cell), surveys);
+		if (upstream->standing.obstacle != NULL)
+			standing->obstacle = psprintf("upstream view \"%s\" needs its query",
+										  get_rel_name(lfirst_oid(cell)));
+		else if (!upstream->is_current)
+			survey->lagging = lappend(survey->lagging, upstream);
+	}
+	survey->is_current = standing->obstacle == NULL && standing->changed == NIL &&
+						 survey->lagging == NIL && !standing->plan->reads_clock;
+	return survey;
+}
+
+Survey *
+survey_view(Oid view)
+{
+	List *surveys = NIL;
+
+	return survey_as_owner(view, &surveys);
+}
+
+/* ---- Evaluating ---- */
+
+static Outcome *evaluate(Pass *pass, Survey *survey, const List *conditions,
+						 bool is_upstream);
+
+static Outcome *
+evaluate_upstream(Pass *pass, Survey *survey, const List *conditions)
+{
+	Outcome *outcome;
+	Caller caller;
+	ListCell *cell;
+
+	foreach(cell, survey->outcomes)
+		if (list_difference(((Outcome *) lfirst(cell))->conditions, conditions) == NIL)
+			return lfirst(cell);
+	caller = become_owner_to_read(survey->standing.plan->view);
+	outcome = evaluate(pass, survey, conditions, true);
+	become_caller(caller);
+	survey->outcomes = lappend(survey->outcomes, outcome);
+	return outcome;
+}
+
+/* Returns false if no row of any input has changed. */
+static bool
+read_inputs(Pass *pass, const Survey *survey, Evaluation *eval)
+{
+	const Standing *standing = &survey->standing;
+	ChangesRead read =
+		evaluation_read_changes(eval, standing->position, standing->changed, false);
+	bool changed = read.kept > 0;
+	ListCell *cell;
+
+	*pass->changes += read.count;
+	if (read.was_cut)
+		budget_give_up("a change log was cut");
+	foreach(cell, survey->lagging)
+	{
+		Oid view = ((Survey *) lfirst(cell))->standing.plan->view;
+		Outcome *upstream =
+			evaluate_upstream(pass, lfirst(cell), evaluation_conditions_on(eval, view));
+
+		if (upstream->overlay != NULL)
+			evaluation_overlay_input(eval, view, upstream->overlay, upstream->delta);
+		changed |= upstream->overlay != NULL;
+	}
+	return changed;
+}
+
+static Outcome *
+evaluate(Pass *pass, Survey *survey, const List *conditions, bool is_upstream)
+{
+	ViewPlan *plan = survey->standing.plan;
+	ViewState *state = survey->standing.state;
+	Evaluation *eval = evaluation_begin(plan, state->clock, false, pass->budget);
+	Outcome *outcome = palloc0(sizeof(Outcome));
+	Constraints keys;
+	Target *view;
+	TargetCounts counts;
+
+	check_stack_depth();
+	pass->evaluations = lappend(pass->evaluations, eval);
+	outcome->conditions = conditions;
+	evaluation_attach_state(eval, state->state_tables);
+	evaluation_attach_recalls(eval, state->state_tables);
+	evaluation_impose(eval, conditions);
+	if (!read_inputs(pass, survey, eval) && !plan->reads_clock)
+		return outcome;
+
+	/* The view below relies on the key that the last refresh vouched for. */
+	keys = plan_constraints(plan, state->constraints);
+	if (!keys.all_hold || (is_upstream && state->key_columns != NIL &&
+						   !equal(state->key_columns, plan_unique_columns(plan))))
+		budget_give_up("a key of its tables has changed");
+
+	if (is_upstream)
+		outcome->delta = delta_create(eval->bags, plan_columns(plan));
+	view = target_open_overlay(eval->bags, plan->view, evaluation_key(eval),
+							   outcome->delta, &outcome->overlay);
+	view_change_apply(evaluation_derive(eval, keys.all_held, NULL), view);
+	counts = target_close(view);
+	if (counts.inserted + counts.deleted == 0)
+		outcome->overlay = NULL;
+	return outcome;
+}
+
+Overlay *
+pending_overlay(Survey *survey, const List *conditions, Budget *budget, int64 *changes)
+{
+	Pass pass = {budget, changes, NIL};
+	Overlay *overlay = evaluate(&pass, survey, conditions, false)->overlay;
+	ListCell *cell;
+
+	foreach(cell, pass.evaluations)
+		evaluation_end(lfirst(cell));
+	return overlay;
+}

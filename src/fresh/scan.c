@@ -1,0 +1,418 @@
+/*
+ * scan.c
+ *		The plan node that reads a view fresh.
+ *
+ * Its child is an ordinary scan of the view, with no filter.  Stored rows that a pending
+ * change replaces are dropped by their address, before any expression of the reader's
+ * sees them.  The rows that are not stored come from a shelf, and are merged in if the
+ * child has an order.
+ *
+ * The changes are evaluated as the executor starts.  By the first fetch, a cursor's
+ * transaction may have done anything, and a parallel plan can begin no subtransaction.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/sortsupport.h"
+
+#include "compat.h"
+#include "fresh/internal.h"
+
+/* A column that each start of the scan equates to a value. */
+typedef struct Lookup
+{
+	int position; /* among the scan's columns, from zero */
+	Oid collation;
+	FmgrInfo hash_column;
+	FmgrInfo hash_value;
+	ExprState *value;
+} Lookup;
+
+/* The next row of one of the two sources. */
+typedef struct Head
+{
+	TupleTableSlot *row; /* NULL if it has been returned */
+	bool at_end;
+} Head;
+
+typedef struct FreshScan
+{
+	CustomScanState state;
+	List *columns;
+	bool is_evaluated;
+	FreshRead read;
+
+	Shelf *shelf; /* NULL if it would be empty, and so are the next three */
+	TupleTableSlot *shelved;
+	List *lookups;
+	List *comparators; /* a SortSupport for each column of the order */
+
+	bool is_started;
+	Head stored;
+	Head added;
+} FreshScan;
+
+static CustomScan *
+plan_of(const FreshScan *scan)
+{
+	return (CustomScan *) scan->state.ss.ps.plan;
+}
+
+static List *
+field(const FreshScan *scan, int which)
+{
+	return list_nth(plan_of(scan)->custom_private, which);
+}
+
+/* ---- Evaluating ---- */
+
+static void
+prepare_lookups(FreshScan *scan)
+{
+	List *equalities = field(scan, SCAN_LOOKUPS);
+	List *values = plan_of(scan)->custom_exprs;
+	ListCell *cell;
+
+	values = list_copy_tail(values, list_length(values) - list_length(equalities));
+	foreach(cell, equalities)
+	{
+		OpExpr *equality = lfirst(cell);
+		Lookup *lookup = palloc(sizeof(Lookup));
+		Oid hash_column;
+		Oid hash_value;
+
+		get_op_hash_functions(equality->opno, &hash_column, &hash_value);
+		fmgr_info(hash_column, &lookup->hash_column);
+		fmgr_info(hash_value, &lookup->hash_value);
+		lookup->position = expr_as_column(linitial(equality->args))->varattno - 1;
+		lookup->collation = equality->inputcollid;
+		lookup->value = ExecInitExpr(list_nth(values, foreach_current_index(cell)),
+									 &scan->state.ss.ps);
+		scan->lookups = lappend(scan->lookups, lookup);
+	}
+}
+
+static void
+prepare_comparators(FreshScan *scan, TupleDesc desc)
+{
+	ListCell *cell;
+
+	foreach(cell, field(scan, SCAN_ORDER))
+	{
+		SortGroupClause *clause = lfirst(cell);
+		SortSupport support = palloc0(sizeof(SortSupportData));
+
+		support->ssup_cxt = CurrentMemoryContext;
+		support->ssup_attno = (AttrNumber) clause->tleSortGroupRef;
+		support->ssup_collation =
+			TupleDescAttr(desc, support->ssup_attno - 1)->attcollation;
+		support->ssup_nulls_first = clause->nulls_first;
+		PrepareSortSupportFromOrderingOp(clause->sortop, support);
+		scan->comparators = lappend(scan->comparators, support);
+	}
+}
+
+/* Shelved rows are like the child's, with a hash in the place of the address. */
+static void
+create_shelf(FreshScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->state.ss.ps.state->es_query_cxt);
+	TupleDesc desc =
+		CreateTupleDescCopy(ExecGetResultType(linitial(scan->state.custom_ps)));
+
+	TupleDescInitBuiltinEntry(desc, (AttrNumber) desc->natts, "hash", INT4OID, -1, 0);
+	prepare_lookups(scan);
+	prepare_comparators(scan, desc);
+	scan->shelved = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	scan->shelf = shelf_create(desc, scan->lookups != NIL, field(scan, SCAN_ORDER));
+	MemoryContextSwitchTo(caller);
+}
+
+/* The hash of a row's looked-up columns, or with NULL of the values that are sought. */
+static int32
+lookup_hash(FreshScan *scan, TupleTableSlot *row)
+{
+	ExprContext *context = scan->state.ss.ps.ps_ExprContext;
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	uint32 hash = 0;
+	ListCell *cell;
+
+	foreach(cell, scan->lookups)
+	{
+		Lookup *lookup = lfirst(cell);
+		bool isnull;
+		Datum value = row ? slot_getattr(row, lookup->position + 1, &isnull) :
+							ExecEvalExpr(lookup->value, context, &isnull);
+
+		if (!isnull)
+			hash =
+				hash_combine(hash, DatumGetUInt32(FunctionCall1Coll(
+									   row ? &lookup->hash_column : &lookup->hash_value,
+									   lookup->collation, value)));
+	}
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(context);
+	return (int32) hash;
+}
+
+static void
+shelve(TupleTableSlot *row, void *arg)
+{
+	FreshScan *scan = arg;
+	int count = list_length(scan->columns);
+	TupleTableSlot *shelved;
+
+	if (scan->shelf == NULL)
+		create_shelf(scan);
+	shelved = ExecClearTuple(scan->shelved);
+	slot_getallattrs(row);
+	memcpy(shelved->tts_values, row->tts_values, count * sizeof(Datum));
+	memcpy(shelved->tts_isnull, row->tts_isnull, count * sizeof(bool));
+	shelved->tts_values[count] =
+		Int32GetDatum(scan->lookups ? lookup_hash(scan, row) : 0);
+	shelved->tts_isnull[count] = false;
+	shelf_put(scan->shelf, ExecStoreVirtualTuple(shelved));
+}
+
+/* The values are the reader's expressions, so they are computed as the reader. */
+static List *
+conditions_with_values(FreshScan *scan)
+{
+	PlanState *node = &scan->state.ss.ps;
+	List *conditions = copyObject(field(scan, SCAN_CONDITIONS));
+	int next = 0;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		Const *value = IsA(lfirst(cell), NullTest) ?
+						   NULL :
+						   lsecond(condition_arguments(lfirst(cell)));
+
+		if (value != NULL)
+			value->constvalue = ExecEvalExpr(
+				ExecInitExpr(list_nth(plan_of(scan)->custom_exprs, next++), node),
+				node->ps_ExprContext, &value->constisnull);
+		if (value != NULL && !value->constisnull)
+			value->constvalue =
+				value->constlen == -1 ?
+					PointerGetDatum(PG_DETOAST_DATUM_COPY(value->constvalue)) :
+					datumCopy(value->constvalue, value->constbyval, value->constlen);
+	}
+	return conditions;
+}
+
+static void
+evaluate(FreshScan *scan)
+{
+	EState *estate = scan->state.ss.ps.state;
+	bool is_asked = boolVal(list_nth(plan_of(scan)->custom_private, SCAN_IS_ASKED));
+	MemoryContext caller;
+	RowsWanted wanted;
+
+	scan->is_evaluated = true;
+	if (!fresh_reads_enabled && !is_asked)
+		return;
+	caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	wanted = (RowsWanted){scan->columns, conditions_with_values(scan)};
+	PushActiveSnapshot(estate->es_snapshot);
+	scan->read = fresh_read(RelationGetRelid(scan->state.ss.ss_currentRelation), &wanted,
+							shelve, scan);
+	PopActiveSnapshot();
+	MemoryContextSwitchTo(caller);
+}
+
+/* ---- Returning rows ---- */
+
+static ItemPointer
+address_of(TupleTableSlot *stored)
+{
+	return (ItemPointer) DatumGetPointer(
+		stored->tts_values[stored->tts_tupleDescriptor->natts - 1]);
+}
+
+static TupleTableSlot *
+peek_stored(FreshScan *scan)
+{
+	Head *head = &scan->stored;
+
+	while (head->row == NULL && !head->at_end)
+	{
+		TupleTableSlot *row = ExecProcNode(linitial(scan->state.custom_ps));
+
+		head->at_end = TupIsNull(row);
+		if (!head->at_end && (scan->read.overlay == NULL ||
+							  !overlay_hides(scan->read.overlay, address_of(row))))
+			head->row = row;
+	}
+	return head->row;
+}
+
+static TupleTableSlot *
+peek_added(FreshScan *scan)
+{
+	Head *head = &scan->added;
+
+	if (head->row == NULL && !head->at_end)
+	{
+		head->row = shelf_next(scan->shelf);
+		head->at_end = head->row == NULL;
+		if (!head->at_end)
+			slot_getallattrs(head->row);
+	}
+	return head->row;
+}
+
+static bool
+precedes(const FreshScan *scan, TupleTableSlot *a, TupleTableSlot *b)
+{
+	ListCell *cell;
+
+	foreach(cell, scan->comparators)
+	{
+		SortSupport support = lfirst(cell);
+		int i = support->ssup_attno - 1;
+		int order = ApplySortComparator(a->tts_values[i], a->tts_isnull[i],
+										b->tts_values[i], b->tts_isnull[i], support);
+
+		if (order != 0)
+			return order < 0;
+	}
+	return false;
+}
+
+static void
+start(FreshScan *scan)
+{
+	if (!scan->is_evaluated)
+		evaluate(scan);
+	scan->is_started = true;
+	scan->stored = (Head){NULL, scan->read.reason != NULL};
+	scan->added = (Head){NULL, scan->shelf == NULL};
+	if (scan->shelf != NULL)
+		shelf_seek(scan->shelf, scan->lookups ? &(int32){lookup_hash(scan, NULL)} : NULL);
+}
+
+static TupleTableSlot *
+next_row(ScanState *state)
+{
+	FreshScan *scan = (FreshScan *) state;
+	TupleTableSlot *result = ExecClearTuple(state->ss_ScanTupleSlot);
+	Head *head = &scan->stored;
+	ListCell *cell;
+
+	if (!scan->is_started)
+		start(scan);
+	if (peek_stored(scan) == NULL ||
+		(scan->comparators != NIL && peek_added(scan) != NULL &&
+		 precedes(scan, scan->added.row, scan->stored.row)))
+		head = &scan->added;
+	if (head == &scan->added && peek_added(scan) == NULL)
+		return result;
+
+	foreach(cell, scan->columns)
+	{
+		result->tts_values[lfirst_int(cell) - 1] =
+			head->row->tts_values[foreach_current_index(cell)];
+		result->tts_isnull[lfirst_int(cell) - 1] =
+			head->row->tts_isnull[foreach_current_index(cell)];
+	}
+	if (head == &scan->stored)
+		result->tts_tid = *address_of(head->row);
+	head->row = NULL;
+	return ExecStoreVirtualTuple(result);
+}
+
+static bool
+recheck(ScanState *state, TupleTableSlot *row)
+{
+	return true;
+}
+
+/* ---- The node ---- */
+
+static void
+begin_scan(CustomScanState *state, EState *estate, int flags)
+{
+	FreshScan *scan = (FreshScan *) state;
+	TupleTableSlot *row = state->ss.ss_ScanTupleSlot;
+
+	scan->columns = field(scan, SCAN_COLUMNS);
+	state->custom_ps =
+		list_make1(ExecInitNode(linitial(plan_of(scan)->custom_plans), estate, flags));
+	memset(row->tts_isnull, true, row->tts_tupleDescriptor->natts * sizeof(bool));
+	row->tts_tableOid = RelationGetRelid(state->ss.ss_currentRelation);
+
+	/* A recheck of an updated row starts all plans again, and runs few of them. */
+	if (!(flags & (EXEC_FLAG_EXPLAIN_ONLY | EXEC_FLAG_WITH_NO_DATA)) &&
+		estate->es_epq_active == NULL)
+		evaluate(scan);
+}
+
+static TupleTableSlot *
+exec_scan(CustomScanState *state)
+{
+	return ExecScan(&state->ss, next_row, recheck);
+}
+
+static void
+rescan(CustomScanState *state)
+{
+	PlanState *child = linitial(state->custom_ps);
+
+	((FreshScan *) state)->is_started = false;
+	if (state->ss.ps.chgParam != NULL)
+		UpdateChangedParamSet(child, state->ss.ps.chgParam);
+	if (child->chgParam == NULL)
+		ExecReScan(child);
+	ExecScanReScan(&state->ss);
+}
+
+static void
+end_scan(CustomScanState *state)
+{
+	FreshScan *scan = (FreshScan *) state;
+
+	ExecEndNode(linitial(state->custom_ps));
+	if (scan->shelf != NULL)
+		shelf_end(scan->shelf);
+}
+
+/* Nothing here counts rows of the view's tables, but as protonbase.views does. */
+static void
+explain_scan(CustomScanState *state, List *ancestors, ExplainState *explain)
+{
+	FreshScan *scan = (FreshScan *) state;
+
+	if (!scan->is_evaluated)
+		return;
+	if (scan->read.reason != NULL)
+		ExplainPropertyText("Ran Its Query", scan->read.reason, explain);
+	else
+		ExplainPropertyInteger("Pending Changes", NULL, scan->read.changes, explain);
+}
+
+static const CustomExecMethods exec_methods = {.CustomName = FRESH_SCAN_NAME,
+											   .BeginCustomScan = begin_scan,
+											   .ExecCustomScan = exec_scan,
+											   .ReScanCustomScan = rescan,
+											   .EndCustomScan = end_scan,
+											   .ExplainCustomScan = explain_scan};
+
+static Node *
+create_state(CustomScan *plan)
+{
+	FreshScan *scan = (FreshScan *) newNode(sizeof(FreshScan), T_CustomScanState);
+
+	scan->state.methods = &exec_methods;
+	return (Node *) scan;
+}
+
+const CustomScanMethods fresh_scan_methods = {FRESH_SCAN_NAME, create_state};

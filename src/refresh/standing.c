@@ -1,0 +1,67 @@
+/*
+ * standing.c
+ *		Where a view stands for a reader, who must neither write nor wait for a refresh.
+ *
+ * The tests are those of a refresh.  But the state and the position are the ones that go
+ * with the rows that the reader's snapshot sees, and not the latest.
+ */
+#include "postgres.h"
+
+#include "storage/lmgr.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "changelog/onlooker.h"
+#include "refresh/internal.h"
+#include "refresh/standing.h"
+
+/* A refresh under a new definition drops them. */
+static bool
+hold_state_tables(const List *tables)
+{
+	ListCell *cell;
+
+	foreach(cell, tables)
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock) ||
+			!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(lfirst_oid(cell))))
+			return false;
+	return true;
+}
+
+static const char *
+find_obstacle(Standing *standing)
+{
+	Snapshot snapshot = GetActiveSnapshot();
+	ViewPlan *plan = standing->plan;
+	Refresh refresh = {.view = plan->view, .plan = plan, .state = standing->state};
+	const char *obstacle;
+	List *inputs;
+
+	if (plan->obstacle != NULL)
+		return plan->obstacle;
+	if (standing->state == NULL || !catalog_is_current())
+		return "the view has no position in the change logs";
+	if (environment_has_changed(plan, snapshot))
+		return "a function, collation, file or setting under the view has changed";
+	standing->is_redefined = false;
+
+	standing->position = refresh.position = reader_peek(plan->view, snapshot, &inputs);
+	obstacle = standing->state->obstacle ? standing->state->obstacle :
+										   strategy_forbids_delta(&refresh);
+	if (obstacle == NULL)
+		obstacle = onlooker_obstacle(plan->tables, standing->position, snapshot);
+	if (obstacle == NULL && !hold_state_tables(standing->state->state_tables))
+		obstacle = "its state is being replaced";
+	return obstacle ? obstacle : strategy_survey_logs(&refresh, &standing->changed);
+}
+
+Standing
+view_standing(Oid view)
+{
+	Standing standing = {.plan = view_plan(view), .is_redefined = true};
+
+	plan_check_privileges(standing.plan);
+	standing.state = view_state_fetch(view, GetActiveSnapshot());
+	standing.obstacle = find_obstacle(&standing);
+	return standing;
+}
