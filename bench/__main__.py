@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import freshness
 import growth
 import history
 import joins
@@ -33,6 +34,8 @@ CASES = {
         writers.load,
         pipelines.feed,
         pipelines.chain,
+        freshness.lookups,
+        freshness.lag,
         history.history,
         memory.spill,
         memory.session,

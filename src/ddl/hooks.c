@@ -22,6 +22,7 @@
 #include "ddl/internal.h"
 #include "refresh/refresh.h"
 #include "stream/stream.h"
+#include "timetravel/timetravel.h"
 #include "worker/worker.h"
 
 static ProcessUtility_hook_type next_process_utility;
@@ -142,6 +143,15 @@ create_trigger(const Utility *utility, const CreateTrigStmt *stmt)
 			 errhint("Leave out the schemas protonbase and protonbase_store.")));
 }
 
+static void
+copy_statement(Utility *utility, const CopyStmt *stmt)
+{
+	if (!stmt->is_from && stmt->relation != NULL &&
+		options_of(RangeVarGetRelid(stmt->relation, NoLock, true)).fresh_reads)
+		copy_through_query((CopyStmt *) utility_writable_statement(utility));
+	utility_run(utility);
+}
+
 static bool
 has_command(const AlterTableStmt *stmt, AlterTableType subtype)
 {
@@ -227,6 +237,8 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		index_statement(&utility, (IndexStmt *) stmt);
 	else if (IsA(stmt, ViewStmt) && ((ViewStmt *) stmt)->replace)
 		replace_view(&utility, (ViewStmt *) stmt);
+	else if (IsA(stmt, CopyStmt))
+		copy_statement(&utility, (CopyStmt *) stmt);
 	else if (IsA(stmt, CreateTrigStmt))
 		create_trigger(&utility, (CreateTrigStmt *) stmt);
 	else

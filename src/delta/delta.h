@@ -134,11 +134,10 @@ extern double evaluation_direct_cost(Evaluation *eval, const RowsWanted *wanted)
 
 /*
  * Produce those columns of those rows by the view's query, with the views upstream read
- * fresh.  "hidden_tables" are the view's, under any definition.
+ * fresh, and with any recall tables that are attached.
  */
-extern void evaluation_run_directly(Evaluation *eval, const List *hidden_tables,
-									const RowsWanted *wanted, bool plan_anew,
-									RowSink sink, void *arg);
+extern void evaluation_run_directly(Evaluation *eval, const RowsWanted *wanted,
+									bool plan_anew, RowSink sink, void *arg);
 
 /* ---- crossing.c: in place of reading and deriving ---- */
 

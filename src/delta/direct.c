@@ -15,6 +15,7 @@
 
 #include "catalog/extension.h"
 #include "delta/detail.h"
+#include "delta/operators/recall.h"
 
 /* A query that costs more is worth planning for the very values in its conditions. */
 #define WORTH_PLANNING 2000.0
@@ -38,8 +39,9 @@ ask_for_fresh_views(Node *node, void *context)
 }
 
 static PlannedStmt *
-plan_around(Select *select, Query *query, const RowsWanted *wanted, bool with_values)
+plan_query(Select *select, const RowsWanted *wanted, bool with_values)
 {
+	Query *query = query_with_recalls(select->eval->plan->detail->query, select);
 	Rows rows = select_subquery(select, query, false);
 	List *all = rows.columns;
 	ListCell *cell;
@@ -56,13 +58,6 @@ plan_around(Select *select, Query *query, const RowsWanted *wanted, bool with_va
 						 NULL);
 }
 
-static PlannedStmt *
-plan_query(Evaluation *eval, const RowsWanted *wanted, bool with_values)
-{
-	return plan_around(select_statement(eval), copyObject(eval->plan->detail->query),
-					   wanted, with_values);
-}
-
 /* The plan for any values.  "select" gets these values as its parameters. */
 static PlannedStmt *
 generic_plan(Select *select, const RowsWanted *wanted)
@@ -75,7 +70,7 @@ generic_plan(Select *select, const RowsWanted *wanted)
 
 	if (plan == NULL)
 	{
-		plan = plan_query(eval, wanted, false);
+		plan = plan_query(select_statement(eval), wanted, false);
 		plan_cache_store(eval->plans, key, plan);
 	}
 	return plan;
@@ -87,40 +82,20 @@ evaluation_direct_cost(Evaluation *eval, const RowsWanted *wanted)
 	return generic_plan(select_statement(eval), wanted)->planTree->total_cost;
 }
 
-/* What a temporal join has looked up is taken from the view, since history expires. */
-static bool
-run_with_recalls(const Evaluation *eval, const List *tables, const RowsWanted *wanted,
-				 RowSink sink, void *arg)
-{
-	ViewPlan *literal = view_plan_literal(eval->plan->view);
-	Select *select =
-		select_statement(evaluation_begin(literal, eval->old_clock, false, NULL));
-
-	if (literal->obstacle != NULL)
-		return false;
-	evaluation_attach_recalls(select->eval, tables);
-	run_plan(select,
-			 plan_around(select,
-						 operator_query(literal->detail->root, select, VERSION_NEW),
-						 wanted, true),
-			 sink, arg);
-	evaluation_end(select->eval);
-	return true;
-}
-
 void
-evaluation_run_directly(Evaluation *eval, const List *hidden_tables,
-						const RowsWanted *wanted, bool plan_anew, RowSink sink, void *arg)
+evaluation_run_directly(Evaluation *eval, const RowsWanted *wanted, bool plan_anew,
+						RowSink sink, void *arg)
 {
 	Select *select = select_statement(eval);
-	PlannedStmt *plan;
+	PlannedStmt *plan = NULL;
 
-	if (eval->plan->reads_past &&
-		run_with_recalls(eval, hidden_tables, wanted, sink, arg))
-		return;
-	plan = plan_anew ? NULL : generic_plan(select, wanted);
+	if (!plan_anew && eval->recall_tables == NIL)
+		plan = generic_plan(select, wanted);
 	if (plan == NULL ||
 		(wanted->conditions != NIL && plan->planTree->total_cost > WORTH_PLANNING))
-		plan = plan_query(eval, wanted, true);
+	{
+		select = select_statement(eval);
+		plan = plan_query(select, wanted, true);
+	}
 	run_plan(select, plan, sink, arg);
 }

@@ -168,9 +168,14 @@ read_as_owner(Reading *reading)
 		result->reason = try_delta(reading);
 
 	if (result->reason != NULL)
-		evaluation_run_directly(
-			begin_query(reading), standing->state ? standing->state->state_tables : NIL,
-			reading->wanted, standing->is_redefined, reading->sink, reading->arg);
+	{
+		Evaluation *eval = begin_query(reading);
+
+		if (standing->state != NULL)
+			evaluation_attach_recalls(eval, standing->state->state_tables);
+		evaluation_run_directly(eval, reading->wanted, standing->is_redefined,
+								reading->sink, reading->arg);
+	}
 	else if (result->overlay != NULL)
 	{
 		reading->projected = MakeSingleTupleTableSlot(

@@ -238,8 +238,7 @@ append_column(List *targets, char *name)
 	return lappend(targets, target);
 }
 
-/* COPY table TO bypasses the planner, so make it COPY (SELECT ... FROM ONLY table) TO. */
-static void
+void
 copy_through_query(CopyStmt *copy)
 {
 	Relation relation = relation_openrv(copy->relation, AccessShareLock);

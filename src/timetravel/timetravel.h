@@ -20,6 +20,9 @@
 /* Call this last, so that its hooks refuse a command before others act on it. */
 extern void timetravel_init(void);
 
+/* COPY table TO bypasses the planner, so make it COPY (SELECT ... FROM ONLY table) TO. */
+extern void copy_through_query(CopyStmt *copy);
+
 /* Is protonbase.as_of in force? */
 extern bool session_is_in_past(void);
 

@@ -115,7 +115,7 @@ typedef struct Bindings
 /* One level of a statement under construction. */
 typedef struct Select
 {
-	Evaluation *eval; /* NULL while compiling */
+	Evaluation *eval; /* NULL if it is of no view's plan */
 	Query *query;
 	Bindings *bindings;
 	bool reads_all;	 /* it reads its tables whole, and does not start from a change */

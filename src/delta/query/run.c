@@ -223,10 +223,11 @@ execute(PlannedStmt *plan, const List *parameters, QueryEnvironment *bags,
 static List *
 parameters_of(const Select *select)
 {
-	return lcons(makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
-						   TimestampTzGetDatum(select->eval->old_clock), false,
-						   FLOAT8PASSBYVAL),
-				 list_copy(select->bindings->parameters));
+	return lcons(
+		makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
+				  TimestampTzGetDatum(select->eval ? select->eval->old_clock : 0), false,
+				  FLOAT8PASSBYVAL),
+		list_copy(select->bindings->parameters));
 }
 
 /*
