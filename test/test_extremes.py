@@ -13,6 +13,7 @@ MAX_MONEY = "92233720368547758.07"
 # For each: the type, the aggregates, an ordinary value, and batches that come and then go.
 CASES = {
     "long_fractions": ("numeric", SPREADS, "1", ["0.5 - 1e-16383, 5.5 - 1e-16383, 1e-8192"]),
+    "a_rounded_square": ("numeric", SPREADS, "0", ["5e-500 - 1e-16383"]),
     "large_squares": ("numeric", SPREADS, "NULL", ["1e66000 + 1, 1e66000 + 2"]),
     "a_large_square_of_the_sum": ("numeric", SPREADS, "NULL", ["6e65535, 6e65535 + 1"]),
     "a_large_batch": ("numeric", "sum(x)", "0", ["-9e131071", "9e131071, 9e131071"]),

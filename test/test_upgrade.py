@@ -223,8 +223,7 @@ def test_rows_that_it_got_wrong_are_put_right(oldest, new_cluster):
     db = cluster.create_database("old")
     db.execute(
         """CREATE TABLE raw (g int, s text, n numeric);
-           INSERT INTO raw VALUES (1, 'now', 0.5 - 1e-16383), (1, 'epoch', 5.5 - 1e-16383),
-                                  (2, 'epoch', 1);
+           INSERT INTO raw VALUES (1, 'now', 5e-500 - 1e-16383), (1, 'epoch', 0), (2, 'epoch', 1);
            CREATE TABLE rates AS SELECT 2 AS r;
            CREATE FUNCTION rate() RETURNS int IMMUTABLE LANGUAGE plpgsql AS
                'BEGIN RETURN (SELECT r FROM public.rates); END'"""
