@@ -320,6 +320,28 @@ def test_the_update_gives_way_to_the_application(oldest, new_cluster):
     witness.check()
 
 
+def test_the_update_gives_way_to_writers_beside_pglogical(oldest, new_cluster):
+    settings = {"shared_preload_libraries": "pglogical,protonbase_ivm", "wal_level": "logical"}
+    cluster = new_cluster(settings, bindir=oldest, start=False)
+    if not cluster.has_extension("pglogical"):
+        pytest.skip("pglogical is not installed for this server")
+    cluster.start()
+    db = cluster.create_database("old")
+    db.execute("CREATE EXTENSION pglogical; CREATE TABLE t (id int, n int) USING protonbase")
+    witness = Witness(db)
+
+    witness.db = db = restart_with_this_release(cluster)
+    db.execute("BEGIN; INSERT INTO t VALUES (1, 1)")
+    with ThreadPoolExecutor() as pool:
+        update = pool.submit(cluster.connect("old").execute, UPDATE)
+        wait_for_a_lock_queue(cluster.connect("old"))
+        db.execute("REFRESH MATERIALIZED VIEW t_witness; COMMIT")
+        update.result()
+    assert value(db, "SELECT count(*) > 0 FROM pg_trigger WHERE tgrelid = 't'::regclass")
+    witness.run("UPDATE t SET n = 2")
+    witness.check()
+
+
 def test_its_dump_restores(oldest, new_cluster, cluster):
     source = new_cluster(bindir=oldest)
     Application(source.create_database("old")).db.execute("DROP MATERIALIZED VIEW temporal")
