@@ -18,11 +18,11 @@
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 #include "utils/xid8.h"
 
+#include "catalog/attempt.h"
 #include "changelog/internal.h"
 #include "compat.h"
 
@@ -64,37 +64,16 @@ is_transient(int code)
 
 /* Run a step in a subtransaction.  False if it failed, other than transiently. */
 static bool
-attempt(void (*step)(Conversion *), Conversion *conversion)
+try_step(void (*step)(void *), Conversion *conversion)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	volatile bool succeeded = true;
+	ErrorData *error = attempt(step, conversion);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		step(conversion);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		CurrentResourceOwner = owner;
-		if (is_transient(error->sqlerrcode))
-			ReThrowError(error);
-		FreeErrorData(error);
-		succeeded = false;
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return succeeded;
+	if (error == NULL)
+		return true;
+	if (is_transient(error->sqlerrcode))
+		ReThrowError(error);
+	FreeErrorData(error);
+	return false;
 }
 
 /* Take a row of the log as the input, and as the output so far. */
@@ -113,8 +92,9 @@ load_row(Conversion *conversion, TupleTableSlot *row)
 }
 
 static void
-compute_targets(Conversion *conversion)
+compute_targets(void *arg)
 {
+	Conversion *conversion = arg;
 	ExprContext *context = GetPerTupleExprContext(conversion->estate);
 	ListCell *target;
 	ListCell *expression;
@@ -198,7 +178,7 @@ spool_rows(Conversion *conversion, bool guarded)
 			make_cut(conversion);
 		else if (!guarded)
 			compute_targets(conversion);
-		else if (!attempt(compute_targets, conversion))
+		else if (!try_step(compute_targets, conversion))
 		{
 			clear_targets(conversion);
 			if (!conversion->fails_to_null)
@@ -214,7 +194,7 @@ spool_rows(Conversion *conversion, bool guarded)
 }
 
 static void
-spool_unguarded(Conversion *conversion)
+spool_unguarded(void *conversion)
 {
 	spool_rows(conversion, false);
 }
@@ -256,7 +236,7 @@ conversion_begin(Oid relid, TupleDesc input, const List *targets, bool fails_to_
 							   .input = MakeSingleTupleTableSlot(input, &TTSOpsVirtual),
 							   .values = palloc(sizeof(Datum) * natts),
 							   .isnull = palloc(sizeof(bool) * natts)};
-	if (!attempt(spool_unguarded, conversion))
+	if (!try_step(spool_unguarded, conversion))
 	{
 		tuplestore_clear(conversion->rows);
 		spool_rows(conversion, true);

@@ -9,10 +9,6 @@
 
 #include "refresh/internal.h"
 
-/* attempt.c */
-extern void attempt_note_commit(bool under_way);
-extern ErrorData *attempt_and_undo(void (*action)(void *), void *arg);
-
 /* history.c */
 extern int64 refresh_history_next_id(void);
 

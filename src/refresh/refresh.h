@@ -7,6 +7,7 @@
 
 #include "nodes/pg_list.h"
 
+#include "catalog/attempt.h"
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 
@@ -31,11 +32,6 @@ extern bool refresh_try_lock(Oid view);
 
 /* Raise an error unless the current user may refresh this view. */
 extern void refresh_check_permission(Oid view);
-
-/* ---- attempt.c ---- */
-
-/* Run an action in a subtransaction.  If it fails, undo it and return the error. */
-extern ErrorData *attempt(void (*action)(void *), void *arg);
 
 /* ---- owner.c ---- */
 

@@ -7,7 +7,7 @@
 #include "access/xact.h"
 #include "utils/resowner.h"
 
-#include "refresh/pipeline.h"
+#include "catalog/attempt.h"
 
 typedef struct Attempt
 {
@@ -19,7 +19,6 @@ typedef struct Attempt
 
 static bool is_committing = false;
 
-/* Pass true before any attempt on the way to a commit, and false when it is over. */
 void
 attempt_note_commit(bool under_way)
 {
@@ -86,7 +85,6 @@ attempt(void (*action)(void *), void *arg)
 	return run_attempt(action, arg, true);
 }
 
-/* The same, but undo it in any case, which releases its locks. */
 ErrorData *
 attempt_and_undo(void (*action)(void *), void *arg)
 {
