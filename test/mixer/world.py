@@ -62,6 +62,7 @@ UNFINISHED = ("incomplete detach", "could not create unique index", "could not c
 
 # How the server itself fails when a row type is dropped under a statement that names it.
 TYPE_DROPPED = ("could not open relation with OID", "cache lookup failed for type")
+TYPE_DROPPED += ("function in FROM has unsupported return type",)
 
 ACTIONS = {}
 FINAL_CHECKS = []
