@@ -8,7 +8,7 @@
 #include "datatype/timestamp.h"
 #include "executor/execdesc.h"
 #include "fmgr.h"
-#include "nodes/primnodes.h"
+#include "nodes/parsenodes.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
