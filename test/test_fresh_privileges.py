@@ -78,10 +78,77 @@ def test_an_error_quotes_no_row(db, cluster, reader, strategy, secret):
         db.execute("SET ROLE maker; TABLE v")
 
 
+@STRATEGIES
+@pytest.mark.parametrize("secret", ["secret", "cancel secret"])
+def test_a_view_of_the_readers_own_tells_no_more(db, cluster, reader, strategy, secret):
+    reader.execute(
+        "CREATE MATERIALIZED VIEW mine WITH (refresh_mode = auto, fresh_reads) AS TABLE v"
+    )
+    reader.execute(f"SET protonbase.refresh_strategy = {strategy}")
+    assert reader.execute("TABLE mine").fetchall() == [(1, 101)]
+    db.execute("UPDATE private.item SET code = %s WHERE id = 1", [secret])
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as error:
+        reader.execute("TABLE mine")
+    assert "secret" not in str(error.value)
+    assert reader.notices == []
+    assert secret in cluster.log()[-2000:]
+
+
+def test_exit_on_error_does_not_let_the_error_out(db, reader):
+    db.execute("UPDATE private.item SET code = 'secret' WHERE id = 1")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        reader.execute("SET exit_on_error = on; TABLE v")
+
+
+@pytest.mark.parametrize("path", ["private", "''"])
+def test_the_sessions_temporary_objects_stay_out_of_the_query(db, reader, path):
+    db.execute(f"""
+        SET ROLE maker;
+        CREATE FUNCTION one() RETURNS int IMMUTABLE LANGUAGE plpgsql SET search_path = {path}
+            AS 'BEGIN RETURN (SELECT count(*) FROM pg_am WHERE amname = ''heap''); END';
+        CREATE TABLE t (n int); GRANT INSERT ON t TO reader;
+        CREATE MATERIALIZED VIEW w WITH (refresh_mode = auto, refresh_on_commit) AS SELECT n * one() FROM t;
+        GRANT SELECT ON w TO reader;
+        RESET ROLE""")
+    reader.execute(
+        "CREATE TEMP VIEW pg_am AS SELECT 'other' AS amname; GRANT ALL ON pg_am TO maker"
+    )
+    reader.execute("DISCARD PLANS; INSERT INTO t VALUES (5)")
+    assert value(reader, "TABLE w") == 5
+    reader.execute("SET protonbase.refresh_strategy = full")
+    assert value(reader, "SELECT * FROM protonbase.fresh(NULL::w)") == 5
+    assert value(reader, "SELECT one()") == 0
+
+
+def test_the_owner_needs_no_right_to_the_readers_functions(reader):
+    reader.execute("""
+        CREATE FUNCTION own(int) RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN $1; END';
+        REVOKE ALL ON FUNCTION own FROM PUBLIC""")
+    read = "SELECT (SELECT code FROM v WHERE id = own(g)) FROM generate_series(1, 1) g"
+    assert value(reader, read) == 101
+
+
+@STRATEGIES
+def test_a_comparison_that_can_fail_is_not_tried_on_hidden_rows(db, reader, strategy):
+    db.execute("""
+        CREATE TYPE pair AS (a int, b int); CREATE TYPE unlike AS (a int, b text);
+        CREATE TABLE t (p pair, public text);
+        CREATE MATERIALIZED VIEW w WITH (refresh_mode = auto, fresh_reads) AS
+            SELECT p FROM t WHERE lower(public) = 'yes';
+        GRANT SELECT ON w TO reader;
+        INSERT INTO t VALUES ((7, 1), 'no')""")
+    reader.execute(f"SET protonbase.refresh_strategy = {strategy}")
+    assert reader.execute("SELECT FROM w WHERE p = '(7,x)'::unlike").fetchall() == []
+
+
 def test_a_timeout_is_still_a_timeout(db, reader):
+    db.execute("""CREATE MATERIALIZED VIEW below WITH (refresh_mode = auto, fresh_reads) AS TABLE v;
+                  GRANT SELECT ON below TO reader; ALTER MATERIALIZED VIEW below OWNER TO pg_monitor;
+                  GRANT SELECT ON v TO pg_monitor""")
     db.execute("BEGIN; LOCK private.item")
-    with pytest.raises(psycopg.errors.LockNotAvailable):
-        reader.execute("SET lock_timeout = 10; TABLE v")
+    for view in "v", "below":
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            reader.execute(f"SET lock_timeout = 10; TABLE {view}")
     db.execute("ROLLBACK")
 
 

@@ -94,6 +94,36 @@ def test_a_cursor_keeps_the_rows_of_its_snapshot(db, totals):
     assert db.execute("FETCH ALL c").fetchall() == expected[1:]
 
 
+@pytest.mark.parametrize("strategy", ["incremental", "full"])
+def test_a_cursor_keeps_toasted_values(db, strategy):
+    db.execute("""
+        CREATE TABLE t (id int PRIMARY KEY, n int, note text);
+        ALTER TABLE t ALTER note SET STORAGE external;
+        INSERT INTO t VALUES (1, 1, repeat('x', 10000))""")
+    create_view(db, "v", "SELECT t.note, u.n FROM t JOIN t u USING (id)")
+    db.execute("INSERT INTO t VALUES (2, 2, repeat('y', 10000))")
+    db.execute(f"SET protonbase.refresh_strategy = {strategy}")
+    db.execute("BEGIN; DECLARE c CURSOR FOR SELECT note FROM protonbase.fresh(NULL::v); TRUNCATE t")
+    assert sorted(db.execute("FETCH ALL c")) == [("x" * 10000,), ("y" * 10000,)]
+
+
+@pytest.mark.parametrize("strategy", ["incremental", "full"])
+def test_a_condition_follows_a_value_that_moves(db, totals, strategy):
+    db.execute(f"{WRITES}; SET protonbase.refresh_strategy = {strategy}; SET app.shop = 77")
+    read = "SELECT * FROM {} t WHERE shop = current_setting('app.shop')::int"
+    db.execute(f"BEGIN; DECLARE c CURSOR FOR {read.format('totals')}; SET app.shop = 3")
+    assert db.execute("FETCH ALL c").fetchall() == db.execute(read.format(f"({TOTALS})")).fetchall()
+
+
+def test_a_value_fails_only_if_the_plan_asks_for_it(db, totals):
+    db.execute(f"{WRITES}; SET plan_cache_mode = force_generic_plan")
+    db.execute("PREPARE p(text) AS SELECT total FROM totals WHERE $1 <> '' AND shop = $1::int")
+    assert db.execute("EXECUTE p('')").fetchall() == []
+    assert value(db, "EXECUTE p('77')") == 1
+    with pytest.raises(psycopg.errors.InvalidTextRepresentation):
+        db.execute("EXECUTE p('x')")
+
+
 def test_a_statement_that_writes_its_tables(db, totals):
     db.execute(f"""
         CREATE FUNCTION check_totals() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
@@ -122,6 +152,7 @@ READS = [
     "SELECT shop FROM {} t WHERE shop <> ALL ('{{3, 7}}') AND now() IS NOT NULL",
     "SELECT total FROM {} t WHERE shop IS NULL",
     "SELECT 1 / (shop - 7) FROM {} t WHERE 1 / (shop - 7) < 5",
+    "SELECT shop FROM {} t WHERE 1 / (shop - 7) < 5 AND shop IN (1, 2, 3, 4, 5, 6, 8, 9)",
     "SELECT shop FROM (SELECT shop FROM {} t UNION ALL SELECT id FROM sale) u WHERE shop = 77",
     "SELECT id FROM sale WHERE id NOT IN (SELECT shop FROM {} t WHERE shop > 0) AND id < 80",
 ]
@@ -256,6 +287,17 @@ def test_the_clock_moves(db):
         check_fresh(db, "recent", recent)
         counts.add(value(db, "TABLE recent"))
     assert len(counts) == 3
+
+
+def test_a_refresh_may_be_later_than_the_readers_clock(db, cluster):
+    due = "SELECT at FROM event WHERE at <= now()"
+    db.execute("CREATE TABLE event (at timestamptz)")
+    db.execute(f"CREATE MATERIALIZED VIEW due WITH (refresh_mode = auto, fresh_reads) AS {due}")
+    db.execute("BEGIN")
+    cluster.connect("test").execute(
+        "INSERT INTO event VALUES (now()); REFRESH MATERIALIZED VIEW due"
+    )
+    check_fresh(db, "due", due)
 
 
 def test_the_readers_settings_change_nothing(db):

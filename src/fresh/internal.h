@@ -9,6 +9,18 @@
 
 #include "refresh/standing.h"
 
+/* ---- discreet.c ---- */
+
+/*
+ * Run an action as the owner of a locked view.  Unless the current user owns it too, no
+ * notice reaches the client, and an error that may quote a row is replaced.
+ */
+extern void work_as_owner(Oid view, void (*action)(void *), void *arg);
+
+/* Is it a cancellation, a conflict or a want of resources, which must end the statement?
+ */
+extern bool error_interrupts(const ErrorData *error);
+
 /* ---- pending.c ---- */
 
 /* A view's standing, with those of the views that it reads. */

@@ -144,7 +144,8 @@ varies(Node *node, void *context)
 
 /*
  * May the view's owner evaluate this comparison on rows that the reader must not see?
- * Only a superuser can put an operator into a type's default family.
+ * Only a superuser can put an operator into a type's default family.  Records of unlike
+ * types fail to compare, but only once their first fields have proved equal.
  */
 static bool
 is_plain_comparison_of(const Var *column, Oid operator, Oid collation, Node *value)
@@ -153,8 +154,8 @@ is_plain_comparison_of(const Var *column, Oid operator, Oid collation, Node *val
 
 	return OidIsValid(family) && op_in_opfamily(operator, family) &&
 		   op_volatile(operator) == PROVOLATILE_IMMUTABLE &&
-		   collation == column->varcollid && !varies(value, NULL) &&
-		   !contain_volatile_functions(value);
+		   !type_is_rowtype(column->vartype) && collation == column->varcollid &&
+		   !varies(value, NULL) && !contain_volatile_functions(value);
 }
 
 /* A copy of the clause if it can be a condition of the evaluation; or NULL. */
@@ -290,13 +291,14 @@ create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 {
 	CustomScan *scan = makeNode(CustomScan);
 	List *columns = linitial(path->custom_private);
+	List *quals = extract_actual_clauses(clauses, false);
+	List *first = NIL;
 	List *conditions = NIL;
 	List *lookups = NIL;
 	List *sought = NIL;
 	ListCell *cell;
 
-	scan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	foreach(cell, scan->scan.plan.qual)
+	foreach(cell, quals)
 	{
 		Node *condition = as_condition(root, rel, lfirst(cell));
 		OpExpr *equality = condition ? NULL : column_first(root, rel, lfirst(cell));
@@ -308,6 +310,7 @@ create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 					take_value(scan->custom_exprs, condition_arguments(condition));
 			ChangeVarNodes(condition, (int) rel->relid, FIRST, 0);
 			conditions = lappend(conditions, condition);
+			first = lappend(first, lfirst(cell));
 		}
 		else if (equality != NULL && op_strict(equality->opno) &&
 				 op_hashjoinable(equality->opno, exprType(linitial(equality->args))))
@@ -320,6 +323,8 @@ create_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tlist,
 		}
 	}
 
+	/* A row that fails a condition may be stale, so no other clause must see it. */
+	scan->scan.plan.qual = list_concat_unique_ptr(first, quals);
 	scan->scan.scanrelid = rel->relid;
 	scan->scan.plan.targetlist = tlist;
 	scan->flags = path->flags;

@@ -30,23 +30,33 @@ typedef struct Pass
 
 /* ---- Surveying ---- */
 
+typedef struct SurveyCall
+{
+	Oid view;
+	List **surveys;
+} SurveyCall;
+
 static Survey *survey_as_owner(Oid view, List **surveys);
+
+static void
+add_survey(void *arg)
+{
+	SurveyCall *call = arg;
+	Survey *survey = survey_as_owner(call->view, call->surveys);
+
+	*call->surveys = lappend(*call->surveys, survey);
+}
 
 static Survey *
 survey_upstream(Oid view, List **surveys)
 {
-	Survey *survey;
-	Caller caller;
 	ListCell *cell;
 
 	foreach(cell, *surveys)
 		if (((Survey *) lfirst(cell))->standing.plan->view == view)
 			return lfirst(cell);
-	caller = become_owner_to_read(view);
-	survey = survey_as_owner(view, surveys);
-	become_caller(caller);
-	*surveys = lappend(*surveys, survey);
-	return survey;
+	work_as_owner(view, add_survey, &(SurveyCall){view, surveys});
+	return llast(*surveys);
 }
 
 static Survey *
@@ -87,24 +97,36 @@ survey_view(Oid view)
 
 /* ---- Evaluating ---- */
 
+typedef struct EvaluateCall
+{
+	Pass *pass;
+	Survey *survey;
+	const List *conditions;
+} EvaluateCall;
+
 static Outcome *evaluate(Pass *pass, Survey *survey, const List *conditions,
 						 bool is_upstream);
+
+static void
+add_outcome(void *arg)
+{
+	EvaluateCall *call = arg;
+	Outcome *outcome = evaluate(call->pass, call->survey, call->conditions, true);
+
+	call->survey->outcomes = lappend(call->survey->outcomes, outcome);
+}
 
 static Outcome *
 evaluate_upstream(Pass *pass, Survey *survey, const List *conditions)
 {
-	Outcome *outcome;
-	Caller caller;
 	ListCell *cell;
 
 	foreach(cell, survey->outcomes)
 		if (list_difference(((Outcome *) lfirst(cell))->conditions, conditions) == NIL)
 			return lfirst(cell);
-	caller = become_owner_to_read(survey->standing.plan->view);
-	outcome = evaluate(pass, survey, conditions, true);
-	become_caller(caller);
-	survey->outcomes = lappend(survey->outcomes, outcome);
-	return outcome;
+	work_as_owner(survey->standing.plan->view, add_outcome,
+				  &(EvaluateCall){pass, survey, conditions});
+	return llast(survey->outcomes);
 }
 
 /* Returns false if no row of any input has changed. */

@@ -1,21 +1,15 @@
 /*
  * read.c
- *		The course of a fresh read: nothing, a delta or the query; and what the reader
- * learns.
+ *		The course of a fresh read: nothing, a delta or the query.
  *
  * The delta gets a share of what the query is expected to cost, and a few times work_mem.
  * If it needs more it is given up, so a read never takes much longer than the query.
- *
- * The work is done as the view's owner, on tables that the reader may have no right to.
- * An error or a notice could quote their rows, so those are for the owner alone.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/float.h"
-#include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -131,10 +125,11 @@ try_delta(Reading *reading)
 		return NULL;
 	if (error->sqlerrcode == ERRCODE_OVER_BUDGET)
 		reason = pstrdup(error->message);
-	else if (obstacle_in_rows(error->sqlerrcode) != NULL)
-		reason = "an expression failed on a pending change";
-	else
+	else if (error_interrupts(error) ||
+			 ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INTERNAL_ERROR)
 		ReThrowError(error);
+	else
+		reason = "an expression failed on a pending change";
 	MemoryContextDelete(context);
 	return reason;
 }
@@ -153,8 +148,9 @@ pass_on_wanted_columns(TupleTableSlot *row, void *arg)
 }
 
 static void
-read_as_owner(Reading *reading)
+read_as_owner(void *arg)
 {
+	Reading *reading = arg;
 	FreshRead *result = &reading->result;
 	Standing *standing;
 
@@ -189,75 +185,25 @@ read_as_owner(Reading *reading)
 
 /* ---- As the reader ---- */
 
-/* Did the server raise it, for a cause that lies in no row? */
-static bool
-is_circumstantial(const ErrorData *error)
-{
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
-	return error->message_id != NULL && strcmp(error->message_id, "%s") != 0 &&
-		   (category == ERRCODE_TRANSACTION_ROLLBACK ||
-			category == ERRCODE_INSUFFICIENT_RESOURCES ||
-			category == ERRCODE_OPERATOR_INTERVENTION ||
-			error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE);
-}
-
-/* In the place of the error that is being handled.  Must not read the catalogs. */
-static void
-raise_discreetly(const char *view)
-{
-	ErrorData *error = CopyErrorData();
-
-	FlushErrorState();
-	if (is_circumstantial(error))
-		ereport(ERROR,
-				(errcode(error->sqlerrcode), errmsg_internal("%s", error->message)));
-	ereport(
-		ERROR,
-		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		 errmsg("cannot read materialized view \"%s\" fresh, because its query fails",
-				view),
-		 errdetail_log("%s", error->message),
-		 errhint(
-			 "Its owner, and the server log, get the cause.  To read the stored rows, "
-			 "SET " FRESH_READS_SETTING " = off.")));
-}
-
 FreshRead
 fresh_read(Oid view, const RowsWanted *wanted, RowSink sink, void *arg)
 {
 	Reading reading = {view, wanted, sink, arg};
-	MemoryContext context = CurrentMemoryContext;
 	bool was_read_only = XactReadOnly;
-	const char *name;
-	bool is_owner;
-	Caller caller;
 
 	if (list_member_oid(current.views, view) && may_remember() &&
 		snapshot_is_remembered())
 		return reading.result;
 
-	name = get_rel_name(view);
-	is_owner = compat_owns_relation(view, GetUserId());
-	caller = become_owner_to_read(view);
-	if (!is_owner)
-		set_config_option("client_min_messages", "error", PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
 	PG_TRY();
 	{
 		XactReadOnly = true;
-		read_as_owner(&reading);
+		work_as_owner(view, read_as_owner, &reading);
 	}
-	PG_CATCH();
+	PG_FINALLY();
 	{
 		XactReadOnly = was_read_only;
-		if (is_owner)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(context);
-		raise_discreetly(name);
 	}
 	PG_END_TRY();
-	XactReadOnly = was_read_only;
-	become_caller(caller);
 	return reading.result;
 }

@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
@@ -46,12 +48,16 @@ typedef struct FreshScan
 {
 	CustomScanState state;
 	List *columns;
+	List *values;	  /* an ExprState for each condition that takes one */
+	bool is_computed; /* one of them could fail, or come out otherwise later */
+	List *lookups;
+
 	bool is_evaluated;
+	List *conditions; /* those that it was evaluated under */
 	FreshRead read;
 
-	Shelf *shelf; /* NULL if it would be empty, and so are the next three */
+	Shelf *shelf; /* NULL if it would be empty, and so are the next two */
 	TupleTableSlot *shelved;
-	List *lookups;
 	List *comparators; /* a SortSupport for each column of the order */
 
 	bool is_started;
@@ -73,14 +79,30 @@ field(const FreshScan *scan, int which)
 
 /* ---- Evaluating ---- */
 
+static bool
+computes(Node *node, void *context)
+{
+	if (node == NULL || IsA(node, Const) || IsA(node, Param))
+		return false;
+	return !(IsA(node, RelabelType) || IsA(node, ArrayExpr) || IsA(node, List)) ||
+		   expression_tree_walker(node, computes, context);
+}
+
+/* These are the reader's expressions, so this must be done as the reader. */
 static void
-prepare_lookups(FreshScan *scan)
+prepare_values(FreshScan *scan)
 {
 	List *equalities = field(scan, SCAN_LOOKUPS);
 	List *values = plan_of(scan)->custom_exprs;
+	int count = list_length(values) - list_length(equalities);
 	ListCell *cell;
 
-	values = list_copy_tail(values, list_length(values) - list_length(equalities));
+	for (int i = 0; i < count; i++)
+	{
+		scan->values =
+			lappend(scan->values, ExecInitExpr(list_nth(values, i), &scan->state.ss.ps));
+		scan->is_computed |= computes(list_nth(values, i), NULL);
+	}
 	foreach(cell, equalities)
 	{
 		OpExpr *equality = lfirst(cell);
@@ -93,8 +115,8 @@ prepare_lookups(FreshScan *scan)
 		fmgr_info(hash_value, &lookup->hash_value);
 		lookup->position = expr_as_column(linitial(equality->args))->varattno - 1;
 		lookup->collation = equality->inputcollid;
-		lookup->value = ExecInitExpr(list_nth(values, foreach_current_index(cell)),
-									 &scan->state.ss.ps);
+		lookup->value = ExecInitExpr(
+			list_nth(values, count + foreach_current_index(cell)), &scan->state.ss.ps);
 		scan->lookups = lappend(scan->lookups, lookup);
 	}
 }
@@ -128,7 +150,6 @@ create_shelf(FreshScan *scan)
 		CreateTupleDescCopy(ExecGetResultType(linitial(scan->state.custom_ps)));
 
 	TupleDescInitBuiltinEntry(desc, (AttrNumber) desc->natts, "hash", INT4OID, -1, 0);
-	prepare_lookups(scan);
 	prepare_comparators(scan, desc);
 	scan->shelved = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	scan->shelf = shelf_create(desc, scan->lookups != NIL, field(scan, SCAN_ORDER));
@@ -162,6 +183,22 @@ lookup_hash(FreshScan *scan, TupleTableSlot *row)
 	return (int32) hash;
 }
 
+/* The table that has a toasted value may be truncated or rewritten while a cursor is
+ * open. */
+static void
+fetch_toasted_values(TupleTableSlot *row, ExprContext *context)
+{
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+
+	for (int i = 0; i < row->tts_tupleDescriptor->natts; i++)
+		if (!row->tts_isnull[i] &&
+			TupleDescAttr(row->tts_tupleDescriptor, i)->attlen == -1 &&
+			VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(row->tts_values[i])))
+			row->tts_values[i] = PointerGetDatum(detoast_external_attr(
+				(struct varlena *) DatumGetPointer(row->tts_values[i])));
+	MemoryContextSwitchTo(caller);
+}
+
 static void
 shelve(TupleTableSlot *row, void *arg)
 {
@@ -178,14 +215,14 @@ shelve(TupleTableSlot *row, void *arg)
 	shelved->tts_values[count] =
 		Int32GetDatum(scan->lookups ? lookup_hash(scan, row) : 0);
 	shelved->tts_isnull[count] = false;
+	fetch_toasted_values(shelved, scan->state.ss.ps.ps_ExprContext);
 	shelf_put(scan->shelf, ExecStoreVirtualTuple(shelved));
+	ResetExprContext(scan->state.ss.ps.ps_ExprContext);
 }
 
-/* The values are the reader's expressions, so they are computed as the reader. */
 static List *
 conditions_with_values(FreshScan *scan)
 {
-	PlanState *node = &scan->state.ss.ps;
 	List *conditions = copyObject(field(scan, SCAN_CONDITIONS));
 	int next = 0;
 	ListCell *cell;
@@ -197,9 +234,9 @@ conditions_with_values(FreshScan *scan)
 						   lsecond(condition_arguments(lfirst(cell)));
 
 		if (value != NULL)
-			value->constvalue = ExecEvalExpr(
-				ExecInitExpr(list_nth(plan_of(scan)->custom_exprs, next++), node),
-				node->ps_ExprContext, &value->constisnull);
+			value->constvalue =
+				ExecEvalExpr(list_nth(scan->values, next++),
+							 scan->state.ss.ps.ps_ExprContext, &value->constisnull);
 		if (value != NULL && !value->constisnull)
 			value->constvalue =
 				value->constlen == -1 ?
@@ -210,23 +247,71 @@ conditions_with_values(FreshScan *scan)
 }
 
 static void
-evaluate(FreshScan *scan)
+set_conditions(void *scan)
+{
+	((FreshScan *) scan)->conditions = conditions_with_values(scan);
+}
+
+/* The plan may guard a value that fails, and never ask for it.  Then we do without. */
+static void
+try_conditions(FreshScan *scan)
+{
+	ErrorData *error = NULL;
+
+	if (!scan->is_computed)
+		set_conditions(scan);
+	else if (!IsInParallelMode())
+		error = attempt(set_conditions, scan);
+	if (error != NULL && error_interrupts(error))
+		ReThrowError(error);
+}
+
+static void
+read_view(FreshScan *scan)
 {
 	EState *estate = scan->state.ss.ps.state;
-	bool is_asked = boolVal(list_nth(plan_of(scan)->custom_private, SCAN_IS_ASKED));
-	MemoryContext caller;
-	RowsWanted wanted;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	RowsWanted wanted = {scan->columns, scan->conditions};
 
-	scan->is_evaluated = true;
-	if (!fresh_reads_enabled && !is_asked)
-		return;
-	caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	wanted = (RowsWanted){scan->columns, conditions_with_values(scan)};
 	PushActiveSnapshot(estate->es_snapshot);
 	scan->read = fresh_read(RelationGetRelid(scan->state.ss.ss_currentRelation), &wanted,
 							shelve, scan);
 	PopActiveSnapshot();
 	MemoryContextSwitchTo(caller);
+}
+
+static void
+evaluate(FreshScan *scan)
+{
+	bool is_asked = boolVal(list_nth(plan_of(scan)->custom_private, SCAN_IS_ASKED));
+	MemoryContext caller;
+
+	scan->is_evaluated = true;
+	if (!fresh_reads_enabled && !is_asked)
+		return;
+	caller = MemoryContextSwitchTo(scan->state.ss.ps.state->es_query_cxt);
+	prepare_values(scan);
+	try_conditions(scan);
+	MemoryContextSwitchTo(caller);
+	read_view(scan);
+}
+
+/* A value such as current_setting() may have moved since.  Then all rows are needed. */
+static void
+follow_values(FreshScan *scan)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(scan->state.ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
+	bool have_moved = !equal(conditions_with_values(scan), scan->conditions);
+
+	MemoryContextSwitchTo(caller);
+	if (!have_moved)
+		return;
+	if (scan->shelf != NULL)
+		shelf_end(scan->shelf);
+	scan->shelf = NULL;
+	scan->comparators = scan->conditions = NIL;
+	read_view(scan);
 }
 
 /* ---- Returning rows ---- */
@@ -293,6 +378,8 @@ start(FreshScan *scan)
 {
 	if (!scan->is_evaluated)
 		evaluate(scan);
+	else if (scan->is_computed && scan->conditions != NIL)
+		follow_values(scan);
 	scan->is_started = true;
 	scan->stored = (Head){NULL, scan->read.reason != NULL};
 	scan->added = (Head){NULL, scan->shelf == NULL};

@@ -48,6 +48,7 @@ extern void notify_init(void);
 extern void notify_at_commit(Oid view);
 
 /* owner.c */
+extern void owner_init(void);
 extern char *settings_capture(void);
 
 /* manage.c */

@@ -8,12 +8,20 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "common/string.h"
+#include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "refresh/internal.h"
 #include "timetravel/timetravel.h"
+
+/* Our own bit of the security context, which errors restore and parallel workers get. */
+#define SECURITY_VIEW_OWNER 0x4000
+
+static fmgr_hook_type next_fmgr;
 
 /* What built-in stable functions read.  Any user may set each of these. */
 static const char *const fixed_settings[] = {
@@ -102,8 +110,9 @@ switch_to_owner(Oid view, const char *fresh_reads)
 	Caller caller;
 
 	GetUserIdAndSecContext(&caller.user, &caller.security_context);
-	SetUserIdAndSecContext(class_of(view).relowner,
-						   caller.security_context | SECURITY_RESTRICTED_OPERATION);
+	SetUserIdAndSecContext(class_of(view).relowner, caller.security_context |
+														SECURITY_RESTRICTED_OPERATION |
+														SECURITY_VIEW_OWNER);
 	caller.settings_level = NewGUCNestLevel();
 	set_locally("search_path", "pg_catalog, pg_temp");
 	set_locally("row_security", "on");
@@ -140,4 +149,42 @@ become_caller(Caller caller)
 {
 	AtEOXact_GUC(false, caller.settings_level);
 	SetUserIdAndSecContext(caller.user, caller.security_context);
+}
+
+/*
+ * A function has just set its own search_path.  If that leaves out the temporary schema,
+ * the server looks there first.  But the session may be that of any reader or writer,
+ * whose views and domains would then run as the owner.
+ */
+static void
+put_temporary_schema_last(void)
+{
+	Oid schema;
+	Oid toast_schema;
+
+	GetTempNamespaceState(&schema, &toast_schema);
+	if (OidIsValid(schema) && !pg_str_endswith(namespace_search_path, ", pg_temp"))
+		set_locally("search_path", namespace_search_path[0] != '\0' ?
+									   psprintf("%s, pg_temp", namespace_search_path) :
+									   "pg_catalog, pg_temp");
+}
+
+static void
+note_function(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
+{
+	Oid user;
+	int security_context;
+
+	GetUserIdAndSecContext(&user, &security_context);
+	if (event == FHET_START && (security_context & SECURITY_VIEW_OWNER))
+		put_temporary_schema_last();
+	if (next_fmgr)
+		next_fmgr(event, function, arg);
+}
+
+void
+owner_init(void)
+{
+	next_fmgr = fmgr_hook;
+	fmgr_hook = note_function;
 }

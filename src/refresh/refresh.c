@@ -26,6 +26,7 @@ void
 refresh_init(void)
 {
 	notify_init();
+	owner_init();
 	strategy_init();
 	progress_init();
 	activity_init();

@@ -1,0 +1,96 @@
+/*
+ * discreet.c
+ *		Working as a view's owner, on tables that the current user may have no right to.
+ *
+ * An error or a notice could quote their rows, so those are for the owner alone.  That
+ * holds between views too: whoever may read one can build another on it, and own that.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "fresh/internal.h"
+
+bool
+error_interrupts(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES ||
+		   category == ERRCODE_OPERATOR_INTERVENTION ||
+		   error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
+/* A function may raise any code, but then the whole message is a parameter. */
+static bool
+quotes_no_row(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_OVER_BUDGET ||
+		   (error_interrupts(error) && error->message_id != NULL &&
+			strcmp(error->message_id, "%s") != 0);
+}
+
+/* In the place of the error that is being handled.  Must not read the catalogs. */
+static void
+raise_discreetly(const char *view)
+{
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+	if (quotes_no_row(error))
+	{
+		error->detail = error->hint = error->context = error->internalquery = NULL;
+		error->internalpos = 0;
+		ReThrowError(error);
+	}
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		 errmsg("cannot read materialized view \"%s\" fresh, because its query fails",
+				view),
+		 errdetail_log("%s", error->detail_log ? error->detail_log : error->message),
+		 errhint(
+			 "Its owner, and the server log, get the cause.  To read the stored rows, "
+			 "SET " FRESH_READS_SETTING " = off.")));
+}
+
+static void
+set_meanwhile(const char *name, const char *value)
+{
+	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+					  false);
+}
+
+void
+work_as_owner(Oid view, void (*action)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	const char *name =
+		compat_owns_relation(view, GetUserId()) ? NULL : get_rel_name(view);
+	Caller caller = become_owner_to_read(view);
+
+	/* It would send an error to the client before we could catch it. */
+	if (ExitOnAnyError)
+		set_meanwhile("exit_on_error", "off");
+	if (name == NULL)
+		action(arg);
+	else
+	{
+		set_meanwhile("client_min_messages", "error");
+		PG_TRY();
+		{
+			action(arg);
+		}
+		PG_CATCH();
+		{
+			MemoryContextSwitchTo(context);
+			raise_discreetly(name);
+		}
+		PG_END_TRY();
+	}
+	become_caller(caller);
+}
