@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import value
+from cluster import value, wait_until
 from exact import check_exact
 from fresh import TOTALS, check_fresh, fresh_node, make_totals, reason_for_query
 
@@ -13,11 +13,13 @@ ORDERS = """SELECT o.id, o.amount, c.name, p.status FROM orders o
             JOIN customer c ON c.id = o.customer LEFT JOIN payment p ON p.id = o.id"""
 
 
-def rows_read(db, query, *tables):
-    """From these tables, by the query."""
+def rows_read(db, query, *tables, anew=True):
+    """From these tables, by the query.  A transaction that has an ID reuses no earlier read."""
     count = """SELECT sum(seq_tup_read + coalesce(idx_tup_fetch, 0)) FROM pg_stat_xact_user_tables
                WHERE relname = ANY (%s)"""
     with db.transaction():
+        if anew:
+            db.execute("SELECT pg_current_xact_id()")
         db.execute(query)
         before = value(db, count, [list(tables)])
         db.execute(query)
@@ -92,6 +94,29 @@ def test_an_aggregate_reads_only_its_changes_until_the_query_is_cheaper(db):
     assert "the query is cheaper" in reason_for_query(db, "TABLE totals")
     log = f"log_{value(db, 'SELECT %s::regclass::oid', ['sale'])}"
     assert rows_read(db, "TABLE totals", log) < 5000
+
+
+@pytest.mark.parametrize("changed", ["id = 1", "id <= 100"])
+def test_a_read_is_reused_until_any_transaction_ends(db, cluster, changed):
+    make_totals(db)
+    other = cluster.connect("test")
+    log = f"log_{value(db, 'SELECT %s::regclass::oid', ['sale'])}"
+    other.execute(f"UPDATE sale SET amount = 0 WHERE {changed}")
+
+    def is_reused():
+        check_exact(db, "totals", TOTALS)
+        return rows_read(db, "TABLE totals", log, anew=False) == 0
+
+    wait_until(is_reused)
+    check_exact(db, "(SELECT * FROM totals WHERE shop = 1)", f"{TOTALS} HAVING shop = 1")
+    db.execute("BEGIN; DECLARE c CURSOR FOR SELECT sum(total) FROM totals")
+    before = value(db, "SELECT sum(amount) FROM sale")
+    other.execute("DELETE FROM sale WHERE id = 200")
+    check_exact(db, "totals", TOTALS)
+    wait_until(is_reused)
+    db.execute("DELETE FROM sale WHERE id = 201")
+    check_exact(db, "totals", TOTALS)
+    assert value(db, "FETCH c") == before
 
 
 def test_memory_does_not_grow_with_the_lag(db, cluster):

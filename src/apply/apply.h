@@ -49,6 +49,9 @@ extern void target_insert(Target *target, TupleTableSlot *row);
 extern void target_delete(Target *target, TupleTableSlot *stored);
 extern void target_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row);
 
+/* A RowSink that inserts. */
+extern void sink_into_target(TupleTableSlot *row, void *target);
+
 /* ---- table.c: changes go into the table; the caller holds the refresh lock ---- */
 
 /* If "record" is given, the changes are added to it, not netted. */
@@ -66,6 +69,16 @@ extern Target *target_open_overlay(BagPool *bags, Oid relid, const Key *key,
 								   Delta *record, Overlay **result);
 extern bool overlay_hides(const Overlay *overlay, ItemPointer address);
 extern void overlay_added(const Overlay *overlay, RowSink sink, void *arg);
+extern TupleDesc overlay_columns(const Overlay *overlay);
+
+/* Hide all the table's own rows at once.  A target does not record that. */
+extern void overlay_hide_table(Overlay *overlay);
+extern bool overlay_hides_table(const Overlay *overlay);
+
+/* A copy, to be read alone.  It outlasts the snapshot if it "fits": has no TOAST pointer.
+ */
+extern Overlay *overlay_copy(const Overlay *overlay);
+extern bool overlay_fits(const Overlay *overlay, int64 bytes);
 
 /* ---- merge.c: bringing a target to the wanted rows; each ends with a flush ---- */
 

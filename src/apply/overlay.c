@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "common/hashfn.h"
 #include "executor/tuptable.h"
 #include "utils/memutils.h"
@@ -49,6 +50,7 @@ typedef struct Entry
 struct Overlay
 {
 	MemoryContext context;
+	bool hides_table;
 	entries_hash *hidden;
 	entries_hash *by_key;
 	List *added;
@@ -78,7 +80,80 @@ address_key(ItemPointer address)
 bool
 overlay_hides(const Overlay *overlay, ItemPointer address)
 {
-	return entries_lookup(overlay->hidden, address_key(address)) != NULL;
+	return overlay->hides_table ||
+		   entries_lookup(overlay->hidden, address_key(address)) != NULL;
+}
+
+void
+overlay_hide_table(Overlay *overlay)
+{
+	overlay->hides_table = true;
+}
+
+bool
+overlay_hides_table(const Overlay *overlay)
+{
+	return overlay->hides_table;
+}
+
+TupleDesc
+overlay_columns(const Overlay *overlay)
+{
+	return overlay->slot->tts_tupleDescriptor;
+}
+
+static Overlay *
+overlay_create(TupleDesc desc, uint32 hidden)
+{
+	Overlay *overlay = palloc0(sizeof(Overlay));
+
+	overlay->context = CurrentMemoryContext;
+	overlay->hidden = entries_create(CurrentMemoryContext, hidden, NULL);
+	overlay->slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	return overlay;
+}
+
+bool
+overlay_fits(const Overlay *overlay, int64 bytes)
+{
+	ListCell *cell;
+
+	bytes -= (int64) overlay->hidden->members * ENTRY_OVERHEAD;
+	foreach(cell, overlay->added)
+	{
+		MinimalTuple row = ((Added *) lfirst(cell))->row;
+
+		if (row != NULL && (row->t_infomask & HEAP_HASEXTERNAL))
+			return false;
+		bytes -= row != NULL ? row->t_len + ENTRY_OVERHEAD : 0;
+	}
+	return bytes >= 0;
+}
+
+static void
+append_copy(TupleTableSlot *row, void *overlay)
+{
+	Added *added = palloc(sizeof(Added));
+
+	*added = (Added){ExecCopySlotMinimalTuple(row), -1};
+	((Overlay *) overlay)->added = lappend(((Overlay *) overlay)->added, added);
+}
+
+Overlay *
+overlay_copy(const Overlay *overlay)
+{
+	Overlay *copy = overlay_create(CreateTupleDescCopy(overlay_columns(overlay)),
+								   overlay->hidden->members);
+	entries_iterator position;
+	Entry *entry;
+	bool found;
+
+	copy->hides_table = overlay->hides_table;
+	entries_start_iterate(overlay->hidden, &position);
+	while ((entry = entries_iterate(overlay->hidden, &position)) != NULL)
+		entries_insert(copy->hidden, entry->key, &found);
+	overlay_added(overlay, append_copy, copy);
+	return copy;
 }
 
 void
@@ -152,11 +227,12 @@ overlay_insert(Target *target, TupleTableSlot *row)
 	bool found;
 	Entry *entry = entries_insert(overlay->by_key, key_hash(target->key, row), &found);
 	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
-	Added *added = palloc(sizeof(Added));
+	Added *added;
 
-	*added = (Added){ExecCopySlotMinimalTuple(row), found ? entry->latest : -1};
-	entry->latest = list_length(overlay->added);
-	overlay->added = lappend(overlay->added, added);
+	append_copy(row, overlay);
+	added = llast(overlay->added);
+	added->earlier = found ? entry->latest : -1;
+	entry->latest = list_length(overlay->added) - 1;
 	MemoryContextSwitchTo(caller);
 	budget_take_memory(target->bags->budget, (int64) GetMemoryChunkSpace(added->row) +
 												 2 * (int64) ENTRY_OVERHEAD);
@@ -208,14 +284,11 @@ target_open_overlay(BagPool *bags, Oid relid, const Key *key, Delta *record,
 					Overlay **result)
 {
 	OverlayTarget *self = target_allocate(&overlay_kind, bags, relid, key, record);
-	Overlay *overlay = palloc0(sizeof(Overlay));
+	Overlay *overlay = overlay_create(self->target.desc, 16);
 
 	if (!locator_is_usable(self->target.relation, key))
 		budget_give_up("an index is missing, which the next refresh will create");
-	overlay->context = CurrentMemoryContext;
-	overlay->hidden = entries_create(CurrentMemoryContext, 16, NULL);
 	overlay->by_key = entries_create(CurrentMemoryContext, 16, NULL);
-	overlay->slot = MakeSingleTupleTableSlot(self->target.desc, &TTSOpsMinimalTuple);
 	*result = self->overlay = overlay;
 	return &self->target;
 }

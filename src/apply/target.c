@@ -109,6 +109,12 @@ target_insert(Target *target, TupleTableSlot *row)
 }
 
 void
+sink_into_target(TupleTableSlot *row, void *target)
+{
+	target_insert(target, row);
+}
+
+void
 target_delete(Target *target, TupleTableSlot *stored)
 {
 	target->kind->delete (target, stored);

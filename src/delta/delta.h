@@ -188,6 +188,12 @@ extern ViewChange *evaluation_derive(Evaluation *eval, bool trust_keys,
 									 const Bitmapset *unique_columns);
 extern void view_change_apply(const ViewChange *change, Target *view);
 
+/*
+ * Is evaluation_run() cheaper than the view's change?  That is so if the view is made
+ * from its state alone, and much of that has changed.  If true, the state is up to date.
+ */
+extern bool evaluation_state_will_do(Evaluation *eval);
+
 /* Produce all the view's rows.  Its state tables must be up to date. */
 extern void evaluation_run(Evaluation *eval, RowSink sink, void *arg);
 

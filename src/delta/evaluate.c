@@ -10,6 +10,10 @@
 #include "delta/operators/accumulator.h"
 #include "delta/query/parsing.h"
 
+/* Passing a change of the state on to the view costs as much as reading so many rows. */
+#define ROWS_PER_CHANGE 4
+#define FEW_CHANGES 8
+
 Evaluation *
 evaluation_begin(ViewPlan *plan, TimestampTz old_clock, bool writes, Budget *budget)
 {
@@ -65,6 +69,30 @@ spans_query(const PlanDetail *detail, const Stage *stage)
 		if (((TableScan *) lfirst(cell))->input != NULL)
 			inputs = list_append_unique_ptr(inputs, ((TableScan *) lfirst(cell))->input);
 	return inputs != NIL && list_length(inputs) == list_length(detail->inputs);
+}
+
+bool
+evaluation_state_will_do(Evaluation *eval)
+{
+	PlanDetail *detail = eval->plan->detail;
+	List *scans = operator_scans(detail->root, NIL);
+	double rows = 0;
+	double changes = 0;
+	ListCell *cell;
+
+	foreach(cell, scans)
+		if (((TableScan *) lfirst(cell))->stage == NULL)
+			return false;
+	foreach(cell, detail->stages)
+		stage_maintain(eval, lfirst(cell));
+	foreach(cell, scans)
+	{
+		Stage *stage = ((TableScan *) lfirst(cell))->stage;
+
+		rows += table_rows(stage_relid(stage, eval->state_tables));
+		changes += (double) delta_size(change_of(eval, stage)->delta);
+	}
+	return changes > FEW_CHANGES && changes * ROWS_PER_CHANGE > rows;
 }
 
 ViewChange *

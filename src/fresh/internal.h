@@ -27,9 +27,10 @@ extern bool error_interrupts(const ErrorData *error);
 typedef struct Survey
 {
 	Standing standing;
-	List *lagging;	 /* a Survey for each view upstream that is not current */
-	bool is_current; /* its stored rows are what its query would give */
-	List *outcomes;	 /* of the evaluations so far */
+	List *lagging;	  /* a Survey for each view upstream that is not current */
+	bool is_current;  /* its stored rows are what its query would give */
+	bool reads_clock; /* or one upstream does */
+	List *outcomes;	  /* of the evaluations so far */
 } Survey;
 
 /* Call as the view's owner.  An obstacle upstream is one for the view too. */
@@ -58,6 +59,15 @@ typedef struct FreshRead
  * It may also get rows that fail the conditions, and such stored rows may be stale.
  */
 extern FreshRead fresh_read(Oid view, const RowsWanted *wanted, RowSink sink, void *arg);
+
+/* ---- remembered.c: under the active snapshot ---- */
+
+/* Note a read that did not run the query, and that holds for any conditions and any time.
+ */
+extern void remembered_store(Oid view, FreshRead read);
+
+/* Returns false unless such a read still holds.  The caller gets a copy. */
+extern bool remembered_fetch(Oid view, FreshRead *read);
 
 /* ---- shelf.c: the rows that are not stored, for a scan that may start again and again
  * ---- */

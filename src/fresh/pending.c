@@ -68,6 +68,7 @@ survey_as_owner(Oid view, List **surveys)
 
 	check_stack_depth();
 	*standing = view_standing(view);
+	survey->reads_clock = standing->plan->reads_clock;
 	foreach(cell, standing->plan->tables)
 	{
 		Survey *upstream;
@@ -76,6 +77,7 @@ survey_as_owner(Oid view, List **surveys)
 			get_rel_relkind(lfirst_oid(cell)) != RELKIND_MATVIEW)
 			continue;
 		upstream = survey_upstream(lfirst_oid(cell), surveys);
+		survey->reads_clock |= upstream->reads_clock;
 		if (upstream->standing.obstacle != NULL)
 			standing->obstacle = psprintf("upstream view \"%s\" needs its query",
 										  get_rel_name(lfirst_oid(cell)));
@@ -185,6 +187,13 @@ evaluate(Pass *pass, Survey *survey, const List *conditions, bool is_upstream)
 		outcome->delta = delta_create(eval->bags, plan_columns(plan));
 	view = target_open_overlay(eval->bags, plan->view, evaluation_key(eval),
 							   outcome->delta, &outcome->overlay);
+	if (!is_upstream && evaluation_state_will_do(eval))
+	{
+		overlay_hide_table(outcome->overlay);
+		evaluation_run(eval, sink_into_target, view);
+		target_close(view);
+		return outcome;
+	}
 	view_change_apply(evaluation_derive(eval, keys.all_held, NULL), view);
 	counts = target_close(view);
 	if (counts.inserted + counts.deleted == 0)

@@ -13,7 +13,6 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "changelog/onlooker.h"
 #include "compat.h"
 #include "fresh/internal.h"
 
@@ -36,53 +35,6 @@ typedef struct Reading
 	Budget budget;
 	TupleTableSlot *projected;
 } Reading;
-
-/* ---- Views that were current when nothing had yet changed ---- */
-
-static struct
-{
-	MemoryContext context;
-	LogPosition *snapshot;
-	List *views;
-} current;
-
-/* Above READ COMMITTED a read must also leave the locks that the query would. */
-static bool
-may_remember(void)
-{
-	return !IsolationUsesXactSnapshot() && !IsInParallelMode() &&
-		   !TransactionIdIsValid(GetTopTransactionIdIfAny()) && !strategy_is_forced();
-}
-
-static bool
-snapshot_is_remembered(void)
-{
-	return current.snapshot != NULL &&
-		   onlooker_sees_same(current.snapshot, log_position_of(GetActiveSnapshot()));
-}
-
-static void
-remember_current(Oid view)
-{
-	bool is_same = snapshot_is_remembered();
-	MemoryContext caller;
-
-	if (current.context == NULL)
-		current.context = AllocSetContextCreate(
-			TopMemoryContext, "protonbase current views", ALLOCSET_SMALL_SIZES);
-	caller = MemoryContextSwitchTo(current.context);
-	if (!is_same)
-	{
-		current.snapshot = NULL;
-		current.views = NIL;
-		MemoryContextReset(current.context);
-		current.snapshot = log_position_of(GetActiveSnapshot());
-	}
-	current.views = lappend_oid(current.views, view);
-	MemoryContextSwitchTo(caller);
-}
-
-/* ---- As the owner ---- */
 
 static Evaluation *
 begin_query(const Reading *reading)
@@ -148,6 +100,18 @@ pass_on_wanted_columns(TupleTableSlot *row, void *arg)
 }
 
 static void
+pass_on_added_rows(Reading *reading)
+{
+	Overlay *overlay = reading->result.overlay;
+
+	if (overlay == NULL)
+		return;
+	reading->projected = MakeSingleTupleTableSlot(
+		desc_project(overlay_columns(overlay), reading->wanted->attnos), &TTSOpsVirtual);
+	overlay_added(overlay, pass_on_wanted_columns, reading);
+}
+
+static void
 read_as_owner(void *arg)
 {
 	Reading *reading = arg;
@@ -172,15 +136,9 @@ read_as_owner(void *arg)
 		evaluation_run_directly(eval, reading->wanted, standing->is_redefined,
 								reading->sink, reading->arg);
 	}
-	else if (result->overlay != NULL)
-	{
-		reading->projected = MakeSingleTupleTableSlot(
-			desc_project(plan_columns(standing->plan), reading->wanted->attnos),
-			&TTSOpsVirtual);
-		overlay_added(result->overlay, pass_on_wanted_columns, reading);
-	}
-	else if (reading->survey->is_current && may_remember())
-		remember_current(reading->view);
+	else if (reading->survey->is_current ||
+			 (reading->wanted->conditions == NIL && !reading->survey->reads_clock))
+		remembered_store(reading->view, *result);
 }
 
 /* ---- As the reader ---- */
@@ -191,19 +149,17 @@ fresh_read(Oid view, const RowsWanted *wanted, RowSink sink, void *arg)
 	Reading reading = {view, wanted, sink, arg};
 	bool was_read_only = XactReadOnly;
 
-	if (list_member_oid(current.views, view) && may_remember() &&
-		snapshot_is_remembered())
-		return reading.result;
-
 	PG_TRY();
 	{
 		XactReadOnly = true;
-		work_as_owner(view, read_as_owner, &reading);
+		if (!remembered_fetch(view, &reading.result))
+			work_as_owner(view, read_as_owner, &reading);
 	}
 	PG_FINALLY();
 	{
 		XactReadOnly = was_read_only;
 	}
 	PG_END_TRY();
+	pass_on_added_rows(&reading);
 	return reading.result;
 }

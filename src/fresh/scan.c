@@ -381,7 +381,9 @@ start(FreshScan *scan)
 	else if (scan->is_computed && scan->conditions != NIL)
 		follow_values(scan);
 	scan->is_started = true;
-	scan->stored = (Head){NULL, scan->read.reason != NULL};
+	scan->stored = (Head){NULL, scan->read.reason != NULL ||
+									(scan->read.overlay != NULL &&
+									 overlay_hides_table(scan->read.overlay))};
 	scan->added = (Head){NULL, scan->shelf == NULL};
 	if (scan->shelf != NULL)
 		shelf_seek(scan->shelf, scan->lookups ? &(int32){lookup_hash(scan, NULL)} : NULL);

@@ -49,19 +49,13 @@ open_state(Evaluation *eval, Stage *stage, Delta *record)
 							   &change_of(eval, stage)->overlay);
 }
 
-static void
-insert_row(TupleTableSlot *row, void *state)
-{
-	target_insert(state, row);
-}
-
 /* Load a state table that is new, and has no index yet. */
 void
 stage_fill(Evaluation *eval, Stage *stage)
 {
 	Target *state = open_state(eval, stage, NULL);
 
-	stage->kind->compute(eval, stage, insert_row, state);
+	stage->kind->compute(eval, stage, sink_into_target, state);
 	target_close(state);
 }
 
@@ -85,7 +79,7 @@ stage_recompute(Evaluation *eval, Stage *stage)
 	target_close(state);
 }
 
-/* Bring the table up to date from its sources' deltas, and set the stage's own. */
+/* Bring the table up to date from its sources' deltas, and set the stage's own, once. */
 void
 stage_maintain(Evaluation *eval, Stage *stage)
 {
@@ -93,6 +87,8 @@ stage_maintain(Evaluation *eval, Stage *stage)
 	bool changed = false;
 	ListCell *cell;
 
+	if (change->delta != NULL)
+		return;
 	change->delta = delta_create(eval->bags, stage->desc);
 	change->written =
 		eval->writes ? change->delta : delta_create(eval->bags, stage->desc);
