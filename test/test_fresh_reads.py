@@ -138,6 +138,18 @@ def test_a_statement_that_writes_its_tables(db, totals):
     assert value(db, "SELECT sum(total) FROM totals") == 2 * before
 
 
+def test_a_row_that_is_written_and_not_yet_logged(db, totals):
+    db.execute(f"""
+        {WRITES};
+        CREATE FUNCTION agrees() RETURNS bool LANGUAGE plpgsql AS
+            'BEGIN RETURN (SELECT sum(total) FROM totals) = (SELECT sum(amount) FROM sale); END';
+        CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN ASSERT false; END';
+        CREATE TRIGGER "A" AFTER INSERT ON sale FOR EACH ROW WHEN (NOT agrees())
+            EXECUTE FUNCTION fail()""")
+    db.execute("INSERT INTO sale SELECT -10 - shop, shop, total FROM totals WHERE shop < 4")
+    check_fresh(db, "totals", TOTALS)
+
+
 READS = [
     "SELECT a.shop, b.total FROM {} a JOIN {} b ON b.shop = a.shop + 1",
     "SELECT id, t.total FROM sale LEFT JOIN {} t ON t.shop = id::bigint WHERE id < 90",

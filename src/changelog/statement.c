@@ -152,6 +152,11 @@ run_executor(COMPAT_EXECUTOR_RUN_PARAMETERS)
 
 	if (changes_rows(query))
 	{
+		/*
+		 * A subtransaction as the executor started has begun a new command.  Use that up,
+		 * so that any snapshot that sees our rows has a later one than first_command.
+		 */
+		GetCurrentCommandId(true);
 		tally_statement(query->plannedstmt);
 		changelog_run_statement(call_executor_run, &call);
 	}
