@@ -8,6 +8,7 @@ import pytest
 
 from cluster import value, wait_until
 from exact import check_exact, create_view, last_action
+from fresh import check_fresh
 from shop import VIEWS, change, check_incremental, check_recovers, create_shop
 
 DEFINITIONS = """SELECT relname, reloptions, relispopulated, relowner::regrole::text,
@@ -30,6 +31,9 @@ def furnish(db):
            CREATE MATERIALIZED VIEW zoned WITH (refresh_mode = incremental) AS
                SELECT to_timestamp(id)::text FROM customer WHERE id = 0;
            RESET timezone;
+           CREATE MATERIALIZED VIEW live WITH (refresh_mode = auto, fresh_reads) AS TABLE keyless;
+           CREATE VIEW asked AS SELECT * FROM protonbase.fresh(NULL::keyless);
+           CREATE MATERIALIZED VIEW ordinary AS TABLE live UNION ALL TABLE asked;
            GRANT SELECT, TRIGGER ON sale TO pg_monitor;
            CREATE MATERIALIZED VIEW theirs WITH (refresh_mode = incremental) AS SELECT sum(id) FROM sale;
            ALTER MATERIALIZED VIEW theirs OWNER TO pg_monitor"""
@@ -42,6 +46,8 @@ def check_furnished(db, definitions):
     db.execute("REFRESH MATERIALIZED VIEW zoned; REFRESH MATERIALIZED VIEW theirs")
     assert value(db, "TABLE zoned") == "1970-01-01 09:00:00+09"
     check_exact(db, "theirs", "SELECT sum(id) FROM sale")
+    for view in "live", "asked":
+        check_fresh(db, view, VIEWS["keyless"])
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def create_table(db):
 
 
 def refresh_every_way(db):
-    """By hand, on commit and in the background, with a read of the past and of a stream."""
+    """By hand, on commit and in the background, with reads: fresh, past and of a stream."""
     witness = Witness(db)
     create_view(db, "joined", JOINED)
     db.execute("SELECT protonbase.create_stream('s', 't')")
@@ -35,6 +35,10 @@ def refresh_every_way(db):
     witness.run("DELETE FROM t WHERE id = 2")
     wait_until(lambda: value(db, "SELECT sum(sum) = (SELECT sum(n) FROM t) FROM total"))
     witness.check()
+    for strategy in "full", "incremental":
+        with db.transaction():
+            db.execute(f"SET LOCAL protonbase.refresh_strategy = {strategy}")
+            check_exact(db, "protonbase.fresh(NULL::joined)", JOINED)
     refresh_and_check(db, {"joined": JOINED})
     changes = db.execute("SELECT op FROM protonbase.read_stream(NULL::t, 's')").fetchall()
     assert changes == [("-U",), ("+U",), ("-D",)]
@@ -42,8 +46,12 @@ def refresh_every_way(db):
 
     create_view(db, "failing", "SELECT 1 / (n + 1) FROM t")
     db.execute("UPDATE t SET n = -1 WHERE id = 1")
-    with pytest.raises(psycopg.errors.DivisionByZero):
-        db.execute("SELECT protonbase.refresh_all()")
+    for statement in (
+        "SELECT * FROM protonbase.fresh(NULL::failing)",
+        "SELECT protonbase.refresh_all()",
+    ):
+        with pytest.raises(psycopg.errors.DivisionByZero):
+            db.execute(statement)
     check_exact(db, "joined", JOINED)
     db.execute("DROP MATERIALIZED VIEW total")
 

@@ -12,6 +12,7 @@ import pytest
 
 from cluster import TOP, value, wait_for_a_lock_queue, wait_until
 from exact import check_exact, create_view, difference, refresh_and_check
+from fresh import check_fresh
 from installing import make, run
 from witness import Witness
 
@@ -168,8 +169,17 @@ def test_everything_carries_on(oldest, new_cluster, delay):
         application.check()
         application.run_ddl()
         application.write()
+        db.execute("ALTER MATERIALIZED VIEW joined SET (fresh_reads)")
+        check_exact(db, "joined", VIEWS["joined"])
+        db.execute("ALTER MATERIALIZED VIEW joined RESET (fresh_reads)")
 
     cluster.connect("old").execute(UPDATE)
+    db.execute("SET protonbase.refresh_strategy = incremental")
+    for view, query in VIEWS.items():
+        query = query.replace("FROM joined", f"FROM ({VIEWS['joined']}) joined")
+        check_exact(db, f"protonbase.fresh(NULL::{view})", query)
+    check_fresh(db, "protonbase.fresh(NULL::grouped)", VIEWS["grouped"])
+    db.execute("RESET protonbase.refresh_strategy")
     application.check()
     assert refreshes <= set(db.execute(history))
     application.write()

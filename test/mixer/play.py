@@ -16,6 +16,9 @@ SESSIONS = 4
 
 SETTINGS = {"deadlock_timeout": "1ms", "jit": "off", "max_prepared_transactions": 50}
 
+# Most checks are of the stored rows.
+SETTINGS["protonbase.fresh_reads"] = "off"
+
 # What runs in the background does not follow the dice, so only a race has it.
 STEPPING = {"autovacuum": "off", "protonbase.prune_interval": "0"}
 RACING = {"autovacuum": "on", "autovacuum_naptime": "1s", "protonbase.prune_interval": "1s"}

@@ -6,10 +6,11 @@ from .driver import Failure
 from .world import ABSENT, UNTRACKABLE, action, final_check
 
 STRATEGY = "protonbase.refresh_strategy"
+FRESH_READS = "protonbase.fresh_reads"
 
 
 def create_statement(dice, world, view):
-    options = f"refresh_mode = {dice.choice(['incremental', 'auto'])}"
+    options = f"refresh_mode = {dice.choice(['incremental', 'auto'])}, fresh_reads"
     options += ", refresh_on_commit" * dice.chance(0.15)
     return f"CREATE MATERIALIZED VIEW {view} WITH ({options}) AS {world.views[view]}"
 
@@ -54,12 +55,19 @@ async def read_fresh(session, world):
     queries = ", ".join(f"{name} AS ({world.views[name]})" for name in world.upstream(view))
     where = f" WHERE {dice.choice(['id', 'a', 'b'])} {dice.choice('=<>')} {dice.randrange(5)}"
     where *= "id" in world.columns[view] and dice.chance(0.5)
-    fresh = f"(SELECT * FROM protonbase.fresh(NULL::{view}){where})"
-    difference = difference_query(fresh, f"WITH {queries} SELECT * FROM {view}{where}")
-    rows = await session.run(difference, *world.absent(view), *UNTRACKABLE)
+    query = f"WITH {queries} SELECT * FROM {view}{where}"
+    # The function fails if the view has lost its refresh_mode, and with that the option.
+    differ = [
+        f"({difference_query(f'(SELECT * FROM {source}{where})', query)})"
+        for source in [f"protonbase.fresh(NULL::{view})"] + [view] * dice.chance(0.5)
+    ]
+    sql = f"SET LOCAL {FRESH_READS} = on; {' UNION ALL '.join(differ)}"
+    rows = await session.run(sql, *world.absent(view), *UNTRACKABLE)
     if rows:
         raise Failure(f"a fresh read of {view} differs from its query: {rows}")
     world.counts["fresh reads compared"] += 1
+    if session.in_transaction():
+        await session.run(f"RESET {FRESH_READS}")
 
 
 @action(1)
@@ -114,7 +122,7 @@ async def convert_view(session, world):
     dice, view = session.dice, session.dice.choice(list(world.views))
     cause = world.cause(session, [view], cuts="refresh_mode") + world.cause(session, ["bare"])
     away = dice.choice(["RESET (refresh_mode)", "SET (refresh_mode = full)"])
-    for change in [away] * dice.chance(0.6) + ["SET (refresh_mode = auto)"]:
+    for change in [away] * dice.chance(0.6) + ["SET (refresh_mode = auto, fresh_reads)"]:
         await session.run(f"{cause} ALTER MATERIALIZED VIEW {view} {change}", *ABSENT, *UNTRACKABLE)
 
 
@@ -184,6 +192,8 @@ async def dropped_views_left_nothing(session, world):
 @final_check
 async def views_are_exact_and_incremental(session, world):
     """Whatever has happened, one refresh makes each view exact, and the next is incremental."""
+    # A unique index that failed to build concurrently would fail the rewrite too.
+    await session.run("DROP INDEX IF EXISTS bare_index")
     await session.run(f"{world.cause(session, ['bare'])} ALTER TABLE bare SET LOGGED")
     await session.insist("DROP FUNCTION refresh_view CASCADE")
     existing = [name for (name,) in await session.run("SELECT matviewname FROM pg_matviews")]
