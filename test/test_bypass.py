@@ -32,6 +32,7 @@ def library():
     [
         "SELECT bypass('t', 'i')",
         "SELECT bypass('t', 'd')",
+        "INSERT INTO t VALUES (9, 9) ON CONFLICT DO NOTHING; SELECT bypass('t', 'i')",
         "INSERT INTO t VALUES (9, 9); SELECT bypass('t', 'i'), bypass('t', 'd')",
         "BEGIN; SELECT bypass('t', 'd'); PREPARE TRANSACTION 'p'",
     ],

@@ -95,12 +95,12 @@ has_unseen_rows(Oid relid, const PgStat_TableXactStatus *written)
 {
 	Tally *found = tallies ? tallies_lookup(tallies, relid) : NULL;
 	Tally seen = found ? *found : (Tally){0};
+	int64 speculated =
+		may_have_speculated ? Min(written->tuples_inserted, written->tuples_deleted) : 0;
 
-	if (seen.excused)
-		return false;
-	return written->tuples_updated > seen.updated ||
-		   (!may_have_speculated && (written->tuples_inserted > seen.inserted ||
-									 written->tuples_deleted > seen.deleted));
+	return !seen.excused && (written->tuples_updated > seen.updated ||
+							 written->tuples_inserted > seen.inserted + speculated ||
+							 written->tuples_deleted > seen.deleted + speculated);
 }
 
 /* Of a table that we have written; quick for one that has no capture. */
