@@ -43,7 +43,8 @@ ImageType
 image_type(Oid type)
 {
 	TypeCacheEntry *entry = lookup_type_cache(type, 0);
-	bool is_narrow = entry->typbyval && entry->typlen < (int) sizeof(Datum);
+	bool is_narrow =
+		entry->typlen > 0 && entry->typbyval && entry->typlen < (int) sizeof(Datum);
 	bool is_scalar = entry->typlen != -1 ||
 					 (entry->typtype == TYPTYPE_BASE && !OidIsValid(entry->typelem));
 

@@ -190,7 +190,7 @@ schedule_round(const List *tasks, TimestampTz now)
 			due = lappend(due, lfirst(cell));
 			views.found = lappend_oid(views.found, ((Task *) lfirst(cell))->view);
 		}
-	if (list_length(due) < 2)
+	if (due == NIL || list_length(due) == 1)
 		return due;
 	views.found = oid_set(views.found);
 	in_transaction(order_views, &views);
