@@ -118,6 +118,7 @@ def test_the_sessions_temporary_objects_stay_out_of_the_query(db, reader, path):
     reader.execute("SET protonbase.refresh_strategy = full")
     assert value(reader, "SELECT * FROM protonbase.fresh(NULL::w)") == 5
     assert value(reader, "SELECT one()") == 0
+    reader.execute("DISCARD TEMP")
 
 
 def test_the_owner_needs_no_right_to_the_readers_functions(reader):
