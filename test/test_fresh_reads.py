@@ -376,6 +376,37 @@ def test_the_query_runs_where_there_is_no_delta(db, totals, statement, reason):
     assert reason in reason_for_query(db, "TABLE totals")
 
 
+def test_a_view_that_is_not_populated_is_read_by_the_function_alone(db, totals):
+    db.execute("PREPARE total AS SELECT sum(total) FROM protonbase.fresh(NULL::totals)")
+    for data in "DATA", "NO DATA", "DATA":
+        db.execute(
+            f"REFRESH MATERIALIZED VIEW totals WITH {data}; UPDATE sale SET amount = amount + 1"
+        )
+        assert value(db, "EXECUTE total") == value(db, "SELECT sum(amount) FROM sale")
+    db.execute("REFRESH MATERIALIZED VIEW totals WITH NO DATA")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="not been populated"):
+        db.execute("TABLE totals")
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        db.execute("SET ROLE pg_monitor; SELECT * FROM protonbase.fresh(NULL::totals)")
+
+
+def test_a_view_is_rewritten_while_a_statement_keeps_its_snapshot(db, cluster, totals):
+    db.execute(f"""
+        {WRITES}; REFRESH MATERIALIZED VIEW totals; UPDATE sale SET amount = 0 WHERE id = 49;
+        CREATE FUNCTION late() RETURNS numeric STABLE LANGUAGE plpgsql AS $$BEGIN
+            PERFORM pg_advisory_xact_lock(1); RETURN (SELECT sum(total) FROM totals);
+        END$$""")
+    reader = cluster.connect("test")
+    for _ in range(3):
+        expected = value(reader, "SELECT sum(total) FROM totals")
+    db.execute("SELECT pg_advisory_lock(1)")
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(value, reader, "SELECT late()")
+        wait_for_a_lock_queue(db)
+        db.execute("CLUSTER totals USING totals_ivm; SELECT pg_advisory_unlock(1)")
+        assert job.result() == expected
+
+
 def test_an_expression_fails_only_if_the_query_does(db):
     db.execute("CREATE TABLE t AS SELECT 1 AS n, '2020-01-01' AS day")
     query = "SELECT 1 / n AS q, day::date FROM t"

@@ -3,7 +3,8 @@
  *		protonbase.fresh(NULL::v): a fresh read of any view that has a refresh_mode.
  *
  * A call in FROM becomes the view itself before the query is planned, marked to be read
- * fresh.  Only a call elsewhere runs as a function, and returns all the rows.
+ * fresh.  Only a call elsewhere, or for a view that is not populated and so cannot be
+ * scanned, runs as a function.  It returns all the rows.
  */
 #include "postgres.h"
 
@@ -62,7 +63,7 @@ replace_call(Query *query, RangeTblEntry *rte)
 
 	if (list_length(rte->functions) == 1 && !rte->funcordinality && IsA(call, FuncExpr) &&
 		calls_function(call, PUBLIC_SCHEMA, "fresh") && !session_is_in_past() &&
-		OidIsValid(view = lock_view_of(call->funcresulttype)))
+		OidIsValid(view = lock_view_of(call->funcresulttype)) && view_is_populated(view))
 		become_view(query, rte, view);
 }
 
@@ -105,6 +106,34 @@ return_row(TupleTableSlot *row, void *result)
 	tuplestore_puttupleslot(result, row);
 }
 
+/* Run the same call in FROM. */
+static void
+scan_view(Oid function, Oid type, ReturnSetInfo *result)
+{
+	Select *select = select_statement(NULL);
+	FuncExpr *call =
+		makeFuncExpr(function, type, list_make1(makeNullConst(type, -1, InvalidOid)),
+					 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	Rows rows;
+
+	call->funcretset = true;
+	rows = select_function(select, call, result->setDesc->natts);
+	rows.columns = desc_vars(result->setDesc, 1);
+	select_finish(select, rows);
+	run_as_written(select, return_row, result->setResult);
+}
+
+/* With no stored rows, a fresh read runs the query. */
+static void
+run_view(Oid view, ReturnSetInfo *result)
+{
+	RowsWanted all = {attno_range(1, result->setDesc->natts), NIL};
+
+	if (pg_class_aclcheck(view, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_MATVIEW, get_rel_name(view));
+	fresh_read(view, &all, return_row, result->setResult);
+}
+
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_fresh);
 Datum
 protonbase_fresh(PG_FUNCTION_ARGS)
@@ -112,11 +141,6 @@ protonbase_fresh(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
 	Oid view = lock_view_of(type);
-	Select *select = select_statement(NULL);
-	FuncExpr *call = makeFuncExpr(fcinfo->flinfo->fn_oid, type,
-								  list_make1(makeNullConst(type, -1, InvalidOid)),
-								  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	Rows rows;
 
 	if (!OidIsValid(view))
 		ereport(
@@ -133,11 +157,10 @@ protonbase_fresh(PG_FUNCTION_ARGS)
 						errhint("Return to the present with RESET " AS_OF_SETTING ".")));
 
 	InitMaterializedSRF(fcinfo, 0);
-	call->funcretset = true;
-	rows = select_function(select, call, result->setDesc->natts);
-	rows.columns = desc_vars(result->setDesc, 1);
-	select_finish(select, rows);
-	run_as_written(select, return_row, result->setResult);
+	if (view_is_populated(view))
+		scan_view(fcinfo->flinfo->fn_oid, type, result);
+	else
+		run_view(view, result);
 	return (Datum) 0;
 }
 

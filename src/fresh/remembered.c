@@ -19,6 +19,7 @@
 typedef struct Remembered
 {
 	Oid view;
+	Oid filenode; /* a rewrite ignores snapshots, and moves the rows */
 	FreshRead read;
 } Remembered;
 
@@ -50,7 +51,8 @@ remembered_fetch(Oid view, FreshRead *read)
 	{
 		Remembered *outcome = lfirst(cell);
 
-		if (outcome->view != view || !may_remember() || !snapshot_is_same())
+		if (outcome->view != view || outcome->filenode != class_of(view).relfilenode ||
+			!may_remember() || !snapshot_is_same())
 			continue;
 		*read = outcome->read;
 		if (read->overlay != NULL)
@@ -97,7 +99,7 @@ remembered_store(Oid view, FreshRead read)
 		return;
 	caller = MemoryContextSwitchTo(context);
 	outcome = palloc(sizeof(Remembered));
-	*outcome = (Remembered){view, read};
+	*outcome = (Remembered){view, class_of(view).relfilenode, read};
 	if (read.overlay != NULL)
 		outcome->read.overlay = overlay_copy(read.overlay);
 	outcomes = lappend(outcomes, outcome);
