@@ -3,8 +3,11 @@
 Run as a program, it starts one, runs the given command against it, and removes it.
 In the environment, SERVER_SETTINGS holds NAME=VALUE words for every cluster, and
 SERVER_PRELOAD names a library, such as a sanitizer's, to preload into every server.
+SERVER_TMPDIR is where the clusters go, in place of the temporary directory.
 """
 
+import atexit
+import functools
 import os
 import pwd
 import re
@@ -63,7 +66,9 @@ class Cluster:
     def __init__(self, bindir: Path | None = None) -> None:
         """Reserves a directory; init() or init_from() fills it."""
         self.bindir = bindir or Path(subprocess.getoutput("pg_config --bindir"))
-        self.dir = Path(tempfile.mkdtemp(prefix="protonbase_ivm-cluster."))
+        self.dir = Path(
+            tempfile.mkdtemp(prefix="protonbase_ivm-cluster.", dir=os.environ.get("SERVER_TMPDIR"))
+        )
         self.data = self.dir / "data"
         self.log_file = self.dir / "log"
         self.port = 5432
@@ -87,8 +92,7 @@ class Cluster:
 
     def init(self, settings: dict[str, Any] | None = None) -> None:
         """Creates an empty cluster whose superuser is postgres."""
-        options = ["--no-sync", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"]
-        self.run_as_owner("initdb", *options, "-D", self.data)
+        self.run_as_owner("cp", "-a", pristine_data(self.bindir), self.data)
         self.configure(DEFAULT_SETTINGS | {"unix_socket_directories": self.dir} | (settings or {}))
 
     def init_from(self, primary: "Cluster", standby: bool = True) -> None:
@@ -232,6 +236,16 @@ class Cluster:
         match = CRASH_REPORT.search(log, self._log_checked)
         self._log_checked = len(log)
         return log[max(0, match.start() - 5000) : match.end() + 2000] if match else None
+
+
+@functools.cache
+def pristine_data(bindir: Path) -> Path:
+    """A data directory to copy, which is much quicker than initdb."""
+    cluster = Cluster(bindir)
+    atexit.register(shutil.rmtree, cluster.dir)
+    options = ["--no-sync", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"]
+    cluster.run_as_owner("initdb", *options, "-D", cluster.data)
+    return cluster.data
 
 
 def main() -> int:
