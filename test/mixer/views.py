@@ -48,9 +48,16 @@ async def refresh(session, world):
         expect_none(world, rows)
 
 
+def lineage(world):
+    return world.driver.control.execute("SELECT xmin::text FROM pg_inherits ORDER BY 1").fetchall()
+
+
 @action(15, optional=False)
 async def read_fresh(session, world):
-    """Under any snapshot, whatever others are doing, unless that ignores snapshots."""
+    """Under any snapshot, whatever others are doing, unless a table gains a child meanwhile.
+
+    That ignores snapshots: the query reads the children that there were when it was planned.
+    """
     dice, view = session.dice, session.dice.choice(list(world.views))
     queries = ", ".join(f"{name} AS ({world.views[name]})" for name in world.upstream(view))
     where = f" WHERE {dice.choice(['id', 'a', 'b'])} {dice.choice('=<>')} {dice.randrange(5)}"
@@ -62,8 +69,9 @@ async def read_fresh(session, world):
         for source in [f"protonbase.fresh(NULL::{view})"] + [view] * dice.chance(0.5)
     ]
     sql = f"SET LOCAL {FRESH_READS} = on; {' UNION ALL '.join(differ)}"
+    before = lineage(world)
     rows = await session.run(sql, *world.absent(view), *UNTRACKABLE)
-    if rows:
+    if rows and lineage(world) == before:
         raise Failure(f"a fresh read of {view} differs from its query: {rows}")
     world.counts["fresh reads compared"] += 1
     if session.in_transaction():
