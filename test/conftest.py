@@ -124,3 +124,10 @@ def pytest_unconfigure(config):
     failed, skipped = tests("failed", "error"), tests("skipped", "xfailed")
     totals = f"{len(tests('passed') - failed)} passed, {len(failed)} failed"
     print(f"{totals}, {len(skipped)} skipped" if skipped else totals)
+
+
+@pytest.fixture
+def icu(db):
+    """Skips the test on a server that was built without ICU, as conda-forge's 16 is."""
+    if not db.execute("SELECT FROM pg_collation WHERE collname = 'und-x-icu'").rowcount:
+        pytest.skip("this server has no ICU")

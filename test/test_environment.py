@@ -135,7 +135,7 @@ def test_what_a_function_does_not_use_recomputes_nothing(db):
         ),
     ],
 )
-def test_a_collation_version(db, query, upgrade):
+def test_a_collation_version(db, icu, query, upgrade):
     db.execute("CREATE COLLATION words (provider = icu, locale = 'en')")
     db.execute("CREATE TABLE t AS SELECT 1 AS id, text 'a' AS s")
     others = {"numbers": "SELECT sum(id) FROM t"}

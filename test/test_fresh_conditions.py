@@ -2,7 +2,6 @@
 
 import pytest
 
-from cluster import value
 from exact import check_exact, create_view
 from fresh import check_fresh
 
@@ -38,7 +37,7 @@ VIEWS = {
 
 
 @pytest.mark.parametrize("kind", TYPES)
-def test_conditions_on_a_type(db, kind):
+def test_conditions_on_a_type(db, request, kind):
     values, conditions = TYPES[kind]
 
     def pick(number):
@@ -47,10 +46,7 @@ def test_conditions_on_a_type(db, kind):
 
     db.execute(SETUP)
     if "blind" in kind:
-        if not value(
-            db, "SELECT count(*) FROM pg_collation WHERE collprovider = 'i' AND oid > 9999"
-        ):
-            pytest.skip("this server has no ICU")
+        request.getfixturevalue("icu")
         db.execute(BLIND)
     for table in "ab":
         db.execute(f"CREATE TABLE {table} (id int PRIMARY KEY, k {kind})")
