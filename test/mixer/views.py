@@ -48,30 +48,37 @@ async def refresh(session, world):
         expect_none(world, rows)
 
 
-def lineage(world):
-    return world.driver.control.execute("SELECT xmin::text FROM pg_inherits ORDER BY 1").fetchall()
+def shapes(world):
+    """Changes when a table gains or loses a child, or a view its refresh_mode."""
+    query = """SELECT xmin::text FROM pg_inherits
+               UNION ALL SELECT xmin::text FROM pg_class WHERE relkind = 'm' ORDER BY 1"""
+    return world.driver.control.execute(query).fetchall()
 
 
 @action(15, optional=False)
 async def read_fresh(session, world):
-    """Under any snapshot, whatever others are doing, unless a table gains a child meanwhile.
+    """Under any snapshot, whatever others are doing, unless that changes shapes() meanwhile.
 
-    That ignores snapshots: the query reads the children that there were when it was planned.
+    Those ignore snapshots: the query reads the children that there were when it was planned.
     """
     dice, view = session.dice, session.dice.choice(list(world.views))
     queries = ", ".join(f"{name} AS ({world.views[name]})" for name in world.upstream(view))
     where = f" WHERE {dice.choice(['id', 'a', 'b'])} {dice.choice('=<>')} {dice.randrange(5)}"
     where *= "id" in world.columns[view] and dice.chance(0.5)
     query = f"WITH {queries} SELECT * FROM {view}{where}"
-    # The function fails if the view has lost its refresh_mode, and with that the option.
     differ = [
         f"({difference_query(f'(SELECT * FROM {source}{where})', query)})"
         for source in [f"protonbase.fresh(NULL::{view})"] + [view] * dice.chance(0.5)
     ]
+    # These fail if a view has lost its refresh_mode, and so is read as it is stored.
+    differ += [
+        f"SELECT '', 0 FROM protonbase.fresh(NULL::{name}) HAVING count(*) < 0"
+        for name in world.upstream(view)[:-1]
+    ]
     sql = f"SET LOCAL {FRESH_READS} = on; {' UNION ALL '.join(differ)}"
-    before = lineage(world)
+    before = shapes(world)
     rows = await session.run(sql, *world.absent(view), *UNTRACKABLE)
-    if rows and lineage(world) == before:
+    if rows and shapes(world) == before:
         raise Failure(f"a fresh read of {view} differs from its query: {rows}")
     world.counts["fresh reads compared"] += 1
     if session.in_transaction():
