@@ -18,6 +18,7 @@
 #include "storage/sinval.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "catalog/extension.h"
@@ -80,19 +81,27 @@ worker_wake_at_commit(void)
 static void
 end_transaction(XactEvent event, void *arg)
 {
-	if (wake_requested && event == XACT_EVENT_COMMIT)
-	{
-		office_enter();
-		if (office->nrequests < MAX_WAKE_REQUESTS)
-			office->requests[office->nrequests] = MyDatabaseId;
-		office->nrequests = Min(office->nrequests, MAX_WAKE_REQUESTS) + 1;
-		if (office->launcher != NULL)
-			SetLatch(office->launcher);
-		office_leave();
-	}
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE ||
-		event == XACT_EVENT_ABORT)
+	if (event == XACT_EVENT_PREPARE || event == XACT_EVENT_ABORT)
 		wake_requested = false;
+}
+
+/*
+ * XACT_EVENT_COMMIT would be too early: it comes before the invalidations are sent, so
+ * a worker could read the schedule from stale caches, and keep it.
+ */
+static void
+wake_after_commit(ResourceReleasePhase phase, bool is_commit, bool is_top, void *arg)
+{
+	if (!wake_requested || phase != RESOURCE_RELEASE_AFTER_LOCKS || !is_top)
+		return;
+	wake_requested = false;
+	office_enter();
+	if (office->nrequests < MAX_WAKE_REQUESTS)
+		office->requests[office->nrequests] = MyDatabaseId;
+	office->nrequests = Min(office->nrequests, MAX_WAKE_REQUESTS) + 1;
+	if (office->launcher != NULL)
+		SetLatch(office->launcher);
+	office_leave();
 }
 
 /* Also has the launcher look at once whether the workers are in someone's way. */
@@ -206,6 +215,7 @@ worker_init(void)
 
 	shared_area_register(&area);
 	RegisterXactCallback(end_transaction, NULL);
+	RegisterResourceReleaseCallback(wake_after_commit, NULL);
 
 	launcher.bgw_restart_time = LAUNCHER_RESTART_SECONDS;
 	if (!IsBinaryUpgrade)
