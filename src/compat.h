@@ -267,6 +267,19 @@ compat_guc_copy(const void *data, size_t size)
 #define compat_guc_free free
 #endif
 
+#include "utils/guc_tables.h"
+
+static inline struct config_generic **
+compat_all_settings(int *count)
+{
+#if PG_VERSION_NUM >= 160000
+	return get_guc_variables(count);
+#else
+	*count = GetNumConfigOptions();
+	return get_guc_variables();
+#endif
+}
+
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #else

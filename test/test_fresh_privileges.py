@@ -188,3 +188,48 @@ def test_a_reader_cannot_make_the_owner_write(db):
         CREATE MATERIALIZED VIEW w WITH (refresh_mode = full, fresh_reads) AS SELECT nextval('s')""")
     with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
         db.execute("TABLE w")
+
+
+@pytest.mark.parametrize("chooser", ["query", "policy"])
+def test_the_readers_custom_settings_choose_no_rows(db, cluster, reader, chooser):
+    condition = "code = current_setting('app.code', true)"
+    if chooser == "policy":
+        db.execute(f"""
+            ALTER TABLE private.item ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+            CREATE POLICY chosen ON private.item USING ({condition})""")
+        condition = "true"
+    db.execute(f"""
+        SET ROLE maker; SET app.code = '101';
+        CREATE MATERIALIZED VIEW w WITH (refresh_mode = auto, fresh_reads) AS
+            SELECT id FROM private.item WHERE {condition};
+        GRANT SELECT ON w TO reader;
+        SET app.code = '201'""")
+    assert db.execute("TABLE w").fetchall() == [(2,)]
+    db.execute("RESET ROLE; ALTER DATABASE test SET app.code = '101'")
+
+    reader.execute(
+        "CREATE MATERIALIZED VIEW mine WITH (refresh_mode = auto, fresh_reads) AS TABLE w"
+    )
+    reader.execute("SET app.code = '301'")
+    for view in "w", "mine":
+        assert reader.execute(f"TABLE {view}").fetchall() == []
+    assert value(reader, "SHOW app.code") == "301"
+
+    with cluster.connect("test") as later:
+        later.execute("SET SESSION AUTHORIZATION reader; SET app.code = '301'")
+        assert later.execute("TABLE w").fetchall() == [(1,)]
+
+
+@STRATEGIES
+def test_no_message_of_any_level_reaches_the_reader(db, reader, strategy):
+    db.execute("""
+        CREATE OR REPLACE FUNCTION checked(code text) RETURNS text IMMUTABLE LANGUAGE plpgsql
+            SET client_min_messages = notice
+            AS $$BEGIN RAISE INFO 'saw %', code; RAISE NOTICE 'saw %', code; RETURN code; END$$""")
+    reader.execute(f"SET protonbase.refresh_strategy = {strategy}")
+    assert reader.execute("TABLE v").fetchall() == [(1, 101)]
+    db.execute("UPDATE private.item SET code = 'secret' WHERE id = 1")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        reader.execute("TABLE v")
+    reader.execute("DO $$BEGIN RAISE INFO 'own'; END$$")
+    assert reader.notices == ["own"]

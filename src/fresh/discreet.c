@@ -8,11 +8,15 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "fresh/internal.h"
+
+/* Are we at work for a user who is not the owner? */
+static bool is_discreet = false;
 
 bool
 error_interrupts(const ErrorData *error)
@@ -45,6 +49,7 @@ raise_discreetly(const char *view)
 	{
 		error->detail = error->hint = error->context = error->internalquery = NULL;
 		error->internalpos = 0;
+		error->output_to_client = whereToSendOutput == DestRemote;
 		ReThrowError(error);
 	}
 	ereport(
@@ -65,10 +70,66 @@ set_meanwhile(const char *name, const char *value)
 					  false);
 }
 
+/*
+ * A query or a policy may choose its rows by current_setting('app.tenant').  It finds
+ * what a background refresh would: the value of the server or the database, or none.
+ */
+void
+hide_readers_settings(void)
+{
+	struct config_generic **settings;
+	int count;
+
+	if (!is_discreet)
+		return;
+	settings = compat_all_settings(&count);
+	for (int i = 0; i < count; i++)
+	{
+		const struct config_generic *setting = settings[i];
+		const char *shared;
+
+		if (!(setting->flags & GUC_CUSTOM_PLACEHOLDER) ||
+			setting->source <= PGC_S_DATABASE)
+			continue;
+		shared = setting->reset_source <= PGC_S_DATABASE ?
+					 GetConfigOptionResetString(setting->name) :
+					 NULL;
+		set_meanwhile(setting->name, shared ? shared : "");
+	}
+}
+
+/*
+ * client_min_messages would not stop INFO, nor a function that sets it back, so the
+ * client is sent nothing meanwhile.  If the session is terminated, only the log says why.
+ */
+static void
+work_discreetly(const char *view, void (*action)(void *), void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	CommandDest client = whereToSendOutput;
+	bool was_discreet = is_discreet;
+
+	whereToSendOutput = DestNone;
+	is_discreet = true;
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_CATCH();
+	{
+		whereToSendOutput = client;
+		is_discreet = was_discreet;
+		MemoryContextSwitchTo(context);
+		raise_discreetly(view);
+	}
+	PG_END_TRY();
+	whereToSendOutput = client;
+	is_discreet = was_discreet;
+}
+
 void
 work_as_owner(Oid view, void (*action)(void *), void *arg)
 {
-	MemoryContext context = CurrentMemoryContext;
 	const char *name =
 		compat_owns_relation(view, GetUserId()) ? NULL : get_rel_name(view);
 	Caller caller = become_owner_to_read(view);
@@ -79,18 +140,6 @@ work_as_owner(Oid view, void (*action)(void *), void *arg)
 	if (name == NULL)
 		action(arg);
 	else
-	{
-		set_meanwhile("client_min_messages", "error");
-		PG_TRY();
-		{
-			action(arg);
-		}
-		PG_CATCH();
-		{
-			MemoryContextSwitchTo(context);
-			raise_discreetly(name);
-		}
-		PG_END_TRY();
-	}
+		work_discreetly(name, action, arg);
 	become_caller(caller);
 }

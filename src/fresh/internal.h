@@ -17,6 +17,9 @@
  */
 extern void work_as_owner(Oid view, void (*action)(void *), void *arg);
 
+/* Within such an action: keep the reader's custom settings from steering the query. */
+extern void hide_readers_settings(void);
+
 /* Is it a cancellation, a conflict or a want of resources, which must end the statement?
  */
 extern bool error_interrupts(const ErrorData *error);

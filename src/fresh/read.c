@@ -131,6 +131,7 @@ read_as_owner(void *arg)
 	{
 		Evaluation *eval = begin_query(reading);
 
+		hide_readers_settings();
 		if (standing->state != NULL)
 			evaluation_attach_recalls(eval, standing->state->state_tables);
 		evaluation_run_directly(eval, reading->wanted, standing->is_redefined,
