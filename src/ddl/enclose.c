@@ -44,6 +44,7 @@ stand_in_for(const PlannedStmt *plan)
 
 	inert->relation = makeRangeVar(NULL, "", -1);
 	query->commandType = CMD_UTILITY;
+	query->canSetTag = true;
 	query->utilityStmt = (Node *) inert;
 	explain->query = (Node *) query;
 	explain->options = list_make1(makeDefElem("analyze", NULL, -1));
