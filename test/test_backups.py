@@ -109,7 +109,11 @@ def test_pg_upgrade(new_cluster, source):
     new.start()
 
     db = new.connect("test")
+    check_exact(db, "live", VIEWS["keyless"])
     check_recovers(db)
+    if bindir:
+        # Under another major version a view may recompute once; until then, reads run its query.
+        db.execute("REFRESH MATERIALIZED VIEW live")
     check_furnished(db, definitions)
     db.execute("DROP TABLE sale, customer CASCADE")
     assert value(db, f"{HIDDEN} AND relname ~ '[0-9]'") == 0
