@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/setting.h"
 #include "compat.h"
 #include "fresh/internal.h"
 
@@ -61,13 +62,6 @@ raise_discreetly(const char *view)
 		 errhint(
 			 "Its owner, and the server log, get the cause.  To read the stored rows, "
 			 "SET " FRESH_READS_SETTING " = off.")));
-}
-
-static void
-set_meanwhile(const char *name, const char *value)
-{
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-					  false);
 }
 
 /*

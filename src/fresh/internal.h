@@ -79,7 +79,7 @@ typedef struct Shelf Shelf;
 
 /*
  * The last column of "desc" is an integer by which rows are looked up.  Those with one
- * value of it are kept in the order of these SortSupports.
+ * value of it are kept in the order of these SortGroupClauses.
  */
 extern Shelf *shelf_create(TupleDesc desc, bool has_lookup, const List *order);
 extern void shelf_put(Shelf *shelf, TupleTableSlot *row);

@@ -115,7 +115,7 @@ static const char *
 environment_forbids_delta(Refresh *refresh, EnvironmentChange change)
 {
 	if (change == ENVIRONMENT_CHANGED)
-		return "a function, collation, file or setting under the view has changed";
+		return ENVIRONMENT_REASON;
 	if (change != ENVIRONMENT_FIRST_SEEN)
 		return NULL;
 	if (refresh->plan->parses_times &&

@@ -63,6 +63,9 @@ extern void view_drop_state(ViewState *state);
 extern void view_fix_settings(Oid view);
 
 /* environment.c */
+#define ENVIRONMENT_REASON                                                               \
+	"a function, collation, file or setting under the view has changed"
+
 typedef enum EnvironmentChange
 {
 	ENVIRONMENT_SAME,

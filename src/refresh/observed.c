@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "catalog/setting.h"
 #include "refresh/pipeline.h"
 
 #define OBSERVED catalog_relation("observed_inputs")
@@ -177,8 +178,7 @@ refresh_observed(Refresh *refresh)
 
 	/* The queries of a parallel worker would pass unseen. */
 	if (plan_functions_may_read(refresh->plan))
-		set_config_option("max_parallel_workers_per_gather", "0", PGC_USERSET,
-						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		set_meanwhile("max_parallel_workers_per_gather", "0");
 	current = &observation;
 	PG_TRY();
 	{

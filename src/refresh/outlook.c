@@ -12,6 +12,7 @@
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 
+#include "catalog/setting.h"
 #include "refresh/pipeline.h"
 
 typedef struct Inquiry
@@ -42,8 +43,7 @@ inquire(void *arg)
 	Outlook *outlook = &inquiry->outlook;
 	ViewPlan *plan;
 
-	set_config_option("lock_timeout", "1ms", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-					  true, 0, false);
+	set_meanwhile("lock_timeout", "1ms");
 	LockRelationOid(state->view, AccessShareLock);
 	managed_state(state->view);
 	plan = view_plan(state->view);

@@ -15,6 +15,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/setting.h"
 #include "refresh/internal.h"
 #include "timetravel/timetravel.h"
 
@@ -60,8 +61,7 @@ static void
 set_locally(const char *name, const char *value)
 {
 	if (strcmp(GetConfigOption(name, false, false), value) != 0)
-		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-						  0, false);
+		set_meanwhile(name, value);
 }
 
 static bool

@@ -32,6 +32,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/argument.h"
+#include "catalog/setting.h"
 #include "changelog/erase.h"
 #include "compat.h"
 #include "refresh/internal.h"
@@ -137,8 +138,7 @@ take_in_time(Purge *purge, void (*lock)(Oid), Oid relid)
 	int level = NewGUCNestLevel();
 
 	if (!purge->is_patient && (LockTimeout == 0 || left < LockTimeout))
-		set_config_option("lock_timeout", psprintf("%ld", Max(left, 1)), PGC_USERSET,
-						  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		set_meanwhile("lock_timeout", psprintf("%ld", Max(left, 1)));
 	purge->lock = lock;
 	purge->locked = relid;
 	lock(relid);

@@ -42,7 +42,7 @@ find_obstacle(Standing *standing)
 	if (standing->state == NULL || !catalog_is_current())
 		return "the view has no position in the change logs";
 	if (environment_has_changed(plan, snapshot))
-		return "a function, collation, file or setting under the view has changed";
+		return ENVIRONMENT_REASON;
 	standing->is_redefined = false;
 
 	standing->position = refresh.position = reader_peek(plan->view, snapshot, &inputs);

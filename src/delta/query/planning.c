@@ -20,6 +20,7 @@
 #include "utils/selfuncs.h"
 
 #include "compat.h"
+#include "catalog/setting.h"
 #include "delta/query/query.h"
 
 /* Up to this many relations, the exhaustive search is quick enough. */
@@ -278,13 +279,6 @@ lend_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attno,
 	return next_get_relation_stats && next_get_relation_stats(root, rte, attno, data);
 }
 
-static void
-set_for_planning(const char *name, const char *value)
-{
-	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
-					  false);
-}
-
 /* Scribbles on the query. */
 PlannedStmt *
 plan_delta_query(Query *query, const Bindings *bindings, const char *source)
@@ -293,13 +287,13 @@ plan_delta_query(Query *query, const Bindings *bindings, const char *source)
 	const Bindings *outer = planning_delta;
 	PlannedStmt *plan;
 
-	set_for_planning("from_collapse_limit", "1000");
-	set_for_planning("join_collapse_limit", "1000");
-	set_for_planning("jit", "off");
+	set_meanwhile("from_collapse_limit", "1000");
+	set_meanwhile("join_collapse_limit", "1000");
+	set_meanwhile("jit", "off");
 
 	/* The pages that a change leads to are mostly those in use. */
 	if (random_page_cost > 1.1)
-		set_for_planning("random_page_cost", "1.1");
+		set_meanwhile("random_page_cost", "1.1");
 
 	planning_delta = bindings;
 	PG_TRY();
