@@ -132,7 +132,7 @@ compile(ViewPlan *plan, Purpose purpose)
 	if (detail->facts.scans > MAX_SCANS)
 		return "more than " CppAsString2(MAX_SCANS) " tables";
 	if (purpose == FOR_MAINTAINING &&
-		(obstacle = simplify_query(query, &detail->is_rewritten)) != NULL)
+		(obstacle = normalize_query(query, &detail->is_rewritten)) != NULL)
 		return obstacle;
 
 	root = purpose == FOR_MAINTAINING ?

@@ -166,13 +166,6 @@ query_columns(Query *query)
 	return attno_range(1, ExecCleanTargetListLength(query->targetList));
 }
 
-static bool
-is_grouped(const Query *query)
-{
-	return query->hasAggs || query->groupClause || query->groupingSets ||
-		   query->havingQual;
-}
-
 /* Everything up to and including the select list, of which it computes "exprs". */
 Step
 compile_select_list(Query *query, List *exprs, int64 ranks)
@@ -250,6 +243,16 @@ compile_clauses(Query *query, List *columns, int64 ranks)
 	if (limits != NULL)
 		op = limit_create(op, order, limits);
 	return project_columns(op, positions);
+}
+
+/* compile_query(), for a stub. */
+static DeltaOp *
+compile_shared(SharedQuery *shared, List *columns)
+{
+	if (shared->stage == NULL)
+		shared->stage = shared_create(
+			compile_query(shared->query, query_columns(shared->query), ALL_RANKS));
+	return project_columns(scan_stage(shared->stage), columns);
 }
 
 /*

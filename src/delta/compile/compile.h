@@ -6,6 +6,7 @@
 #define PROTONBASE_COMPILE_H
 
 #include "delta/compile/reliance.h"
+#include "delta/normalize/normalize.h"
 #include "delta/operators/operator.h"
 
 /* ---- admit.c: what a query reads, and whether we can maintain it ---- */
@@ -26,30 +27,6 @@ typedef struct QueryFacts
 } QueryFacts;
 
 extern QueryFacts query_facts(Query *query);
-
-/* ---- sharing.c ---- */
-
-typedef struct SharedQuery
-{
-	Query *query;
-	bool is_ordered; /* see returns_ordered_rows() */
-	Stage *stage;	 /* once it has been compiled */
-} SharedQuery;
-
-extern Query *share_query(Query *query, List **shared);
-extern void share_nested_tests(Query *query, List **shared);
-extern SharedQuery *shared_query_of(const Query *query);
-extern DeltaOp *compile_shared(SharedQuery *shared, List *columns);
-
-/* ---- simplify.c, cte.c, whole_rows.c, ordering.c: rewrites; a string is an obstacle
- * ---- */
-
-extern const char *simplify_query(Query *query, bool *optional);
-extern const char *inline_ctes(Query *query, List **shared);
-extern bool returns_ordered_rows(Query *query);
-extern void expand_whole_rows(Query *query);
-extern RowExpr *whole_row(RangeTblEntry *rte, const Var *var);
-extern const char *make_order_explicit(Query *query);
 
 /* ---- The compiler proper ---- */
 
@@ -75,22 +52,14 @@ extern Node *add_argument(List **exprs, Node *expr, Node *filter);
 
 /* from.c */
 extern Step compile_from(Query *query, List *items, List *quals, List *needs);
-extern List *conjuncts(Node *qual);
-extern void flatten_inner_join(JoinExpr *join, List **items, List **quals);
-extern void flatten_joins(Node *node, List **items, List **quals);
-extern List *terms_among(List *terms, const Bitmapset *relids, bool inside);
 
 /* item.c */
 extern Step compile_item(Query *query, Node *node, List *needs, int64 ranks);
 extern Step join_steps(JoinType type, Step left, Step right, List *quals, List *needs);
 extern Step join_laterally(Query *query, Step input, Node *node, List *quals, List *needs,
 						   bool keep);
-extern List *lateral_terms(Query *query, const Bitmapset *relids);
-extern List *entry_columns(RangeTblEntry *rte, int varno, List **names);
-extern RangeTblEntry *make_unused_entry(void);
 
 /* group.c */
-extern List *group_keys(Query *query);
 extern Step compile_grouping(Query *query, List *needs);
 
 /* windows.c */
@@ -100,7 +69,6 @@ extern Step compile_windows(Query *query, Step input, List *needs, List *keys,
 extern int64 ranks_wanted(Query *subquery, List *quals);
 
 /* sets.c */
-extern bool expands_after_sort(Query *query);
 extern bool limit_cuts_sets(Query *query);
 extern DeltaOp *compile_limited_sets(Query *query, List *columns, const Query *limits);
 
@@ -118,8 +86,6 @@ extern List *find_recalls(DeltaOp *op);
 extern List *find_query_recalls(Query *query);
 
 /* holes.c: a number returned is the hole's place in the range table */
-extern List *used_columns(Query *query);
-extern List *with_join_parts(Query *query, List *columns);
 extern bool from_is_closed(Query *query, List *items);
 extern int select_from_hole(Subqueries *subqueries, Query *query, DeltaOp *input);
 extern int cut_out_from(Subqueries *subqueries, Query *query, List *items, List **quals);

@@ -23,62 +23,6 @@ typedef struct Piece
 	List *terms;	   /* the Vars that it reads; for an item, from outside it */
 } Piece;
 
-List *
-conjuncts(Node *qual)
-{
-	List *result = NIL;
-	ListCell *cell;
-
-	if (!is_andclause(qual))
-		return qual ? list_make1(qual) : NIL;
-	foreach(cell, ((BoolExpr *) qual)->args)
-		result = list_concat(result, conjuncts(lfirst(cell)));
-	return result;
-}
-
-void
-flatten_inner_join(JoinExpr *join, List **items, List **quals)
-{
-	flatten_joins(join->larg, items, quals);
-	flatten_joins(join->rarg, items, quals);
-	*quals = list_concat(*quals, conjuncts(join->quals));
-}
-
-/* Add the items and conditions of a nest of inner joins to two lists. */
-void
-flatten_joins(Node *node, List **items, List **quals)
-{
-	JoinExpr *join = (JoinExpr *) node;
-	ListCell *cell;
-
-	check_stack_depth();
-	if (IsA(node, FromExpr))
-	{
-		foreach(cell, ((FromExpr *) node)->fromlist)
-			flatten_joins(lfirst(cell), items, quals);
-		*quals = list_concat(*quals, conjuncts(((FromExpr *) node)->quals));
-	}
-	/* A join with USING or an alias has columns of its own, so it stays whole. */
-	else if (IsA(node, JoinExpr) && join->jointype == JOIN_INNER && !join->usingClause &&
-			 !join->alias)
-		flatten_inner_join(join, items, quals);
-	else
-		*items = lappend(*items, node);
-}
-
-/* The Vars that do, or do not, belong to these range table entries. */
-List *
-terms_among(List *terms, const Bitmapset *relids, bool inside)
-{
-	List *result = NIL;
-	ListCell *cell;
-
-	foreach(cell, terms)
-		if (bms_is_member(lfirst_node(Var, cell)->varno, relids) == inside)
-			result = lappend(result, lfirst(cell));
-	return result;
-}
-
 static Piece *
 item_piece(Query *query, Node *node)
 {

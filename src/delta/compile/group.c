@@ -26,12 +26,6 @@ typedef struct Grouping
 	DeltaOp *source;  /* the keys, then the arguments */
 } Grouping;
 
-List *
-group_keys(Query *query)
-{
-	return get_sortgrouplist_exprs(query->groupClause, query->targetList);
-}
-
 /* A column that depends on a grouped primary key can simply be grouped by too. */
 static bool
 add_dependent_key(Grouping *grouping, Node *column)

@@ -33,54 +33,6 @@ select_from_hole(Subqueries *subqueries, Query *query, DeltaOp *input)
 	return list_length(query->rtable);
 }
 
-/* Add the Vars of one query level to remapping->columns, even those in aggregates. */
-static bool
-collect_columns(Node *node, Remapping *remapping)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == remapping->depth)
-	{
-		Var *var = copyObject((Var *) node);
-
-		var->varlevelsup = 0;
-		remapping->columns = terms_add(remapping->columns, (Node *) var);
-	}
-	if (!IsA(node, Query))
-		return expression_tree_walker(node, collect_columns, remapping);
-	remapping->depth++;
-	query_tree_walker((Query *) node, collect_columns, remapping, QTW_IGNORE_JOINALIASES);
-	remapping->depth--;
-	return false;
-}
-
-/* The columns of its own range table that the query reads, at any depth. */
-List *
-used_columns(Query *query)
-{
-	Remapping all = {.depth = -1};
-
-	collect_columns((Node *) query, &all);
-	return all.columns;
-}
-
-/* Add the columns that those of joins are made of. */
-List *
-with_join_parts(Query *query, List *columns)
-{
-	/* The loop goes on over what it appends: joins are made of joins. */
-	for (int i = 0; i < list_length(columns); i++)
-	{
-		Var *var = list_nth(columns, i);
-		List *parts = rt_fetch(var->varno, query->rtable)->joinaliasvars;
-
-		if (parts != NIL)
-			columns = expr_terms(
-				columns, var->varattno ? list_nth(parts, var->varattno - 1) : parts, NIL);
-	}
-	return columns;
-}
-
 static bool
 redirect_columns(Node *node, Remapping *remapping)
 {

@@ -16,35 +16,6 @@
 #include "compat.h"
 #include "delta/compile/compile.h"
 
-/* The Vars that these entries read from others in the same FROM clause. */
-List *
-lateral_terms(Query *query, const Bitmapset *relids)
-{
-	List *terms = NIL;
-
-	for (int i = -1; (i = bms_next_member(relids, i)) >= 0;)
-	{
-		RangeTblEntry *rte = rt_fetch(i, query->rtable);
-
-		if (rte->lateral)
-			terms = expr_terms(terms,
-							   (Node *) list_make4(rte->subquery, rte->functions,
-												   rte->tablefunc, rte->values_lists),
-							   NIL);
-	}
-	return terms_among(terms, relids, false);
-}
-
-RangeTblEntry *
-make_unused_entry(void)
-{
-	RangeTblEntry *rte = makeNode(RangeTblEntry);
-
-	rte->rtekind = RTE_RESULT;
-	rte->eref = makeAlias("unused", NIL);
-	return rte;
-}
-
 typedef struct Lifting
 {
 	const Bitmapset *inside;
@@ -142,16 +113,6 @@ compile_outer_join(Query *query, JoinExpr *join, List *needs)
 		join->jointype == JOIN_FULL ? JOIN_FULL : JOIN_LEFT, step,
 		compile_from(query, list_make1(right), local, terms_among(inputs, padded, true)),
 		quals, needs);
-}
-
-/* Its columns; dropped ones are NULL constants with empty names. */
-List *
-entry_columns(RangeTblEntry *rte, int varno, List **names)
-{
-	List *vars;
-
-	compat_expand_entry(rte, varno, true, names, &vars);
-	return vars;
 }
 
 /* What a column stands for, if the entry does not hold it as such; else NULL. */

@@ -20,27 +20,6 @@ typedef struct Splitting
 	List *inputs; /* the expressions to compute before sorting */
 } Splitting;
 
-static bool
-calls_set_function(Node *node, List *keys)
-{
-	if (node == NULL || !expression_returns_set(node) || term_position(keys, node) > 0)
-		return false;
-	return (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
-		   (IsA(node, OpExpr) && ((OpExpr *) node)->opretset) ||
-		   expression_tree_walker(node, calls_set_function, keys);
-}
-
-/* Does the server call the query's set-returning functions on sorted rows? */
-bool
-expands_after_sort(Query *query)
-{
-	List *order = get_sortgrouplist_exprs(query->sortClause, query->targetList);
-
-	return query->hasTargetSRFs && order != NIL && query->distinctClause == NIL &&
-		   !expression_returns_set(compat_group_definition(query, (Node *) order)) &&
-		   calls_set_function((Node *) query->targetList, group_keys(query));
-}
-
 /* Can its LIMIT or OFFSET part the results of one row?  WITH TIES alone cannot. */
 bool
 limit_cuts_sets(Query *query)

@@ -13,7 +13,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "compat.h"
-#include "delta/compile/compile.h"
+#include "delta/normalize/normalize.h"
 
 typedef struct Expansion
 {

@@ -14,7 +14,7 @@
 #include "optimizer/tlist.h"
 
 #include "compat.h"
-#include "delta/compile/compile.h"
+#include "delta/normalize/normalize.h"
 
 /* subquery.c copies the subquery of NOT IN three times; this many may be nested. */
 #define MAX_COPIED_LEVELS 2
@@ -48,16 +48,6 @@ shared_query_of(const Query *query)
 	return query->utilityStmt ? (SharedQuery *) DatumGetPointer(
 									castNode(Const, query->utilityStmt)->constvalue) :
 								NULL;
-}
-
-/* compile_query(), for a stub. */
-DeltaOp *
-compile_shared(SharedQuery *shared, List *columns)
-{
-	if (shared->stage == NULL)
-		shared->stage = shared_create(
-			compile_query(shared->query, query_columns(shared->query), ALL_RANKS));
-	return project_columns(scan_stage(shared->stage), columns);
 }
 
 typedef struct Nesting

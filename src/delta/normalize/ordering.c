@@ -16,7 +16,8 @@
 #include "parser/parse_coerce.h"
 
 #include "compat.h"
-#include "delta/compile/compile.h"
+#include "delta/normalize/normalize.h"
+#include "delta/operators/operator.h"
 
 static bool
 reads_ordered_rows(Query *query)

@@ -15,7 +15,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "compat.h"
-#include "delta/compile/compile.h"
+#include "delta/normalize/normalize.h"
 
 /* Unless they are shared, queries that each use the previous one twice double at every
  * step. */

@@ -1,0 +1,198 @@
+/*
+ * clauses.c
+ *		Reading the clauses of a user's query, for the rewrites and for the compiler.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+
+#include "compat.h"
+#include "delta/normalize/normalize.h"
+
+typedef struct Collection
+{
+	List *columns;
+	int depth;
+} Collection;
+
+/* The conditions that AND joins, however it is nested.  They are not copied. */
+List *
+conjuncts(Node *qual)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	if (!is_andclause(qual))
+		return qual ? list_make1(qual) : NIL;
+	foreach(cell, ((BoolExpr *) qual)->args)
+		result = list_concat(result, conjuncts(lfirst(cell)));
+	return result;
+}
+
+void
+flatten_inner_join(JoinExpr *join, List **items, List **quals)
+{
+	flatten_joins(join->larg, items, quals);
+	flatten_joins(join->rarg, items, quals);
+	*quals = list_concat(*quals, conjuncts(join->quals));
+}
+
+/* Add the items and conditions of a nest of inner joins to two lists. */
+void
+flatten_joins(Node *node, List **items, List **quals)
+{
+	JoinExpr *join = (JoinExpr *) node;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (IsA(node, FromExpr))
+	{
+		foreach(cell, ((FromExpr *) node)->fromlist)
+			flatten_joins(lfirst(cell), items, quals);
+		*quals = list_concat(*quals, conjuncts(((FromExpr *) node)->quals));
+	}
+	/* A join with USING or an alias has columns of its own, so it stays whole. */
+	else if (IsA(node, JoinExpr) && join->jointype == JOIN_INNER && !join->usingClause &&
+			 !join->alias)
+		flatten_inner_join(join, items, quals);
+	else
+		*items = lappend(*items, node);
+}
+
+/* The Vars that do, or do not, belong to these range table entries. */
+List *
+terms_among(List *terms, const Bitmapset *relids, bool inside)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, terms)
+		if (bms_is_member(lfirst_node(Var, cell)->varno, relids) == inside)
+			result = lappend(result, lfirst(cell));
+	return result;
+}
+
+/* The Vars that these entries read from others in the same FROM clause. */
+List *
+lateral_terms(Query *query, const Bitmapset *relids)
+{
+	List *terms = NIL;
+
+	for (int i = -1; (i = bms_next_member(relids, i)) >= 0;)
+	{
+		RangeTblEntry *rte = rt_fetch(i, query->rtable);
+
+		if (rte->lateral)
+			terms = expr_terms(terms,
+							   (Node *) list_make4(rte->subquery, rte->functions,
+												   rte->tablefunc, rte->values_lists),
+							   NIL);
+	}
+	return terms_among(terms, relids, false);
+}
+
+RangeTblEntry *
+make_unused_entry(void)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_RESULT;
+	rte->eref = makeAlias("unused", NIL);
+	return rte;
+}
+
+/* Its columns; dropped ones are NULL constants with empty names. */
+List *
+entry_columns(RangeTblEntry *rte, int varno, List **names)
+{
+	List *vars;
+
+	compat_expand_entry(rte, varno, true, names, &vars);
+	return vars;
+}
+
+/* Add the Vars of one query level, even those in aggregates. */
+static bool
+collect_columns(Node *node, Collection *collection)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == collection->depth)
+	{
+		Var *var = copyObject((Var *) node);
+
+		var->varlevelsup = 0;
+		collection->columns = terms_add(collection->columns, (Node *) var);
+	}
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, collect_columns, collection);
+	collection->depth++;
+	query_tree_walker((Query *) node, collect_columns, collection,
+					  QTW_IGNORE_JOINALIASES);
+	collection->depth--;
+	return false;
+}
+
+/* The columns of its own range table that the query reads, at any depth. */
+List *
+used_columns(Query *query)
+{
+	Collection all = {.depth = -1};
+
+	collect_columns((Node *) query, &all);
+	return all.columns;
+}
+
+/* Add the columns that those of joins are made of. */
+List *
+with_join_parts(Query *query, List *columns)
+{
+	/* The loop goes on over what it appends: joins are made of joins. */
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		Var *var = list_nth(columns, i);
+		List *parts = rt_fetch(var->varno, query->rtable)->joinaliasvars;
+
+		if (parts != NIL)
+			columns = expr_terms(
+				columns, var->varattno ? list_nth(parts, var->varattno - 1) : parts, NIL);
+	}
+	return columns;
+}
+
+bool
+is_grouped(const Query *query)
+{
+	return query->hasAggs || query->groupClause || query->groupingSets ||
+		   query->havingQual;
+}
+
+List *
+group_keys(Query *query)
+{
+	return get_sortgrouplist_exprs(query->groupClause, query->targetList);
+}
+
+/* Does the expression call one, other than within these grouping keys? */
+bool
+calls_set_function(Node *node, List *keys)
+{
+	if (node == NULL || !expression_returns_set(node) || term_position(keys, node) > 0)
+		return false;
+	return (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
+		   (IsA(node, OpExpr) && ((OpExpr *) node)->opretset) ||
+		   expression_tree_walker(node, calls_set_function, keys);
+}
+
+/* Does the server call the query's set-returning functions on sorted rows? */
+bool
+expands_after_sort(Query *query)
+{
+	List *order = get_sortgrouplist_exprs(query->sortClause, query->targetList);
+
+	return query->hasTargetSRFs && order != NIL && query->distinctClause == NIL &&
+		   !expression_returns_set(compat_group_definition(query, (Node *) order)) &&
+		   calls_set_function((Node *) query->targetList, group_keys(query));
+}
