@@ -33,6 +33,7 @@ typedef struct ViewPlan
 	bool parses_times; /* from text, which may turn out to read the clock */
 	bool reads_clock;
 	bool reads_past;
+	bool is_outdated; /* there are better methods, but the state does not fit them */
 	struct PlanDetail *detail;
 } ViewPlan;
 

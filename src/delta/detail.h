@@ -28,10 +28,9 @@ typedef struct PlanDetail
 	PlanCache plans;
 	TupleDesc desc;
 
-	bool is_rewritten; /* in some optional way; see simplify.c */
-	DeltaOp *root;	   /* NULL if there is an obstacle */
-	List *operators;   /* all of them, each after those that it reads */
-	List *stages;	   /* likewise */
+	DeltaOp *root;	 /* NULL if there is an obstacle */
+	List *operators; /* all of them, each after those that it reads */
+	List *stages;	 /* likewise */
 	List *inputs;
 	List *recalls; /* of all the operators */
 

@@ -127,12 +127,12 @@ compile(ViewPlan *plan, Purpose purpose)
 	PlanDetail *detail = plan->detail;
 	Query *query = copyObject(detail->query);
 	const char *obstacle = NULL;
+	bool refined = may_refine();
 	DeltaOp *root;
 
 	if (detail->facts.scans > MAX_SCANS)
 		return "more than " CppAsString2(MAX_SCANS) " tables";
-	if (purpose == FOR_MAINTAINING &&
-		(obstacle = normalize_query(query, &detail->is_rewritten)) != NULL)
+	if (purpose == FOR_MAINTAINING && (obstacle = normalize_query(query, &refined)) != NULL)
 		return obstacle;
 
 	root = purpose == FOR_MAINTAINING ?
@@ -203,7 +203,7 @@ find_relations(ViewPlan *plan)
 
 /* The plan goes into a context of its own, under the current one. */
 static ViewPlan *
-build_variant(Oid view, Query *definition, Purpose purpose, bool may_rewrite)
+build_plan(Oid view, Query *definition, Purpose purpose)
 {
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase view plan", ALLOCSET_DEFAULT_SIZES);
@@ -229,7 +229,6 @@ build_variant(Oid view, Query *definition, Purpose purpose, bool may_rewrite)
 		purpose == FOR_RECOMPUTING ? "refresh_mode = full" : detail->facts.obstacle;
 	plan->remedy = detail->facts.remedy;
 	check_trigger_privilege(plan);
-	detail->is_rewritten = may_rewrite && plan->obstacle == NULL;
 	if (plan->obstacle == NULL)
 		plan->obstacle = compile(plan, purpose);
 	reliance_follow_bodies(&detail->facts.reliance);
@@ -242,29 +241,47 @@ build_variant(Oid view, Query *definition, Purpose purpose, bool may_rewrite)
 	return plan;
 }
 
-/*
- * Make the optional rewrites, unless they lead to an obstacle or the view's state was
- * built without them.
- */
+static ViewPlan *
+build_variant(Oid view, Query *definition, Purpose purpose, bool refined)
+{
+	bool before = allow_refinements(refined);
+	ViewPlan *plan;
+
+	PG_TRY();
+	{
+		plan = build_plan(view, definition, purpose);
+	}
+	PG_FINALLY();
+	{
+		allow_refinements(before);
+	}
+	PG_END_TRY();
+	return plan;
+}
+
+/* The refined plan, unless it has an obstacle or the view's state fits the basic one. */
 static ViewPlan *
 build(Oid view, Query *definition, Purpose purpose)
 {
-	ViewPlan *plan = build_variant(view, definition, purpose, purpose == FOR_MAINTAINING);
-	ViewState *state = plan->detail->is_rewritten && OidIsValid(view) ?
-						   view_state_fetch(view, NULL) :
-						   NULL;
+	bool refined = purpose == FOR_MAINTAINING && catalog_is_current();
+	ViewPlan *plan = build_variant(view, definition, purpose, refined);
+	ViewState *state = refined && OidIsValid(view) ? view_state_fetch(view, NULL) : NULL;
 	bool misfits = state != NULL && state->fingerprint != 0 &&
 				   state->fingerprint != plan->fingerprint;
-	ViewPlan *plain;
+	ViewPlan *basic;
 	bool is_better;
 
-	if (!plan->detail->is_rewritten || (plan->obstacle == NULL && !misfits))
+	if (!refined || (plan->obstacle == NULL && !misfits))
 		return plan;
-	plain = build_variant(view, definition, purpose, false);
-	is_better = plain->obstacle == NULL &&
-				(plan->obstacle != NULL || plain->fingerprint == state->fingerprint);
-	MemoryContextDelete((is_better ? plan : plain)->detail->context);
-	return is_better ? plain : plan;
+	basic = build_variant(view, definition, purpose, false);
+	is_better = basic->obstacle == NULL &&
+				(plan->obstacle != NULL || basic->fingerprint == state->fingerprint);
+
+	/* The stored result of a temporal join may be all that is left of the past. */
+	basic->is_outdated = is_better && plan->obstacle == NULL && !basic->reads_past &&
+						 equal(basic->tables, plan->tables);
+	MemoryContextDelete((is_better ? plan : basic)->detail->context);
+	return is_better ? basic : plan;
 }
 
 static ViewPlan *

@@ -15,6 +15,7 @@
 #include "commands/matview.h"
 #include "pgstat.h"
 #include "storage/lmgr.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
 
 #include "refresh/internal.h"
@@ -170,6 +171,17 @@ recompute_or_run_query(Refresh *refresh)
 	end_evaluation(refresh, eval);
 }
 
+/* Disown the state, so that every session compiles the view for the best methods. */
+static void
+renew_plan(Refresh *refresh)
+{
+	refresh->state->fingerprint = 0;
+	view_state_store(refresh->state);
+	CacheInvalidateRelcacheByRelid(refresh->view);
+	see_own_writes();
+	refresh->plan = view_plan(refresh->view);
+}
+
 void
 refresh_fully(Refresh *refresh)
 {
@@ -178,6 +190,8 @@ refresh_fully(Refresh *refresh)
 	/* Its log does not lead to the rows that it has. */
 	if (populated && refresh->state->filenode != class_of(refresh->view).relfilenode)
 		changelog_cut(refresh->view, "it was rewritten without protonbase_ivm loaded");
+	if (refresh->plan->is_outdated)
+		renew_plan(refresh);
 
 	progress_enter(PHASE_RECOMPUTING);
 	if (plan_may_fail_alone(refresh->plan))

@@ -29,6 +29,12 @@ catch_up(Refresh *refresh, Evaluation *eval, const List *changed)
 	view = target_open(eval->bags, refresh->view, evaluation_key(eval), NULL);
 	change = evaluation_derive(eval, keys.all_hold && keys.all_held,
 							   target_unique_columns(view));
+	if (change->recomputed_whole != NULL && refresh->plan->is_outdated)
+	{
+		target_close(view);
+		refresh->reason = "its state is rebuilt for better methods";
+		return false;
+	}
 	progress_enter(PHASE_APPLYING);
 	view_change_apply(change, view);
 	refresh->written = target_close(view);
@@ -126,8 +132,8 @@ environment_forbids_delta(Refresh *refresh, EnvironmentChange change)
 }
 
 /*
- * For a plan with no obstacle.  Returns false, with a reason and nothing changed, if the
- * view must be recomputed.
+ * For a plan with no obstacle.  Returns false, with a reason and the view unchanged, if
+ * it must be recomputed.
  */
 bool
 refresh_incrementally(Refresh *refresh)

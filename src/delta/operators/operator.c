@@ -12,6 +12,23 @@
 
 #include "delta/operators/operator.h"
 
+static bool refinements_allowed = false;
+
+bool
+may_refine(void)
+{
+	return refinements_allowed;
+}
+
+bool
+allow_refinements(bool allowed)
+{
+	bool before = refinements_allowed;
+
+	refinements_allowed = allowed;
+	return before;
+}
+
 /* A view has few useful keys, and joins multiply them. */
 #define MAX_KEYS 8
 

@@ -124,6 +124,15 @@ findings_of(Evaluation *eval, const DeltaOp *op)
 
 /* ---- operator.c ---- */
 
+/*
+ * While a view is compiled: may it take methods and rewrites that 1.0 did not have?  The
+ * basic plan, without them, fits the state and the SQL objects of that release.
+ */
+extern bool may_refine(void);
+
+/* Returns the former answer, for the caller to put back, after an error too. */
+extern bool allow_refinements(bool allowed);
+
 extern void *operator_allocate(const OperatorKind *kind, List *inputs, List *columns);
 
 extern bool operator_changed(Evaluation *eval, DeltaOp *op);
