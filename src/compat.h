@@ -18,9 +18,11 @@
 
 /* ---- Catalogs and privileges ---- */
 
+#include "access/stratnum.h"
 #include "catalog/pg_class.h"
 #include "commands/defrem.h"
 #include "utils/acl.h"
+#include "utils/lsyscache.h"
 
 static inline bool
 compat_owns_relation(Oid relid, Oid role)
@@ -88,6 +90,24 @@ compat_view_of(const RangeTblEntry *subquery)
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #define compat_is_virtual(attribute) false
 #endif
+
+/* get_ordering_op_properties(): false if it is not the < or > of a btree family. */
+static inline bool
+compat_ordering_operator(Oid sortop, Oid *family, Oid *type, bool *descending)
+{
+#if PG_VERSION_NUM >= 180000
+	CompareType meaning;
+	bool found = get_ordering_op_properties(sortop, family, type, &meaning);
+
+	*descending = meaning == COMPARE_GT;
+#else
+	int16 strategy;
+	bool found = get_ordering_op_properties(sortop, family, type, &strategy);
+
+	*descending = strategy == BTGreaterStrategyNumber;
+#endif
+	return found;
+}
 
 /*
  * The slot from which the executor took a ctid.  In every version that we support,

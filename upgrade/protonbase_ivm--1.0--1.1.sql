@@ -227,3 +227,8 @@ GRANT EXECUTE ON FUNCTION protonbase_store.is_uncovered TO PUBLIC;
 CREATE FUNCTION protonbase.fresh(anyelement) RETURNS SETOF anyelement
 	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_fresh';
 COMMENT ON FUNCTION protonbase.fresh IS 'the rows that the query of a materialized view would give now';
+
+CREATE FUNCTION protonbase_store.is_long(VARIADIC "any") RETURNS boolean
+	AS 'MODULE_PATHNAME', 'protonbase_is_long' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.is_long IS 'are these values too long for a btree entry?';
+GRANT EXECUTE ON FUNCTION protonbase_store.is_long TO PUBLIC;

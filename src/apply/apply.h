@@ -52,6 +52,51 @@ extern void target_update(Target *target, TupleTableSlot *stored, TupleTableSlot
 /* A RowSink that inserts. */
 extern void sink_into_target(TupleTableSlot *row, void *target);
 
+/*
+ * ---- order_index.c, walk.c: reading a target's rows in an order ----
+ *
+ * A walk goes through rows that have one value of the order's key, and ends with them.
+ * Any number may be open on a target.  They see it as of its last flush, so rows may be
+ * changed while they are walked.  A flush ends each walk until its next seek, and costs
+ * an overlay a sort of its added rows: flush seldom.  Ties come in an order that holds
+ * until the flush, and in reverse when walking backward.
+ *
+ * Rows whose sorted values exceed 2 kB are not sorted by the index.  A seek reads all
+ * such rows of its key, unless the walk's previous seek had the same key.
+ */
+typedef struct Walk Walk;
+
+/* Where a walk starts, relative to a bound. */
+typedef enum WalkStart
+{
+	WALK_AT,	   /* = bound, and no further */
+	WALK_FROM,	   /* >= bound, forward */
+	WALK_AFTER,	   /* > bound, forward */
+	WALK_BEFORE,   /* < bound, backward */
+	WALK_BACK_FROM /* <= bound, backward */
+} WalkStart;
+
+/* A hidden table can have one order, of at least one column.  The caller has locked it.
+ */
+extern void order_create_index(Oid relid, const Order *order);
+
+/* Closed with the target, and the current memory context must last until then. */
+extern Walk *walk_open(Target *target, const Order *order);
+
+/*
+ * The bound is the key and the columns of the first "nclauses" clauses of "row", which
+ * has them where the table has, and is copied.  With no clauses, WALK_FROM starts at the
+ * key's first row and WALK_BACK_FROM at its last.
+ */
+extern void walk_seek(Walk *walk, TupleTableSlot *row, int nclauses, WalkStart start);
+
+/* The same with no clauses, for a row in which "key" finds the order's key. */
+extern void walk_seek_key(Walk *walk, const Key *key, TupleTableSlot *row,
+						  WalkStart start);
+
+/* A stored row with its address, valid until the walk's next call; NULL at the end. */
+extern TupleTableSlot *walk_next(Walk *walk);
+
 /* ---- table.c: changes go into the table; the caller holds the refresh lock ---- */
 
 /* If "record" is given, the changes are added to it, not netted. */

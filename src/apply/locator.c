@@ -46,7 +46,8 @@ struct Locator
 	ItemPointerData shortcut; /* a row that was returned ahead of the scan, if valid */
 };
 
-static Expr *
+/* key_hash() of the key, for an index. */
+Expr *
 hash_expression(Relation relation, const Key *key)
 {
 	List *arguments = NIL;
@@ -283,6 +284,15 @@ prepare_scan_keys(Locator *locator)
 	}
 }
 
+void
+report_missing_index(Relation relation)
+{
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("the index through which \"%s\" is refreshed is being dropped",
+						   RelationGetRelationName(relation)),
+					errhint("Refresh again, which creates another.")));
+}
+
 /* Reads under the active snapshot, whose command ID must not change meanwhile. */
 Locator *
 locator_open(Relation relation, const Key *key)
@@ -300,11 +310,7 @@ locator_open(Relation relation, const Key *key)
 
 	locator->index = find_index(relation, key);
 	if (locator->index == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("the index through which \"%s\" is refreshed is being dropped",
-						RelationGetRelationName(relation)),
-				 errhint("Refresh again, which creates another.")));
+		report_missing_index(relation);
 	prepare_scan_keys(locator);
 	locator->index_scan = compat_index_beginscan(relation, locator->index,
 												 GetActiveSnapshot(), locator->nkeys);

@@ -149,9 +149,7 @@ sort_row(Merge *merge, TupleTableSlot *row, int64 tag)
 static void
 sort_stored_row(Merge *merge, TupleTableSlot *row)
 {
-	int64 block = ItemPointerGetBlockNumber(&row->tts_tid);
-
-	sort_row(merge, row, block << 16 | ItemPointerGetOffsetNumber(&row->tts_tid));
+	sort_row(merge, row, address_to_number(&row->tts_tid));
 }
 
 /*
@@ -283,7 +281,7 @@ take_row(Merge *merge, TupleTableSlot *row, int64 bucket, int64 tag)
 
 		if (room)
 			row = hold(&merge->stored, row, bucket)->row;
-		ItemPointerSet(&row->tts_tid, (BlockNumber) (tag >> 16), (OffsetNumber) tag);
+		row->tts_tid = address_from_number(tag);
 		if (!room)
 			write_stored(merge, row, false);
 	}

@@ -60,8 +60,8 @@ struct Overlay
 typedef struct OverlayTarget
 {
 	Target target;
-	Overlay *overlay;
-	int flushed; /* so many added rows can be found */
+	int flushed;		   /* so many added rows can be found */
+	entries_hash *deleted; /* addresses that the next flush hides; or NULL */
 
 	/* The current seek */
 	const Key *key;
@@ -70,18 +70,11 @@ typedef struct OverlayTarget
 	int next;
 } OverlayTarget;
 
-static uint64
-address_key(ItemPointer address)
-{
-	return (uint64) ItemPointerGetBlockNumber(address) << 16 |
-		   ItemPointerGetOffsetNumber(address);
-}
-
 bool
 overlay_hides(const Overlay *overlay, ItemPointer address)
 {
 	return overlay->hides_table ||
-		   entries_lookup(overlay->hidden, address_key(address)) != NULL;
+		   entries_lookup(overlay->hidden, address_to_number(address)) != NULL;
 }
 
 void
@@ -168,12 +161,40 @@ overlay_added(const Overlay *overlay, RowSink sink, void *arg)
 				 arg);
 }
 
+static Added *
+added_at(const Overlay *overlay, ItemPointer address)
+{
+	return list_nth(overlay->added, (int) ItemPointerGetBlockNumber(address));
+}
+
+void
+overlay_fetch(const Overlay *overlay, ItemPointer address, TupleTableSlot *slot)
+{
+	ExecStoreMinimalTuple(added_at(overlay, address)->row, slot, false);
+	slot->tts_tid = *address;
+}
+
+void
+overlay_flushed_rows(Target *target, TupleTableSlot *slot, RowSink sink, void *arg)
+{
+	for (int number = 0; number < ((OverlayTarget *) target)->flushed; number++)
+	{
+		ItemPointerData address;
+
+		ItemPointerSet(&address, number, ADDED_OFFSET);
+		if (added_at(target->overlay, &address)->row == NULL)
+			continue;
+		overlay_fetch(target->overlay, &address, slot);
+		sink(slot, arg);
+	}
+}
+
 static void
 overlay_seek(Target *target, const Key *key, TupleTableSlot *row)
 {
 	OverlayTarget *self = (OverlayTarget *) target;
 	Entry *entry = key->ncolumns > 0 && self->flushed > 0 ?
-					   entries_lookup(self->overlay->by_key, key_hash(key, row)) :
+					   entries_lookup(self->target.overlay->by_key, key_hash(key, row)) :
 					   NULL;
 
 	self->key = key;
@@ -190,13 +211,13 @@ next_added(OverlayTarget *self)
 	while (self->next >= 0)
 	{
 		int number = self->next;
-		Added *added = list_nth(self->overlay->added, number);
+		Added *added = list_nth(self->target.overlay->added, number);
 		TupleTableSlot *row;
 
 		self->next = self->key->ncolumns > 0 ? added->earlier : number - 1;
 		if (number >= self->flushed || added->row == NULL)
 			continue;
-		row = ExecStoreMinimalTuple(added->row, self->overlay->slot, false);
+		row = ExecStoreMinimalTuple(added->row, self->target.overlay->slot, false);
 		ItemPointerSet(&row->tts_tid, number, ADDED_OFFSET);
 		if (key_match(self->target.locator_key, row, self->key, self->sought))
 			return row;
@@ -213,7 +234,7 @@ overlay_next(Target *target)
 	{
 		TupleTableSlot *row = locator_next(target->locator);
 
-		if (row != NULL && !overlay_hides(self->overlay, &row->tts_tid))
+		if (row != NULL && !overlay_hides(self->target.overlay, &row->tts_tid))
 			return row;
 		self->in_table = row != NULL;
 	}
@@ -223,7 +244,7 @@ overlay_next(Target *target)
 static void
 overlay_insert(Target *target, TupleTableSlot *row)
 {
-	Overlay *overlay = ((OverlayTarget *) target)->overlay;
+	Overlay *overlay = target->overlay;
 	bool found;
 	Entry *entry = entries_insert(overlay->by_key, key_hash(target->key, row), &found);
 	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
@@ -242,17 +263,14 @@ overlay_insert(Target *target, TupleTableSlot *row)
 static void
 overlay_delete(Target *target, TupleTableSlot *stored)
 {
-	Overlay *overlay = ((OverlayTarget *) target)->overlay;
-	ItemPointer address = &stored->tts_tid;
+	OverlayTarget *self = (OverlayTarget *) target;
 	bool found;
 
 	target_note_change(target, stored, -1);
 	budget_take_memory(target->bags->budget, ENTRY_OVERHEAD);
-	if (ItemPointerGetOffsetNumber(address) == ADDED_OFFSET)
-		((Added *) list_nth(overlay->added, (int) ItemPointerGetBlockNumber(address)))
-			->row = NULL;
-	else
-		entries_insert(overlay->hidden, address_key(address), &found);
+	if (self->deleted == NULL)
+		self->deleted = entries_create(target->overlay->context, 16, NULL);
+	entries_insert(self->deleted, address_to_number(&stored->tts_tid), &found);
 }
 
 static void
@@ -263,11 +281,39 @@ overlay_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row)
 }
 
 static void
+carry_out_deletes(Overlay *overlay, entries_hash *deleted)
+{
+	entries_iterator position;
+	Entry *entry;
+	bool found;
+
+	/* Filling one table in the order of another would make long runs as it grows. */
+	if (overlay->hidden->size <
+		2 * (uint64) (overlay->hidden->members + deleted->members))
+		entries_grow(overlay->hidden,
+					 2 * (uint64) (overlay->hidden->members + deleted->members));
+	entries_start_iterate(deleted, &position);
+	while ((entry = entries_iterate(deleted, &position)) != NULL)
+	{
+		ItemPointerData address = address_from_number((int64) entry->key);
+
+		if (ItemPointerGetOffsetNumber(&address) == ADDED_OFFSET)
+			added_at(overlay, &address)->row = NULL;
+		else
+			entries_insert(overlay->hidden, entry->key, &found);
+	}
+	entries_destroy(deleted);
+}
+
+static void
 overlay_flush(Target *target)
 {
 	OverlayTarget *self = (OverlayTarget *) target;
 
-	self->flushed = list_length(self->overlay->added);
+	if (self->deleted != NULL)
+		carry_out_deletes(target->overlay, self->deleted);
+	self->deleted = NULL;
+	self->flushed = list_length(self->target.overlay->added);
 }
 
 static const TargetKind overlay_kind = {.size = sizeof(OverlayTarget),
@@ -289,6 +335,6 @@ target_open_overlay(BagPool *bags, Oid relid, const Key *key, Delta *record,
 	if (!locator_is_usable(self->target.relation, key))
 		budget_give_up("an index is missing, which the next refresh will create");
 	overlay->by_key = entries_create(CurrentMemoryContext, 16, NULL);
-	*result = self->overlay = overlay;
+	*result = self->target.overlay = overlay;
 	return &self->target;
 }

@@ -129,14 +129,22 @@ target_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row)
 void
 target_flush(Target *target)
 {
+	ListCell *cell;
+
 	close_locator(target);
+	foreach(cell, target->walks)
+		walk_reset(lfirst(cell));
 	target->kind->flush(target);
 }
 
 TargetCounts
 target_close(Target *target)
 {
+	ListCell *cell;
+
 	target_flush(target);
+	foreach(cell, target->walks)
+		walk_close(lfirst(cell));
 	if (target->kind->finish != NULL)
 		target->kind->finish(target);
 	table_close(target->relation, NoLock);

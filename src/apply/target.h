@@ -5,6 +5,7 @@
 #ifndef PROTONBASE_TARGET_H
 #define PROTONBASE_TARGET_H
 
+#include "nodes/primnodes.h"
 #include "storage/lockdefs.h"
 
 #include "apply/apply.h"
@@ -35,9 +36,40 @@ struct Target
 	Bitmapset *unique_columns;
 	Locator *locator;		/* opened by the first seek... */
 	const Key *locator_key; /* ...for "key", or for no columns */
+	List *walks;
+	Overlay *overlay; /* NULL if changes go into the table */
 	Delta *record;
 	TargetCounts counts;
 };
+
+/* The columns of an order's index; see order_index.c. */
+typedef struct OrderLayout
+{
+	bool hashed; /* the lead is a hash */
+	int nlead;
+	bool has_flag; /* some rows may be long */
+	int nsorted;
+	int nequal; /* so many of the sorted columns belong to the key */
+	const OrderColumn *sorted[MAX_ORDER_COLUMNS];
+	int16 lengths[MAX_ORDER_COLUMNS];
+} OrderLayout;
+
+/* Numbers are in the order of addresses. */
+static inline int64
+address_to_number(ItemPointer address)
+{
+	return (int64) ItemPointerGetBlockNumber(address) << 16 |
+		   ItemPointerGetOffsetNumber(address);
+}
+
+static inline ItemPointerData
+address_from_number(int64 number)
+{
+	ItemPointerData address;
+
+	ItemPointerSet(&address, (BlockNumber) (number >> 16), (OffsetNumber) number);
+	return address;
+}
 
 /* target.c */
 extern void *target_allocate(const TargetKind *kind, BagPool *bags, Oid relid,
@@ -51,5 +83,22 @@ extern Locator *locator_open(Relation relation, const Key *key);
 extern void locator_seek(Locator *locator, const Key *key, TupleTableSlot *row);
 extern TupleTableSlot *locator_next(Locator *locator);
 extern void locator_close(Locator *locator);
+extern Expr *hash_expression(Relation relation, const Key *key);
+extern void report_missing_index(Relation relation);
+
+/* order_index.c; the index is NULL if it is missing */
+extern OrderLayout order_layout(TupleDesc desc, const Order *order);
+extern Relation order_open_index(Relation relation, const Order *order,
+								 const OrderLayout *layout);
+
+/* walk.c; a walk is reset by each flush, and so before it is closed */
+extern void walk_reset(Walk *walk);
+extern void walk_close(Walk *walk);
+
+/* overlay.c: added rows, put with their addresses into a slot for minimal tuples */
+extern void overlay_flushed_rows(Target *target, TupleTableSlot *slot, RowSink sink,
+								 void *arg);
+extern void overlay_fetch(const Overlay *overlay, ItemPointer address,
+						  TupleTableSlot *slot);
 
 #endif

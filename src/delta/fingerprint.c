@@ -49,6 +49,19 @@ add_node(uint64 *hash, const void *node)
 }
 
 static void
+add_order(uint64 *hash, const Order *order)
+{
+	add_number(hash, order->key->ncolumns);
+	for (int i = 0; i < order->ncolumns; i++)
+	{
+		add_number(hash, order->columns[i].attno);
+		add_number(hash, order->columns[i].sortop);
+		add_number(hash, order->columns[i].collation);
+		add_number(hash, order->columns[i].nulls_first);
+	}
+}
+
+static void
 add_operator(uint64 *hash, DeltaOp *op)
 {
 	TableScan *scan = operator_as_scan(op);
@@ -60,6 +73,8 @@ add_operator(uint64 *hash, DeltaOp *op)
 		add_node(hash, lateral_query(op));
 	if (scan != NULL && scan->stage != NULL)
 		add_node(hash, scan->stage->template);
+	if (scan != NULL && scan->stage != NULL && scan->stage->order != NULL)
+		add_order(hash, scan->stage->order);
 
 	if (scan != NULL && scan->stage == NULL)
 		add_number(hash, scan->relid);

@@ -83,6 +83,8 @@ create_indexes(const Evaluation *eval, const Stage *stage)
 	List *tried = NIL;
 	bool again = true;
 
+	if (stage->order != NULL)
+		order_create_index(relid, stage->order);
 	locator_ensure(relid, stage->key);
 	while (again)
 	{

@@ -52,6 +52,14 @@ extern bool key_column_matches(const Key *key, int column, TupleTableSlot *a,
 							   TupleTableSlot *b);
 extern List *attno_range(int first, int count);
 
+/* False if the type of this column, counted from zero, adds nothing to key_hash(). */
+static inline bool
+key_column_is_hashed(const Key *key, int column)
+{
+	return key->columns[column].hash_image ||
+		   OidIsValid(key->columns[column].type->hash_proc);
+}
+
 /* ---- budget.c: limits on work for which there is another way ---- */
 
 /* Whoever sets a budget catches this error, whose message is a reason to show users. */
@@ -127,6 +135,50 @@ delta_size(const Delta *delta)
 	return delta->inserted->count + delta->deleted->count;
 }
 
+/* ---- order.c: comparing rows by a key, and then as ORDER BY does ---- */
+
+/* An index has room for these and two more. */
+#define MAX_ORDER_COLUMNS (INDEX_MAX_KEYS - 2)
+
+typedef struct OrderColumn
+{
+	AttrNumber attno;
+	Oid sortop;
+	Oid family; /* the btree operator family of that, and its input type */
+	Oid type;
+	Oid collation;
+	bool descending;
+	bool nulls_first;
+	FmgrInfo compare;
+} OrderColumn;
+
+typedef struct Order
+{
+	Key *key;
+	int ncolumns; /* those of the key, and then one for each clause */
+	OrderColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} Order;
+
+/*
+ * "key" has attribute numbers.  The SortGroupClauses name a column by its number, and
+ * sort under its collation.  Returns NULL if a column cannot be sorted, or there are too
+ * many.
+ */
+extern Order *order_create(TupleDesc desc, List *key, List *clauses);
+
+/* Compare by the key and the first "nclauses" clauses, like strcmp().  Does not leak. */
+extern int order_compare(const Order *order, int nclauses, TupleTableSlot *a,
+						 TupleTableSlot *b);
+
+/* Ties keep their order.  May be "bag" itself, so do not change it. */
+extern Bag *bag_sort(Bag *bag, const Order *order);
+
+static inline int
+order_clauses(const Order *order)
+{
+	return order->ncolumns - order->key->ncolumns;
+}
+
 /* ---- hashed.c: rows in memory, found by a hash ---- */
 
 typedef struct chains_hash HashedRows;
@@ -150,6 +202,9 @@ extern HashedRow *hashed_find(HashedRows *rows, uint32 hash);
 typedef struct Sorter Sorter;
 
 extern Sorter *sorter_begin(TupleDesc desc);
+
+/* Sorts by bucket, then by the order, then by tag. */
+extern Sorter *sorter_begin_ordered(TupleDesc desc, const Order *order);
 extern void sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row);
 extern TupleTableSlot *sorter_next(Sorter *sorter, int64 *bucket, int64 *tag);
 extern void sorter_end(Sorter *sorter);

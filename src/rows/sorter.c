@@ -28,19 +28,38 @@ struct Sorter
 Sorter *
 sorter_begin(TupleDesc desc)
 {
+	return sorter_begin_ordered(desc, NULL);
+}
+
+Sorter *
+sorter_begin_ordered(TupleDesc desc, const Order *order)
+{
 	Sorter *sorter = palloc0(sizeof(Sorter));
 	TupleDesc wide = CreateTemplateTupleDesc(PREFIX + desc->natts);
-	AttrNumber columns[PREFIX] = {1, 2};
-	Oid operators[PREFIX] = {Int8LessOperator, Int8LessOperator};
-	Oid collations[PREFIX] = {InvalidOid, InvalidOid};
-	bool nulls_first[PREFIX] = {false, false};
+	AttrNumber columns[PREFIX + MAX_ORDER_COLUMNS] = {1};
+	Oid operators[PREFIX + MAX_ORDER_COLUMNS] = {Int8LessOperator};
+	Oid collations[PREFIX + MAX_ORDER_COLUMNS] = {InvalidOid};
+	bool nulls_first[PREFIX + MAX_ORDER_COLUMNS] = {false};
+	int count = 1;
+
+	for (; order != NULL && count <= order->ncolumns; count++)
+	{
+		const OrderColumn *column = &order->columns[count - 1];
+
+		columns[count] = (AttrNumber) (PREFIX + column->attno);
+		operators[count] = column->sortop;
+		collations[count] = column->collation;
+		nulls_first[count] = column->nulls_first;
+	}
+	columns[count] = 2;
+	operators[count++] = Int8LessOperator;
 
 	for (AttrNumber i = 1; i <= PREFIX; i++)
 		TupleDescInitBuiltinEntry(wide, i, "", INT8OID, -1, 0);
 	for (int i = 1; i <= desc->natts; i++)
 		TupleDescCopyEntry(wide, (AttrNumber) (PREFIX + i), desc, (AttrNumber) i);
 
-	sorter->sort = tuplesort_begin_heap(wide, PREFIX, columns, operators, collations,
+	sorter->sort = tuplesort_begin_heap(wide, count, columns, operators, collations,
 										nulls_first, work_mem, NULL, TUPLESORT_NONE);
 	sorter->input = MakeSingleTupleTableSlot(wide, &TTSOpsVirtual);
 	sorter->output = MakeSingleTupleTableSlot(wide, &TTSOpsMinimalTuple);

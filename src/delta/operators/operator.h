@@ -348,6 +348,7 @@ struct Stage
 	List *sources;
 	TupleDesc desc;
 	Key *key;			 /* rows are found by it */
+	Order *order;		 /* its table is indexed for walks in this order; or NULL */
 	List *source_key;	 /* columns of the first source by which it is reread */
 	bool rarely_rereads; /* so no index is worth having for that */
 	bool key_is_unique;
