@@ -132,7 +132,8 @@ compile(ViewPlan *plan, Purpose purpose)
 
 	if (detail->facts.scans > MAX_SCANS)
 		return "more than " CppAsString2(MAX_SCANS) " tables";
-	if (purpose == FOR_MAINTAINING && (obstacle = normalize_query(query, &refined)) != NULL)
+	if (purpose == FOR_MAINTAINING &&
+		(obstacle = normalize_query(query, &refined)) != NULL)
 		return obstacle;
 
 	root = purpose == FOR_MAINTAINING ?
@@ -201,6 +202,15 @@ find_relations(ViewPlan *plan)
 													get_typ_typrelid(lfirst_oid(cell)));
 }
 
+/* Only a basic plan keeps the server's own float aggregates, and so must its check. */
+static bool
+wants_exact_floats(Oid view, Purpose purpose)
+{
+	if (purpose == FOR_REWINDING)
+		return !calls_float_aggregate((Node *) view_plan(view)->detail->query, NULL);
+	return purpose == FOR_MAINTAINING ? may_refine() : catalog_is_current();
+}
+
 /* The plan goes into a context of its own, under the current one. */
 static ViewPlan *
 build_plan(Oid view, Query *definition, Purpose purpose)
@@ -222,6 +232,8 @@ build_plan(Oid view, Query *definition, Purpose purpose)
 	detail->desc = ExecCleanTypeFromTL(detail->query->targetList);
 	detail->facts = query_facts(detail->query);
 	find_relations(plan);
+	if (wants_exact_floats(view, purpose))
+		detail->query = make_floats_exact(detail->query);
 
 	plan->depends_on_settings = detail->facts.depends_on_settings;
 	plan->parses_times = detail->facts.reliance.parses_times;

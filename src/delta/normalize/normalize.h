@@ -51,6 +51,11 @@ extern RowExpr *whole_row(RangeTblEntry *rte, const Var *var);
 extern const char *make_order_explicit(Query *query);
 extern bool returns_ordered_rows(Query *query);
 
+/* ---- floats.c: before all others, since it changes what the view's query means ---- */
+
+extern bool calls_float_aggregate(Node *node, void *context);
+extern Query *make_floats_exact(Query *query);
+
 /* ---- having.c ---- */
 
 extern bool filter_before_grouping(Query *query);

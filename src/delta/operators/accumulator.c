@@ -7,6 +7,7 @@
  *		  money, intervals		a count and a sum
  *		sum, avg of numeric;
  *		  exact variance		a census, a sum and a sum of squares (numeric.c)
+ *		aggregates of floats	their exact moments (moments.c)
  *		bool_and, bool_or		a count, and a count of true values
  *		min, max				the extreme itself
  */
@@ -26,6 +27,7 @@
 
 #include "catalog/extension.h"
 #include "delta/operators/accumulator.h"
+#include "delta/operators/moments.h"
 
 typedef enum Recipe
 {
@@ -33,6 +35,7 @@ typedef enum Recipe
 	SUM,
 	AVERAGE,
 	NUMERIC,
+	MOMENTS,
 	ALL_TRUE,
 	ANY_TRUE
 } Recipe;
@@ -79,10 +82,12 @@ static const Foldable foldables[] = {
 static const Foldable *
 find_foldable(Oid function)
 {
+	static const Foldable moments = {InvalidOid, MOMENTS};
+
 	for (size_t i = 0; i < lengthof(foldables); i++)
 		if (foldables[i].function == function)
 			return &foldables[i];
-	return NULL;
+	return aggregate_yields_moments(function) ? &moments : NULL;
 }
 
 /* The operator in whose order the aggregate's result comes first, if there is one. */
@@ -116,6 +121,8 @@ aggregate_is_extreme(const Aggref *aggregate)
 bool
 aggregate_is_foldable(const Aggref *aggregate)
 {
+	if (list_length(aggregate->aggdistinct) > 1)
+		return false;
 	return find_foldable(aggregate->aggfnoid) != NULL || aggregate_is_extreme(aggregate);
 }
 
@@ -259,6 +266,22 @@ numeric_result(Accumulators *set, NumericResult wanted, Node *argument, Expr *fi
 	return result;
 }
 
+/* Moments have their own count, and stand for no rows as well as NULL does. */
+static Node *
+moments_result(Accumulators *set, const Aggref *aggregate)
+{
+	Aggref *partial =
+		make_aggregate(aggregate->aggfnoid, argument_of(aggregate), aggregate->aggfilter);
+	Accumulator *accumulator;
+
+	partial->args = aggregate->args;
+	partial->aggargtypes = aggregate->aggargtypes;
+	accumulator = add_accumulator(set, partial);
+	accumulator->add = moments_add;
+	accumulator->subtract = moments_subtract;
+	return column_of(accumulator);
+}
+
 static Node *
 average(Node *sum, Node *count)
 {
@@ -296,6 +319,8 @@ aggregate_result(Accumulators *set, Aggref *aggregate)
 	}
 	if (foldable->recipe == NUMERIC)
 		return numeric_result(set, (NumericResult) foldable->detail, argument, filter);
+	if (foldable->recipe == MOMENTS)
+		return moments_result(set, aggregate);
 
 	count =
 		column_of(accumulate(set, argument ? F_COUNT_ANY : F_COUNT_, argument, filter));

@@ -1,0 +1,183 @@
+/*
+ * floats.c
+ *		Replacing the server's aggregates of floats by exact ones.
+ *
+ *		avg(x)  becomes  float_result(FLOAT_AVG, float_sums(x))
+ *
+ * The server rounds after each row, so its result depends on the plan, and no row can be
+ * taken out of it.  Ours depends on the rows alone.  Since the view's query itself is
+ * changed, deltas, recomputes, fresh reads and verify() all agree to the last bit.
+ *
+ * An aggregate with its own ORDER BY stays: that fixes how the server rounds.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_oper.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/extension.h"
+#include "delta/normalize/normalize.h"
+#include "delta/operators/moments.h"
+
+typedef struct FloatAggregate
+{
+	Oid function;
+	FloatResult result;
+} FloatAggregate;
+
+static const FloatAggregate float_aggregates[] = {
+	{F_SUM_FLOAT4, FLOAT_SUM_OF_FLOAT4},
+	{F_SUM_FLOAT8, FLOAT_SUM},
+	{F_AVG_FLOAT4, FLOAT_AVG},
+	{F_AVG_FLOAT8, FLOAT_AVG},
+	{F_VAR_POP_FLOAT4, FLOAT_VAR_POP},
+	{F_VAR_POP_FLOAT8, FLOAT_VAR_POP},
+	{F_VAR_SAMP_FLOAT4, FLOAT_VAR_SAMP},
+	{F_VAR_SAMP_FLOAT8, FLOAT_VAR_SAMP},
+	{F_VARIANCE_FLOAT4, FLOAT_VAR_SAMP},
+	{F_VARIANCE_FLOAT8, FLOAT_VAR_SAMP},
+	{F_STDDEV_POP_FLOAT4, FLOAT_STDDEV_POP},
+	{F_STDDEV_POP_FLOAT8, FLOAT_STDDEV_POP},
+	{F_STDDEV_SAMP_FLOAT4, FLOAT_STDDEV_SAMP},
+	{F_STDDEV_SAMP_FLOAT8, FLOAT_STDDEV_SAMP},
+	{F_STDDEV_FLOAT4, FLOAT_STDDEV_SAMP},
+	{F_STDDEV_FLOAT8, FLOAT_STDDEV_SAMP},
+	{F_REGR_COUNT, FLOAT_REGR_COUNT},
+	{F_REGR_AVGX, FLOAT_REGR_AVGX},
+	{F_REGR_AVGY, FLOAT_REGR_AVGY},
+	{F_REGR_SXX, FLOAT_REGR_SXX},
+	{F_REGR_SYY, FLOAT_REGR_SYY},
+	{F_REGR_SXY, FLOAT_REGR_SXY},
+	{F_COVAR_POP, FLOAT_COVAR_POP},
+	{F_COVAR_SAMP, FLOAT_COVAR_SAMP},
+	{F_CORR, FLOAT_CORR},
+	{F_REGR_R2, FLOAT_REGR_R2},
+	{F_REGR_SLOPE, FLOAT_REGR_SLOPE},
+	{F_REGR_INTERCEPT, FLOAT_REGR_INTERCEPT},
+};
+
+/* NULL unless the node calls an aggregate that is to be replaced. */
+static const FloatAggregate *
+float_aggregate_of(Node *node)
+{
+	Oid function;
+
+	if (IsA(node, Aggref) && ((Aggref *) node)->aggorder == NIL)
+		function = ((Aggref *) node)->aggfnoid;
+	else if (IsA(node, WindowFunc))
+		function = ((WindowFunc *) node)->winfnoid;
+	else
+		return NULL;
+	for (size_t i = 0; i < lengthof(float_aggregates); i++)
+		if (float_aggregates[i].function == function)
+			return &float_aggregates[i];
+	return NULL;
+}
+
+/* A walker, which ignores its context: would make_floats_exact() replace anything? */
+bool
+calls_float_aggregate(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, calls_float_aggregate, context, 0);
+	return float_aggregate_of(node) != NULL ||
+		   expression_tree_walker(node, calls_float_aggregate, context);
+}
+
+static Oid
+moments_aggregate(FloatResult result)
+{
+	if (result <= FLOAT_AVG)
+		return catalog_function("float_sums");
+	return catalog_function(result <= FLOAT_STDDEV_SAMP ? "float_squares" :
+														  "float_products");
+}
+
+static Node *
+as_float8(Node *value)
+{
+	return getBaseType(exprType(value)) == FLOAT4OID ?
+			   make_call(F_FLOAT8_FLOAT4, list_make1(value)) :
+			   value;
+}
+
+static void
+redirect_aggregate(Aggref *call, Oid function)
+{
+	ListCell *cell;
+
+	call->aggfnoid = function;
+	call->aggtype = BYTEAOID;
+	call->aggargtypes = NIL;
+	foreach(cell, call->args)
+	{
+		TargetEntry *argument = lfirst(cell);
+
+		argument->expr = (Expr *) as_float8((Node *) argument->expr);
+		call->aggargtypes = lappend_oid(call->aggargtypes, FLOAT8OID);
+	}
+	call->aggdistinct = copyObject(call->aggdistinct);
+	foreach(cell, call->aggdistinct)
+	{
+		SortGroupClause *clause = lfirst(cell);
+
+		get_sort_group_operators(FLOAT8OID, true, true, false, &clause->sortop,
+								 &clause->eqop, NULL, &clause->hashable);
+	}
+}
+
+static void
+redirect_window_function(WindowFunc *call, Oid function)
+{
+	ListCell *cell;
+
+	call->winfnoid = function;
+	call->wintype = BYTEAOID;
+	foreach(cell, call->args)
+		lfirst(cell) = as_float8(lfirst(cell));
+}
+
+static Node *
+replace_aggregates(Node *node, void *context)
+{
+	const FloatAggregate *aggregate;
+	Oid type;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, replace_aggregates, context,
+										   0);
+	node = expression_tree_mutator(node, replace_aggregates, context);
+	aggregate = float_aggregate_of(node);
+	if (aggregate == NULL)
+		return node;
+
+	type = exprType(node);
+	if (IsA(node, Aggref))
+		redirect_aggregate((Aggref *) node, moments_aggregate(aggregate->result));
+	else
+		redirect_window_function((WindowFunc *) node,
+								 moments_aggregate(aggregate->result));
+	node = make_call(catalog_function("float_result"),
+					 list_make2(make_int4(aggregate->result), node));
+	if (type == FLOAT8OID)
+		return node;
+	return make_call(type == FLOAT4OID ? F_FLOAT4_FLOAT8 : F_INT8_FLOAT8,
+					 list_make1(node));
+}
+
+/* Returns the query itself if it has no such aggregate, and else a changed copy. */
+Query *
+make_floats_exact(Query *query)
+{
+	return calls_float_aggregate((Node *) query, NULL) ?
+			   (Query *) replace_aggregates((Node *) query, NULL) :
+			   query;
+}
