@@ -42,7 +42,7 @@ TABLE v;
 TABLE total;
 SELECT DISTINCT action FROM protonbase.refresh_history WHERE reason IS DISTINCT FROM 'the view was not populated';
 
--- Float sums are never subtracted from: 1e20 would have swallowed the 1.
+-- Float sums are exact: 1e20 does not swallow the 1.
 INSERT INTO t (g, f) VALUES (1, 1e20), (1, 1);
 CREATE MATERIALIZED VIEW floats WITH (refresh_mode = incremental) AS SELECT g, sum(f) FROM t GROUP BY g;
 DELETE FROM t WHERE f > 1;
