@@ -93,6 +93,17 @@ COMMENT ON FUNCTION protonbase_store.check_timeless IS
 	'its argument, unless a date or time parsed from that would depend on the clock';
 GRANT EXECUTE ON FUNCTION protonbase_store.check_timeless TO PUBLIC;
 
+CREATE TABLE protonbase_store.view_efforts (
+    view oid PRIMARY KEY,
+    effort float8 NOT NULL,
+    size float8 NOT NULL,
+    dear_changes bigint NOT NULL,
+    brief_tries integer NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.view_efforts IS
+    'for each view, what recomputing it took, and which change took longer';
+ALTER TABLE protonbase_store.view_efforts ENABLE ROW LEVEL SECURITY;
+
 CREATE TABLE protonbase_store.view_environments (
     view oid PRIMARY KEY,
     checksum bigint NOT NULL

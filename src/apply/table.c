@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "apply/target.h"
+#include "catalog/effort.h"
 #include "catalog/extension.h"
 #include "catalog/recent.h"
 #include "changelog/changelog.h"
@@ -84,6 +85,7 @@ write_row(TableTarget *table, ItemPointer tid, TupleTableSlot *row)
 	TupleTableSlot *written = ExecCopySlot(table->written, row);
 	MemoryContext caller;
 
+	effort_pause();
 	note_change(table, row, 1);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(table->estate));
 	if (tid == NULL)
@@ -98,6 +100,7 @@ write_row(TableTarget *table, ItemPointer tid, TupleTableSlot *row)
 		recent_note(relation, key_hash(table->target.key, written), &written->tts_tid);
 	MemoryContextSwitchTo(caller);
 	ResetPerTupleExprContext(table->estate);
+	effort_resume();
 }
 
 static void
@@ -114,8 +117,10 @@ table_insert(Target *target, TupleTableSlot *row)
 static void
 table_delete(Target *target, TupleTableSlot *stored)
 {
+	effort_pause();
 	note_change((TableTarget *) target, stored, -1);
 	simple_table_tuple_delete(target->relation, &stored->tts_tid, GetActiveSnapshot());
+	effort_resume();
 }
 
 static void
@@ -125,6 +130,7 @@ table_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row)
 
 	if (key_match(table->unique, stored, table->unique, row))
 	{
+		effort_pause();
 		note_change(table, stored, -1);
 		write_row(table, &stored->tts_tid, row);
 	}

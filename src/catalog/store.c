@@ -28,6 +28,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/effort.h"
 #include "catalog/extension.h"
 #include "compat.h"
 
@@ -144,7 +145,9 @@ store_create_index(Oid relid, const char *method, List *elements)
 	stmt->indexParams = elements;
 	stmt->transformed = true;
 
+	effort_pause();
 	index = compat_define_index(relid, stmt);
+	effort_resume();
 	CommandCounterIncrement();
 	return index.objectId;
 }

@@ -9,10 +9,12 @@
  *		a delta		 =  changes * (NET_COST + CHANGE_COST)
  *					    + s * (sides * Q + S * SEEK_COST)
  *
- * The unit is one row through one hash join.  Nothing is learnt from earlier refreshes,
- * so one bulk update does not sway those after it.
+ * The unit is one row through one hash join.   Where this is wrong, refresh/guard.c steps
+ * in.
  */
 #include "postgres.h"
+
+#include <math.h>
 
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
@@ -81,6 +83,29 @@ stored_rows(const Evaluation *eval)
 	return rows;
 }
 
+static double
+query_cost(const PlanDetail *detail, double largest_input)
+{
+	return largest_input * (SCAN_COST + detail->facts.scans - 1 +
+							STAGE_COST * list_length(detail->stages));
+}
+
+double
+plan_size(ViewPlan *plan, bool anew)
+{
+	PlanDetail *detail = plan->detail;
+	double largest = 1;
+	ListCell *cell;
+
+	if (detail->size > 0 && !anew)
+		return detail->size;
+	foreach(cell, plan->tables)
+		largest = fmax(largest, table_rows(lfirst_oid(cell)));
+	detail->size =
+		fmax(query_cost(detail, largest), 1) + table_rows(plan->view) * MERGE_COST;
+	return detail->size;
+}
+
 /*
  * Judge by the changes that are read or expected.  We take it that changing a share of
  * any table touches that share of the view.  Until they are netted, they could all be to
@@ -112,8 +137,7 @@ recomputing_is_cheaper(Evaluation *eval, bool netted)
 		untouched *= 1 - Min(1, Max(inserted, deleted) / rows);
 		changes += (inserted + deleted) * (CHANGE_COST + (netted ? 0 : NET_COST));
 	}
-	query = largest * (SCAN_COST + detail->facts.scans - 1 +
-					   STAGE_COST * list_length(detail->stages));
+	query = query_cost(detail, largest);
 	recomputing = query + stored * MERGE_COST;
 	touching = (1 - untouched) *
 			   (query * (is_patched ? SIDES_WITH_ANCHOR : SIDES_WITHOUT_ANCHOR) +

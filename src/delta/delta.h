@@ -58,6 +58,14 @@ extern List *plan_function_relations(const ViewPlan *plan);
 /* Are there any, or does a body compute its queries? */
 extern bool plan_functions_may_read(const ViewPlan *plan);
 
+/* ---- cost.c ---- */
+
+/*
+ * A rough measure, above zero, of the rows that recomputing handles.  Unless "anew", it
+ * may date from the last time that the plan's tables were analyzed.
+ */
+extern double plan_size(ViewPlan *plan, bool anew);
+
 /* ---- constraints.c ---- */
 
 typedef struct Constraints

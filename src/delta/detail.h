@@ -36,6 +36,7 @@ typedef struct PlanDetail
 
 	const Key *key;		   /* NULL until plan_key() has chosen it... */
 	struct Anchor *anchor; /* ...and this, if there is one */
+	double size;		   /* 0 until plan_size() */
 	bool unique_known;
 	List *unique; /* see plan_unique_columns() */
 } PlanDetail;

@@ -18,6 +18,7 @@
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/effort.h"
 #include "refresh/internal.h"
 
 #define LOAD_OPTIONS (TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN)
@@ -62,8 +63,10 @@ load_view(Refresh *refresh, Evaluation *eval, Producer produce)
 	pgstat_count_heap_insert(view, load.count);
 	table_close(view, NoLock);
 	progress_enter(PHASE_INDEXING);
+	effort_pause();
 	finish_heap_swap(refresh->view, heap, false, false, true, true, RecentXmin,
 					 ReadNextMultiXactId(), persistence);
+	effort_resume();
 	changelog_cut(refresh->view, NULL);
 	refresh->written.inserted = load.count;
 	if (options_of(refresh->view).refresh_on_commit)

@@ -69,12 +69,10 @@ run_catch_up(void *arg)
 	evaluation_end(eval);
 }
 
-/* Returns 0, or the SQLSTATE that an expression raised; then the action is undone. */
+/* 0, or the SQLSTATE that an expression raised.  Any other error is raised again. */
 static int
-try_to_evaluate(void (*action)(void *), void *arg)
+failure_in_rows(ErrorData *error)
 {
-	ErrorData *error = attempt(action, arg);
-
 	if (error != NULL && obstacle_in_rows(error->sqlerrcode) == NULL)
 		ReThrowError(error);
 	return error != NULL ? error->sqlerrcode : 0;
@@ -89,10 +87,12 @@ static bool
 try_to_catch_up(Refresh *refresh, const List *changed)
 {
 	CatchUp work = {refresh, changed, false};
-	int sqlstate = try_to_evaluate(run_catch_up, &work);
+	int sqlstate = failure_in_rows(strategy_is_forced() ?
+									   attempt(run_catch_up, &work) :
+									   guard_attempt(refresh, run_catch_up, &work));
 
 	if (sqlstate == 0)
-		return work.done;
+		return work.done || refresh->action == ACTION_FULL;
 	refresh->reason =
 		psprintf("the delta raised SQLSTATE %s", unpack_sql_state(sqlstate));
 	return false;
@@ -125,10 +125,11 @@ environment_forbids_delta(Refresh *refresh, EnvironmentChange change)
 	if (change != ENVIRONMENT_FIRST_SEEN)
 		return NULL;
 	if (refresh->plan->parses_times &&
-		try_to_evaluate(check_texts, refresh->plan) == ERRCODE_TEXT_READS_CLOCK)
+		failure_in_rows(attempt(check_texts, refresh->plan)) == ERRCODE_TEXT_READS_CLOCK)
 		return obstacle_in_rows(ERRCODE_TEXT_READS_CLOCK);
-	return try_to_evaluate(check_variances, refresh) ? "a stored variance was rounded" :
-													   NULL;
+	return failure_in_rows(attempt(check_variances, refresh)) ?
+			   "a stored variance was rounded" :
+			   NULL;
 }
 
 /*

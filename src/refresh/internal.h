@@ -17,6 +17,8 @@ typedef enum RefreshAction
 	ACTION_FULL
 } RefreshAction;
 
+typedef struct Guard Guard;
+
 /* One refresh of one view. */
 typedef struct Refresh
 {
@@ -26,6 +28,7 @@ typedef struct Refresh
 	LogPosition *position; /* NULL if it has none to catch up from */
 	bool without_logs;	   /* it may neither read the logs nor take a position */
 	TimestampTz started_at;
+	Guard *guard; /* while one watches the delta */
 
 	/* What it did. */
 	RefreshAction action;
@@ -89,6 +92,21 @@ extern const char *strategy_forbids_delta(const Refresh *refresh);
 extern const char *strategy_survey_logs(const Refresh *refresh, List **changed);
 extern const char *strategy_read_changes(Refresh *refresh, Evaluation *eval,
 										 const List *changed);
+
+/* guard.c: for a plan with no obstacle */
+
+/*
+ * Like attempt().  But if the delta takes too long, it is undone and the view recomputed,
+ * which leaves the refresh with ACTION_FULL and a reason.
+ */
+extern ErrorData *guard_attempt(Refresh *refresh, void (*delta)(void *), void *arg);
+
+/* The delta calls this once it has counted its changes. */
+extern void guard_note_changes(Refresh *refresh);
+
+/* refresh_fully(), with a record of what it took. */
+extern void guard_recompute(Refresh *refresh);
+extern void guard_forget(Oid view);
 
 /* incremental.c, full.c */
 extern bool refresh_incrementally(Refresh *refresh);

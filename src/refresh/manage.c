@@ -329,6 +329,7 @@ view_release(Oid view)
 	drop_tables(state->state_tables);
 	view_state_delete(view);
 	environment_forget(view);
+	guard_forget(view);
 	refresh_history_forget(view);
 	observed_forget(view);
 	reader_register(view, NIL);

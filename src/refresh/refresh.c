@@ -268,7 +268,7 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 		refresh_observed(refresh);
 	}
 	else if (!refresh_incrementally(refresh))
-		refresh_fully(refresh);
+		guard_recompute(refresh);
 	error_context_stack = context.previous;
 
 	see_own_writes();

@@ -106,6 +106,7 @@ strategy_read_changes(Refresh *refresh, Evaluation *eval, const List *changed)
 											   strategy == STRATEGY_AUTO);
 
 	refresh->changes_read = read.count;
+	guard_note_changes(refresh);
 	if (read.was_cut)
 		return log_was_cut(refresh);
 	return read.too_large ? "so much has changed that recomputing is cheaper" : NULL;

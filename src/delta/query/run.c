@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/effort.h"
 #include "compat.h"
 #include "delta/query/parsing.h"
 #include "delta/query/query.h"
@@ -93,7 +94,12 @@ plan_cache_store(PlanCache *cache, const Node *key, const PlannedStmt *plan)
 static PlannedStmt *
 plan_as_usual(Query *query)
 {
-	return pg_plan_query(query, SOURCE_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
+	PlannedStmt *plan;
+
+	effort_pause();
+	plan = pg_plan_query(query, SOURCE_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
+	effort_resume();
+	return plan;
 }
 
 static PlannedStmt *
@@ -110,9 +116,11 @@ get_plan(const Select *select)
 	plan = plan_cache_fetch(cache, key);
 	if (plan == NULL)
 	{
+		effort_pause();
 		plan = plan_delta_query(query_with_clock_checks(select->query), select->bindings,
 								SOURCE_TEXT);
 		plan_cache_store(cache, key, plan);
+		effort_resume();
 	}
 	return plan;
 }

@@ -1,0 +1,172 @@
+/*
+ * effort.c
+ *		Measuring work by the time that it would take on an idle machine, and limiting it.
+ *
+ * The wall clock would blame a piece of work for a busy machine, or for a lock.  So we
+ * take the processor time, and add a little for each wait, which is usually for a disk.
+ *
+ * Only a query cancellation reaches into every loop of the executor, so that is what a
+ * timer raises once the limit has passed.
+ */
+#include "postgres.h"
+
+#include <math.h>
+#include <sys/resource.h>
+
+#include "miscadmin.h"
+#include "portability/instr_time.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+
+#include "catalog/effort.h"
+
+/* Reading one page from a solid-state disk */
+#define EFFORT_OF_WAIT 0.1
+
+/* Once the limit can have passed, the timer looks again after this share of it. */
+#define CHECKS_PER_LIMIT 32
+
+typedef struct Meter
+{
+	int depth;
+	double wall;	  /* as the work began */
+	double processor; /* likewise */
+	double paused;	  /* by the wall clock, before the present pause */
+	double pause;	  /* when that began, or 0 */
+	double limit;
+	sig_atomic_t has_cancelled;
+} Meter;
+
+/* The timer reads this. */
+static volatile Meter meter;
+static TimeoutId timer = MAX_TIMEOUTS;
+
+static double
+wall_clock(void)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return INSTR_TIME_GET_MILLISEC(now);
+}
+
+static double
+processor_clock(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return (double) (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000 +
+		   (double) (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1000 +
+		   (double) usage.ru_nvcsw * EFFORT_OF_WAIT;
+}
+
+/* Pauses are too many to ask the kernel about each, so they take their share by the wall.
+ */
+static double
+effort_so_far(void)
+{
+	double used = processor_clock() - meter.processor;
+	double now = wall_clock();
+	double elapsed = now - meter.wall;
+	double paused = meter.paused + (meter.pause != 0 ? now - meter.pause : 0);
+
+	return paused < elapsed ? Min(used, elapsed) * (1 - paused / elapsed) : 0;
+}
+
+void
+effort_pause(void)
+{
+	if (meter.depth > 0 && meter.pause == 0)
+		meter.pause = wall_clock();
+}
+
+void
+effort_resume(void)
+{
+	if (meter.pause != 0)
+	{
+		meter.paused += wall_clock() - meter.pause;
+		meter.pause = 0;
+	}
+}
+
+/* In a signal handler.  A cancellation that is somebody else's stays theirs. */
+static void
+check_limit(void)
+{
+	if (meter.has_cancelled || QueryCancelPending || effort_so_far() <= meter.limit)
+		return;
+	meter.has_cancelled = true;
+	QueryCancelPending = true;
+	InterruptPending = true;
+}
+
+static void
+set_limit(double spent, double more)
+{
+	if (timer == MAX_TIMEOUTS)
+		timer = RegisterTimeout(USER_TIMEOUT, check_limit);
+	meter.limit = spent + more;
+	enable_timeout_every(timer, GetCurrentTimestamp() + (int64) (more * 1000),
+						 (int) Min(ceil(more / CHECKS_PER_LIMIT), 1000));
+}
+
+void
+effort_leave_at_most(double effort)
+{
+	double spent = effort_so_far();
+
+	if (meter.depth == 1 && spent + effort < meter.limit)
+		set_limit(spent, effort);
+}
+
+static void
+end_limit(void)
+{
+	if (meter.limit != NO_EFFORT_LIMIT)
+		disable_timeout(timer, false);
+	if (meter.has_cancelled)
+		QueryCancelPending = false;
+}
+
+double
+effort_run(void (*action)(void *), void *arg, double limit, bool *stopped)
+{
+	bool is_outermost = meter.depth == 0;
+	bool statement_is_timed = get_timeout_active(STATEMENT_TIMEOUT);
+	double before = is_outermost ? 0 : effort_so_far();
+
+	*stopped = false;
+	if (is_outermost)
+	{
+		meter =
+			(Meter){.wall = wall_clock(), .processor = processor_clock(), .limit = limit};
+		if (limit != NO_EFFORT_LIMIT)
+			set_limit(0, limit);
+	}
+	meter.depth++;
+	PG_TRY();
+	{
+		action(arg);
+	}
+	PG_FINALLY();
+	{
+		if (--meter.depth == 0)
+		{
+			end_limit();
+			*stopped = meter.has_cancelled &&
+					   statement_is_timed == get_timeout_active(STATEMENT_TIMEOUT);
+		}
+	}
+	PG_END_TRY();
+
+	/*
+	 * A function may have caught the cancellation, and returned something made up.  This
+	 * error gets past the caller only if the statement has timed out too.
+	 */
+	if (is_outermost && meter.has_cancelled)
+		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED),
+						errmsg("canceling statement due to statement timeout")));
+	return effort_so_far() - before;
+}

@@ -1,0 +1,27 @@
+/*
+ * effort.h
+ *		Measuring work by the time that it would take on an idle machine, and limiting it.
+ *
+ * Effort is in milliseconds.  One piece of work is measured at a time; work within it
+ * counts toward it, and has no limit of its own.
+ */
+#ifndef PROTONBASE_EFFORT_H
+#define PROTONBASE_EFFORT_H
+
+#define NO_EFFORT_LIMIT (-1.0)
+
+/*
+ * Run an action, and return its effort.  Past the limit it is interrupted, at any
+ * CHECK_FOR_INTERRUPTS(), by an error that the caller must roll back; *stopped then tells
+ * that from other errors.
+ */
+extern double effort_run(void (*action)(void *), void *arg, double limit, bool *stopped);
+
+/* From within that action: leave it no more than this. */
+extern void effort_leave_at_most(double effort);
+
+/* What happens between these does not count.  An error may come between them. */
+extern void effort_pause(void);
+extern void effort_resume(void);
+
+#endif

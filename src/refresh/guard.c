@@ -1,0 +1,239 @@
+/*
+ * guard.c
+ *		Stopping a delta that turns out dearer than recomputing.
+ *
+ * A delta is allowed less effort than the last recomputation took, scaled to the
+ * size of the tables now.  Stopping it there and recomputing at most doubles the cost of
+ * a refresh.  Writing rows and planning count on neither side: both ways write the same.
+ *
+ * After a stop, changes about as large get only a brief try for a while.  That still lets
+ * the cheap ones through, as after CREATE INDEX, which a rule by size alone would not.
+ *
+ * Recomputing can be far dearer than we think, as when the view was made on empty tables.
+ * So it has a limit too, and the two take turns with rising limits until one finishes.
+ *
+ * Only the holder of a view's refresh lock, or of an exclusive lock on the view, writes
+ * its row in protonbase_store.view_efforts.
+ */
+#include "postgres.h"
+
+#include "catalog/effort.h"
+#include "refresh/internal.h"
+
+#define VIEW_EFFORTS catalog_relation("view_efforts")
+
+/* A delta is allowed this share of recomputing, and these milliseconds. */
+#define SHARE 0.7
+#define SLACK 18.0
+
+/* Likewise for a brief try, once it has read the changes */
+#define BRIEF_SHARE 0.1
+#define BRIEF_SLACK 8.0
+#define BRIEF_TRIES 7
+
+/* Recomputing is allowed this many times what we expect. */
+#define PATIENCE 8
+
+/* Past this growth the last effort says little, and a unit of size is taken to cost so
+ * much. */
+#define MAX_GROWTH 4
+#define EFFORT_OF_UNIT 0.00005
+
+enum
+{
+	EFFORTS_VIEW,
+	EFFORTS_EFFORT,
+	EFFORTS_SIZE,
+	EFFORTS_DEAR_CHANGES,
+	EFFORTS_BRIEF_TRIES,
+	EFFORTS_COLUMNS
+};
+
+struct Guard
+{
+	double effort;		/* of recomputing... */
+	double size;		/* ...at this plan_size(); 0 if never measured */
+	int64 dear_changes; /* log rows of the last delta that used up its allowance */
+	int32 brief_tries;	/* left */
+
+	bool is_brief; /* the present try */
+};
+
+static Guard
+fetch_guard(Oid view)
+{
+	HeapTuple row = catalog_fetch(VIEW_EFFORTS, view, NULL);
+	Datum values[EFFORTS_COLUMNS];
+	bool nulls[EFFORTS_COLUMNS];
+
+	if (row == NULL)
+		return (Guard){0};
+	catalog_deform(row, values, nulls);
+	return (Guard){DatumGetFloat8(values[EFFORTS_EFFORT]),
+				   DatumGetFloat8(values[EFFORTS_SIZE]),
+				   DatumGetInt64(values[EFFORTS_DEAR_CHANGES]),
+				   DatumGetInt32(values[EFFORTS_BRIEF_TRIES])};
+}
+
+static void
+store_guard(Oid view, const Guard *guard)
+{
+	Datum values[EFFORTS_COLUMNS] = {
+		[EFFORTS_VIEW] = ObjectIdGetDatum(view),
+		[EFFORTS_EFFORT] = Float8GetDatum(guard->effort),
+		[EFFORTS_SIZE] = Float8GetDatum(guard->size),
+		[EFFORTS_DEAR_CHANGES] = Int64GetDatum(guard->dear_changes),
+		[EFFORTS_BRIEF_TRIES] = Int32GetDatum(guard->brief_tries)};
+
+	catalog_put(VIEW_EFFORTS, catalog_fetch(VIEW_EFFORTS, view, NULL), values, NULL);
+	see_own_writes();
+}
+
+void
+guard_forget(Oid view)
+{
+	if (catalog_is_current())
+		catalog_delete(catalog_fetch(VIEW_EFFORTS, view, NULL));
+}
+
+static double
+expected_effort(const Guard *guard, ViewPlan *plan)
+{
+	double size = plan_size(plan, false);
+
+	if (size <= guard->size * MAX_GROWTH)
+		return guard->effort * size / guard->size;
+	return Max(guard->effort * MAX_GROWTH, size * EFFORT_OF_UNIT);
+}
+
+typedef struct Limited
+{
+	void (*action)(void *);
+	void *arg;
+	double limit;
+	double effort; /* the limit, if it was stopped */
+	bool stopped;
+} Limited;
+
+static void
+run_limited(void *arg)
+{
+	Limited *work = arg;
+
+	work->effort = work->limit;
+	work->effort = effort_run(work->action, work->arg, work->limit, &work->stopped);
+}
+
+static void
+note_effort(Guard *guard, ViewPlan *plan, double effort)
+{
+	guard->effort = effort;
+	guard->size = plan_size(plan, true);
+}
+
+static void
+recompute(void *refresh)
+{
+	refresh_fully(refresh);
+}
+
+void
+guard_recompute(Refresh *refresh)
+{
+	Limited work = {recompute, refresh, NO_EFFORT_LIMIT};
+	Guard guard;
+
+	run_limited(&work);
+	if (!catalog_is_current())
+		return;
+	guard = fetch_guard(refresh->view);
+	note_effort(&guard, refresh->plan, work.effort);
+	store_guard(refresh->view, &guard);
+}
+
+/* Returns false, with all undone, if it took far longer than expected. */
+static bool
+try_to_recompute(Refresh *refresh, Guard *guard)
+{
+	Limited work = {recompute, refresh,
+					PATIENCE * (expected_effort(guard, refresh->plan) + SLACK)};
+	ViewState before = *refresh->state;
+	ErrorData *error;
+
+	before.state_tables = list_copy(before.state_tables);
+	error = attempt(run_limited, &work);
+	if (error != NULL && !work.stopped)
+		ReThrowError(error);
+	if (work.stopped)
+	{
+		*refresh->state = before;
+		refresh->plan = view_plan(refresh->view);
+		refresh->obstacle = NULL;
+		refresh->action = ACTION_NOOP;
+	}
+	note_effort(guard, refresh->plan, work.effort);
+	return !work.stopped;
+}
+
+void
+guard_note_changes(Refresh *refresh)
+{
+	Guard *guard = refresh->guard;
+
+	if (guard == NULL || guard->brief_tries == 0 ||
+		refresh->changes_read < guard->dear_changes / 2)
+		return;
+	guard->is_brief = true;
+	effort_leave_at_most(expected_effort(guard, refresh->plan) * BRIEF_SHARE +
+						 BRIEF_SLACK);
+}
+
+static void
+note_stop(Refresh *refresh, Guard *guard)
+{
+	if (guard->is_brief)
+	{
+		guard->brief_tries--;
+		refresh->reason = "a change like this was dearer than recomputing before";
+	}
+	else
+	{
+		guard->brief_tries = BRIEF_TRIES;
+		guard->dear_changes = refresh->changes_read;
+		refresh->reason = "the change turned out dearer than recomputing";
+	}
+}
+
+ErrorData *
+guard_attempt(Refresh *refresh, void (*delta)(void *), void *arg)
+{
+	Guard guard = catalog_is_current() ? fetch_guard(refresh->view) : (Guard){0};
+	Limited work = {delta, arg};
+	bool has_learnt = false;
+	ErrorData *error;
+
+	for (;;)
+	{
+		work.limit = expected_effort(&guard, refresh->plan) * SHARE + SLACK;
+		refresh->guard = &guard;
+		error = attempt(run_limited, &work);
+		refresh->guard = NULL;
+		if (!work.stopped)
+			break;
+		error = NULL;
+		has_learnt = true;
+		note_stop(refresh, &guard);
+		if (try_to_recompute(refresh, &guard))
+			break;
+		guard.brief_tries = 0;
+		guard.is_brief = false;
+	}
+	if (guard.is_brief && !work.stopped && refresh->action == ACTION_INCREMENTAL)
+	{
+		guard.brief_tries = 0;
+		has_learnt = true;
+	}
+	if (has_learnt && catalog_is_current())
+		store_guard(refresh->view, &guard);
+	return error;
+}
