@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import everyday
 import freshness
 import growth
 import history
@@ -30,6 +31,8 @@ CASES = {
         strategies.sizes,
         strategies.shapes,
         queries.tpch,
+        everyday.everyday,
+        everyday.awkward,
         writers.writers,
         writers.load,
         pipelines.feed,
