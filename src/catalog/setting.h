@@ -1,6 +1,6 @@
 /*
  * setting.h
- *		Changing a setting for a piece of work.
+ *		Changing a setting for a piece of work, and the settings that a view pins.
  */
 #ifndef PROTONBASE_SETTING_H
 #define PROTONBASE_SETTING_H
@@ -14,5 +14,17 @@ set_meanwhile(const char *name, const char *value)
 	set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 					  false);
 }
+
+/* The same, but cheaper where the setting mostly has the value already. */
+extern void set_unless_equal(const char *name, const char *value);
+
+/* Does a view that depends on settings store this one?  Letter case does not count. */
+extern bool setting_is_pinned(const char *name);
+
+/* The current values of those, as "name=value;name=value". */
+extern char *settings_capture(void);
+
+/* Put such a text in force, as set_meanwhile() does.  A bad entry is an error. */
+extern void settings_apply(const char *settings);
 
 #endif

@@ -152,7 +152,7 @@ compile(ViewPlan *plan, Purpose purpose)
 
 /* Capture shows its owner as much as a trigger would.  Views are always logged. */
 static void
-check_trigger_privilege(ViewPlan *plan)
+check_trigger_privilege(ViewPlan *plan, Causes *causes)
 {
 	ListCell *cell;
 
@@ -160,14 +160,35 @@ check_trigger_privilege(ViewPlan *plan)
 	{
 		Oid table = lfirst_oid(cell);
 
-		if (plan->obstacle == NULL && get_rel_relkind(table) != RELKIND_MATVIEW &&
-			pg_class_aclcheck(table, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
-		{
+		if (get_rel_relkind(table) == RELKIND_MATVIEW ||
+			pg_class_aclcheck(table, GetUserId(), ACL_TRIGGER) == ACLCHECK_OK ||
+			changelog_obstacle(table) != NULL)
+			continue;
+		if (causes->obstacles == NIL)
 			plan->denied = table;
-			plan->obstacle = psprintf("table \"%s\" without the TRIGGER privilege on it",
-									  get_rel_name(table));
-		}
+		causes_add(causes,
+				   psprintf("table \"%s\" without the TRIGGER privilege on it",
+							get_rel_name(table)),
+				   "Have that privilege granted to the view's owner");
 	}
+}
+
+/* Compile the plan, or else find all that stands in the way of that. */
+static void
+compile_or_refuse(ViewPlan *plan, Purpose purpose)
+{
+	Causes *causes = &plan->detail->facts.causes;
+	const char *obstacle;
+
+	check_trigger_privilege(plan, causes);
+	if (causes->obstacles == NIL)
+		obstacle = compile(plan, purpose);
+	else
+		obstacle = normalize_query(copyObject(plan->detail->query), &(bool){false});
+	if (obstacle != NULL)
+		causes_add(causes, obstacle, NULL);
+	plan->obstacle = causes_obstacle(causes);
+	plan->remedy = causes_remedy(causes);
 }
 
 static void
@@ -237,12 +258,10 @@ build_plan(Oid view, Query *definition, Purpose purpose)
 
 	plan->depends_on_settings = detail->facts.depends_on_settings;
 	plan->parses_times = detail->facts.reliance.parses_times;
-	plan->obstacle =
-		purpose == FOR_RECOMPUTING ? "refresh_mode = full" : detail->facts.obstacle;
-	plan->remedy = detail->facts.remedy;
-	check_trigger_privilege(plan);
-	if (plan->obstacle == NULL)
-		plan->obstacle = compile(plan, purpose);
+	if (purpose == FOR_RECOMPUTING)
+		plan->obstacle = "refresh_mode = full";
+	else
+		compile_or_refuse(plan, purpose);
 	reliance_follow_bodies(&detail->facts.reliance);
 	if (plan->obstacle == NULL)
 	{

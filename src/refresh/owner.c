@@ -24,85 +24,6 @@
 
 static fmgr_hook_type next_fmgr;
 
-/* What built-in stable functions read.  Any user may set each of these. */
-static const char *const fixed_settings[] = {
-	"TimeZone",		"DateStyle",		  "IntervalStyle", "timezone_abbreviations",
-	"lc_monetary",	"lc_numeric",		  "lc_time",	   "default_text_search_config",
-	"bytea_output", "extra_float_digits", "xmlbinary",	   "xmloption"};
-
-/* Hardly anyone changes these, so the option names them only if they are not as here. */
-static const struct
-{
-	const char *name;
-	const char *value;
-} usual_settings[] = {{"array_nulls", "on"}, {"quote_all_identifiers", "off"}};
-
-/* The current values, as "name=value;name=value". */
-char *
-settings_capture(void)
-{
-	StringInfoData text;
-
-	initStringInfo(&text);
-	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		appendStringInfo(&text, "%s%s=%s", i > 0 ? ";" : "", fixed_settings[i],
-						 GetConfigOption(fixed_settings[i], false, false));
-	for (size_t i = 0; i < lengthof(usual_settings); i++)
-	{
-		const char *value = GetConfigOption(usual_settings[i].name, false, false);
-
-		if (strcmp(value, usual_settings[i].value) != 0)
-			appendStringInfo(&text, ";%s=%s", usual_settings[i].name, value);
-	}
-	return text.data;
-}
-
-static void
-set_locally(const char *name, const char *value)
-{
-	if (strcmp(GetConfigOption(name, false, false), value) != 0)
-		set_meanwhile(name, value);
-}
-
-static bool
-is_fixed_setting(const char *name)
-{
-	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		if (pg_strcasecmp(name, fixed_settings[i]) == 0)
-			return true;
-	for (size_t i = 0; i < lengthof(usual_settings); i++)
-		if (pg_strcasecmp(name, usual_settings[i].name) == 0)
-			return true;
-	return false;
-}
-
-static void
-apply_settings(const char *settings)
-{
-	char *rest = NULL;
-
-	for (size_t i = 0; i < lengthof(usual_settings); i++)
-		set_locally(usual_settings[i].name, usual_settings[i].value);
-	for (char *name = strtok_r(pstrdup(settings), ";", &rest); name != NULL;
-		 name = strtok_r(NULL, ";", &rest))
-	{
-		char *value = strchr(name, '=');
-
-		if (value != NULL)
-			*value++ = '\0';
-		if (value == NULL || !is_fixed_setting(name))
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("invalid entry \"%s\" in option \"refresh_settings\"", name),
-				 errhint(
-					 "The option has the form '%s'. RESET it to take the values of this "
-					 "session.",
-					 settings_capture())));
-		set_locally(name, value);
-	}
-}
-
 static Caller
 switch_to_owner(Oid view, const char *fresh_reads)
 {
@@ -114,13 +35,14 @@ switch_to_owner(Oid view, const char *fresh_reads)
 														SECURITY_RESTRICTED_OPERATION |
 														SECURITY_VIEW_OWNER);
 	caller.settings_level = NewGUCNestLevel();
-	set_locally("search_path", "pg_catalog, pg_temp");
-	set_locally("row_security", "on");
-	set_locally("gin_fuzzy_search_limit", "0"); /* or a scan leaves out rows at random */
-	set_locally(AS_OF_SETTING, "");
-	set_locally(FRESH_READS_SETTING, fresh_reads);
+	set_unless_equal("search_path", "pg_catalog, pg_temp");
+	set_unless_equal("row_security", "on");
+	set_unless_equal("gin_fuzzy_search_limit",
+					 "0"); /* or a scan leaves out rows at random */
+	set_unless_equal(AS_OF_SETTING, "");
+	set_unless_equal(FRESH_READS_SETTING, fresh_reads);
 	if (settings != NULL)
-		apply_settings(settings);
+		settings_apply(settings);
 	return caller;
 }
 
@@ -164,9 +86,10 @@ put_temporary_schema_last(void)
 
 	GetTempNamespaceState(&schema, &toast_schema);
 	if (OidIsValid(schema) && !pg_str_endswith(namespace_search_path, ", pg_temp"))
-		set_locally("search_path", namespace_search_path[0] != '\0' ?
-									   psprintf("%s, pg_temp", namespace_search_path) :
-									   "pg_catalog, pg_temp");
+		set_unless_equal("search_path",
+						 namespace_search_path[0] != '\0' ?
+							 psprintf("%s, pg_temp", namespace_search_path) :
+							 "pg_catalog, pg_temp");
 }
 
 static void

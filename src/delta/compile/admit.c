@@ -1,6 +1,6 @@
 /*
  * admit.c
- *		What a query reads, and the first thing in it that cannot be maintained.
+ *		What a query reads, and all in it that cannot be maintained.
  *
  * The query has been through the rewriter, so plain views are expanded.  Whatever
  * passes here, the compiler takes.
@@ -11,17 +11,21 @@
 #include "access/transam.h"
 #include "catalog/heap.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_agg.h"
 #include "parser/parse_coerce.h"
 #include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/rls.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/setting.h"
 #include "changelog/changelog.h"
 #include "compat.h"
 #include "delta/compile/compile.h"
@@ -37,7 +41,9 @@
 typedef struct Admission
 {
 	QueryFacts facts;
+	Causes *causes;
 	Survey survey;
+	int implied;	  /* how many of the survey's implied functions have been judged */
 	List *around;	  /* the level being walked, and then those around it */
 	bool clock_is_ok; /* we are inside a comparison */
 } Admission;
@@ -47,8 +53,7 @@ static bool admit_node(Node *node, Admission *admission);
 static void
 refuse(Admission *admission, const char *obstacle)
 {
-	if (admission->facts.obstacle == NULL)
-		admission->facts.obstacle = obstacle;
+	causes_add(admission->causes, obstacle, NULL);
 }
 
 static void
@@ -58,31 +63,49 @@ refuse_if(Admission *admission, bool condition, const char *obstacle)
 		refuse(admission, obstacle);
 }
 
-/* Call just before refuse(), where there is a better way out than another query. */
+/* An aggregate is immutable by its marking, so what it runs must show otherwise. */
 static void
-suggest(Admission *admission, const char *remedy)
+admit_support_functions(Admission *admission, Oid aggregate)
 {
-	if (admission->facts.obstacle == NULL)
-		admission->facts.remedy = remedy;
+	ListCell *cell;
+
+	foreach(cell, with_callees(aggregate_functions(aggregate)))
+	{
+		Oid function = lfirst_oid(cell);
+		const char *word = func_volatile(function) != PROVOLATILE_IMMUTABLE ?
+							   body_unsteady_word(function) :
+							   NULL;
+
+		if (word != NULL)
+			refuse(admission,
+				   psprintf("%s in function %s, which aggregate %s runs", word,
+							format_procedure(function), format_procedure(aggregate)));
+	}
 }
 
 static void
 admit_class(Admission *admission, Oid function)
 {
 	FunctionClass class = function_class(function);
+	const char *remedy = NULL;
 
-	if (function >= FirstNormalObjectId &&
-		(class == FUNCTION_VOLATILE || class == FUNCTION_READS_STATE))
-		suggest(admission,
-				"Declare the function IMMUTABLE if only its arguments decide its result");
+	if (function >= FirstNormalObjectId)
+		remedy = "Declare the function IMMUTABLE if only its arguments decide its result";
+	else if (function == F_STATEMENT_TIMESTAMP || function == F_CLOCK_TIMESTAMP)
+		remedy = "Write now() for the time of the refresh";
+
 	if (class == FUNCTION_READS_SETTINGS)
 		admission->facts.depends_on_settings = true;
 	else if (class == FUNCTION_VOLATILE)
-		refuse(admission, psprintf("volatile function %s", format_procedure(function)));
+		causes_add(admission->causes,
+				   psprintf("volatile function %s", format_procedure(function)), remedy);
 	else if (class == FUNCTION_READS_STATE)
-		refuse(admission,
-			   psprintf("stable function %s, which may read tables or the session",
-						format_procedure(function)));
+		causes_add(admission->causes,
+				   psprintf("stable function %s, which may read tables or the session",
+							format_procedure(function)),
+				   remedy);
+	if (function >= FirstNormalObjectId)
+		admit_support_functions(admission, function);
 }
 
 /* A function that the query names. */
@@ -108,10 +131,12 @@ admit_tracked(Admission *admission, Oid relid)
 	admission->facts.relations =
 		list_append_unique_oid(admission->facts.relations, relid);
 	admission->facts.tables = list_append_unique_oid(admission->facts.tables, relid);
-	if (obstacle != NULL && get_rel_relkind(relid) == RELKIND_MATVIEW)
-		suggest(admission, "Give that view a refresh_mode with ALTER MATERIALIZED VIEW");
 	if (obstacle != NULL)
-		refuse(admission, psprintf("%s \"%s\"", obstacle, get_rel_name(relid)));
+		causes_add(admission->causes,
+				   psprintf("%s \"%s\"", obstacle, get_rel_name(relid)),
+				   get_rel_relkind(relid) == RELKIND_MATVIEW ?
+					   "Give that view a refresh_mode with ALTER MATERIALIZED VIEW" :
+					   NULL);
 }
 
 static void
@@ -164,24 +189,6 @@ admit_clock(Admission *admission, Node *clock)
 }
 
 static void
-admit_grouping_sets(Admission *admission, Query *query)
-{
-	ListCell *cell;
-
-	refuse_if(admission,
-			  expand_grouping_sets(query->groupingSets, query->groupDistinct,
-								   MAX_GROUPING_SETS) == NIL,
-			  "more than " CppAsString2(MAX_GROUPING_SETS) " grouping sets");
-	foreach(cell,
-			expr_terms(NIL, (Node *) list_make2(query->targetList, query->havingQual),
-					   group_keys(query)))
-		refuse_if(admission,
-				  IsA(lfirst(cell), Var) &&
-					  term_position(group_keys(query), lfirst(cell)) == 0,
-				  "a column that is not grouped by, together with grouping sets");
-}
-
-static void
 admit_clauses(Admission *admission, Query *query)
 {
 	ListCell *cell;
@@ -193,8 +200,11 @@ admit_clauses(Admission *admission, Query *query)
 			  "a subquery or the current time in LIMIT or OFFSET");
 	refuse_if(admission, query->hasDistinctOn && query->hasTargetSRFs,
 			  "DISTINCT ON together with a set-returning function");
-	if (query->groupingSets != NIL)
-		admit_grouping_sets(admission, query);
+	refuse_if(admission,
+			  query->groupingSets != NIL &&
+				  expand_grouping_sets(query->groupingSets, query->groupDistinct,
+									   MAX_GROUPING_SETS) == NIL,
+			  "more than " CppAsString2(MAX_GROUPING_SETS) " grouping sets");
 	foreach(cell, query->windowClause)
 	{
 		WindowClause *window = lfirst(cell);
@@ -209,6 +219,19 @@ admit_clauses(Admission *admission, Query *query)
 					  (Node *) get_sortgrouplist_exprs(clauses, query->targetList)),
 				  "a set-returning function in a window definition");
 	}
+}
+
+/* A fault within a plain view is reported with the name of that. */
+static void
+admit_entry(Admission *admission, RangeTblEntry *rte)
+{
+	const char *place = admission->causes->place;
+
+	if (rte->rtekind == RTE_SUBQUERY && OidIsValid(compat_view_of(rte)))
+		admission->causes->place =
+			psprintf("view \"%s\"", get_rel_name(compat_view_of(rte)));
+	range_table_entry_walker(rte, admit_node, admission, QTW_IGNORE_JOINALIASES);
+	admission->causes->place = place;
 }
 
 static void
@@ -231,11 +254,14 @@ admit_query(Admission *admission, Query *query)
 			refuse(admission,
 				   psprintf("security barrier view \"%s\"", rte->eref->aliasname));
 	}
-	refuse_if(admission, list_length(admission->around) > MAX_NESTING,
-			  "more than " CppAsString2(MAX_NESTING) " levels of nested queries");
+	if (list_length(admission->around) == MAX_NESTING + 1)
+		refuse(admission,
+			   "more than " CppAsString2(MAX_NESTING) " levels of nested queries");
 	admission->around = lcons(query, admission->around);
 	survey_node(&admission->survey, (Node *) query, admission->around);
-	query_tree_walker(query, admit_node, admission, QTW_IGNORE_JOINALIASES);
+	query_tree_walker(query, admit_node, admission, QTW_IGNORE_RANGE_TABLE);
+	foreach(cell, query->rtable)
+		admit_entry(admission, lfirst(cell));
 	admission->around = list_delete_first(admission->around);
 }
 
@@ -251,6 +277,43 @@ admit_type(Admission *admission, Oid type)
 		if (lfirst_oid(cell) >= FirstNormalObjectId)
 			admission->facts.types =
 				list_append_unique_oid(admission->facts.types, lfirst_oid(cell));
+}
+
+/* What the query runs without naming it, as far as the survey has come. */
+static void
+admit_implied(Admission *admission)
+{
+	while (admission->implied < list_length(admission->survey.implied))
+		admit_class(admission,
+					list_nth_oid(admission->survey.implied, admission->implied++));
+}
+
+/* The name in a call of current_setting(), if that is a constant; else NULL. */
+static const char *
+setting_read_by(Node *node)
+{
+	FuncExpr *call = (FuncExpr *) node;
+	Const *name;
+
+	if (!IsA(node, FuncExpr) || (call->funcid != F_CURRENT_SETTING_TEXT &&
+								 call->funcid != F_CURRENT_SETTING_TEXT_BOOL))
+		return NULL;
+	name = (Const *) eval_const_expressions(NULL, linitial(call->args));
+	return IsA(name, Const) && !name->constisnull ?
+			   TextDatumGetCString(name->constvalue) :
+			   NULL;
+}
+
+static void
+admit_setting(Admission *admission, FuncExpr *call, const char *name)
+{
+	if (setting_is_pinned(name))
+		admission->facts.depends_on_settings = true;
+	else
+		refuse(
+			admission,
+			psprintf("current_setting() of \"%s\", which the view does not store", name));
+	admit_node((Node *) call->args, admission);
 }
 
 /* Checks of the node itself, not of what is under it. */
@@ -290,6 +353,7 @@ admit_one(Admission *admission, Node *node)
 		admission->facts.depends_on_settings = true;
 	check_functions_in_node(node, admit_function, admission);
 	survey_node(&admission->survey, node, admission->around);
+	admit_implied(admission);
 }
 
 static bool
@@ -313,6 +377,8 @@ admit_node(Node *node, Admission *admission)
 		admit_clock(admission, node);
 	else if (IsA(node, FuncExpr) && OidIsValid(as_of_relation((FuncExpr *) node)))
 		admit_as_of(admission, (FuncExpr *) node, as_of_relation((FuncExpr *) node));
+	else if (setting_read_by(node) != NULL)
+		admit_setting(admission, (FuncExpr *) node, setting_read_by(node));
 	else
 	{
 		admit_one(admission, node);
@@ -322,32 +388,29 @@ admit_node(Node *node, Admission *admission)
 	return false;
 }
 
-/* What the query runs and reads without naming it. */
-static void
-admit_implied(Admission *admission)
+/* The facts of one query, whose obstacles are added to "causes". */
+static QueryFacts
+find_facts(Query *query, Causes *causes)
 {
-	Survey *survey = &admission->survey;
-	ListCell *cell;
+	Admission admission = {.causes = causes, .survey.causes = causes};
 
-	survey_finish(survey, admission->facts.types);
-	foreach(cell, survey->implied)
-		admit_class(admission, lfirst_oid(cell));
-	suggest(admission, survey->remedy);
-	refuse(admission, survey->obstacle);
-	admission->facts.depends_on_settings |= survey->depends_on_settings;
-	admission->facts.reliance = survey->reliance;
+	admit_node((Node *) query, &admission);
+	survey_finish(&admission.survey, admission.facts.types);
+	admit_implied(&admission);
+	admission.facts.depends_on_settings |= admission.survey.depends_on_settings;
+	admission.facts.reliance = admission.survey.reliance;
+	return admission.facts;
 }
 
 /* The query's relations must be locked. */
 QueryFacts
 query_facts(Query *query)
 {
-	Admission admission = {0};
+	Causes causes = {0};
+	QueryFacts facts = find_facts(query, &causes);
 
-	admit_node((Node *) query, &admission);
-	admit_implied(&admission);
-	refuse_if(&admission,
-			  (query->limitCount || query->limitOffset) && query->sortClause == NIL,
-			  "LIMIT or OFFSET without ORDER BY");
-	return admission.facts;
+	if ((query->limitCount || query->limitOffset) && query->sortClause == NIL)
+		causes_add(&causes, "LIMIT or OFFSET without ORDER BY", NULL);
+	facts.causes = causes;
+	return facts;
 }

@@ -359,6 +359,59 @@ read_tables(Reading *reading, const char *text)
 	}
 }
 
+/* ---- What no checksum can follow ---- */
+
+/* Is it the name of built-in functions alone, all of which read the session or worse? */
+static bool
+names_unsteady_function(const char *word)
+{
+	List *functions = objects_named(PROCNAMEARGSNSP, word);
+	ListCell *cell;
+
+	foreach(cell, functions)
+		if (lfirst_oid(cell) >= FirstNormalObjectId ||
+			function_class(lfirst_oid(cell)) < FUNCTION_READS_STATE)
+			return false;
+	return functions != NIL;
+}
+
+/* The text of its body, also if that is stored as a tree. */
+static const char *
+body_text(Oid function)
+{
+	HeapTuple tuple = function_row(function);
+	bool isnull;
+
+	SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &isnull);
+	ReleaseSysCache(tuple);
+	return isnull ? source_of(function) :
+					TextDatumGetCString(DirectFunctionCall1(pg_get_function_sqlbody,
+															ObjectIdGetDatum(function)));
+}
+
+const char *
+body_unsteady_word(Oid function)
+{
+	const char *text = body_text(function);
+
+	if (!has_fancy_quoting(text))
+		text = without_remarks(text);
+	for (; *text != '\0'; text = advance(text))
+	{
+		const char *rest = text;
+		char *word = read_name(&rest);
+
+		if (word == NULL)
+			continue;
+		if (is_among(word, " current_date current_time current_timestamp localtime"
+						   " localtimestamp current_user current_role session_user "))
+			return word;
+		if (rest[strspn(rest, " \t\r\n")] == '(' && names_unsteady_function(word))
+			return psprintf("%s()", word);
+	}
+	return NULL;
+}
+
 /* ---- The whole ---- */
 
 static void
@@ -396,12 +449,9 @@ read_function(Reading *reading, Oid function)
 	use_type(reading, proc->prorettype);
 	for (int i = 0; i < proc->pronargs; i++)
 		use_type(reading, proc->proargtypes.values[i]);
-	SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &isnull);
 	ReleaseSysCache(tuple);
 
-	body = isnull ? source_of(function) :
-					TextDatumGetCString(DirectFunctionCall1(pg_get_function_sqlbody,
-															ObjectIdGetDatum(function)));
+	body = body_text(function);
 	read_words(reading, body);
 	return body;
 }

@@ -13,14 +13,13 @@
 
 typedef struct QueryFacts
 {
-	const char *obstacle; /* the first construct that cannot be maintained, or NULL */
-	const char *remedy;	  /* a way past it that leaves the query alone, or NULL */
-	List *levels;		  /* the query and all its subqueries */
-	List *relations;	  /* every relation named, plain views included */
-	List *tables;		  /* those whose rows are read */
-	int scans;			  /* how often they are named */
-	List *functions;	  /* user-defined ones */
-	List *types;		  /* likewise, with those inside them */
+	Causes causes;	 /* what cannot be maintained */
+	List *levels;	 /* the query and all its subqueries */
+	List *relations; /* every relation named, plain views included */
+	List *tables;	 /* those whose rows are read */
+	int scans;		 /* how often they are named */
+	List *functions; /* user-defined ones */
+	List *types;	 /* likewise, with those inside them */
 	bool depends_on_settings;
 	bool searches_text;
 	Reliance reliance;

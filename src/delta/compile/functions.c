@@ -13,10 +13,12 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -61,7 +63,8 @@ static const Family reading_settings[] = {
 	 " jsonb_path_query_tz jsonb_path_query_array_tz jsonb_path_query_first_tz "},
 	{USES_DEFAULT_CONFIGURATION,
 	 " to_tsvector json_to_tsvector jsonb_to_tsvector to_tsquery plainto_tsquery"
-	 " phraseto_tsquery websearch_to_tsquery ts_headline ts_match_tq ts_match_tt "},
+	 " phraseto_tsquery websearch_to_tsquery ts_headline ts_match_tq ts_match_tt"
+	 " get_current_ts_config "},
 	{PARSES_ANY_TYPE, " array_in domain_in multirange_in range_in record_in "},
 	{WRITES_TEXT, " array_out multirange_out range_out record_out"
 				  " array_to_string concat concat_ws format "},
@@ -129,9 +132,28 @@ family_of(Form_pg_proc proc)
 	return NULL;
 }
 
+/* Is it unaccent(), which is stable only in that a dictionary can be altered? */
+static bool
+applies_dictionary(Form_pg_proc proc)
+{
+	HeapTuple tuple;
+	bool isnull;
+	char *symbol;
+
+	if (proc->provolatile != PROVOLATILE_STABLE || proc->prolang != ClanguageId)
+		return false;
+	tuple = function_row(proc->oid);
+	symbol = TextDatumGetCString(
+		SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull));
+	ReleaseSysCache(tuple);
+	return strcmp(symbol, "unaccent_dict") == 0;
+}
+
 static FunctionClass
 own_class(Form_pg_proc proc)
 {
+	if (applies_dictionary(proc))
+		return FUNCTION_PURE;
 	if (proc->provolatile == PROVOLATILE_VOLATILE)
 		return FUNCTION_VOLATILE;
 	if (proc->provolatile == PROVOLATILE_STABLE)
@@ -154,7 +176,7 @@ own_habits(Form_pg_proc proc)
 		(takes_or_returns(proc, TIMESTAMPTZOID) || (habits & PARSES_ZONE_NAMES)))
 		habits |= USES_SESSION_ZONE;
 	if ((habits & USES_DEFAULT_CONFIGURATION) || takes_or_returns(proc, REGCONFIGOID) ||
-		takes_or_returns(proc, REGDICTIONARYOID))
+		takes_or_returns(proc, REGDICTIONARYOID) || applies_dictionary(proc))
 		habits |= USES_DICTIONARIES;
 	return habits;
 }
@@ -209,6 +231,10 @@ code_of(Oid function)
 					   list_difference_oid(others, list_make1_oid(InvalidOid)));
 }
 
+/*
+ * The server takes any aggregate for immutable, so few authors mark its functions.  Those
+ * that are not built in are believed to read no more than settings.
+ */
 FunctionClass
 function_class(Oid function)
 {
@@ -220,6 +246,8 @@ function_class(Oid function)
 		HeapTuple tuple = function_row(lfirst_oid(cell));
 		FunctionClass class = own_class((Form_pg_proc) GETSTRUCT(tuple));
 
+		if (lfirst_oid(cell) != function && lfirst_oid(cell) >= FirstNormalObjectId)
+			class = Min(class, FUNCTION_READS_SETTINGS);
 		result = Max(result, class);
 		ReleaseSysCache(tuple);
 	}

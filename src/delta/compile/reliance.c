@@ -31,15 +31,6 @@
 #define WRITING_HABITS (WRITES_TEXT | CASTS_TO_TEXT | WRITES_JSON)
 
 static void
-refuse(Survey *survey, const char *obstacle, const char *remedy)
-{
-	if (survey->obstacle != NULL)
-		return;
-	survey->obstacle = obstacle;
-	survey->remedy = remedy;
-}
-
-static void
 add_users(List **objects, Oid object)
 {
 	if (object >= FirstNormalObjectId)
@@ -162,11 +153,12 @@ add_checks(Survey *survey, Oid domain)
 		{
 			check = TextDatumGetCString(values[Anum_pg_constraint_conbin - 1]);
 			if (contain_mutable_functions(stringToNode(check)))
-				refuse(survey,
-					   psprintf("JSON tested against domain %s, whose constraint is not "
-								"immutable",
-								format_type_be(domain)),
-					   NULL);
+				causes_add(
+					survey->causes,
+					psprintf("JSON tested against domain %s, whose constraint is not "
+							 "immutable",
+							 format_type_be(domain)),
+					NULL);
 		}
 		survey->reliance.checks = lappend(survey->reliance.checks, makeString(check));
 	}
@@ -214,8 +206,8 @@ survey_parsing(Survey *survey, Node *node)
 	survey->reliance.parses_times |= hazards != 0;
 	if (text != NULL && (hazards & HAZARD_WORD) &&
 		value_reads_clock(text->constvalue, text->consttype, hazards & ~HAZARD_OFFSET))
-		refuse(survey, "a text constant that names the current time",
-			   "Write now() or current_date in its place");
+		causes_add(survey->causes, "a text constant that names the current time",
+				   "Write now() or current_date in its place");
 }
 
 /* ---- Anonymous records ---- */
@@ -297,8 +289,9 @@ survey_call(Survey *survey, Oid function, const List *arguments)
 	if (zone >= 0)
 		survey_zone(survey, list_nth(arguments, zone));
 	if (habits & PARSES_ANY_TYPE)
-		refuse(survey, psprintf("a direct call of %s", format_procedure(function)),
-			   "Use a cast");
+		causes_add(survey->causes,
+				   psprintf("a direct call of %s", format_procedure(function)),
+				   "Use a cast");
 }
 
 static bool
@@ -426,11 +419,12 @@ survey_finish(Survey *survey, const List *types)
 	if (survey->parses_records)
 		parse_types(survey, survey->record_fields, false);
 	if (survey->record_habits != 0 && OidIsValid(survey->opaque_record))
-		refuse(survey,
-			   psprintf(
-				   "text or JSON from a record of %s, which does not declare its fields",
-				   format_procedure(survey->opaque_record)),
-			   "Give the function OUT parameters");
+		causes_add(
+			survey->causes,
+			psprintf(
+				"text or JSON from a record of %s, which does not declare its fields",
+				format_procedure(survey->opaque_record)),
+			"Give the function OUT parameters");
 	foreach(cell, types)
 		survey_comparison(survey, lfirst_oid(cell));
 }

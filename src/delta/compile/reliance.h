@@ -7,6 +7,8 @@
 
 #include "nodes/parsenodes.h"
 
+#include "delta/compile/causes.h"
+
 /* ---- functions.c ---- */
 
 typedef enum FunctionClass
@@ -53,13 +55,12 @@ typedef struct Reliance
 	bool parses_times; /* from text, which may turn out to read the clock */
 } Reliance;
 
-/* Collects the reliance of one query.  Start with all zero. */
+/* Collects the reliance of one query.  Start with all zero but "causes". */
 typedef struct Survey
 {
 	Reliance reliance;
-	List *implied;		  /* functions that it runs without naming them */
-	const char *obstacle; /* the first thing that cannot be maintained, or NULL */
-	const char *remedy;
+	List *implied;	/* functions that it runs without naming them */
+	Causes *causes; /* gets what cannot be maintained */
 	bool depends_on_settings;
 
 	/* Which anonymous record gets where is not known: any may be the one converted. */
@@ -84,6 +85,12 @@ extern void survey_finish(Survey *survey, const List *types);
  * indirectly.  The list and its order are part of the fingerprint.
  */
 extern List *with_callees(const List *callers);
+
+/*
+ * A word in the text of its body that names the clock, the session or a built-in function
+ * with no steady result; or NULL.
+ */
+extern const char *body_unsteady_word(Oid function);
 
 /* Add all that the reliance's functions can be seen to use, however indirectly. */
 extern void reliance_follow_bodies(Reliance *reliance);

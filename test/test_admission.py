@@ -1,0 +1,131 @@
+"""Which deterministic queries are accepted, and what a refusal says of the others."""
+
+import pytest
+from psycopg import errors
+
+from cluster import value
+from exact import check_exact, create_view, last_action, refresh_and_check
+
+SCHEMA = """
+    CREATE TABLE t (id int PRIMARY KEY, name text, b int, c int, doc json, at timestamptz);
+    INSERT INTO t SELECT i, 'Zoë ' || i % 7, i % 3, i % 4, to_json(i),
+                         timestamptz '2024-03-01' + i * interval '5 hours'
+    FROM generate_series(1, 40) i"""
+CHANGES = [
+    "INSERT INTO t VALUES (41, 'Åsa', 1, NULL, '7', '2024-03-02 23:30')",
+    "UPDATE t SET name = 'Noël', b = 2, doc = '[]' WHERE id % 9 = 0; DELETE FROM t WHERE id < 4",
+]
+
+
+@pytest.fixture
+def db(db):
+    db.execute(SCHEMA)
+    return db
+
+
+def check_maintained(db, *queries):
+    views = {f"v{i}": query for i, query in enumerate(queries)}
+    for view, query in views.items():
+        create_view(db, view, query)
+    for change in CHANGES:
+        db.execute(change)
+        refresh_and_check(db, views)
+
+
+def need(db, cluster, extension):
+    if not cluster.has_extension(extension):
+        pytest.skip(f"{extension} is not installed for this server")
+    db.execute(f"CREATE EXTENSION {extension}")
+
+
+def refusal(db, query):
+    with pytest.raises(errors.FeatureNotSupported) as error:
+        create_view(db, "refused", query)
+    return error.value.diag
+
+
+def test_a_pinned_setting_may_be_read_by_name(db):
+    query = """SELECT id, at AT TIME ZONE current_setting('timeZONE') AS wall,
+                      current_setting('Date' || 'Style', true) FROM t"""
+    db.execute("SET TimeZone = 'Asia/Tokyo'")
+    create_view(db, "v", query)
+    db.execute(f"SET TimeZone = 'America/Lima'; {CHANGES[0]}; REFRESH MATERIALIZED VIEW v")
+    assert last_action(db, "v") == "incremental"
+    db.execute("SET TimeZone = 'Asia/Tokyo'")
+    check_exact(db, "v", query)
+    assert '"app.tenant"' in refusal(db, "SELECT current_setting('app.tenant')").message_primary
+    assert refusal(db, "SELECT current_setting(name) FROM t")
+
+
+def test_unaccent_follows_its_dictionary(db, cluster):
+    need(db, cluster, "unaccent")
+    check_maintained(
+        db,
+        "SELECT id, to_tsvector('english', unaccent(name)) FROM t",
+        "SELECT unaccent('unaccent', name), count(*) FROM t GROUP BY 1",
+    )
+    db.execute(
+        """CREATE TEXT SEARCH DICTIONARY mine (template = unaccent, rules = 'unaccent');
+           ALTER TEXT SEARCH DICTIONARY unaccent RENAME TO former;
+           ALTER TEXT SEARCH DICTIONARY mine RENAME TO unaccent; REFRESH MATERIALIZED VIEW v0"""
+    )
+    assert last_action(db, "v0") == "full"
+
+
+@pytest.mark.parametrize(
+    ("extension", "aggregate"),
+    [
+        ("hll", "hll_cardinality(hll_add_agg(hll_hash_integer(id)))"),
+        ("postgis", "st_astext(st_collect(st_makepoint(id, c) ORDER BY id))"),
+    ],
+)
+def test_aggregates_of_extensions(db, cluster, extension, aggregate):
+    need(db, cluster, extension)
+    check_maintained(db, f"SELECT b, {aggregate} FROM t GROUP BY b")
+
+
+def test_an_aggregate_is_believed_unless_its_code_shows_otherwise(db):
+    step = "CREATE OR REPLACE FUNCTION step(a int, b int) RETURNS int LANGUAGE plpgsql AS"
+    db.execute(f"{step} 'BEGIN RETURN a + b; /* not now() */ END'")
+    db.execute("CREATE AGGREGATE total(int) (sfunc = step, stype = int, initcond = 0)")
+    check_maintained(db, "SELECT b, total(id) FROM t GROUP BY b")
+    db.execute(f"{step} 'BEGIN RETURN a + b * RANDOM (); END'")
+    assert "random() in function public.step" in (
+        refusal(db, "SELECT total(id) FROM t").message_primary
+    )
+
+
+def test_grouping_sets_show_columns_that_depend_on_a_key(db):
+    check_maintained(
+        db,
+        "SELECT id, name, b, c, count(*) FROM t GROUP BY GROUPING SETS ((id, b), (id, c))",
+        """SELECT x.id, x.doc::text, y.b, grouping(y.b), sum(y.c) FROM t x JOIN t y ON x.c = y.c
+           GROUP BY x.id, ROLLUP (y.b) HAVING x.name <> 'Zoë 3'""",
+    )
+
+
+def test_a_refusal_names_every_cause_and_its_place(db):
+    db.execute(
+        """CREATE UNLOGGED TABLE scratch (n int);
+           CREATE MATERIALIZED VIEW plain AS TABLE t;
+           CREATE VIEW dice AS SELECT id, random() AS roll, ctid AS place FROM t"""
+    )
+    query = """SELECT current_user, random(), random() AS again,
+                      ARRAY(SELECT n FROM (SELECT n FROM scratch ORDER BY -n) s)
+               FROM dice, plain LIMIT 3"""
+    causes = [
+        "CURRENT_USER",
+        "volatile function random()",
+        'unlogged table "scratch"',
+        'materialized view without refresh_mode "plain"',
+        'volatile function random(), in view "dice"',
+        'system column "ctid", in view "dice"',
+        "LIMIT or OFFSET without ORDER BY",
+        "a result that depends on the ORDER BY of a subquery",
+    ]
+    error = refusal(db, query)
+    assert error.message_primary.split("incrementally: ")[1].split("; ") == causes
+    assert "Change the query and give that view a refresh_mode" in error.message_hint
+    db.execute(f"CREATE MATERIALIZED VIEW v WITH (refresh_mode = auto) AS {query}")
+    assert value(db, "SELECT reason FROM protonbase.views").split("; ") == causes
+    assert "; ".join(causes) in value(db, "SELECT protonbase.explain('v')")
