@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
+#include "delta/confine.h"
 #include "delta/detail.h"
 
 /* So many log rows are always worth a delta: a thousand updates. */
@@ -25,6 +26,7 @@ typedef struct Reading
 {
 	Evaluation *eval;
 	const LogPosition *since;
+	TimestampTz first_commit; /* that counts */
 	ChangesRead result;
 	int64 kept;		/* rows in the deltas */
 	int64 weigh_at; /* when next to compare with recomputing */
@@ -47,19 +49,13 @@ input_conditions(Evaluation *eval, const Input *input)
 {
 	List *common = NIL;
 	ListCell *cell;
-	ListCell *each;
 
 	foreach(cell, input->scans)
 	{
 		TableScan *scan = lfirst(cell);
-		List *own = NIL;
+		List *own = (List *) expr_substitute(
+			(Node *) findings_of(eval, &scan->op)->conditions, scan->vars, NIL);
 
-		foreach(each, findings_of(eval, &scan->op)->conditions)
-			own = lappend(
-				own,
-				condition_on(lfirst(each),
-							 list_nth_int(scan->attnos,
-										  condition_column(lfirst(each))->varattno - 1)));
 		common = foreach_current_index(cell) == 0 ? own : list_intersection(common, own);
 	}
 	return common;
@@ -163,7 +159,9 @@ read_input(Reading *reading, Input *input)
 	{
 		progress_count_row();
 		pay_for_row(reading->eval->bags->budget, scan, ++returned);
-		reading->kept += sieve_add(&sieve, row, sign);
+		if (reading->first_commit == DT_NOBEGIN ||
+			changelog_scan_time(scan) >= reading->first_commit)
+			reading->kept += sieve_add(&sieve, row, sign);
 	}
 	sieve_flush(&sieve);
 	reading->result.count += returned;
@@ -183,11 +181,12 @@ input_of(const Evaluation *eval, Oid relid)
 	return NULL;
 }
 
-ChangesRead
-evaluation_read_changes(Evaluation *eval, const LogPosition *since, const List *changed,
-						bool weigh)
+static ChangesRead
+read_changes(Evaluation *eval, const LogPosition *since, TimestampTz first_commit,
+			 const List *changed, bool weigh)
 {
-	Reading reading = {eval, since, .weigh_at = weigh ? ALWAYS_READ : PG_INT64_MAX};
+	Reading reading = {eval, since, first_commit,
+					   .weigh_at = weigh ? ALWAYS_READ : PG_INT64_MAX};
 	List *inputs = eval->plan->detail->inputs;
 	int64 netted = 0;
 	ListCell *cell;
@@ -219,12 +218,31 @@ evaluation_read_changes(Evaluation *eval, const LogPosition *since, const List *
 	return reading.result;
 }
 
+ChangesRead
+evaluation_read_changes(Evaluation *eval, const LogPosition *since, const List *changed,
+						bool weigh)
+{
+	return read_changes(eval, since, DT_NOBEGIN, changed, weigh);
+}
+
+ChangesRead
+evaluation_read_later_changes(Evaluation *eval, const LogPosition *since,
+							  TimestampTz first_commit)
+{
+	return read_changes(eval, since, first_commit, eval->plan->tables, false);
+}
+
 List *
 evaluation_conditions_on(Evaluation *eval, Oid relid)
 {
 	Input *input = input_of(eval, relid);
+	List *conditions = NIL;
+	ListCell *cell;
 
-	return input != NULL ? input_conditions(eval, input) : NIL;
+	foreach(cell, input != NULL ? input_conditions(eval, input) : NIL)
+		if (condition_is_readers(lfirst(cell)))
+			conditions = lappend(conditions, lfirst(cell));
+	return conditions;
 }
 
 void

@@ -238,12 +238,35 @@ extern Rows emit_overlaid(TableScan *scan, Select *select, Overlay *overlay);
 /*
  * ---- condition.c: evaluating only the rows that meet a reader's conditions ----
  *
- * A condition is an OpExpr or ScalarArrayOpExpr of a Var and a Const, or a NullTest of a
- * Var.  It cannot fail, and treats equal values alike.
+ * A reader's condition is an OpExpr or ScalarArrayOpExpr of a Var and a Const, or a
+ * NullTest of a Var.  It cannot fail, and treats equal values alike.  A view's own is a
+ * BooleanTest of any expression, and means something only under that view's settings.
  */
+static inline bool
+condition_is_readers(const Node *condition)
+{
+	return !IsA(condition, BooleanTest);
+}
+
+/* What a condition may move through. */
+typedef enum Passage
+{
+	PASS_COLUMNS,	  /* columns that are passed on as they are */
+	PASS_EXPRESSIONS, /* also those that are computed in a way that cannot fail */
+	PASS_LOOSELY	  /* whatever hands the values on, though other rows may affect it */
+} Passage;
+
+/* A scan in which a condition comes to rest. */
+typedef struct ScanPlace
+{
+	TableScan *scan;
+	Node *condition; /* bound to the scan */
+	bool goes_on;	 /* into the source of the scan's stage */
+} ScanPlace;
+
+/* NIL if the condition cannot be made to hold in all the operator's rows. */
+extern List *condition_places(DeltaOp *op, Node *condition, Passage passage);
 extern void operator_impose(Evaluation *eval, DeltaOp *op, Node *condition);
-extern Node *condition_on(Node *condition, int attno);
-extern Var *condition_column(Node *condition);
 extern List *conditions_emit(const List *conditions, const Select *select, List *columns);
 
 typedef struct RowTest RowTest;
