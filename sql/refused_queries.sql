@@ -1,7 +1,7 @@
 -- What cannot be maintained is refused by name, with SQLSTATE 0A000.
 CREATE TABLE t (id int, n int, at timestamptz);
-CREATE VIEW barrier WITH (security_barrier) AS TABLE t;
-CREATE FUNCTION lookup(int) RETURNS bigint STABLE LANGUAGE sql AS 'SELECT count(*) FROM public.t';
+CREATE FUNCTION lookup(int) RETURNS bigint STABLE LANGUAGE plpgsql
+    AS 'BEGIN RETURN count(*) FROM public.t; END';
 CREATE FUNCTION refusal(query text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE 'CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS ' || query;
@@ -15,15 +15,10 @@ SELECT refusal(query) FROM unnest(ARRAY[
     'SELECT id FROM t WHERE EXISTS (SELECT WHERE clock_timestamp() > at)',
     'SELECT lookup(id) FROM t',
     'SELECT current_setting(''work_mem'') FROM t',
-    'SELECT age(at) FROM t',
     'SELECT current_user FROM t',
-    'SELECT now() - at FROM t',
     'SELECT ctid AS place FROM t',
     'SELECT id FROM t TABLESAMPLE system (5)',
     'SELECT id FROM t LIMIT 5',
-    'SELECT id FROM t ORDER BY id LIMIT (SELECT max(n) FROM t)',
-    'SELECT id FROM barrier',
-    'SELECT a.id FROM t a FULL JOIN t b ON a.id = b.id AND a.n IN (SELECT n FROM t)',
     'SELECT row_number() OVER () FROM (SELECT FROM t ORDER BY n) s',
     'SELECT count(*) FROM t GROUP BY CUBE (id, n, at, id + 1, id + 2, id + 3, id + 4, id + 5, id + 6)',
     'SELECT relname FROM pg_class'

@@ -104,6 +104,30 @@ def test_grouping_sets_show_columns_that_depend_on_a_key(db):
     )
 
 
+def test_clauses_that_no_operator_takes_run_as_written(db):
+    check_maintained(
+        db,
+        "SELECT id FROM t ORDER BY at DESC, id LIMIT (SELECT count(*) / 8 FROM t) OFFSET 1",
+        "SELECT name FROM t GROUP BY 1 ORDER BY sum(id), 1 OFFSET (SELECT min(id) FROM t)",
+        "SELECT DISTINCT ON (b) b, id FROM t ORDER BY b, id LIMIT (SELECT min(id) FROM t)",
+        "SELECT b FROM t UNION SELECT c FROM t ORDER BY 1 LIMIT (SELECT min(id) FROM t)",
+        "SELECT id, sum(b) OVER (ORDER BY id ROWS (SELECT min(id) FROM t) PRECEDING) FROM t",
+        """SELECT b, percentile_disc((SELECT 1.0 / min(id) FROM t)) WITHIN GROUP (ORDER BY id)
+           FROM t GROUP BY b""",
+        "SELECT DISTINCT ON (b) b, generate_series(1, id) FROM t ORDER BY b, id DESC, 2",
+        "SELECT id, count(*) OVER (PARTITION BY generate_series(1, c)) FROM t",
+    )
+
+
+def test_a_subquery_in_the_condition_of_a_full_join(db):
+    join = "SELECT x.id, y.name, coalesce(x.b, y.c) FROM t x FULL JOIN t y ON x.id = y.id + 3 AND"
+    check_maintained(
+        db,
+        f"{join} x.b IN (SELECT c FROM t WHERE id < 6) AND y.c < (SELECT min(id) FROM t)",
+        f"{join} EXISTS (SELECT FROM t z WHERE z.id = x.c + y.b)",
+    )
+
+
 def test_a_refusal_names_every_cause_and_its_place(db):
     db.execute(
         """CREATE UNLOGGED TABLE scratch (n int);

@@ -168,7 +168,7 @@ typedef struct ViewChange
 	List *patches;
 	Bag *keys;
 	Bag *rows;
-	bool changed_state;
+	bool changed_state; /* or must record the clock, lest it do the same work again */
 	const char *recomputed_whole; /* what did so, if that was all of the query */
 } ViewChange;
 

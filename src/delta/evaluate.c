@@ -55,15 +55,15 @@ evaluation_key(const Evaluation *eval)
 	return plan_key(eval->plan, eval->state_tables);
 }
 
-/* Does it read every table of the view itself, and not through another stage? */
+/* Do these operators read every table of the view themselves, and not through a stage? */
 static bool
-spans_query(const PlanDetail *detail, const Stage *stage)
+spans_query(const PlanDetail *detail, const List *sources)
 {
 	List *scans = NIL;
 	List *inputs = NIL;
 	ListCell *cell;
 
-	foreach(cell, stage->sources)
+	foreach(cell, sources)
 		scans = operator_scans(lfirst(cell), scans);
 	foreach(cell, scans)
 		if (((TableScan *) lfirst(cell))->input != NULL)
@@ -108,8 +108,17 @@ evaluation_derive(Evaluation *eval, bool trust_keys, const Bitmapset *unique_col
 
 		stage_maintain(eval, stage);
 		change->changed_state |= delta_size(change_of(eval, stage)->delta) > 0;
-		if (change_of(eval, stage)->recomputed_whole && spans_query(detail, stage))
+		if (change_of(eval, stage)->recomputed_whole &&
+			spans_query(detail, stage->sources))
 			change->recomputed_whole = stage->name;
+	}
+	foreach(cell, detail->operators)
+	{
+		DeltaOp *op = lfirst(cell);
+
+		change->changed_state |= readings_stepped(eval, op->readings);
+		if (dependent_clock_touches_all(eval, op) && spans_query(detail, op->inputs))
+			change->recomputed_whole = "the clock";
 	}
 	if (eval->writes)
 		sweep_recalls(eval, true);

@@ -68,7 +68,7 @@ register_operator(ViewPlan *plan, DeltaOp *op)
 	}
 	detail->operators = lappend(detail->operators, op);
 	detail->recalls = list_concat(detail->recalls, find_recalls(op));
-	plan->reads_clock |= op->reads_clock;
+	plan->reads_clock |= op->readings != NIL;
 	plan->reads_past |= op->recalls != NIL;
 
 	if (has_stage && scan->stage->readers++ == 0)
@@ -125,7 +125,7 @@ static const char *
 compile(ViewPlan *plan, Purpose purpose)
 {
 	PlanDetail *detail = plan->detail;
-	Query *query = copyObject(detail->query);
+	Query *query = with_explicit_barriers(detail->query);
 	const char *obstacle = NULL;
 	bool refined = may_refine();
 	DeltaOp *root;

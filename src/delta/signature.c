@@ -62,6 +62,10 @@ stage_signature(const Stage *stage)
 		case STAGE_MEMO:
 			return "Stored subquery: runs again for changed and touched rows only; keeps "
 				   "its result";
+		case STAGE_BARRIER:
+			return "barrier";
+		case STAGE_RERUN:
+			return "rerun";
 		case STAGE_SHARED:
 			return "Shared subquery: applies its changes once for all that read it; keeps "
 				   "its result";

@@ -62,6 +62,10 @@ on_commit_catch_up(Oid view)
 	on_commit_request_view(view);
 }
 
+/*
+ * Roles and owners decide which policies apply, and names what the body of a function
+ * means.  All of these may remove an obstacle too.
+ */
 static bool
 may_redefine(const Node *stmt)
 {
@@ -73,10 +77,22 @@ may_redefine(const Node *stmt)
 			return ((const DefineStmt *) stmt)->replace;
 		case T_AlterTableStmt:
 			return ((const AlterTableStmt *) stmt)->objtype != OBJECT_INDEX;
+		case T_DropStmt:
+			return ((const DropStmt *) stmt)->removeType == OBJECT_POLICY ||
+				   ((const DropStmt *) stmt)->behavior == DROP_CASCADE;
 		case T_AlterEnumStmt:
 		case T_AlterFunctionStmt:
+		case T_AlterObjectSchemaStmt:
+		case T_AlterOwnerStmt:
+		case T_AlterPolicyStmt:
+		case T_AlterRoleStmt:
 		case T_AlterTSConfigurationStmt:
 		case T_AlterTSDictionaryStmt:
+		case T_CreatePolicyStmt:
+		case T_DropOwnedStmt:
+		case T_DropRoleStmt:
+		case T_GrantRoleStmt:
+		case T_ReassignOwnedStmt:
 		case T_RenameStmt:
 			return true;
 		default:
@@ -87,19 +103,7 @@ may_redefine(const Node *stmt)
 static bool
 may_remove_obstacle(const Node *stmt)
 {
-	switch (nodeTag(stmt))
-	{
-		case T_AlterOwnerStmt:
-		case T_AlterRoleStmt:
-		case T_DropOwnedStmt:
-		case T_DropStmt:
-		case T_GrantRoleStmt:
-		case T_GrantStmt:
-		case T_ReassignOwnedStmt:
-			return true;
-		default:
-			return false;
-	}
+	return IsA(stmt, DropStmt) || IsA(stmt, GrantStmt);
 }
 
 static List *

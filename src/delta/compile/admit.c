@@ -43,9 +43,9 @@ typedef struct Admission
 	QueryFacts facts;
 	Causes *causes;
 	Survey survey;
-	int implied;	  /* how many of the survey's implied functions have been judged */
-	List *around;	  /* the level being walked, and then those around it */
-	bool clock_is_ok; /* we are inside a comparison */
+	int implied;	 /* how many of the survey's implied functions have been judged */
+	List *around;	 /* the level being walked, and then those around it */
+	bool in_barrier; /* in a policy or a security barrier view */
 } Admission;
 
 static bool admit_node(Node *node, Admission *admission);
@@ -148,8 +148,6 @@ admit_table(Admission *admission, RangeTblEntry *rte)
 	admit_tracked(admission, rte->relid);
 	admission->facts.scans++;
 	refuse_if(admission, rte->tablesample != NULL, "TABLESAMPLE");
-	if (rte->securityQuals != NIL)
-		refuse(admission, psprintf("row-level security on \"%s\"", name));
 	if (!rte->inh && (rte->relkind == RELKIND_PARTITIONED_TABLE ||
 					  find_inheritance_children(rte->relid, NoLock) != NIL))
 		refuse(admission, psprintf("ONLY on \"%s\", which has child tables", name));
@@ -170,7 +168,8 @@ admit_as_of(Admission *admission, FuncExpr *call, Oid relid)
 
 	admit_tracked(admission, relid);
 	if (check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
-		refuse(admission, psprintf("row-level security on \"%s\"", get_rel_name(relid)));
+		refuse(admission, psprintf("FOR SYSTEM_TIME with row-level security on \"%s\"",
+								   get_rel_name(relid)));
 	refuse_if(admission,
 			  expr_reads_clock(instant) || category == TYPCATEGORY_STRING ||
 				  category == TYPCATEGORY_UNKNOWN,
@@ -183,54 +182,35 @@ admit_clock(Admission *admission, Node *clock)
 {
 	admission->facts.depends_on_settings = true;
 	survey_node(&admission->survey, clock, admission->around);
-	if (!admission->clock_is_ok)
-		refuse(admission, psprintf("%s outside a comparison",
-								   deparse_expression(clock, NIL, false, false)));
 }
 
 static void
 admit_clauses(Admission *admission, Query *query)
 {
-	ListCell *cell;
-
 	refuse_if(admission, query->rowMarks != NIL, "FOR UPDATE or FOR SHARE");
-	refuse_if(admission,
-			  expr_is_dependent(query->limitCount) ||
-				  expr_is_dependent(query->limitOffset),
-			  "a subquery or the current time in LIMIT or OFFSET");
-	refuse_if(admission, query->hasDistinctOn && query->hasTargetSRFs,
-			  "DISTINCT ON together with a set-returning function");
 	refuse_if(admission,
 			  query->groupingSets != NIL &&
 				  expand_grouping_sets(query->groupingSets, query->groupDistinct,
 									   MAX_GROUPING_SETS) == NIL,
 			  "more than " CppAsString2(MAX_GROUPING_SETS) " grouping sets");
-	foreach(cell, query->windowClause)
-	{
-		WindowClause *window = lfirst(cell);
-		List *clauses = list_concat_copy(window->partitionClause, window->orderClause);
-
-		refuse_if(admission,
-				  expr_is_dependent(window->startOffset) ||
-					  expr_is_dependent(window->endOffset),
-				  "a subquery or the current time in a window frame");
-		refuse_if(admission,
-				  expression_returns_set(
-					  (Node *) get_sortgrouplist_exprs(clauses, query->targetList)),
-				  "a set-returning function in a window definition");
-	}
 }
 
-/* A fault within a plain view is reported with the name of that. */
+/* A fault within a plain view or a policy is reported with the name of that. */
 static void
 admit_entry(Admission *admission, RangeTblEntry *rte)
 {
 	const char *place = admission->causes->place;
+	bool in_barrier = admission->in_barrier;
 
 	if (rte->rtekind == RTE_SUBQUERY && OidIsValid(compat_view_of(rte)))
 		admission->causes->place =
 			psprintf("view \"%s\"", get_rel_name(compat_view_of(rte)));
+	else if (rte->securityQuals != NIL)
+		admission->causes->place =
+			psprintf("a row-level security policy on \"%s\"", get_rel_name(rte->relid));
+	admission->in_barrier |= rte->security_barrier || rte->securityQuals != NIL;
 	range_table_entry_walker(rte, admit_node, admission, QTW_IGNORE_JOINALIASES);
+	admission->in_barrier = in_barrier;
 	admission->causes->place = place;
 }
 
@@ -248,11 +228,6 @@ admit_query(Admission *admission, Query *query)
 		if (OidIsValid(rte->relid))
 			admission->facts.relations =
 				list_append_unique_oid(admission->facts.relations, rte->relid);
-
-		/* We would run the view's expressions on rows that the barrier hides. */
-		if (rte->security_barrier)
-			refuse(admission,
-				   psprintf("security barrier view \"%s\"", rte->eref->aliasname));
 	}
 	if (list_length(admission->around) == MAX_NESTING + 1)
 		refuse(admission,
@@ -328,11 +303,6 @@ admit_one(Admission *admission, Node *node)
 		if (rte->rtekind == RTE_RELATION)
 			admit_table(admission, rte);
 	}
-	else if (IsA(node, JoinExpr))
-		refuse_if(admission,
-				  ((JoinExpr *) node)->jointype == JOIN_FULL &&
-					  expr_is_dependent(((JoinExpr *) node)->quals),
-				  "a subquery or the current time in the condition of a FULL JOIN");
 	else if (IsA(node, Var) && ((Var *) node)->varattno < 0)
 		refuse(
 			admission,
@@ -342,10 +312,6 @@ admit_one(Admission *admission, Node *node)
 	else if (IsA(node, Var) || IsA(node, Const) || IsA(node, CoerceViaIO) ||
 			 IsA(node, RowExpr))
 		admit_type(admission, exprType(node));
-	else if (IsA(node, Aggref))
-		refuse_if(
-			admission, expr_is_dependent((Node *) ((Aggref *) node)->aggdirectargs),
-			"a subquery or the current time as the direct argument of an aggregate");
 	else if (IsA(node, SQLValueFunction))
 		refuse(admission, deparse_expression(node, NIL, false, false));
 	else if (IsA(node, XmlExpr) || IsA(node, TableFunc) ||
@@ -359,24 +325,16 @@ admit_one(Admission *admission, Node *node)
 static bool
 admit_node(Node *node, Admission *admission)
 {
-	bool clock_was_ok = admission->clock_is_ok;
-
 	if (node == NULL)
 		return false;
-
-	/* A comparison may hold the clock as (SELECT now()), but no deeper. */
-	if ((IsA(node, Query) && ((Query *) node)->rtable != NIL) || IsA(node, Aggref) ||
-		IsA(node, WindowFunc))
-		admission->clock_is_ok = false;
-	else if (IsA(node, RangeTblFunction) || is_comparison(node))
-		admission->clock_is_ok = true;
-
 	if (IsA(node, Query))
 		admit_query(admission, (Query *) node);
 	else if (is_clock(node))
 		admit_clock(admission, node);
 	else if (IsA(node, FuncExpr) && OidIsValid(as_of_relation((FuncExpr *) node)))
 		admit_as_of(admission, (FuncExpr *) node, as_of_relation((FuncExpr *) node));
+	else if (admission->in_barrier && is_current_user(node))
+		return false;
 	else if (setting_read_by(node) != NULL)
 		admit_setting(admission, (FuncExpr *) node, setting_read_by(node));
 	else
@@ -384,7 +342,6 @@ admit_node(Node *node, Admission *admission)
 		admit_one(admission, node);
 		expression_tree_walker(node, admit_node, admission);
 	}
-	admission->clock_is_ok = clock_was_ok;
 	return false;
 }
 

@@ -205,12 +205,45 @@ constant_limits(const Query *query)
 	return limits;
 }
 
+/* The clauses of DISTINCT, less those on a reading of the clock, which all rows share. */
+static List *
+distinguishing_clauses(Query *query)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->distinctClause)
+		if (!may_refine() || query->hasDistinctOn ||
+			list_member(query->sortClause, lfirst(cell)) ||
+			!is_clock_reading(get_sortgroupclause_expr(lfirst(cell), query->targetList)))
+			clauses = lappend(clauses, lfirst(cell));
+	return clauses;
+}
+
+/*
+ * Add to *exprs what it takes to have an output column after DISTINCT and LIMIT.  One
+ * that reads the clock is computed only then, for the rows that are left; so it returns
+ * false.
+ */
+static bool
+add_output(Query *query, List **exprs, Node *output, bool drops_rows)
+{
+	bool waits = drops_rows && may_refine() && !query->hasTargetSRFs &&
+				 term_position(*exprs, output) == 0 && expr_reads_clock(output);
+
+	*exprs =
+		waits ? expr_terms(*exprs, output, group_keys(query)) : terms_add(*exprs, output);
+	return !waits;
+}
+
 static DeltaOp *
 compile_clauses(Query *query, List *columns, int64 ranks)
 {
 	Query *limits = constant_limits(query);
 	List *exprs = NIL;
+	List *outputs = NIL;
 	List *positions = NIL;
+	bool complete = true;
 	List *distinct;
 	List *order = NIL;
 	DeltaOp *op;
@@ -220,15 +253,18 @@ compile_clauses(Query *query, List *columns, int64 ranks)
 		return compile_limited_sets(query, columns, limits);
 
 	/* The key of DISTINCT comes first, as aggregate_create() wants it. */
-	distinct = bind_clauses(query->distinctClause, query->targetList, &exprs);
+	distinct = bind_clauses(distinguishing_clauses(query), query->targetList, &exprs);
 	if (limits != NULL || query->hasDistinctOn)
 		order = bind_clauses(query->sortClause, query->targetList, &exprs);
 	foreach(cell, columns)
-		positions = lappend_int(
-			positions,
-			add_expression(&exprs, (Node *) list_nth_node(TargetEntry, query->targetList,
-														  lfirst_int(cell) - 1)
-									   ->expr));
+	{
+		outputs = lappend(
+			outputs,
+			list_nth_node(TargetEntry, query->targetList, lfirst_int(cell) - 1)->expr);
+		complete &= add_output(query, &exprs, llast(outputs),
+							   limits != NULL || query->distinctClause != NIL);
+		positions = lappend_int(positions, term_position(exprs, llast(outputs)));
+	}
 
 	/* Even if nobody reads it, a set-returning function makes rows. */
 	foreach(cell, query->hasTargetSRFs ? query->targetList : NIL)
@@ -238,11 +274,12 @@ compile_clauses(Query *query, List *columns, int64 ranks)
 	op = compile_select_list(query, exprs, ranks).op;
 	if (query->hasDistinctOn)
 		op = distinct_on_create(op, distinct, order);
-	else if (distinct != NIL)
+	else if (query->distinctClause != NIL)
 		op = distinct_create(op, distinct);
 	if (limits != NULL)
 		op = limit_create(op, order, limits);
-	return project_columns(op, positions);
+	return complete ? project_columns(op, positions) :
+					  compile_map((Step){op, exprs}, NIL, outputs).op;
 }
 
 /* compile_query(), for a stub. */
@@ -272,6 +309,8 @@ compile_query(Query *query, List *columns, int64 ranks)
 		return compile_shared(shared_query_of(query), columns);
 	if (query->cteList != NIL)
 		return compile_recursion(query, columns);
+	if (verbatim_construct(query) != NULL)
+		return compile_verbatim(query, columns);
 
 	/* The server flattens none of these into the query around it. */
 	op = compile_clauses(query, columns, ranks);

@@ -71,6 +71,10 @@ extern int64 ranks_wanted(Query *subquery, List *quals);
 extern bool limit_cuts_sets(Query *query);
 extern DeltaOp *compile_limited_sets(Query *query, List *columns, const Query *limits);
 
+/* verbatim.c */
+extern const char *verbatim_construct(Query *query);
+extern DeltaOp *compile_verbatim(Query *original, List *columns);
+
 /* setops.c */
 extern Step compile_set_operation(Query *query, List *needs);
 extern DeltaOp *compile_recursion(Query *query, List *columns);

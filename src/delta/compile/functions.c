@@ -25,6 +25,7 @@
 
 #include "catalog/extension.h"
 #include "delta/compile/reliance.h"
+#include "delta/query/query.h"
 
 typedef struct Family
 {
@@ -302,6 +303,7 @@ add_defaults(Node *node, void *context)
 		call->args =
 			expand_function_arguments(call->args, false, call->funcresulttype, tuple);
 		ReleaseSysCache(tuple);
+		spell_out_clock(call);
 	}
 	return expression_tree_walker(node, add_defaults, context);
 }

@@ -44,9 +44,9 @@ lift_outside_vars(Node *node, Lifting *lifting)
 	return false;
 }
 
-/* Join "input" to LATERAL (SELECT needs FROM node WHERE quals). */
-Step
-join_laterally(Query *query, Step input, Node *node, List *quals, List *needs, bool keep)
+/* (SELECT needs FROM node WHERE quals), as a subquery of "query". */
+static Query *
+subquery_over(Query *query, Node *node, List *quals, List *needs)
 {
 	Query *lateral = make_query();
 	Lifting lifting = {jointree_relids(node), -1};
@@ -54,7 +54,6 @@ join_laterally(Query *query, Step input, Node *node, List *quals, List *needs, b
 	List *exprs;
 	ListCell *cell;
 
-	needs = terms_among(needs, lifting.inside, true);
 	outside = bms_del_members(outside, lifting.inside);
 	exprs = (List *) compat_unmark_nullable((Node *) copyObject(list_make2(needs, quals)),
 											outside);
@@ -69,7 +68,15 @@ join_laterally(Query *query, Step input, Node *node, List *quals, List *needs, b
 					 quals ? (Node *) make_ands_explicit(lsecond(exprs)) : NULL);
 	lateral->hasSubLinks = query->hasSubLinks;
 	lift_outside_vars((Node *) lateral, &lifting);
-	return compile_lateral(input, lateral, needs, keep);
+	return lateral;
+}
+
+/* Join "input" to LATERAL (SELECT needs FROM node WHERE quals). */
+Step
+join_laterally(Query *query, Step input, Node *node, List *quals, List *needs, bool keep)
+{
+	needs = terms_among(needs, jointree_relids(node), true);
+	return compile_lateral(input, subquery_over(query, node, quals, needs), needs, keep);
 }
 
 Step
@@ -82,6 +89,61 @@ join_steps(JoinType type, Step left, Step right, List *quals, List *needs)
 		needs};
 }
 
+/* A full join on any condition: a left join, and the right rows that have no partner. */
+static Step
+compile_full_join_by_halves(Query *query, JoinExpr *join, List *needs)
+{
+	Bitmapset *right = jointree_relids(join->rarg);
+	List *quals = conjuncts(join->quals);
+	List *inputs = expr_terms(needs, (Node *) quals, NIL);
+	Expr *alone = make_notclause((Expr *) make_sublink(
+		EXISTS_SUBLINK, subquery_over(query, join->larg, quals, NIL)));
+	List *padded = NIL;
+	Step halves[2];
+	ListCell *cell;
+
+	foreach(cell, needs)
+		padded = lappend(padded, bms_is_member(lfirst_node(Var, cell)->varno, right) ?
+									 lfirst(cell) :
+									 make_null_like(lfirst(cell)));
+	halves[0] = compile_from(query, list_make1(join->larg), NIL,
+							 terms_among(inputs, right, false));
+	halves[0] = join_laterally(query, halves[0], join->rarg, quals, needs, true);
+	halves[1] = compile_from(query, list_make1(join->rarg), NIL,
+							 terms_among(inputs, right, true));
+	return (Step){
+		union_create(list_make2(compile_map(halves[0], NIL, needs).op,
+								compile_map(halves[1], list_make1(alone), padded).op)),
+		needs};
+}
+
+/*
+ * Take from *quals those that read one side of an outer join and the clock, or under a
+ * full join a subquery.  That side can compute them as columns, which leaves a plain
+ * join.
+ */
+static List *
+take_flags(const JoinExpr *join, Node *side, List **quals)
+{
+	List *flags = NIL;
+	ListCell *cell;
+
+	foreach(cell, *quals)
+		if (bms_is_subset(expr_varnos(lfirst(cell)), jointree_relids(side)) &&
+			expr_is_dependent(lfirst(cell)) &&
+			(join->jointype == JOIN_FULL ||
+			 (may_refine() && !checkExprHasSubLink(lfirst(cell)))))
+			flags = lappend(flags, lfirst(cell));
+	*quals = list_difference_ptr(*quals, flags);
+	return flags;
+}
+
+static Step
+add_flags(Step step, List *flags)
+{
+	return flags ? compile_map(step, NIL, list_concat_copy(step.provides, flags)) : step;
+}
+
 static Step
 compile_outer_join(Query *query, JoinExpr *join, List *needs)
 {
@@ -91,6 +153,8 @@ compile_outer_join(Query *query, JoinExpr *join, List *needs)
 	List *lateral = lateral_terms(query, padded);
 	List *local = NIL;
 	List *quals = NIL;
+	List *others;
+	List *flags[2];
 	List *inputs;
 	Step step;
 	ListCell *cell;
@@ -104,15 +168,23 @@ compile_outer_join(Query *query, JoinExpr *join, List *needs)
 		else
 			quals = lappend(quals, lfirst(cell));
 	}
+	others = quals;
+	flags[0] = take_flags(join, left, &others);
+	flags[1] = take_flags(join, right, &others);
+	if (join->jointype == JOIN_FULL && expr_is_dependent((Node *) others))
+		return compile_full_join_by_halves(query, join, needs);
+
 	inputs = expr_terms(needs, (Node *) list_make2(quals, lateral), NIL);
 	step = compile_from(query, list_make1(left), NIL, terms_among(inputs, padded, false));
 
-	if (lateral != NIL || expr_is_dependent((Node *) quals))
+	if (lateral != NIL || expr_is_dependent((Node *) others))
 		return join_laterally(query, step, right, list_concat(quals, local), needs, true);
-	return join_steps(
-		join->jointype == JOIN_FULL ? JOIN_FULL : JOIN_LEFT, step,
-		compile_from(query, list_make1(right), local, terms_among(inputs, padded, true)),
-		quals, needs);
+	return join_steps(join->jointype == JOIN_FULL ? JOIN_FULL : JOIN_LEFT,
+					  add_flags(step, flags[0]),
+					  add_flags(compile_from(query, list_make1(right), local,
+											 terms_among(inputs, padded, true)),
+								flags[1]),
+					  quals, needs);
 }
 
 /* What a column stands for, if the entry does not hold it as such; else NULL. */
@@ -167,6 +239,8 @@ compile_entry(Query *query, RangeTblRef *reference, List *needs, int64 ranks)
 		step.op = scan_table(relation, attnos);
 		table_close(relation, NoLock);
 	}
+	else if (rte->rtekind == RTE_SUBQUERY && rte->security_barrier)
+		step.op = barrier_create(compile_query(rte->subquery, attnos, ALL_RANKS));
 	else if (rte->rtekind == RTE_SUBQUERY)
 		step.op = compile_query(rte->subquery, attnos, ranks);
 	else if (rte->rtekind == RTE_CTE)

@@ -254,6 +254,30 @@ has_placeholder(Node *node, void *context)
 }
 
 /*
+ * A bound with several moving parts, as in "x > now() - (SELECT ...)", is made one
+ * subquery in its comparison, so that it has one old value and one new.  Returns the
+ * bound.
+ */
+static Node *
+enclose_bound(OpExpr *comparison, Node *bound)
+{
+	Query *query = make_query();
+	List *sublinks = NIL;
+	Node *enclosed;
+
+	find_sublinks(bound, &sublinks);
+	if (list_length(sublinks) + expr_reads_clock(replace_sublink(bound, NULL)) < 2 ||
+		expression_returns_set(bound))
+		return bound;
+	query->targetList = make_target_list(list_make1(bound));
+	query->hasSubLinks = true;
+	enclosed = make_sublink(EXPR_SUBLINK, query);
+	lfirst(list_nth_cell(comparison->args, bound == get_leftop(comparison) ? 0 : 1)) =
+		enclosed;
+	return enclosed;
+}
+
+/*
  * For "x > (SELECT ...)", only the rows between the old value and the new one are
  * touched.  Returns NULL if the comparison is not of that form.
  */
@@ -266,6 +290,8 @@ prepare_threshold(Node *node, Subqueries *subqueries)
 	SubLink *sublink;
 	List *values;
 
+	if (bound != NULL && may_refine() && !has_placeholder(node, NULL))
+		bound = enclose_bound(comparison, bound);
 	find_sublinks(bound, &sublinks);
 	if (list_length(sublinks) != 1)
 		return NULL;

@@ -11,6 +11,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -212,31 +213,92 @@ differs(Node *condition, BoolTestType type)
 								make_boolean_test(expr_rewind_clock(condition), type)));
 }
 
-static bool
-find_clock_readings(Node *node, Subqueries *subqueries)
+/* Watch the rows for which a comparison with the clock changes its mind. */
+static void
+watch_comparison(Subqueries *subqueries, Node *node)
 {
-	if (node == NULL || !expr_reads_clock(node))
-		return false;
-
-	/* The test of a sublink, or of a simple CASE, means nothing out of its place. */
-	if (IsA(node, Query) || IsA(node, SubLink) ||
-		(IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) || is_clock(node))
-		add_watch(subqueries, WATCH_CLOCK, NIL);
-	else if (!is_comparison(node) || checkExprHasSubLink(node))
-		expression_tree_walker(node, find_clock_readings, subqueries);
-	else if (moving_bound(node) != NULL)
+	if (moving_bound(node) != NULL)
 		watch_bound(subqueries, WATCH_CLOCK, (OpExpr *) node,
 					expr_rewind_clock(moving_bound(node)), moving_bound(node));
 	else
 		add_watch(subqueries, WATCH_CLOCK,
 				  list_make1(make_orclause(
 					  list_make2(differs(node, IS_TRUE), differs(node, IS_UNKNOWN)))));
+}
+
+/* Where in an operator's expressions we are. */
+typedef struct ClockSearch
+{
+	Subqueries *subqueries;
+	List *guards; /* conditions that every row meets for which this part is evaluated */
+} ClockSearch;
+
+static bool find_clock(Node *node, ClockSearch *search);
+
+/* A guard is left out unless it is sure to stay as it is, and cannot fail. */
+static ClockSearch
+guarded(ClockSearch search, Node *guard)
+{
+	if (!expr_is_dependent(guard) && !contain_leaked_vars(guard))
+		search.guards = lappend(list_copy(search.guards), guard);
+	return search;
+}
+
+/* In coalesce(closed_at, now()), the clock touches only the rows that are still open. */
+static void
+find_clock_in_branches(Node *node, ClockSearch search)
+{
+	ListCell *cell;
+
+	foreach(cell, IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args : NIL)
+	{
+		find_clock(lfirst(cell), &search);
+		search = guarded(search, make_null_test(lfirst(cell), IS_NULL));
+	}
+	foreach(cell, IsA(node, CaseExpr) ? ((CaseExpr *) node)->args : NIL)
+	{
+		Node *condition = (Node *) lfirst_node(CaseWhen, cell)->expr;
+		ClockSearch then = guarded(search, condition);
+
+		find_clock(condition, &search);
+		find_clock((Node *) lfirst_node(CaseWhen, cell)->result, &then);
+		search = guarded(search, make_boolean_test(condition, IS_NOT_TRUE));
+	}
+	if (IsA(node, CaseExpr))
+		find_clock((Node *) ((CaseExpr *) node)->defresult, &search);
+}
+
+static bool
+find_clock(Node *node, ClockSearch *search)
+{
+	Subqueries *subqueries = search->subqueries;
+	int before = list_length(subqueries->watches);
+	ListCell *cell;
+
+	if (node == NULL || !expr_reads_clock(node))
+		return false;
+
+	/* The test of a sublink, or of a simple CASE, means nothing out of its place. */
+	if (IsA(node, Query) || IsA(node, SubLink) ||
+		(IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) || is_clock(node))
+		add_watch(subqueries, WATCH_CLOCK, search->guards);
+	else if (may_refine() && (IsA(node, CaseExpr) || IsA(node, CoalesceExpr)))
+		find_clock_in_branches(node, *search);
+	else if (!is_comparison(node) || checkExprHasSubLink(node))
+		expression_tree_walker(node, find_clock, search);
+	else
+		watch_comparison(subqueries, node);
+
+	/* The outermost reading has the last word. */
+	for_each_from(cell, subqueries->watches, before)
+		if (((Watch *) lfirst(cell))->readings == NIL || is_clock_reading(node))
+			((Watch *) lfirst(cell))->readings = clock_readings(node);
 	return false;
 }
 
-/* Watch the rows for which a comparison with the clock changes its mind. */
+/* Watch the rows for which the passing of time can change the expression. */
 void
 watch_clock(Subqueries *subqueries, Node *expr)
 {
-	find_clock_readings(expr, subqueries);
+	find_clock(expr, &(ClockSearch){subqueries});
 }

@@ -67,6 +67,7 @@ normalize_query(Query *query, bool *optional)
 		obstacle = make_order_explicit(part);
 		if (wanted)
 		{
+			*optional |= rewrite_downward(part, inline_clock_rows);
 			*optional |= rewrite_downward(part, filter_before_grouping);
 			share_nested_tests(part, &shared);
 		}

@@ -56,6 +56,15 @@ extern bool returns_ordered_rows(Query *query);
 extern bool calls_float_aggregate(Node *node, void *context);
 extern Query *make_floats_exact(Query *query);
 
+/* ---- barriers.c: before all else ---- */
+
+extern bool is_current_user(Node *node);
+extern Query *with_explicit_barriers(const Query *query);
+
+/* ---- clock_rows.c ---- */
+
+extern bool inline_clock_rows(Query *query);
+
 /* ---- having.c ---- */
 
 extern bool filter_before_grouping(Query *query);

@@ -158,6 +158,8 @@ enters_stage(const Stage *stage, const Bitmapset *columns, Passage passage)
 {
 	bool loosely = passage == PASS_LOOSELY;
 
+	if (stage->rule == STAGE_BARRIER)
+		return false;
 	for (int attno = -1; (attno = bms_next_member(columns, attno)) >= 0;)
 		if (!list_member_int(stage->source_key, attno) &&
 			!(loosely && attno <= stage->passed))

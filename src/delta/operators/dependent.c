@@ -51,7 +51,7 @@ make_hole(RangeTblEntry *rte, Subqueries *subqueries, DeltaOp *input)
 void
 dependent_init(DeltaOp *op, Node *exprs, const Subqueries *subqueries)
 {
-	op->reads_clock = expr_reads_clock(exprs);
+	op->readings = clock_readings(exprs);
 	op->narrow = operator_input(op, 0)->narrow;
 	if (subqueries != NULL)
 	{
@@ -93,7 +93,7 @@ dependent_instantiate(DeltaOp *op, Node *exprs, List *columns, const Select *sel
 {
 	if (op->recalls != NIL)
 		exprs = recall_substitute(exprs, select);
-	if (op->reads_clock && version == VERSION_OLD)
+	if (op->readings != NIL && version == VERSION_OLD)
 		exprs = expr_rewind_clock(exprs);
 	if (list_length(op->inputs) > 1)
 	{
@@ -147,9 +147,25 @@ dependent_reach(const DeltaOp *op)
 			return watch->kind == WATCH_CLOCK ? REACH_ALL_BY_CLOCK :
 												REACH_ALL_BY_SUBQUERY;
 	}
-	if (op->reads_clock)
+	if (op->readings != NIL)
 		return REACH_TIMED;
 	return op->watches != NIL ? REACH_TOUCHED : REACH_CHANGED;
+}
+
+/* Has the clock moved in a way that has the operator evaluate all its rows again? */
+bool
+dependent_clock_touches_all(Evaluation *eval, const DeltaOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->watches)
+	{
+		Watch *watch = lfirst(cell);
+
+		if (watch->conditions == NIL && readings_moved(eval, watch->readings))
+			return true;
+	}
+	return false;
 }
 
 const char *
@@ -167,7 +183,7 @@ dependent_describe(const DeltaOp *op)
 			return "RECOMPUTES WHOLE when a subquery's input changes, since no "
 				   "condition says which rows that touches";
 		case REACH_ALL_BY_CLOCK:
-			return "RECOMPUTES WHOLE as time passes";
+			return "RECOMPUTES WHOLE when what it reads of the clock has moved";
 	}
 	pg_unreachable();
 }

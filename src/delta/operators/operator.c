@@ -59,7 +59,7 @@ operator_changed(Evaluation *eval, DeltaOp *op)
 
 	check_stack_depth();
 	findings->surveyed = true;
-	findings->changed = op->reads_clock && evaluation_clock_moved(eval);
+	findings->changed = readings_moved(eval, op->readings);
 	if (operator_as_scan(op) != NULL)
 	{
 		findings->delta = delta_create(eval->bags, op->desc);
@@ -78,7 +78,7 @@ fusable_input(Evaluation *eval, DeltaOp *op)
 	DeltaOp *found = NULL;
 	ListCell *cell;
 
-	if (op->kind->is_linear == NULL || (op->reads_clock && evaluation_clock_moved(eval)))
+	if (op->kind->is_linear == NULL || readings_moved(eval, op->readings))
 		return NULL;
 	foreach(cell, op->inputs)
 	{

@@ -48,6 +48,7 @@ typedef struct Watch
 	WatchKind kind;
 	int input;
 	List *conditions;
+	List *readings; /* of the clock: it finds nothing until one of these moves */
 } Watch;
 
 /* What must not be moved out of an operator when it is emitted; see fence.c. */
@@ -91,10 +92,10 @@ struct DeltaOp
 	List *watches;
 	List *recalls; /* its calls of as_of(); see recall.h */
 	Fence fence;
-	bool reads_clock;
-	bool opaque; /* the planner cannot take a join condition into all of it */
-	bool narrow; /* it has been cut down to what some change touches */
-	int readers; /* how many operators and stages have it as an input */
+	List *readings; /* of the clock, in its own expressions */
+	bool opaque;	/* the planner cannot take a join condition into all of it */
+	bool narrow;	/* it has been cut down to what some change touches */
+	int readers;	/* how many operators and stages have it as an input */
 };
 
 static inline DeltaOp *
@@ -314,6 +315,7 @@ extern Node *dependent_instantiate(DeltaOp *op, Node *exprs, List *columns,
 extern void dependent_derive(Evaluation *eval, DeltaOp *op, Delta *delta);
 extern bool dependent_is_linear(const DeltaOp *op, int input);
 extern Reach dependent_reach(const DeltaOp *op);
+extern bool dependent_clock_touches_all(Evaluation *eval, const DeltaOp *op);
 extern const char *dependent_describe(const DeltaOp *op);
 
 /* ---- join.c, union.c, setop.c ---- */
@@ -358,6 +360,8 @@ typedef enum StageRule
 	STAGE_PREFIX,
 	STAGE_MEMO,
 	STAGE_SHARED,
+	STAGE_BARRIER,
+	STAGE_RERUN,
 	STAGE_EXTENDED_RECURSION,
 	STAGE_WHOLE_RECURSION
 } StageRule;
@@ -418,6 +422,8 @@ extern DeltaOp *limit_sets_create(DeltaOp *source, List *order, List *outputs,
 								  const Query *limits);
 extern DeltaOp *distinct_on_create(DeltaOp *source, List *groups, List *order);
 extern Stage *shared_create(DeltaOp *source);
+extern DeltaOp *barrier_create(DeltaOp *source);
+extern DeltaOp *rerun_create(DeltaOp *source, const char *name);
 extern DeltaOp *recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all);
 
 /* ---- memo.c ---- */

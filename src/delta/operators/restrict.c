@@ -196,7 +196,7 @@ watch_probe(Evaluation *eval, DeltaOp *op, const Watch *watch)
 
 	probe->conditions = watch->conditions;
 	if (watch->kind == WATCH_CLOCK)
-		return evaluation_clock_moved(eval) ? probe : NULL;
+		return readings_moved(eval, watch->readings) ? probe : NULL;
 
 	delta = operator_delta(eval, operator_input(op, watch->input));
 	if (delta_size(delta) == 0)

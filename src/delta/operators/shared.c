@@ -36,3 +36,31 @@ shared_create(DeltaOp *source)
 				"applies its changes once for all that read it; keeps its result");
 	return stage;
 }
+
+/* Can it leave out a row of the table or stage under it? */
+static bool
+hides_rows(DeltaOp *op)
+{
+	while (operator_is_map(op) && op->quals == NIL)
+		op = operator_input(op, 0);
+	return operator_as_scan(op) == NULL;
+}
+
+/*
+ * The rows of a security barrier, stored.  What reads them then never meets a hidden row,
+ * whether new, old or changed, nor statistics of one, and can still look rows up by
+ * index.
+ */
+DeltaOp *
+barrier_create(DeltaOp *source)
+{
+	Stage *stage;
+
+	if (!hides_rows(source))
+		return source;
+	stage = shared_create(source);
+	stage->passed = source->desc->natts;
+	stage_label(stage, STAGE_BARRIER, "Security barrier",
+				"applies the changes that pass it; keeps the visible rows");
+	return scan_stage(stage);
+}

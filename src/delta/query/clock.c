@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
 
 #include "delta/query/query.h"
@@ -21,8 +22,27 @@ is_clock(Node *node)
 		return ((FuncExpr *) node)->funcid == F_NOW ||
 			   ((FuncExpr *) node)->funcid == F_TRANSACTION_TIMESTAMP;
 	return IsA(node, SQLValueFunction) &&
-		   (exprType(node) == DATEOID || exprType(node) == TIMESTAMPOID ||
-			exprType(node) == TIMESTAMPTZOID);
+		   TypeCategory(exprType(node)) == TYPCATEGORY_DATETIME;
+}
+
+/* Change age(x), in place, into what it stands for: age(current_date, x). */
+void
+spell_out_clock(FuncExpr *call)
+{
+	bool has_zone = call->funcid == F_AGE_TIMESTAMPTZ;
+	SQLValueFunction *today;
+
+	if (!has_zone && call->funcid != F_AGE_TIMESTAMP)
+		return;
+	today = makeNode(SQLValueFunction);
+	today->op = SVFOP_CURRENT_DATE;
+	today->type = DATEOID;
+	today->typmod = -1;
+	today->location = -1;
+	call->funcid = has_zone ? F_AGE_TIMESTAMPTZ_TIMESTAMPTZ : F_AGE_TIMESTAMP_TIMESTAMP;
+	call->args = lcons(
+		make_call(has_zone ? F_TIMESTAMPTZ_DATE : F_TIMESTAMP_DATE, list_make1(today)),
+		call->args);
 }
 
 static bool
@@ -45,17 +65,29 @@ expr_reads_clock(Node *expr)
 static Node *
 old_reading(Node *clock)
 {
+	static const struct
+	{
+		Oid type;
+		Oid cast;
+		Oid rounding;
+	} forms[] = {{DATEOID, F_DATE_TIMESTAMPTZ, InvalidOid},
+				 {TIMEOID, F_TIME_TIMESTAMPTZ, F_TIME_TIME_INT4},
+				 {TIMETZOID, F_TIMETZ_TIMESTAMPTZ, F_TIMETZ_TIMETZ_INT4},
+				 {TIMESTAMPOID, F_TIMESTAMP_TIMESTAMPTZ, F_TIMESTAMP_TIMESTAMP_INT4},
+				 {TIMESTAMPTZOID, InvalidOid, F_TIMESTAMPTZ_TIMESTAMPTZ_INT4}};
 	Node *value = make_parameter(OLD_CLOCK_PARAM, TIMESTAMPTZOID);
 
-	if (exprType(clock) == DATEOID)
-		return make_call(F_DATE_TIMESTAMPTZ, list_make1(value));
-	if (exprType(clock) == TIMESTAMPOID)
-		value = make_call(F_TIMESTAMP_TIMESTAMPTZ, list_make1(value));
-	if (exprTypmod(clock) < 0)
-		return value;
-	return make_call(exprType(clock) == TIMESTAMPOID ? F_TIMESTAMP_TIMESTAMP_INT4 :
-													   F_TIMESTAMPTZ_TIMESTAMPTZ_INT4,
-					 list_make2(value, make_int4(exprTypmod(clock))));
+	for (size_t i = 0; i < lengthof(forms); i++)
+	{
+		if (forms[i].type != exprType(clock))
+			continue;
+		if (OidIsValid(forms[i].cast))
+			value = make_call(forms[i].cast, list_make1(value));
+		if (exprTypmod(clock) >= 0)
+			value = make_call(forms[i].rounding,
+							  list_make2(value, make_int4(exprTypmod(clock))));
+	}
+	return value;
 }
 
 static Node *

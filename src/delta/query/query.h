@@ -68,6 +68,7 @@ extern bool fence_materialized(Node *node, void *context);
 #define OLD_CLOCK_PARAM 1 /* the value of now() at the previous refresh */
 
 extern bool is_clock(Node *node);
+extern void spell_out_clock(FuncExpr *call);
 extern bool expr_reads_clock(Node *expr);
 extern Node *expr_rewind_clock(Node *expr);
 
@@ -101,6 +102,13 @@ typedef struct Evaluation
 /* What is known so far of an operator, stage or input; at first, all zero. */
 extern void *evaluation_note(Evaluation *eval, const void *subject, size_t size);
 extern bool evaluation_clock_moved(const Evaluation *eval);
+
+/* ---- readings.c ---- */
+
+extern bool is_clock_reading(Node *node);
+extern List *clock_readings(Node *expr);
+extern bool readings_moved(Evaluation *eval, const List *readings);
+extern bool readings_stepped(Evaluation *eval, const List *readings);
 
 /* ---- select.c ---- */
 

@@ -1,0 +1,32 @@
+/*
+ * rerun.c
+ *		The stage for a query that no other rule fits.
+ *
+ *		stored rows  :=  X(new)
+ *
+ * X's delta is never derived, so X need not give the same rows twice.
+ */
+#include "postgres.h"
+
+#include "delta/operators/operator.h"
+
+static void
+rerun_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
+{
+	operator_run(eval, linitial(stage->sources), sink, arg);
+}
+
+static const StageKind rerun_kind = {
+	.size = sizeof(Stage), .compute = rerun_compute, .maintain = stage_replace_all};
+
+/* "name" tells the user which construct it stands for. */
+DeltaOp *
+rerun_create(DeltaOp *source, const char *name)
+{
+	Stage *stage = stage_allocate(&rerun_kind, list_make1(source), source->desc, NIL);
+
+	stage->key = key_whole_row(source->desc);
+	stage_label(stage, STAGE_RERUN, name,
+				"RECOMPUTES WHOLE when its input changes; keeps its result");
+	return scan_stage(stage);
+}
