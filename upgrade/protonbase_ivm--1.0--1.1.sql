@@ -322,3 +322,9 @@ GRANT EXECUTE ON FUNCTION protonbase_store.moments_combine, protonbase_store.mom
 	protonbase_store.float_squares, protonbase_store.products_step,
 	protonbase_store.products_undo, protonbase_store.float_products,
 	protonbase_store.float_result TO PUBLIC;
+
+CREATE FUNCTION protonbase_store.range_end(anyelement, boolean, VARIADIC "any") RETURNS anyelement
+	AS 'MODULE_PATHNAME', 'protonbase_range_end' LANGUAGE C STABLE PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.range_end IS
+	'the least or greatest value for which a comparison of a monotone expression can hold';
+GRANT EXECUTE ON FUNCTION protonbase_store.range_end TO PUBLIC;

@@ -21,6 +21,7 @@
 
 #include "compat.h"
 #include "catalog/setting.h"
+#include "delta/query/monotone.h"
 #include "delta/query/query.h"
 
 /* Up to this many relations, the exhaustive search is quick enough. */
@@ -240,6 +241,8 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 	if (planning_delta && rte->rtekind == RTE_NAMEDTUPLESTORE &&
 		list_member(planning_delta->hashable, makeString(rte->enrname)))
 		bagscan_add_paths(root, rel, rte);
+	if (planning_delta && rte->rtekind == RTE_RELATION && !rte->inh && !rte->tablesample)
+		add_derived_paths(root, rel);
 	if (next_set_rel_pathlist)
 		next_set_rel_pathlist(root, rel, rti, rte);
 }
