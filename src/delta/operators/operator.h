@@ -372,6 +372,7 @@ struct Stage
 	StageRule rule;
 	const char *name;		 /* for users */
 	const char *description; /* its name, and what it does */
+	List *warnings;			 /* C strings; see stage_warn() */
 	List *sources;
 	TupleDesc desc;
 	Key *key;			 /* rows are found by it */
@@ -389,6 +390,13 @@ extern void *stage_allocate(const StageKind *kind, List *sources, TupleDesc desc
 							List *key);
 extern void stage_label(Stage *stage, StageRule rule, const char *name,
 						const char *doing);
+
+/*
+ * Have explain() warn that a change of one row can cost more than the rows that it
+ * changes. The words follow the stage's name: "reads a whole group when its maximum
+ * leaves".
+ */
+extern void stage_warn(Stage *stage, const char *reads);
 extern Oid stage_relid(const Stage *stage, const List *state_tables);
 extern void stage_fill(Evaluation *eval, Stage *stage);
 extern void stage_recompute(Evaluation *eval, Stage *stage);

@@ -31,6 +31,12 @@ stage_label(Stage *stage, StageRule rule, const char *name, const char *doing)
 	stage->description = psprintf("%s: %s", name, doing);
 }
 
+void
+stage_warn(Stage *stage, const char *reads)
+{
+	stage->warnings = lappend(stage->warnings, pstrdup(reads));
+}
+
 /* InvalidOid if there are no state tables yet. */
 Oid
 stage_relid(const Stage *stage, const List *state_tables)
