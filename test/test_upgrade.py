@@ -107,6 +107,8 @@ class Application:
     def check(self):
         db = self.db
         check_exact(db, "eager", TOTAL)
+        # Where 1.0 would recompute the recursion whole, it takes the present method instead.
+        db.execute("SET protonbase.refresh_strategy = incremental; REFRESH MATERIALIZED VIEW tree")
         refresh_and_check(db, VIEWS | {"temporal": TEMPORAL})
         wait_until(lambda: not difference(db, "timed", TOTAL))
         for witness in self.witnesses:
@@ -185,6 +187,7 @@ def test_everything_carries_on(oldest, new_cluster, delay):
     application.write()
     application.run_ddl()
     application.check()
+    assert "WHOLE" not in str(db.execute("SELECT protonbase.explain('tree')").fetchall())
     assert value(db, "SELECT reloptions FROM pg_class WHERE relname = 't'") == [
         "history_retention=P30D"
     ]

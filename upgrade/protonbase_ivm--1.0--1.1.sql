@@ -328,3 +328,14 @@ CREATE FUNCTION protonbase_store.range_end(anyelement, boolean, VARIADIC "any") 
 COMMENT ON FUNCTION protonbase_store.range_end IS
 	'the least or greatest value for which a comparison of a monotone expression can hold';
 GRANT EXECUTE ON FUNCTION protonbase_store.range_end TO PUBLIC;
+
+-- Anonymous records in the state of a recursion.
+
+CREATE FUNCTION protonbase_store.pack_records("any") RETURNS bytea
+	AS 'MODULE_PATHNAME', 'protonbase_pack_records' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.pack_records IS 'a record, or an array of them, in a form to store';
+
+CREATE FUNCTION protonbase_store.unpack_records(bytea, internal) RETURNS record
+	AS 'MODULE_PATHNAME', 'protonbase_unpack_records' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.unpack_records IS 'the reverse of pack_records';
+GRANT EXECUTE ON FUNCTION protonbase_store.pack_records, protonbase_store.unpack_records TO PUBLIC;

@@ -69,6 +69,10 @@ stage_signature(const Stage *stage)
 		case STAGE_SHARED:
 			return "Shared subquery: applies its changes once for all that read it; keeps "
 				   "its result";
+		case STAGE_LEVELED_RECURSION:
+			return "leveled recursion";
+		case STAGE_SUPPORTED_RECURSION:
+			return "supported recursion";
 		case STAGE_EXTENDED_RECURSION:
 			return "Recursion: extends itself from inserts, and RECOMPUTES WHOLE after a "
 				   "delete or update of its inputs; keeps its result";

@@ -78,6 +78,11 @@ extern DeltaOp *compile_verbatim(Query *original, List *columns);
 /* setops.c */
 extern Step compile_set_operation(Query *query, List *needs);
 extern DeltaOp *compile_recursion(Query *query, List *columns);
+extern DeltaOp *compile_operand(Query *query, const SetOperationStmt *parent, Node *node,
+								List *attnos);
+
+/* linear.c: these columns of a recursive WITH query, or NULL if it is not of that kind */
+extern DeltaOp *compile_linear_recursion(const CommonTableExpr *cte, List *columns);
 
 /* subquery.c: these take bound expressions */
 extern Node *prepare_expression(Subqueries *subqueries, Node *expr, bool is_qual);

@@ -15,7 +15,7 @@
 static DeltaOp *compile_tree(Query *query, SetOperationStmt *node, List *attnos);
 
 /* These columns of one operand, in the types that its parent resolved. */
-static DeltaOp *
+DeltaOp *
 compile_operand(Query *query, const SetOperationStmt *parent, Node *node, List *attnos)
 {
 	DeltaOp *op;
@@ -195,6 +195,11 @@ compile_recursion(Query *query, List *columns)
 	List *all = query_columns(query);
 	DeltaOp *start = NULL;
 	DeltaOp *step = NULL;
+	DeltaOp *linear =
+		may_refine() ? compile_linear_recursion(linitial(query->cteList), columns) : NULL;
+
+	if (linear != NULL)
+		return linear;
 
 	/* SEARCH and CYCLE make such columns, which we can neither store nor do without. */
 	if (has_anonymous_records(both))

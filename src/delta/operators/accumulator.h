@@ -42,8 +42,10 @@ extern DeltaOp *separate_distinct(DeltaOp *source, List *clauses, List *aggregat
 /* census.c */
 extern PGDLLEXPORT Datum protonbase_census_add(PG_FUNCTION_ARGS);
 extern Datum census_subtract(PG_FUNCTION_ARGS);
+extern Datum census_change(Datum census, int64 class, int64 change);
 extern int64 census_count(Datum census, int64 class);
 extern int64 census_total(Datum census);
+extern int64 census_lowest(Datum census);
 extern int64 census_highest(Datum census);
 
 /* What numeric.c makes of the sums; the first argument of numeric_result(). */

@@ -101,6 +101,13 @@ census_subtract(PG_FUNCTION_ARGS)
 						-1);
 }
 
+/* A new census, in which one class occurs "change" times more. */
+Datum
+census_change(Datum census, int64 class, int64 change)
+{
+	return census_merge(census_open(census), (Census){&(Entry){class, change}, 1}, 1);
+}
+
 int64
 census_count(Datum census, int64 class)
 {
@@ -120,7 +127,13 @@ census_total(Datum census)
 	return total;
 }
 
-/* The census must not be empty. */
+/* For these two, the census must not be empty. */
+int64
+census_lowest(Datum census)
+{
+	return census_open(census).entries[0].class;
+}
+
 int64
 census_highest(Datum census)
 {

@@ -178,21 +178,28 @@ operator_with_input(DeltaOp *op, int position, DeltaOp *input)
 	return copy;
 }
 
-/* The tree with these rows in place of one operator; "op" itself if that is not in it. */
+/* The tree with "other" in place of one operator; "op" itself if that is not in it. */
 DeltaOp *
-operator_substitute(DeltaOp *op, DeltaOp *replaced, Bag *rows)
+operator_replace(DeltaOp *op, DeltaOp *replaced, DeltaOp *other)
 {
 	check_stack_depth();
 	if (op == replaced)
-		return constant_create(rows);
+		return other;
 	for (int i = 0; i < list_length(op->inputs); i++)
 	{
-		DeltaOp *input = operator_substitute(operator_input(op, i), replaced, rows);
+		DeltaOp *input = operator_replace(operator_input(op, i), replaced, other);
 
 		if (input != operator_input(op, i))
 			return operator_with_input(op, i, input);
 	}
 	return op;
+}
+
+/* Likewise with these rows in its place. */
+DeltaOp *
+operator_substitute(DeltaOp *op, DeltaOp *replaced, Bag *rows)
+{
+	return operator_replace(op, replaced, constant_create(rows));
 }
 
 List *

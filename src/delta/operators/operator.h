@@ -142,6 +142,7 @@ extern void operator_collect(Evaluation *eval, DeltaOp *op, Version version, Bag
 extern void operator_run(Evaluation *eval, DeltaOp *op, RowSink sink, void *arg);
 extern Query *operator_query(DeltaOp *op, const Select *parent, Version version);
 extern DeltaOp *operator_with_input(DeltaOp *op, int position, DeltaOp *input);
+extern DeltaOp *operator_replace(DeltaOp *op, DeltaOp *replaced, DeltaOp *other);
 extern DeltaOp *operator_substitute(DeltaOp *op, DeltaOp *replaced, Bag *rows);
 extern List *operator_keys(DeltaOp *op, bool strict);
 extern List *keys_through(List *keys, List *columns, int varno);
@@ -362,6 +363,8 @@ typedef enum StageRule
 	STAGE_SHARED,
 	STAGE_BARRIER,
 	STAGE_RERUN,
+	STAGE_LEVELED_RECURSION,
+	STAGE_SUPPORTED_RECURSION,
 	STAGE_EXTENDED_RECURSION,
 	STAGE_WHOLE_RECURSION
 } StageRule;

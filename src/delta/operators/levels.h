@@ -1,0 +1,77 @@
+/*
+ * levels.h
+ *		A recursion that is maintained level by level.
+ */
+#ifndef PROTONBASE_LEVELS_H
+#define PROTONBASE_LEVELS_H
+
+#include "delta/operators/operator.h"
+
+/*
+ * A *derivation* is a row that the start or the step yields, with its level as a last
+ * column: 0 from the start, and from the step one more than that of the row it came from.
+ * Under UNION ALL the table holds the derivations; under UNION see support.c.
+ */
+typedef struct Levels
+{
+	Stage stage;
+	DeltaOp *start;
+	DeltaOp *step;
+	DeltaOp *self; /* the step's scan of the table, in the columns of a derivation */
+	List *read;	   /* those columns' numbers, with 0 for each that the step ignores */
+	List *clauses; /* the equality of UNION; NIL for UNION ALL */
+	int width;	   /* columns before the level */
+} Levels;
+
+#define LEVEL_COLUMN(levels) ((AttrNumber) ((levels)->width + 1))
+#define SUPPORT_COLUMN(levels) ((AttrNumber) ((levels)->width + 2))
+#define NO_LEVEL PG_INT64_MAX
+
+/* ---- levels.c ---- */
+
+/*
+ * The recursion's rows, without their level.  The step must be linear in "self", which it
+ * reads once.  The arguments are the fields above.
+ */
+extern DeltaOp *levels_create(DeltaOp *start, DeltaOp *step, DeltaOp *self, List *read,
+							  List *clauses);
+
+/* Vars for the columns in which equal values can differ, as 1.0 and 1.00 do. */
+extern List *ambiguous_columns(const Levels *levels);
+
+/* ---- fixpoint.c ---- */
+
+/* The stage's "compute". */
+extern void fixpoint_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg);
+
+/* A clause that groups by a type, which must have an equality. */
+extern SortGroupClause *make_equality_clause(Oid type);
+
+/* ---- support.c ---- */
+
+typedef struct Support Support;
+
+/* Lives in the current memory context. */
+extern Support *support_begin(const Levels *levels, Target *state);
+
+/* The lowest level at which some row must be looked at again, or NO_LEVEL. */
+extern int64 support_next_level(const Support *support);
+
+/*
+ * Count the derivations that came and went at a level, and flush the target.  Add to
+ * "changed" the rows that enter or leave the result there.  Call for levels in rising
+ * order, leaving out none that support_next_level() names.
+ */
+extern void support_settle(Support *support, int64 level, const Delta *derivations,
+						   Delta *changed);
+
+/* ---- records.c ---- */
+
+/* Is it record or record[], which no table can hold? */
+extern bool type_is_anonymous(Oid type);
+
+/* Such a value as a bytea, and back; for any other type, the expression itself. */
+extern Node *make_packed(Node *value);
+extern Node *make_unpacked(Node *packed, Oid type);
+
+#endif
