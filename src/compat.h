@@ -20,6 +20,7 @@
 
 #include "access/stratnum.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_proc.h"
 #include "commands/defrem.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -90,6 +91,17 @@ compat_view_of(const RangeTblEntry *subquery)
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #define compat_is_virtual(attribute) false
 #endif
+
+static inline bool
+compat_may_execute(Oid function, Oid role)
+{
+#if PG_VERSION_NUM >= 160000
+	return object_aclcheck(ProcedureRelationId, function, role, ACL_EXECUTE) ==
+		   ACLCHECK_OK;
+#else
+	return pg_proc_aclcheck(function, role, ACL_EXECUTE) == ACLCHECK_OK;
+#endif
+}
 
 /* get_ordering_op_properties(): false if it is not the < or > of a btree family. */
 static inline bool
