@@ -7,6 +7,7 @@ enclosing query, when this one is correlated with it.
 from dataclasses import dataclass
 
 from .expressions import Column, Expressions, canonical, of_kind, tie_breaker
+from .recursions import recursive_query
 from .schema import Relation, literal
 
 
@@ -361,20 +362,8 @@ class Queries:
         return self.under_with(outer, cte, f"{cte.name} AS {modifier}({query.sql})")
 
     def recursive(self, outer):
-        """Paths along the edges (a, b) of a table: their closure, or each short one."""
         self.budget -= 2
-        dice = self.dice
-        cte = Relation(dice.name("r"), {"c0": "int", "c1": "int", "c2": "int"})
-        start, edges, barred = (dice.choice(self.tables).name for _ in range(3))
-        union, length = dice.choice(
-            [("UNION", "0"), ("UNION", "p.c2 + 1"), ("UNION ALL", "p.c2 + 1")]
-        )
-        step = f"SELECT p.c0, e.b, {length} FROM {cte.name} p JOIN {edges} e ON e.a = p.c1"
-        step += " WHERE p.c2 < 2"
-        if dice.chance(0.2, "subqueries"):
-            step += dice.optional(f" AND NOT EXISTS (SELECT FROM {barred} n WHERE n.id = e.b)")
-        body = f"SELECT a, b, 0 FROM {start} WHERE id < 5 {union} {step}"
-        return self.under_with(outer, cte, f"RECURSIVE {cte.name}(c0, c1, c2) AS ({body})")
+        return self.under_with(outer, *recursive_query(self.dice, self.tables))
 
     def subquery(self, kind, scope):
         """An expression of that kind around a subquery, or None."""
