@@ -103,6 +103,13 @@ compat_may_execute(Oid function, Oid role)
 #endif
 }
 
+/* From 18 on, a SortGroupClause repeats what its operator says. */
+#if PG_VERSION_NUM >= 180000
+#define compat_set_descending(clause, descending) ((clause)->reverse_sort = (descending))
+#else
+#define compat_set_descending(clause, descending) ((void) 0)
+#endif
+
 /* get_ordering_op_properties(): false if it is not the < or > of a btree family. */
 static inline bool
 compat_ordering_operator(Oid sortop, Oid *family, Oid *type, bool *descending)

@@ -112,6 +112,10 @@ typedef struct Overlay Overlay;
 /* Like target_open().  *result outlives the target.  Gives up if there is no index. */
 extern Target *target_open_overlay(BagPool *bags, Oid relid, const Key *key,
 								   Delta *record, Overlay **result);
+
+/* The table as an overlay shows it, or with NULL as it is.  Nothing may be changed. */
+extern Target *target_open_to_read(BagPool *bags, Oid relid, const Key *key,
+								   Overlay *overlay);
 extern bool overlay_hides(const Overlay *overlay, ItemPointer address);
 extern void overlay_added(const Overlay *overlay, RowSink sink, void *arg);
 extern TupleDesc overlay_columns(const Overlay *overlay);

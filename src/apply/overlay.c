@@ -167,6 +167,12 @@ added_at(const Overlay *overlay, ItemPointer address)
 	return list_nth(overlay->added, (int) ItemPointerGetBlockNumber(address));
 }
 
+bool
+overlay_has_added(const Overlay *overlay)
+{
+	return overlay->added != NIL;
+}
+
 void
 overlay_fetch(const Overlay *overlay, ItemPointer address, TupleTableSlot *slot)
 {
@@ -336,5 +342,16 @@ target_open_overlay(BagPool *bags, Oid relid, const Key *key, Delta *record,
 		budget_give_up("an index is missing, which the next refresh will create");
 	overlay->by_key = entries_create(CurrentMemoryContext, 16, NULL);
 	*result = self->target.overlay = overlay;
+	return &self->target;
+}
+
+Target *
+target_open_to_read(BagPool *bags, Oid relid, const Key *key, Overlay *overlay)
+{
+	OverlayTarget *self = target_allocate(&overlay_kind, bags, relid, key, NULL);
+
+	self->target.overlay =
+		overlay != NULL ? overlay : overlay_create(self->target.desc, 1);
+	self->flushed = list_length(self->target.overlay->added);
 	return &self->target;
 }

@@ -96,6 +96,7 @@ extern void walk_reset(Walk *walk);
 extern void walk_close(Walk *walk);
 
 /* overlay.c: added rows, put with their addresses into a slot for minimal tuples */
+extern bool overlay_has_added(const Overlay *overlay);
 extern void overlay_flushed_rows(Target *target, TupleTableSlot *slot, RowSink sink,
 								 void *arg);
 extern void overlay_fetch(const Overlay *overlay, ItemPointer address,

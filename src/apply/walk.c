@@ -302,11 +302,14 @@ list_long_rows(Walk *walk, Source *source)
 static void
 list_added_rows(Walk *walk, Source *source)
 {
-	Sorter *sorter = sorter_begin_ordered(walk->target->desc, walk->order);
+	Sorter *sorter;
 
+	source->is_listed = true;
+	if (!overlay_has_added(walk->target->overlay))
+		return;
+	sorter = sorter_begin_ordered(walk->target->desc, walk->order);
 	overlay_flushed_rows(walk->target, source->row, sort_by_address, sorter);
 	list_sorted(source, sorter);
-	source->is_listed = true;
 }
 
 static TupleTableSlot *

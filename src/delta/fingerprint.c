@@ -75,6 +75,8 @@ add_operator(uint64 *hash, DeltaOp *op)
 		add_node(hash, scan->stage->template);
 	if (scan != NULL && scan->stage != NULL && scan->stage->order != NULL)
 		add_order(hash, scan->stage->order);
+	if (scan != NULL && scan->stage != NULL && scan->stage->details != NIL)
+		add_node(hash, scan->stage->details);
 
 	if (scan != NULL && scan->stage == NULL)
 		add_number(hash, scan->relid);

@@ -40,6 +40,8 @@ stage_signature(const Stage *stage)
 			return fold_signature(stage, "Aggregate");
 		case STAGE_FOLDED_DISTINCT:
 			return fold_signature(stage, "Distinct");
+		case STAGE_COUNTED_VALUES:
+			return "counted values";
 		case STAGE_GROUPED_AGGREGATE:
 			return "Aggregate: recomputes the touched groups; keeps its result";
 		case STAGE_WHOLE_AGGREGATE:

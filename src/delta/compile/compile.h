@@ -58,6 +58,9 @@ extern Step join_steps(JoinType type, Step left, Step right, List *quals, List *
 extern Step join_laterally(Query *query, Step input, Node *node, List *quals, List *needs,
 						   bool keep);
 
+/* elements.c: how many of a group's first rows decide what the query makes of a term */
+extern int elements_wanted(Query *query, Node *term);
+
 /* group.c */
 extern Step compile_grouping(Query *query, List *needs);
 

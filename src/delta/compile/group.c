@@ -22,6 +22,7 @@ typedef struct Grouping
 	List *clauses;	  /* one for each key */
 	List *aggregates; /* the terms that are computed for each group... */
 	List *bound;	  /* ...and the same, bound to the source */
+	List *wanted;	  /* for each, its elements_wanted() */
 	List *masks;	  /* GROUPING() calls */
 	DeltaOp *source;  /* the keys, then the arguments */
 } Grouping;
@@ -62,6 +63,21 @@ bind_direct_arguments(const Grouping *grouping, List *arguments, List **exprs)
 									NIL);
 }
 
+/* No table can hold an anonymous row that DISTINCT tells apart, but it can its fields. */
+static Node *
+bind_argument(const Aggref *call, Node *argument, List **exprs)
+{
+	RowExpr *row = (RowExpr *) argument;
+	ListCell *cell;
+
+	if (!may_refine() || call->aggdistinct == NIL || !IsA(argument, RowExpr) ||
+		row->row_typeid != RECORDOID)
+		return add_argument(exprs, argument, (Node *) call->aggfilter);
+	foreach(cell, row->args)
+		lfirst(cell) = bind_argument(call, lfirst(cell), exprs);
+	return argument;
+}
+
 static Node *
 bind_aggregate(Grouping *grouping, Node *term, List **exprs)
 {
@@ -76,8 +92,7 @@ bind_aggregate(Grouping *grouping, Node *term, List **exprs)
 	{
 		TargetEntry *argument = lfirst(cell);
 
-		argument->expr = (Expr *) add_argument(exprs, (Node *) argument->expr,
-											   (Node *) call->aggfilter);
+		argument->expr = (Expr *) bind_argument(call, (Node *) argument->expr, exprs);
 	}
 	call->aggfilter = (Expr *) add_argument(exprs, (Node *) call->aggfilter, NULL);
 	call->aggdirectargs = bind_direct_arguments(grouping, call->aggdirectargs, exprs);
@@ -104,8 +119,12 @@ analyze_grouping(Query *query, List *terms)
 
 	exprs = list_copy((List *) compat_group_definition(query, (Node *) grouping.keys));
 	foreach(cell, grouping.aggregates)
+	{
 		grouping.bound =
 			lappend(grouping.bound, bind_aggregate(&grouping, lfirst(cell), &exprs));
+		grouping.wanted =
+			lappend_int(grouping.wanted, elements_wanted(query, lfirst(cell)));
+	}
 
 	/* With neither keys nor aggregates, the server reads no row. */
 	if (query->groupClause == NIL && !query->hasAggs)
@@ -180,7 +199,8 @@ compile_set(const Grouping *grouping, const List *set)
 	op = aggregate_create(
 		compile_map((Step){grouping->source, all}, NIL, layout).op, clauses,
 		rebind_aggregates(grouping, (List *) expr_bind((Node *) all, layout, NIL),
-						  columns));
+						  columns),
+		grouping->wanted);
 	if (grouping->masks == NIL && list_length(clauses) == list_length(grouping->keys))
 		return op;
 

@@ -58,16 +58,12 @@ sole_ordered_entry(Query *query)
 	return subquery != NULL && subquery->sortClause != NIL ? item->rtindex : 0;
 }
 
-/* Of the built-in aggregates, those that gather their input into one value do. */
 static bool
 depends_on_order(const Aggref *aggregate)
 {
-	char result = TypeCategory(aggregate->aggtype);
-
 	return aggregate->aggkind == AGGKIND_NORMAL && aggregate->aggorder == NIL &&
 		   aggregate->aggdistinct == NIL && !aggregate_is_foldable(aggregate) &&
-		   (aggregate->aggfnoid >= FirstNormalObjectId || result == TYPCATEGORY_ARRAY ||
-			result == TYPCATEGORY_STRING || result == TYPCATEGORY_USER);
+		   aggregate_gathers(aggregate);
 }
 
 /* Make the subquery's hidden sort columns real ones.  They come last. */

@@ -15,6 +15,7 @@
 
 #include "access/htup_details.h"
 #include "access/nbtree.h"
+#include "access/transam.h"
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
@@ -121,9 +122,17 @@ aggregate_is_extreme(const Aggref *aggregate)
 bool
 aggregate_is_foldable(const Aggref *aggregate)
 {
-	if (list_length(aggregate->aggdistinct) > 1)
-		return false;
 	return find_foldable(aggregate->aggfnoid) != NULL || aggregate_is_extreme(aggregate);
+}
+
+/* Might it gather its input into one value, which then shows the order of that? */
+bool
+aggregate_gathers(const Aggref *aggregate)
+{
+	char result = TypeCategory(aggregate->aggtype);
+
+	return aggregate->aggfnoid >= FirstNormalObjectId || result == TYPCATEGORY_ARRAY ||
+		   result == TYPCATEGORY_STRING || result == TYPCATEGORY_USER;
 }
 
 /* Are any two equal values of this expression the same to the last bit? */

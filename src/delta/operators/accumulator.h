@@ -34,10 +34,8 @@ extern Accumulator *accumulate(Accumulators *set, Oid function, Node *argument,
 extern bool aggregate_is_extreme(const Aggref *aggregate);
 extern Node *aggregate_result(Accumulators *set, Aggref *aggregate);
 
-/* aggregate.c, distinct.c */
-extern DeltaOp *fold_create(DeltaOp *source, List *clauses, List *aggregates);
+/* aggregate.c */
 extern DeltaOp *fold_variances(Stage *stage);
-extern DeltaOp *separate_distinct(DeltaOp *source, List *clauses, List *aggregates);
 
 /* census.c */
 extern PGDLLEXPORT Datum protonbase_census_add(PG_FUNCTION_ARGS);

@@ -1,15 +1,16 @@
 /*
  * aggregate.c
- *		GROUP BY.
+ *		The stage of GROUP BY, with one row for each group.
  *
- * If every aggregate is foldable, the state table holds each group's accumulators:
+ * The row holds the group's accumulators:
  *
  *		state(new) = state(old) + partial(X+) - partial(X-)
  *
- * A group is read again only for a minimum or maximum that has left, or when the
- * spelling of its key has: 1.0 must become 1.00 once only such rows remain.
+ * For these a group is read again only for a minimum or maximum (extreme.c), or when the
+ * spelling of its key has left: 1.0 must become 1.00 once only such rows remain.
  *
- * With any other aggregate, the table holds results, and each group is a region.
+ * After them come the columns of the methods that grouping.c has chosen for other
+ * aggregates.  Each method patches its own once the fold is done.
  */
 #include "postgres.h"
 
@@ -18,19 +19,25 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/extension.h"
-#include "delta/operators/accumulator.h"
+#include "delta/operators/aggregate.h"
+
+/* The foremost values of more extremes than this might not fit a row. */
+#define MAX_EXTREMES_WITH_SPARES 32
 
 typedef struct Aggregate
 {
 	Stage stage;
+	DeltaOp *folded;		   /* the first source, or that with distinct values added */
+	Query *partial;			   /* the accumulators of a change, like rows of the table */
 	Accumulators accumulators; /* the first counts the group's rows */
-	Key *spelling;			   /* key columns in which equal values can differ */
-	Accumulator *spellings;	   /* a census of their hashes, if there are any */
-	Query *reread;			   /* the key, and then these columns: */
+	List *extremes;
+	List *methods;
+	Key *spelling;			/* key columns in which equal values can differ */
+	Accumulator *spellings; /* a census of their hashes, if there are any */
+	Query *reread;			/* the key, and then these columns: */
 	List *reread_columns;
 } Aggregate;
 
@@ -39,7 +46,9 @@ typedef struct Fold
 	Aggregate *aggregate;
 	Target *state;
 	TupleTableSlot *row;
+	Bag *born;	/* keys of new groups, if there are methods */
 	Bag *stale; /* keys of the groups to read again */
+	List *lost; /* for each extreme, a bag of the rows that no longer know it */
 	MemoryContext context;
 } Fold;
 
@@ -68,42 +77,14 @@ combine(PGFunction function, NullableDatum a, NullableDatum b)
 	return (NullableDatum){DirectFunctionCall2(function, a.value, b.value), false};
 }
 
-/* Any value precedes NULL. */
-static bool
-precedes(const Accumulator *extreme, NullableDatum a, NullableDatum b)
+static void
+fold_sum(const Accumulator *sum, TupleTableSlot *row, TupleTableSlot *stored,
+		 TupleTableSlot *inserted, TupleTableSlot *deleted)
 {
-	if (a.isnull || b.isnull)
-		return !a.isnull;
-	return DatumGetBool(OidFunctionCall2Coll(
-		get_opcode(extreme->precedes), extreme->partial->inputcollid, a.value, b.value));
-}
+	NullableDatum kept = combine(sum->subtract, value_in(stored, sum->attno),
+								 value_in(deleted, sum->attno));
 
-/* Returns false if the accumulator's new value cannot be known without a read. */
-static bool
-fold_accumulator(const Accumulator *accumulator, TupleTableSlot *row,
-				 TupleTableSlot *stored, TupleTableSlot *inserted,
-				 TupleTableSlot *deleted)
-{
-	NullableDatum value = value_in(stored, accumulator->attno);
-	NullableDatum plus = value_in(inserted, accumulator->attno);
-	NullableDatum minus = value_in(deleted, accumulator->attno);
-	bool lost = false;
-
-	if (accumulator->add != NULL)
-		value =
-			combine(accumulator->add, combine(accumulator->subtract, value, minus), plus);
-	else
-	{
-		lost = !minus.isnull && !precedes(accumulator, value, minus);
-		if (lost ? !precedes(accumulator, value, plus) :
-				   precedes(accumulator, plus, value))
-		{
-			value = plus;
-			lost = false;
-		}
-	}
-	set_value(row, accumulator->attno, value);
-	return !lost;
+	set_value(row, sum->attno, combine(sum->add, kept, value_in(inserted, sum->attno)));
 }
 
 static void
@@ -131,24 +112,32 @@ fold_row(Fold *fold, TupleTableSlot *stored, TupleTableSlot *inserted,
 	TupleTableSlot *row = ExecClearTuple(fold->row);
 	int64 remaining = DatumGetInt64(value_in(stored, (AttrNumber) (nkeys + 1)).value) -
 					  DatumGetInt64(value_in(deleted, (AttrNumber) (nkeys + 1)).value);
-	bool known = true;
+	Bitmapset *lost = NULL;
+	int64 count;
 	ListCell *cell;
 
 	if (remaining < 0)
 		report_missing_row(NULL);
+	copy_columns(row, stored, row->tts_tupleDescriptor->natts);
 	copy_columns(row, remaining > 0 ? stored : inserted, nkeys);
 	foreach(cell, aggregate->accumulators.all)
-	{
-		Accumulator *accumulator = lfirst(cell);
-		bool forget = remaining == 0 && accumulator->add == NULL;
-
-		known &= fold_accumulator(accumulator, row, forget ? NULL : stored, inserted,
-								  forget ? NULL : deleted);
-	}
+		if (((Accumulator *) lfirst(cell))->add != NULL)
+			fold_sum(lfirst(cell), row, stored, inserted, deleted);
+	count = DatumGetInt64(row->tts_values[nkeys]);
+	foreach(cell, aggregate->extremes)
+		if (!extreme_fold(lfirst(cell), row, count, remaining > 0 ? stored : NULL,
+						  inserted, remaining > 0 ? deleted : NULL))
+			lost = bms_add_member(lost, foreach_current_index(cell));
 	ExecStoreVirtualTuple(row);
-	if (remaining > 0 && !(known && spelling_survives(aggregate, row)))
+
+	if (remaining > 0 && !spelling_survives(aggregate, row))
 		bag_add_columns(fold->stale, row, aggregate->stage.source_key);
-	return DatumGetInt64(value_in(row, (AttrNumber) (nkeys + 1)).value);
+	else
+		for (int i = -1; (i = bms_next_member(lost, i)) >= 0;)
+			bag_add(list_nth(fold->lost, i), row);
+	if (stored == NULL && aggregate->methods != NIL)
+		bag_add_columns(fold->born, row, aggregate->stage.source_key);
+	return count;
 }
 
 static void
@@ -178,43 +167,173 @@ fold_group(TupleTableSlot *deleted, TupleTableSlot *inserted, void *arg)
 }
 
 static void
-add_partials(Evaluation *eval, Stage *stage, Bag *rows, Bag *partials)
+add_partials(Evaluation *eval, Aggregate *aggregate, Bag *rows, Bag *partials)
 {
 	if (rows->count > 0)
-		region_run(eval, stage->template, constant_create(rows), sink_into_bag, partials);
+		region_run(eval, aggregate->partial, constant_create(rows), sink_into_bag,
+				   partials);
+}
+
+/* Read what the fold could not know. */
+static void
+read_unknown(Evaluation *eval, const Fold *fold)
+{
+	Aggregate *aggregate = fold->aggregate;
+	Stage *stage = &aggregate->stage;
+	Bag *values;
+	ListCell *extreme;
+	ListCell *lost;
+
+	forboth(extreme, aggregate->extremes, lost, fold->lost)
+		if (((Bag *) lfirst(lost))->count > 0)
+			extreme_refill(eval, stage, lfirst(extreme), fold->state, lfirst(lost),
+						   fold->stale);
+	if (fold->stale->count == 0)
+		return;
+	values = bag_create(eval->bags, ExecCleanTypeFromTL(aggregate->reread->targetList));
+	region_reread(eval, stage, aggregate->reread, bag_distinct(fold->stale, stage->key),
+				  sink_into_bag, values);
+	target_patch(fold->state, values, aggregate->reread_columns);
 }
 
 static void
 aggregate_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
 	Aggregate *aggregate = (Aggregate *) stage;
-	Delta *delta = operator_delta(eval, linitial(stage->sources));
+	Delta *delta = operator_delta(eval, aggregate->folded);
 	Delta *partials = delta_create(eval->bags, stage->desc);
-	Fold fold = {aggregate, state, MakeSingleTupleTableSlot(stage->desc, &TTSOpsVirtual),
-				 bag_create(eval->bags, desc_project(stage->desc, stage->source_key)),
-				 AllocSetContextCreate(CurrentMemoryContext, "protonbase fold",
-									   ALLOCSET_SMALL_SIZES)};
+	TupleDesc keys = desc_project(stage->desc, stage->source_key);
+	Fold fold = {.aggregate = aggregate,
+				 .state = state,
+				 .row = MakeSingleTupleTableSlot(stage->desc, &TTSOpsVirtual),
+				 .born = bag_create(eval->bags, keys),
+				 .stale = bag_create(eval->bags, keys),
+				 .context = AllocSetContextCreate(CurrentMemoryContext, "protonbase fold",
+												  ALLOCSET_SMALL_SIZES)};
+	ListCell *cell;
 
-	add_partials(eval, stage, delta->inserted, partials->inserted);
-	add_partials(eval, stage, delta->deleted, partials->deleted);
+	foreach(cell, aggregate->extremes)
+		fold.lost = lappend(fold.lost, bag_create(eval->bags, stage->desc));
+	add_partials(eval, aggregate, delta->inserted, partials->inserted);
+	add_partials(eval, aggregate, delta->deleted, partials->deleted);
 	delta_pair(partials, stage->key, fold_group, &fold);
 	target_flush(state);
-
-	if (fold.stale->count > 0)
-	{
-		Bag *values =
-			bag_create(eval->bags, ExecCleanTypeFromTL(aggregate->reread->targetList));
-
-		region_reread(eval, stage, aggregate->reread, fold.stale, sink_into_bag, values);
-		target_patch(state, values, aggregate->reread_columns);
-	}
+	read_unknown(eval, &fold);
+	foreach(cell, aggregate->methods)
+		((Method *) lfirst(cell))->maintain(eval, lfirst(cell), state, fold.born);
 }
 
-static const StageKind aggregate_kind = {
-	.size = sizeof(Aggregate), .compute = region_compute, .maintain = aggregate_maintain};
+Bag *
+method_patches(Evaluation *eval, const Method *method)
+{
+	const Stage *owner = method->owner;
 
-/* SELECT the key, "computed" FROM source GROUP BY the key */
-static Query *
+	return bag_create(
+		eval->bags,
+		desc_project(owner->desc, list_concat_copy(owner->source_key, method->attnos)));
+}
+
+Delta *
+delta_select(const Delta *delta, RowTest *test, const List *attnos)
+{
+	Delta *result =
+		delta_create(delta->inserted->pool, desc_project(delta->inserted->desc, attnos));
+
+	foreach_row(scan, delta->inserted)
+		if (row_test_passes(test, scan.row))
+			bag_add_columns(result->inserted, scan.row, attnos);
+	foreach_row(scan, delta->deleted)
+		if (row_test_passes(test, scan.row))
+			bag_add_columns(result->deleted, scan.row, attnos);
+	return result;
+}
+
+typedef struct Completion
+{
+	List *layout; /* for each column of the table, that of a patch; or zero */
+	TupleTableSlot *row;
+	Bag *rows;
+} Completion;
+
+static void
+complete_row(TupleTableSlot *group, TupleTableSlot *patch, void *arg)
+{
+	Completion *completion = arg;
+	TupleTableSlot *row = ExecClearTuple(completion->row);
+
+	if (group == NULL || patch == NULL)
+		report_missing_row(NULL);
+	for (int i = 0; i < list_length(completion->layout); i++)
+		set_value(row, (AttrNumber) (i + 1),
+				  value_in(list_nth_int(completion->layout, i) > 0 ? patch : group,
+						   (AttrNumber) (i + 1)));
+	bag_add(completion->rows, ExecStoreVirtualTuple(row));
+}
+
+/* The rows of all groups, which this uses up, with a method's columns filled in. */
+static Bag *
+load_method(Evaluation *eval, Method *method, Bag *groups)
+{
+	Stage *stage = method->owner;
+	int nkeys = stage->key->ncolumns;
+	Bag *patches = method->load(eval, method, groups);
+	Delta pairs = {.deleted = groups, .inserted = bag_create(eval->bags, stage->desc)};
+	Completion completion = {NIL, MakeSingleTupleTableSlot(stage->desc, &TTSOpsVirtual),
+							 bag_create(eval->bags, stage->desc)};
+	List *with_key;
+	int column = nkeys;
+
+	for (int attno = 1; attno <= stage->desc->natts; attno++)
+		completion.layout = lappend_int(
+			completion.layout, list_member_int(method->attnos, attno) ? ++column : 0);
+	with_key =
+		list_concat(attno_range(1, nkeys), list_copy_tail(completion.layout, nkeys));
+	foreach_row(scan, patches)
+		bag_add_columns(pairs.inserted, scan.row, with_key);
+	bag_clear(patches);
+	delta_pair(&pairs, stage->key, complete_row, &completion);
+	bag_clear(pairs.inserted);
+	bag_clear(groups);
+	return completion.rows;
+}
+
+/* A union with distinct values has rows that only the accumulators know to ignore. */
+static bool
+loads_with_fold(const Method *method, DeltaOp *source, DeltaOp *folded)
+{
+	return method->is_plain && source == folded;
+}
+
+static void
+aggregate_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
+{
+	Aggregate *aggregate = (Aggregate *) stage;
+	List *apart = NIL;
+	Bag *groups;
+	ListCell *cell;
+
+	foreach(cell, aggregate->methods)
+		if (!loads_with_fold(lfirst(cell), linitial(stage->sources), aggregate->folded))
+			apart = lappend(apart, lfirst(cell));
+	if (apart == NIL)
+	{
+		region_run(eval, stage->template, aggregate->folded, sink, arg);
+		return;
+	}
+	groups = bag_create(eval->bags, stage->desc);
+	region_run(eval, stage->template, aggregate->folded, sink_into_bag, groups);
+	foreach(cell, apart)
+		groups = load_method(eval, lfirst(cell), groups);
+	foreach_row(scan, groups)
+		sink(scan.row, arg);
+	bag_clear(groups);
+}
+
+static const StageKind aggregate_kind = {.size = sizeof(Aggregate),
+										 .compute = aggregate_compute,
+										 .maintain = aggregate_maintain};
+
+Query *
 grouping_template(DeltaOp *source, List *clauses, List *computed)
 {
 	int nkeys = list_length(clauses);
@@ -247,69 +366,214 @@ count_spellings(Accumulators *set, DeltaOp *source, List **attnos)
 }
 
 static void
-prepare_reread(Aggregate *aggregate, DeltaOp *source, List *clauses)
+prepare_reread(Aggregate *aggregate, List *clauses)
 {
+	DeltaOp *source = aggregate->folded;
+	List *attnos = key_attnos(aggregate->spelling);
 	List *values = NIL;
 	ListCell *cell;
 
-	aggregate->reread_columns = key_attnos(aggregate->spelling);
-	foreach(cell, aggregate->reread_columns)
+	foreach(cell, attnos)
 		values = lappend(values, desc_var(source->desc, FIRST, lfirst_int(cell)));
-	foreach(cell, aggregate->accumulators.all)
+	foreach(cell, aggregate->extremes)
 	{
-		Accumulator *accumulator = lfirst(cell);
+		Extreme *extreme = lfirst(cell);
 
-		if (accumulator->add == NULL)
+		values = lappend(values, extreme->best->partial);
+		attnos = lappend_int(attnos, extreme->best->attno);
+		if (extreme->attno != InvalidAttrNumber)
 		{
-			values = lappend(values, accumulator->partial);
-			aggregate->reread_columns =
-				lappend_int(aggregate->reread_columns, accumulator->attno);
+			values = lappend(values, extreme->to_store);
+			attnos = lappend_int(attnos, extreme->attno);
 		}
 	}
 	aggregate->reread = grouping_template(source, clauses, values);
+	aggregate->reread_columns = attnos;
 }
 
-/* aggregate_create(), for aggregates that are foldable and have no DISTINCT. */
-DeltaOp *
-fold_create(DeltaOp *source, List *clauses, List *aggregates)
+/* The columns of the table after the key, as a load computes them and as a change does.
+ */
+typedef struct Layout
 {
-	Accumulators set = {list_length(clauses), NIL};
-	List *key = attno_range(1, set.nkeys);
-	List *results = list_truncate(desc_vars(source->desc, FIRST), set.nkeys);
-	List *partials = NIL;
-	List *spelled = NIL;
-	Accumulator *spellings;
+	int nkeys;
+	List *loaded;
+	List *partial;
+} Layout;
+
+static AttrNumber
+next_column(const Layout *layout)
+{
+	return (AttrNumber) (layout->nkeys + list_length(layout->loaded) + 1);
+}
+
+static void
+add_column(Layout *layout, void *loaded, void *partial)
+{
+	layout->loaded = lappend(layout->loaded, loaded);
+	layout->partial = lappend(layout->partial, partial);
+}
+
+/* Returns the Extremes among them. */
+static List *
+add_accumulators(Layout *layout, const Accumulators *set)
+{
+	List *extremes = NIL;
+	ListCell *cell;
+
+	foreach(cell, set->all)
+		add_column(layout, ((Accumulator *) lfirst(cell))->partial,
+				   ((Accumulator *) lfirst(cell))->partial);
+	foreach(cell, set->all)
+	{
+		bool has_room = may_refine() && list_length(extremes) < MAX_EXTREMES_WITH_SPARES;
+		Extreme *extreme;
+
+		if (((Accumulator *) lfirst(cell))->add != NULL)
+			continue;
+		extreme = extreme_create(lfirst(cell),
+								 has_room ? next_column(layout) : InvalidAttrNumber);
+		if (extreme->attno != InvalidAttrNumber)
+			add_column(layout, extreme->to_store, extreme->to_fold);
+		extremes = lappend(extremes, extreme);
+	}
+	return extremes;
+}
+
+static void
+add_method(Layout *layout, Method *method, bool is_loaded)
+{
+	ListCell *cell;
+
+	method->attnos = attno_range(next_column(layout), list_length(method->columns));
+	foreach(cell, method->columns)
+		add_column(layout, is_loaded ? lfirst(cell) : make_null_like(lfirst(cell)),
+				   make_null_like(lfirst(cell)));
+}
+
+static void
+adopt_method(Stage *stage, Method *method)
+{
+	method->owner = stage;
+	stage->details =
+		lappend(stage->details, list_make2(method->columns, method->details));
+	if (method->values != NULL)
+		stage->sources = lappend(stage->sources, scan_stage(method->values));
+	else
+		stage->rarely_rereads = false;
+}
+
+static void
+label_aggregate(Aggregate *aggregate, bool is_distinct)
+{
+	bool has_spares = aggregate->extremes != NIL;
+	StringInfoData doing;
+	ListCell *cell;
+
+	initStringInfo(&doing);
+	appendStringInfoString(&doing, "updates from the delta");
+	foreach(cell, aggregate->extremes)
+		has_spares &= ((Extreme *) lfirst(cell))->attno != InvalidAttrNumber;
+	if (has_spares)
+		appendStringInfoString(&doing, ", and reads a group or an index once deletes use "
+									   "up its spare extremes");
+	else if (aggregate->extremes != NIL)
+		appendStringInfoString(
+			&doing, ", and rereads a group when its minimum or maximum leaves");
+	foreach(cell, aggregate->methods)
+	{
+		const char *own = ((Method *) lfirst(cell))->doing;
+
+		if (strstr(doing.data, own) == NULL)
+			appendStringInfo(&doing, "; %s", own);
+	}
+	appendStringInfoString(&doing, "; keeps one row for each group");
+	stage_label(&aggregate->stage,
+				is_distinct ? STAGE_FOLDED_DISTINCT : STAGE_FOLDED_AGGREGATE,
+				is_distinct ? "Distinct" : "Aggregate", doing.data);
+}
+
+/* "source" has the rows of "folded" that are not distinct values, or is all of it. */
+static Stage *
+create_stage(DeltaOp *source, DeltaOp *folded, List *clauses, const Accumulators *set,
+			 List *methods)
+{
+	Layout layout = {set->nkeys};
+	List *extremes = add_accumulators(&layout, set);
+	List *key = attno_range(1, set->nkeys);
 	Aggregate *aggregate;
 	Query *template;
 	ListCell *cell;
 
-	accumulate(&set, F_COUNT_, NULL, NULL);
-	spellings = count_spellings(&set, source, &spelled);
-	foreach(cell, aggregates)
-		results = lappend(results, aggregate_result(&set, lfirst(cell)));
-	foreach(cell, set.all)
-		partials = lappend(partials, ((Accumulator *) lfirst(cell))->partial);
-	template = grouping_template(source, clauses, partials);
-
-	aggregate = stage_allocate(&aggregate_kind, list_make1(source),
+	foreach(cell, methods)
+		add_method(&layout, lfirst(cell), loads_with_fold(lfirst(cell), source, folded));
+	template = grouping_template(folded, clauses, layout.loaded);
+	aggregate = stage_allocate(&aggregate_kind,
+							   list_append_unique_ptr(list_make1(source), folded),
 							   ExecCleanTypeFromTL(template->targetList), key);
-	aggregate->accumulators = set;
-	aggregate->spellings = spellings;
-	aggregate->spelling = key_create(source->desc, spelled, true);
-	prepare_reread(aggregate, source, clauses);
+	aggregate->folded = folded;
+	aggregate->partial = grouping_template(folded, clauses, layout.partial);
+	aggregate->accumulators = *set;
+	aggregate->extremes = extremes;
+	aggregate->methods = methods;
 	aggregate->stage.template = template;
 	aggregate->stage.source_key = key;
 	aggregate->stage.key_is_unique = aggregate->stage.key->is_unique = true;
-	aggregate->stage.rarely_rereads =
-		list_length(aggregate->reread_columns) == list_length(spelled);
-	stage_label(&aggregate->stage,
-				aggregates ? STAGE_FOLDED_AGGREGATE : STAGE_FOLDED_DISTINCT,
-				aggregates ? "Aggregate" : "Distinct",
-				psprintf("updates from the delta%s; keeps one row for each group",
-						 aggregate->stage.rarely_rereads ?
-							 "" :
-							 ", and rereads a group when its minimum or maximum leaves"));
+	aggregate->stage.rarely_rereads = extremes == NIL;
+	foreach(cell, methods)
+		adopt_method(&aggregate->stage, lfirst(cell));
+	return &aggregate->stage;
+}
+
+static bool
+reads_source(const Accumulators *set, const List *methods)
+{
+	bool reads = false;
+	ListCell *cell;
+
+	foreach(cell, set->all)
+		reads |= ((Accumulator *) lfirst(cell))->add == NULL;
+	foreach(cell, methods)
+		reads |= ((Method *) lfirst(cell))->values == NULL;
+	return reads;
+}
+
+DeltaOp *
+fold_with_methods(DeltaOp *source, List *clauses, List *aggregates, List *methods)
+{
+	List *calls = copyObject(aggregates);
+	DeltaOp *folded = separate_distinct(source, clauses, calls);
+	Accumulators set = {list_length(clauses), NIL};
+	List *results = list_truncate(desc_vars(folded->desc, FIRST), set.nkeys);
+	List *spelled = NIL;
+	Accumulator *spellings;
+	Aggregate *aggregate;
+	ListCell *cell;
+
+	accumulate(&set, F_COUNT_, NULL, NULL);
+	spellings = count_spellings(&set, folded, &spelled);
+	foreach(cell, calls)
+		results = lappend(results, aggregate_result(&set, lfirst(cell)));
+	if (folded != source)
+		source = may_refine() && reads_source(&set, methods) ? operator_input(folded, 0) :
+															   folded;
+
+	aggregate = (Aggregate *) create_stage(source, folded, clauses, &set, methods);
+	aggregate->spellings = spellings;
+	aggregate->spelling = key_create(folded->desc, spelled, true);
+	prepare_reread(aggregate, clauses);
+	label_aggregate(aggregate, aggregates == NIL && methods == NIL);
+	foreach(cell, methods)
+		for (int i = 0; i < list_length(((Method *) lfirst(cell))->attnos); i++)
+			results = lappend(
+				results, desc_var(aggregate->stage.desc, FIRST,
+								  list_nth_int(((Method *) lfirst(cell))->attnos, i)));
 	return map_create(scan_stage(&aggregate->stage), NIL, results, NULL);
+}
+
+DeltaOp *
+fold_create(DeltaOp *source, List *clauses, List *aggregates)
+{
+	return fold_with_methods(source, clauses, aggregates, NIL);
 }
 
 /* An operator for the variances that a stage keeps sums for; NULL if there are none. */
@@ -321,47 +585,4 @@ fold_variances(Stage *stage)
 						  NIL;
 
 	return variances ? map_create(scan_stage(stage), NIL, variances, NULL) : NULL;
-}
-
-/* DISTINCT keeps its values in a table, and no column can hold an anonymous record. */
-static bool
-can_fold(Node *term)
-{
-	Aggref *call = (Aggref *) term;
-
-	return IsA(term, Aggref) && aggregate_is_foldable(call) &&
-		   (call->aggdistinct == NIL ||
-			get_typtype(linitial_oid(call->aggargtypes)) != TYPTYPE_PSEUDO);
-}
-
-/*
- * The source's first columns are the key, one for each clause.  The aggregates are
- * bound to it.  The result has the key and then the aggregates.
- */
-DeltaOp *
-aggregate_create(DeltaOp *source, List *clauses, List *aggregates)
-{
-	bool foldable = true;
-	Stage *stage;
-	ListCell *cell;
-
-	foreach(cell, aggregates)
-		foldable &= can_fold(lfirst(cell));
-	if (foldable)
-	{
-		aggregates = copyObject(aggregates);
-		return fold_create(separate_distinct(source, clauses, aggregates), clauses,
-						   aggregates);
-	}
-
-	stage = region_create(source, grouping_template(source, clauses, aggregates),
-						  attno_range(1, list_length(clauses)));
-	if (clauses != NIL)
-		stage_label(stage, STAGE_GROUPED_AGGREGATE, "Aggregate",
-					"recomputes the touched groups; keeps its result");
-	else
-		stage_label(stage, STAGE_WHOLE_AGGREGATE, "Aggregate without GROUP BY",
-					"RECOMPUTES WHOLE when its input changes; keeps its result");
-	stage->key_is_unique = stage->key->is_unique = true;
-	return scan_stage(stage);
 }

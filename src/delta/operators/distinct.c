@@ -10,40 +10,117 @@
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_oper.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
-#include "delta/operators/accumulator.h"
+#include "delta/operators/aggregate.h"
 
-/* One row for each group and distinct argument, in the layout of "blank". */
+/* The columns and constants of an argument, which group.c may have left a row of them. */
+static List *
+add_fields(List *fields, Node *argument)
+{
+	ListCell *cell;
+
+	if (!IsA(argument, RowExpr))
+		return lappend(fields, argument);
+	foreach(cell, ((RowExpr *) argument)->args)
+		fields = add_fields(fields, lfirst(cell));
+	return fields;
+}
+
+static List *
+arguments_of(const Aggref *aggregate)
+{
+	return get_tlist_exprs(aggregate->args, false);
+}
+
+/* The operators of GROUP BY; the first is invalid if the value cannot be sorted. */
+static SortGroupClause *
+usual_clause(Node *value)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(exprType(value), false, false, false, &clause->sortop,
+							 &clause->eqop, NULL, &clause->hashable);
+	return clause;
+}
+
+/* No column can hold an anonymous record. */
+bool
+distinct_is_storable(const Aggref *aggregate)
+{
+	List *fields = NIL;
+	ListCell *cell;
+
+	foreach(cell, arguments_of(aggregate))
+	{
+		if (IsA(lfirst(cell), RowExpr) && aggregate->aggfnoid != F_COUNT_ANY)
+			return false;
+		fields = add_fields(fields, lfirst(cell));
+	}
+	foreach(cell, fields)
+		if (get_typtype(exprType(lfirst(cell))) == TYPTYPE_PSEUDO ||
+			!OidIsValid(usual_clause(lfirst(cell))->sortop))
+			return false;
+	return fields != NIL;
+}
+
+/* What the aggregate gets for an argument.  All that count() asks of a row is to be
+ * there. */
+static Node *
+stand_in(Node *argument)
+{
+	return IsA(argument, RowExpr) ? makeBoolConst(true, false) : argument;
+}
+
+/* One row for each group and distinct arguments, which fill "blank" from "column" on. */
 static DeltaOp *
 distinct_arm(DeltaOp *source, List *clauses, const Aggref *aggregate, List *blank,
 			 int column)
 {
 	int nkeys = list_length(clauses);
-	Node *argument = (Node *) linitial_node(TargetEntry, aggregate->args)->expr;
-	SortGroupClause *clause =
-		copyObject(linitial_node(SortGroupClause, aggregate->aggdistinct));
-	List *values =
-		lappend(list_truncate(desc_vars(source->desc, FIRST), nkeys), argument);
-	DeltaOp *distinct;
+	List *arguments = arguments_of(aggregate);
+	List *fields = NIL;
 	List *columns = list_copy(blank);
+	DeltaOp *distinct;
+	ListCell *cell;
 
-	clause->tleSortGroupRef = nkeys + 1;
+	foreach(cell, arguments)
+		fields = add_fields(fields, lfirst(cell));
+	clauses = list_copy(clauses);
+	foreach(cell, fields)
+	{
+		SortGroupClause *clause =
+			equal(fields, arguments) && list_length(fields) == 1 ?
+				copyObject(linitial_node(SortGroupClause, aggregate->aggdistinct)) :
+				usual_clause(lfirst(cell));
+
+		clauses = lappend(clauses, clause);
+		clause->tleSortGroupRef = list_length(clauses);
+	}
 	distinct = fold_create(
-		map_create(source, aggregate->aggfilter ? list_make1(aggregate->aggfilter) : NIL,
-				   values, NULL),
-		lappend(list_copy(clauses), clause), NIL);
+		map_create(
+			source, aggregate->aggfilter ? list_make1(aggregate->aggfilter) : NIL,
+			list_concat(list_truncate(desc_vars(source->desc, FIRST), nkeys), fields),
+			NULL),
+		clauses, NIL);
 	for (int attno = 1; attno <= nkeys; attno++)
 		lfirst(list_nth_cell(columns, attno - 1)) =
 			desc_var(distinct->desc, FIRST, attno);
-	lfirst(list_nth_cell(columns, column - 1)) =
-		desc_var(distinct->desc, FIRST, nkeys + 1);
+	for (int i = 0; i < list_length(arguments); i++)
+		lfirst(list_nth_cell(columns, column - 1 + i)) =
+			IsA(list_nth(arguments, i), RowExpr) ?
+				stand_in(list_nth(arguments, i)) :
+				(Node *) desc_var(distinct->desc, FIRST, nkeys + 1 + i);
 	return map_create(distinct, NIL, columns, NULL);
 }
 
 /*
  * Rewrite f(DISTINCT x) as f(x) over an inner GROUP BY that counts each x.  Returns
- * the source UNION ALL those inner results, which each fill a column of their own.
+ * the source UNION ALL those inner results, which each fill columns of their own.
  */
 DeltaOp *
 separate_distinct(DeltaOp *source, List *clauses, List *aggregates)
@@ -53,6 +130,7 @@ separate_distinct(DeltaOp *source, List *clauses, List *aggregates)
 									  -1, InvalidOid, 0);
 	List *distinct = NIL;
 	List *blank = NIL;
+	int column = source->desc->natts + 2;
 	List *arms;
 	ListCell *cell;
 
@@ -63,9 +141,9 @@ separate_distinct(DeltaOp *source, List *clauses, List *aggregates)
 		if (aggregate->aggdistinct == NIL || aggregate_is_extreme(aggregate))
 			continue;
 		distinct = lappend(distinct, aggregate);
-		columns = lappend(
-			columns,
-			make_null_like((Node *) linitial_node(TargetEntry, aggregate->args)->expr));
+		for (int i = 0; i < list_length(aggregate->args); i++)
+			columns = lappend(
+				columns, make_null_like(stand_in(list_nth(arguments_of(aggregate), i))));
 	}
 	if (distinct == NIL)
 		return source;
@@ -81,11 +159,12 @@ separate_distinct(DeltaOp *source, List *clauses, List *aggregates)
 	foreach(cell, distinct)
 	{
 		Aggref *aggregate = lfirst(cell);
-		int column = source->desc->natts + 2 + foreach_current_index(cell);
+		int count = list_length(aggregate->args);
 
 		arms = lappend(arms, distinct_arm(source, clauses, aggregate, blank, column));
-		aggregate->args =
-			make_target_list(list_make1(desc_var(desc_of(blank), FIRST, column)));
+		aggregate->args = make_target_list(list_truncate(
+			list_copy_tail(desc_vars(desc_of(blank), FIRST), column - 1), count));
+		column += count;
 		aggregate->aggdistinct = NIL;
 		aggregate->aggfilter = NULL;
 	}

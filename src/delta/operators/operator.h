@@ -351,6 +351,7 @@ typedef enum StageRule
 {
 	STAGE_FOLDED_AGGREGATE,
 	STAGE_FOLDED_DISTINCT,
+	STAGE_COUNTED_VALUES,
 	STAGE_GROUPED_AGGREGATE,
 	STAGE_WHOLE_AGGREGATE,
 	STAGE_PARTITIONED_WINDOW,
@@ -385,6 +386,7 @@ struct Stage
 	bool key_is_unique;
 	int passed;		 /* this many columns are the first source's, each row at most once */
 	Query *template; /* its rows, as a query bound to the first source */
+	List *details;	 /* other nodes that decide its rows, for the fingerprint */
 	int number;		 /* in the plan, from zero */
 	int readers;	 /* how many scans there are of it */
 };
@@ -401,6 +403,10 @@ extern void stage_label(Stage *stage, StageRule rule, const char *name,
  */
 extern void stage_warn(Stage *stage, const char *reads);
 extern Oid stage_relid(const Stage *stage, const List *state_tables);
+
+/* For seeks and walks in a stage that has been maintained or loaded, but not for changes.
+ */
+extern Target *stage_open_to_read(Evaluation *eval, Stage *stage);
 extern void stage_fill(Evaluation *eval, Stage *stage);
 extern void stage_recompute(Evaluation *eval, Stage *stage);
 extern void stage_maintain(Evaluation *eval, Stage *stage);
@@ -421,7 +427,15 @@ extern void region_reread(Evaluation *eval, Stage *stage, Query *template, Bag *
 extern Bag *region_keys(Stage *stage, Bag *rows);
 extern void region_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg);
 
-extern DeltaOp *aggregate_create(DeltaOp *source, List *clauses, List *aggregates);
+#define ALL_ELEMENTS 0
+
+/*
+ * The source's first columns are the key, one for each clause.  The aggregates are bound
+ * to it.  The result has the key and then the aggregates.  "wanted" is NIL, or says for
+ * each how many of a group's first rows, in the aggregate's order, it need take in.
+ */
+extern DeltaOp *aggregate_create(DeltaOp *source, List *clauses, List *aggregates,
+								 const List *wanted);
 extern DeltaOp *distinct_create(DeltaOp *source, List *clauses);
 extern DeltaOp *window_create(DeltaOp *source, int passed, List *windows,
 							  List *functions);
@@ -452,6 +466,7 @@ extern Bag *reuse_results(DeltaOp *dependent, Bag *stored, Bag *rows, Bag *resul
 
 extern Aggref *make_aggregate(Oid function, Node *argument, Expr *filter);
 extern bool equal_means_identical(Node *expr);
+extern bool aggregate_gathers(const Aggref *aggregate);
 extern bool aggregate_is_foldable(const Aggref *aggregate);
 extern bool aggregate_is_repeatable(const Aggref *aggregate);
 

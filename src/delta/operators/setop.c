@@ -58,7 +58,7 @@ setop_create(SetOperation type, bool all, List *clauses, DeltaOp *left, DeltaOp 
 		counts =
 			lappend(counts, make_aggregate(F_COUNT_, NULL,
 										   (Expr *) desc_var(both->desc, FIRST, tag)));
-	counted = aggregate_create(both, clauses, counts);
+	counted = aggregate_create(both, clauses, counts, NIL);
 	l = (Node *) desc_var(counted->desc, FIRST, ncolumns + 1);
 	r = (Node *) desc_var(counted->desc, FIRST, ncolumns + 2);
 	times =

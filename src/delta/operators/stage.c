@@ -55,6 +55,13 @@ open_state(Evaluation *eval, Stage *stage, Delta *record)
 							   &change_of(eval, stage)->overlay);
 }
 
+Target *
+stage_open_to_read(Evaluation *eval, Stage *stage)
+{
+	return target_open_to_read(eval->bags, stage_relid(stage, eval->state_tables),
+							   stage->key, change_of(eval, stage)->overlay);
+}
+
 /* Load a state table that is new, and has no index yet. */
 void
 stage_fill(Evaluation *eval, Stage *stage)

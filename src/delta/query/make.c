@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "delta/query/query.h"
 
 Var *
@@ -120,6 +121,19 @@ make_sublink(SubLinkType type, Query *query)
 	sublink->subselect = (Node *) query;
 	sublink->location = -1;
 	return (Node *) sublink;
+}
+
+/* NULLs go where ORDER BY puts them unless told otherwise. */
+SortGroupClause *
+make_sort_clause(int column, Oid sortop)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	clause->tleSortGroupRef = column;
+	clause->sortop = sortop;
+	clause->eqop = get_equality_op_for_ordering_op(sortop, &clause->nulls_first);
+	compat_set_descending(clause, clause->nulls_first);
+	return clause;
 }
 
 Node *

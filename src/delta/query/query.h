@@ -50,6 +50,7 @@ extern Node *make_equality(Node *left, Node *right);
 extern Node *make_int4(int32 value);
 extern Node *make_int8(int64 value);
 extern Node *make_sublink(SubLinkType type, Query *query);
+extern SortGroupClause *make_sort_clause(int column, Oid sortop);
 extern Node *make_reference(int rtindex);
 extern Node *make_parameter(int number, Oid type);
 
@@ -182,6 +183,7 @@ entry_asks_fresh(const RangeTblEntry *rte)
 extern void plan_cache_reset(PlanCache *cache);
 extern PlannedStmt *plan_cache_fetch(const PlanCache *cache, const Node *key);
 extern void plan_cache_store(PlanCache *cache, const Node *key, const PlannedStmt *plan);
+extern PlannedStmt *select_plan(const Select *select);
 extern void run_select(const Select *select, RowSink sink, void *arg);
 extern void run_query(Query *query, RowSink sink, void *arg);
 extern void run_as_written(const Select *select, RowSink sink, void *arg);

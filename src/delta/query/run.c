@@ -102,8 +102,9 @@ plan_as_usual(Query *query)
 	return plan;
 }
 
-static PlannedStmt *
-get_plan(const Select *select)
+/* The plan that run_select() would use for a finished statement.  Do not change it. */
+PlannedStmt *
+select_plan(const Select *select)
 {
 	PlanCache *cache = select->eval->plans;
 	Node *key = (Node *) list_make2(select->query, select->bindings->hashable);
@@ -247,7 +248,7 @@ void
 run_select(const Select *select, RowSink sink, void *arg)
 {
 	SinkReceiver receiver = {.sink = sink, .arg = arg, .context = enter_scratch()};
-	PlannedStmt *plan = get_plan(select);
+	PlannedStmt *plan = select_plan(select);
 
 	budget_spend(select->eval->bags->budget, plan->planTree->total_cost);
 	execute(plan, parameters_of(select), bind_bags(select->bindings), &receiver);
