@@ -13,6 +13,7 @@ import joins
 import memory
 import pipelines
 import queries
+import sinks
 import strategies
 import writers
 from cluster import TOP, Cluster, value
@@ -37,6 +38,8 @@ CASES = {
         writers.load,
         pipelines.feed,
         pipelines.chain,
+        sinks.sink,
+        sinks.sharding,
         freshness.lookups,
         freshness.lag,
         history.history,

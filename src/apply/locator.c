@@ -18,6 +18,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "parser/parse_collate.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -156,6 +157,9 @@ index_elements(Relation relation, const Key *key)
 	{
 		element = makeNode(IndexElem);
 		element->expr = (Node *) hash_expression(relation, key);
+
+		/* As the parser would, so that SQL can use the index too. */
+		assign_expr_collations(make_parsestate(NULL), element->expr);
 		element->indexcolname = "hash";
 		return list_make1(element);
 	}

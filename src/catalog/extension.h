@@ -58,6 +58,7 @@ extern Datum interval_of(int64 microseconds);
 
 /* system.c: the server's objects */
 extern FormData_pg_class class_of(Oid relid);
+extern char *qualified_name(Oid relid); /* quoted, for SQL */
 extern HeapTuple function_row(Oid function);
 extern bool function_is_compiled(Oid function);
 extern List *dependencies_of(Oid class, Oid object);

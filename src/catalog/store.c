@@ -140,8 +140,9 @@ store_create_index(Oid relid, const char *method, List *elements)
 	stmt->idxname = ChooseRelationName(get_rel_name(relid), NULL, "ivm", schema, false);
 	stmt->relation = makeRangeVar(get_namespace_name(schema), get_rel_name(relid), -1);
 	stmt->accessMethod = pstrdup(method);
-	stmt->tableSpace =
-		get_tablespace_name(OidIsValid(space) ? space : MyDatabaseTableSpace);
+	if (OidIsValid(space) || get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		stmt->tableSpace =
+			get_tablespace_name(OidIsValid(space) ? space : MyDatabaseTableSpace);
 	stmt->indexParams = elements;
 	stmt->transformed = true;
 

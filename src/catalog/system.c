@@ -10,7 +10,9 @@
 #include "catalog/pg_depend.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
@@ -96,4 +98,11 @@ drop_with_function(Oid class, Oid object, Oid function)
 									DEPENDENCY_NORMAL);
 	recordDependencyOn(&dependent, &referenced, DEPENDENCY_AUTO);
 	CommandCounterIncrement();
+}
+
+char *
+qualified_name(Oid relid)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
 }

@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -21,6 +22,7 @@
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
 #include "refresh/refresh.h"
+#include "sink/sink.h"
 #include "stream/stream.h"
 #include "timetravel/timetravel.h"
 #include "worker/worker.h"
@@ -61,8 +63,12 @@ note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject
 		catalog_extension_altered(object);
 	if (class == AuthIdRelationId && access == OAT_DROP)
 		streams_before_drop_role(object);
+	if (class == TriggerRelationId && access == OAT_DROP)
+		sink_before_drop_trigger(object);
 	if (class != RelationRelationId || subobject != 0)
 		return;
+	if (access == OAT_TRUNCATE)
+		sink_before_truncate(object);
 	if (access == OAT_DROP)
 		streams_before_drop(object);
 	if ((access != OAT_DROP && access != OAT_POST_ALTER) ||
@@ -125,9 +131,14 @@ create_trigger(const Utility *utility, const CreateTrigStmt *stmt)
 {
 	Oid relid;
 	Oid schema;
+	Oid source;
 
 	utility_run(utility);
-	if (creating_extension || IsBinaryUpgrade || !catalog_is_installed())
+	if (IsBinaryUpgrade || !catalog_is_installed())
+		return;
+	if (OidIsValid(source = sink_adopt(stmt)))
+		view_check_circles(source);
+	if (creating_extension)
 		return;
 	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
 	schema = get_rel_namespace(relid);
@@ -177,6 +188,10 @@ alter_table(Utility *utility, const AlterTableStmt *stmt)
 		return;
 	if (has_command(stmt, AT_DisableTrigAll) || has_command(stmt, AT_EnableTrigAll))
 		streams_after_alter(RangeVarGetRelid(stmt->relation, NoLock, true));
+	if (detaches)
+		sink_after_detach(RangeVarGetRelid(
+			castNode(PartitionCmd, linitial_node(AlterTableCmd, stmt->cmds)->def)->name,
+			NoLock, true));
 	if (!sets_logged && !detaches)
 		return;
 	foreach(cell, hierarchy_above(RangeVarGetRelid(stmt->relation, NoLock, true)))

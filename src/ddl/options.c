@@ -104,7 +104,10 @@ put_in_force(Oid relid, List *options, bool restoring)
 	else if (options != NIL)
 		view_adopt(relid, restoring);
 	else
+	{
+		view_check_no_sinks(relid);
 		view_release(relid);
+	}
 }
 
 /* The options of CREATE TABLE, CREATE TABLE AS or CREATE MATERIALIZED VIEW. */

@@ -51,12 +51,9 @@ notify_listeners(void)
 	foreach(cell, notices)
 	{
 		Oid view = ((Notice *) lfirst(cell))->view;
-		const char *name = get_rel_name(view);
 
-		if (name != NULL)
-			Async_Notify(NOTIFY_CHANNEL,
-						 quote_qualified_identifier(
-							 get_namespace_name(get_rel_namespace(view)), name));
+		if (get_rel_name(view) != NULL)
+			Async_Notify(NOTIFY_CHANNEL, qualified_name(view));
 	}
 }
 

@@ -275,4 +275,6 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	if (record_noop || refresh->action != ACTION_NOOP)
 		finish(refresh, before, as_of);
 	become_caller(caller);
+	view_feed_sinks(refresh->view);
+	see_own_writes();
 }

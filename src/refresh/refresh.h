@@ -136,6 +136,15 @@ extern List *graph_sources(Oid view);
 extern bool graph_has_one_input(Oid view);
 extern List *graph_owners_closure(Oid view, TimestampTz fresh_since);
 
+/* ---- sinks.c ---- */
+
+/* Bring the sinks of a populated view into line, under its refresh lock. */
+extern void view_feed_sinks(Oid view);
+
+/* Raise an error if it reads a sink of its own, by whatever way; or if it has any. */
+extern void view_check_circles(Oid view);
+extern void view_check_no_sinks(Oid view);
+
 /* ---- activity.c ---- */
 
 #define ERROR_LENGTH 256
