@@ -464,6 +464,29 @@ compat_unmark_nullable(Node *node, const Bitmapset *joins)
 #endif
 }
 
+/* Note in a query that an outer join now pads only these entries, if any. */
+static inline void
+compat_reduce_nullable(Query *query, int join, const Bitmapset *padded)
+{
+#if PG_VERSION_NUM >= 160000
+	*query = *(Query *) remove_nulling_relids((Node *) query, bms_make_singleton(join), padded);
+#endif
+}
+
+/* Drop the record of which columns one level reads, which then cannot be run. */
+static inline void
+compat_forget_privileges(Query *query)
+{
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = NIL;
+#else
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+		lfirst_node(RangeTblEntry, cell)->selectedCols = NULL;
+#endif
+}
+
 /* What a grouping expression computes, in terms of the FROM clause. */
 static inline Node *
 compat_group_definition(Query *query, Node *node)
