@@ -469,7 +469,8 @@ static inline void
 compat_reduce_nullable(Query *query, int join, const Bitmapset *padded)
 {
 #if PG_VERSION_NUM >= 160000
-	*query = *(Query *) remove_nulling_relids((Node *) query, bms_make_singleton(join), padded);
+	*query = *(Query *) remove_nulling_relids((Node *) query, bms_make_singleton(join),
+											  padded);
 #endif
 }
 

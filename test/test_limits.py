@@ -43,8 +43,8 @@ def wide(expression, count):
 LIMITS = {
     "tables": (union("TABLE t", 500), union("TABLE t", 501), "more than 500 tables"),
     "state": (
-        union("SELECT avg(n + {}) FROM t", 300),
-        union("SELECT avg(n + {}) FROM t", 301),
+        union("SELECT avg(n) FROM t WHERE n < {}", 300),
+        union("SELECT avg(n) FROM t WHERE n < {}", 301),
         "more than 300 operators",
     ),
     "nesting": (nested(100), nested(101), "more than 100 levels"),

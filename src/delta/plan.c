@@ -127,13 +127,12 @@ compile(ViewPlan *plan, Purpose purpose)
 	PlanDetail *detail = plan->detail;
 	Query *query = with_explicit_barriers(detail->query);
 	const char *obstacle = NULL;
-	bool refined = may_refine();
 	DeltaOp *root;
 
 	if (detail->facts.scans > MAX_SCANS)
 		return "more than " CppAsString2(MAX_SCANS) " tables";
 	if (purpose == FOR_MAINTAINING &&
-		(obstacle = normalize_query(query, &refined)) != NULL)
+		(obstacle = normalize_query(query, may_refine())) != NULL)
 		return obstacle;
 
 	root = purpose == FOR_MAINTAINING ?
@@ -184,7 +183,7 @@ compile_or_refuse(ViewPlan *plan, Purpose purpose)
 	if (causes->obstacles == NIL)
 		obstacle = compile(plan, purpose);
 	else
-		obstacle = normalize_query(copyObject(plan->detail->query), &(bool){false});
+		obstacle = normalize_query(copyObject(plan->detail->query), false);
 	if (obstacle != NULL)
 		causes_add(causes, obstacle, NULL);
 	plan->obstacle = causes_obstacle(causes);

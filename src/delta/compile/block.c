@@ -159,13 +159,6 @@ add_argument(List **exprs, Node *expr, Node *filter)
 							exprType(expr), exprTypmod(expr), exprCollation(expr), 0);
 }
 
-/* The numbers of all its output columns. */
-List *
-query_columns(Query *query)
-{
-	return attno_range(1, ExecCleanTargetListLength(query->targetList));
-}
-
 /* Everything up to and including the select list, of which it computes "exprs". */
 Step
 compile_select_list(Query *query, List *exprs, int64 ranks)
@@ -282,14 +275,58 @@ compile_clauses(Query *query, List *columns, int64 ranks)
 					  compile_map((Step){op, exprs}, NIL, outputs).op;
 }
 
-/* compile_query(), for a stub. */
+/* The operators of a shared query, compiled once for each number of ranks. */
 static DeltaOp *
-compile_shared(SharedQuery *shared, List *columns)
+shared_operators(SharedQuery *shared, int64 ranks)
 {
-	if (shared->stage == NULL)
-		shared->stage = shared_create(
-			compile_query(shared->query, query_columns(shared->query), ALL_RANKS));
-	return project_columns(scan_stage(shared->stage), columns);
+	int wanted = shared->is_stored ? ALL_RANKS : (int) ranks;
+	DeltaOp *op;
+	ListCell *cell;
+
+	foreach(cell, shared->ranks)
+		if (lfirst_int(cell) == wanted)
+			return list_nth(shared->compiled, foreach_current_index(cell));
+	op = compile_query(shared->query, shared->columns, wanted);
+	if (shared->is_stored)
+		op = scan_stage(shared_create(op));
+	shared->ranks = lappend_int(shared->ranks, wanted);
+	shared->compiled = lappend(shared->compiled, op);
+	return op;
+}
+
+/* A copy of the operators down to their scans, which read the same stages. */
+static DeltaOp *
+operator_copy(const DeltaOp *op)
+{
+	DeltaOp *copy = memcpy(palloc(op->kind->size), op, op->kind->size);
+	ListCell *cell;
+
+	check_stack_depth();
+	copy->inputs = NIL;
+	foreach(cell, op->inputs)
+		copy->inputs = lappend(copy->inputs, operator_copy(lfirst(cell)));
+	return copy;
+}
+
+/* compile_query(), for a stub.  Readers have stages in common, and nothing above them. */
+static DeltaOp *
+compile_stub(const Query *stub, List *columns, int64 ranks)
+{
+	SharedQuery *shared = shared_query_of(stub);
+	List *positions = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		TargetEntry *entry = list_nth(stub->targetList, lfirst_int(cell) - 1);
+		ListCell *column;
+
+		foreach(column, shared->columns)
+			if (lfirst_int(column) == entry->resorigcol)
+				positions = lappend_int(positions, foreach_current_index(column) + 1);
+	}
+	Assert(list_length(positions) == list_length(columns));
+	return project_columns(operator_copy(shared_operators(shared, ranks)), positions);
 }
 
 /*
@@ -306,7 +343,7 @@ compile_query(Query *query, List *columns, int64 ranks)
 
 	check_stack_depth();
 	if (shared_query_of(query) != NULL)
-		return compile_shared(shared_query_of(query), columns);
+		return compile_stub(query, columns, ranks);
 	if (query->cteList != NIL)
 		return compile_recursion(query, columns);
 	if (verbatim_construct(query) != NULL)

@@ -40,7 +40,6 @@ typedef struct Step
 #define ALL_RANKS (-1)
 
 extern DeltaOp *compile_query(Query *query, List *columns, int64 ranks);
-extern List *query_columns(Query *query);
 extern Step compile_select_list(Query *query, List *exprs, int64 ranks);
 extern Step compile_map(Step input, List *quals, List *exprs);
 extern Step compile_lateral(Step input, Query *query, List *provides,
@@ -106,7 +105,6 @@ extern void cut_out_entry(Subqueries *subqueries, Query *query, int rtindex, Lis
 extern void watch_hole(Subqueries *subqueries, int hole, int depth, List *quals,
 					   List *tests);
 extern List *sublink_tests(const SubLink *sublink, Query *query, bool truth_only);
-extern Node *sublink_test(const SubLink *sublink, List *target_list);
 extern bool is_comparison(Node *node);
 extern bool is_plain_comparison(Node *node);
 extern Node *moving_bound(Node *comparison);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "access/table.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -61,6 +63,29 @@ flatten_joins(Node *node, List **items, List **quals)
 		*items = lappend(*items, node);
 }
 
+/* flatten_joins(), for a FromExpr or any inner join. */
+void
+flatten_region(Node *node, List **items, List **quals)
+{
+	if (IsA(node, JoinExpr))
+		flatten_inner_join((JoinExpr *) node, items, quals);
+	else
+		flatten_joins(node, items, quals);
+}
+
+/* The place of the side whose rows a left or right join keeps. */
+Node **
+preserved_side(JoinExpr *join)
+{
+	return join->jointype == JOIN_RIGHT ? &join->rarg : &join->larg;
+}
+
+Node *
+padded_side(const JoinExpr *join)
+{
+	return join->jointype == JOIN_RIGHT ? join->larg : join->rarg;
+}
+
 /* The Vars that do, or do not, belong to these range table entries. */
 List *
 terms_among(List *terms, const Bitmapset *relids, bool inside)
@@ -111,6 +136,34 @@ entry_columns(RangeTblEntry *rte, int varno, List **names)
 
 	compat_expand_entry(rte, varno, true, names, &vars);
 	return vars;
+}
+
+/* The attribute numbers of the primary key, if the entry is a table that has one. */
+Bitmapset *
+primary_key_of(const RangeTblEntry *rte)
+{
+	Bitmapset *columns = NULL;
+	Bitmapset *attnos = NULL;
+	Relation relation;
+
+	if (rte->rtekind != RTE_RELATION)
+		return NULL;
+
+	/* A key says nothing about the rows of inheritance children. */
+	relation = table_open(rte->relid, NoLock);
+	if (rte->relkind != RELKIND_RELATION || !relation->rd_rel->relhassubclass)
+		columns = RelationGetIndexAttrBitmap(relation, INDEX_ATTR_BITMAP_PRIMARY_KEY);
+	table_close(relation, NoLock);
+	for (int i = -1; (i = bms_next_member(columns, i)) >= 0;)
+		attnos = bms_add_member(attnos, i + FirstLowInvalidHeapAttributeNumber);
+	return attnos;
+}
+
+/* The numbers of all its output columns. */
+List *
+query_columns(Query *query)
+{
+	return attno_range(1, ExecCleanTargetListLength(query->targetList));
 }
 
 /* Add the Vars of one query level, even those in aggregates. */
@@ -195,4 +248,37 @@ expands_after_sort(Query *query)
 	return query->hasTargetSRFs && order != NIL && query->distinctClause == NIL &&
 		   !expression_returns_set(compat_group_definition(query, (Node *) order)) &&
 		   calls_set_function((Node *) query->targetList, group_keys(query));
+}
+
+/* The value of a LIMIT or OFFSET; negative if it has none, or none that is constant. */
+int64
+constant_limit(Node *clause)
+{
+	Const *value =
+		(Const *) eval_const_expressions(NULL, expr_is_dependent(clause) ? NULL : clause);
+
+	return value != NULL && IsA(value, Const) && !value->constisnull ?
+			   DatumGetInt64(value->constvalue) :
+			   -1;
+}
+
+/* Is the set operation UNION ALL throughout?  True for none. */
+bool
+only_appends(Node *node)
+{
+	SetOperationStmt *both = (SetOperationStmt *) node;
+
+	check_stack_depth();
+	return node == NULL || !IsA(node, SetOperationStmt) ||
+		   (both->op == SETOP_UNION && both->all && only_appends(both->larg) &&
+			only_appends(both->rarg));
+}
+
+/* Will this level have a state table, if it is compiled?  A stub counts. */
+bool
+keeps_state(const Query *query)
+{
+	return is_grouped(query) || query->hasWindowFuncs || query->distinctClause ||
+		   query->limitCount || query->cteList || !only_appends(query->setOperations) ||
+		   shared_query_of(query) != NULL;
 }

@@ -39,12 +39,11 @@ replace_column(Var *var, replace_rte_variables_context *context)
 }
 
 /* The row stays in FROM, where nothing reads its columns.  No outer join may pad it. */
-bool
+void
 inline_clock_rows(Query *query)
 {
 	List *items = NIL;
 	List *quals = NIL;
-	bool changed = false;
 	ListCell *cell;
 
 	flatten_joins((Node *) query->jointree, &items, &quals);
@@ -68,7 +67,5 @@ inline_clock_rows(Query *query)
 		*query =
 			*castNode(Query, replace_rte_variables((Node *) query, rtindex, 0,
 												   replace_column, rte->subquery, NULL));
-		changed = true;
 	}
-	return changed;
 }

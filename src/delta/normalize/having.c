@@ -14,11 +14,9 @@
 #include "compat.h"
 #include "delta/normalize/normalize.h"
 
-/* Rewrite one level, and return whether it had such a condition. */
-bool
+void
 filter_before_grouping(Query *query)
 {
-	bool changed = false;
 	ListCell *cell;
 
 	foreach(cell, query->groupingSets ? NIL : conjuncts(query->havingQual))
@@ -30,7 +28,5 @@ filter_before_grouping(Query *query)
 			continue;
 		query->jointree->quals =
 			make_and_qual(query->jointree->quals, copyObject(condition));
-		changed = true;
 	}
-	return changed;
 }

@@ -2,7 +2,8 @@
  * normalize.c
  *		The order of the rewrites.
  *
- * Some rewrites are *optional*: the query can be compiled without them, at a price.
+ * Those that the compiler needs come first.  The rest are *refinements*, which make
+ * different spellings of a query cost the same.
  */
 #include "postgres.h"
 
@@ -10,53 +11,90 @@
 
 #include "compat.h"
 #include "delta/normalize/normalize.h"
-#include "delta/operators/operator.h"
+#include "timetravel/timetravel.h"
 
-/* Changes one query level in place, and returns whether it did. */
-typedef bool (*Rewrite)(Query *level);
-
-typedef struct Pass
-{
-	Rewrite rewrite;
-	bool changed;
-} Pass;
+/* Changes one query level in place. */
+typedef void (*Rewrite)(Query *level);
 
 static bool
-visit_outer_first(Node *node, Pass *pass)
+visit_outer_first(Node *node, Rewrite *rewrite)
 {
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, visit_outer_first, pass);
-	pass->changed |= pass->rewrite((Query *) node);
-	return query_tree_walker((Query *) node, visit_outer_first, pass,
+		return expression_tree_walker(node, visit_outer_first, rewrite);
+	(*rewrite)((Query *) node);
+	return query_tree_walker((Query *) node, visit_outer_first, rewrite,
 							 QTW_IGNORE_JOINALIASES);
 }
 
-/* Rewrite each level, and then those within it.  Returns whether any changed. */
-static bool
+/* Rewrite each level, and then those within it. */
+static void
 rewrite_downward(Query *query, Rewrite rewrite)
 {
-	Pass pass = {rewrite, false};
-
-	visit_outer_first((Node *) query, &pass);
-	return pass.changed;
+	visit_outer_first((Node *) query, &rewrite);
 }
 
-/*
- * Rewrite the query in place, and return an obstacle or NULL.  If *optional, make the
- * optional rewrites too; it stays true only if there were any.
- */
-const char *
-normalize_query(Query *query, bool *optional)
+static bool
+count_members_upward(Node *node, List **shared)
 {
-	bool wanted = *optional;
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, count_members_upward, shared);
+	query_tree_walker((Query *) node, count_members_upward, shared,
+					  QTW_IGNORE_JOINALIASES);
+	count_members((Query *) node, shared);
+	return false;
+}
+
+static bool
+reads_past(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reads_past, context,
+								 QTW_IGNORE_JOINALIASES);
+	return (IsA(node, FuncExpr) && OidIsValid(as_of_relation((FuncExpr *) node))) ||
+		   expression_tree_walker(node, reads_past, context);
+}
+
+static void
+move_conditions(Query *level)
+{
+	reduce_padding(level);
+	find_anti_joins(level);
+	push_filters(level);
+}
+
+/* Filters go first: they then limit the state that later rewrites give to subqueries. */
+static void
+refine_part(Query *part, List **shared)
+{
+	rewrite_downward(part, inline_clock_rows);
+	rewrite_downward(part, filter_before_grouping);
+
+	/* History expires, so a temporal join must look up just what it was written to. */
+	if (!reads_past((Node *) part, NULL))
+	{
+		rewrite_downward(part, move_conditions);
+		rewrite_downward(part, decorrelate_aggregates);
+		rewrite_downward(part, decorrelate_top_rows);
+		count_members_upward((Node *) part, shared);
+	}
+	share_nested_tests(part, shared);
+}
+
+/* Rewrite the query in place, with refinements if asked.  Returns an obstacle or NULL. */
+const char *
+normalize_query(Query *query, bool refine)
+{
 	List *shared = NIL;
 	List *parts = list_make1(query);
-	const char *obstacle = inline_ctes(query, wanted ? &shared : NULL);
+	const char *obstacle = inline_ctes(query, refine ? &shared : NULL);
 	ListCell *cell;
 
-	*optional = false;
 	foreach(cell, shared)
 		parts = lappend(parts, ((SharedQuery *) lfirst(cell))->query);
 	for (int i = 0; obstacle == NULL && i < list_length(parts); i++)
@@ -65,13 +103,10 @@ normalize_query(Query *query, bool *optional)
 
 		expand_whole_rows(part);
 		obstacle = make_order_explicit(part);
-		if (wanted)
-		{
-			*optional |= rewrite_downward(part, inline_clock_rows);
-			*optional |= rewrite_downward(part, filter_before_grouping);
-			share_nested_tests(part, &shared);
-		}
+		if (refine && obstacle == NULL)
+			refine_part(part, &shared);
 	}
-	*optional |= shared != NIL;
+	if (refine && obstacle == NULL && !reads_past((Node *) parts, NULL))
+		share_repeats(query, &shared);
 	return obstacle;
 }

@@ -19,26 +19,43 @@
 /* subquery.c copies the subquery of NOT IN three times; this many may be nested. */
 #define MAX_COPIED_LEVELS 2
 
-/* Take a closed query out, adding it to *shared, and return a stub for it. */
+/*
+ * A stub with the columns of "like".  Each names the column of the shared query that it
+ * stands for, at first the one in the same place, by resorigcol.
+ */
 Query *
-share_query(Query *query, List **shared)
+make_stub(SharedQuery *shared, Query *like)
 {
-	SharedQuery *entry = palloc0(sizeof(SharedQuery));
 	Query *stub = make_query();
 	List *nulls = NIL;
 	ListCell *cell;
 
-	entry->query = query;
-	entry->is_ordered = returns_ordered_rows(query);
-	*shared = lappend(*shared, entry);
-	foreach(cell, get_tlist_exprs(query->targetList, false))
+	foreach(cell, get_tlist_exprs(like->targetList, false))
 		nulls = lappend(nulls, make_null_like(lfirst(cell)));
 	stub->targetList = make_target_list(nulls);
+	foreach(cell, stub->targetList)
+		lfirst_node(TargetEntry, cell)->resorigcol =
+			lfirst_node(TargetEntry, cell)->resno;
 
 	/* A SELECT has no use for this field, which is copied but never walked. */
 	stub->utilityStmt = (Node *) makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum),
-										   PointerGetDatum(entry), false, true);
+										   PointerGetDatum(shared), false, true);
 	return stub;
+}
+
+/* Take a closed query out to be stored, adding it to *shared, and return a stub for it.
+ */
+Query *
+share_query(Query *query, List **shared)
+{
+	SharedQuery *entry = palloc0(sizeof(SharedQuery));
+
+	entry->query = query;
+	entry->is_ordered = returns_ordered_rows(query);
+	entry->is_stored = true;
+	entry->columns = query_columns(query);
+	*shared = lappend(*shared, entry);
+	return make_stub(entry, query);
 }
 
 /* What a stub stands for; NULL for any other query. */

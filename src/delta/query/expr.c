@@ -268,7 +268,7 @@ is_one_sided(Node *expr)
 }
 
 /* An index compares any two values by its operators, so these cannot fail. */
-static bool
+bool
 is_index_operator(Oid opno)
 {
 	CatCList *families = SearchSysCacheList1(AMOPOPID, ObjectIdGetDatum(opno));

@@ -78,6 +78,18 @@ make_case(Node *condition, Node *then, Node *otherwise)
 	return (Node *) node;
 }
 
+Node *
+make_coalesce(Node *value, Node *otherwise)
+{
+	CoalesceExpr *node = makeNode(CoalesceExpr);
+
+	node->coalescetype = exprType(value);
+	node->coalescecollid = exprCollation(value);
+	node->args = list_make2(value, otherwise);
+	node->location = -1;
+	return (Node *) node;
+}
+
 /* For functions that are neither polymorphic in their result nor collation-aware. */
 Node *
 make_call(Oid function, List *arguments)

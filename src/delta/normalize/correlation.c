@@ -1,0 +1,293 @@
+/*
+ * correlation.c
+ *		Taking a correlated subquery apart, and making a lookup of it.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_oper.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "delta/normalize/correlation.h"
+
+typedef struct Visit
+{
+	Site site;
+	SubqueryRewrite rewrite;
+} Visit;
+
+typedef struct Binding
+{
+	Query *answers;
+	int depth;
+} Binding;
+
+/* Does it evaluate some of its arguments only for some rows? */
+static bool
+is_conditional(const Node *node)
+{
+	return IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, JoinExpr) ||
+		   is_orclause(node) || IsA(node, WindowFunc);
+}
+
+static Node *
+visit_sublinks(Node *node, Visit *visit)
+{
+	Visit below = *visit;
+	Node *replacement;
+
+	if (node == NULL || IsA(node, Query))
+		return node;
+	below.site.truth_only &= IsA(node, List) || IsA(node, FromExpr) ||
+							 IsA(node, JoinExpr) || is_andclause(node) ||
+							 is_orclause(node);
+
+	/* COALESCE(subquery, constant) spares nothing that matters. */
+	if (!IsA(node, CoalesceExpr) ||
+		checkExprHasSubLink((Node *) list_copy_tail(((CoalesceExpr *) node)->args, 1)))
+		below.site.is_certain &=
+			!is_conditional(node) && !(is_andclause(node) && !visit->site.truth_only);
+	node = expression_tree_mutator(node, visit_sublinks, &below);
+	if (!IsA(node, SubLink))
+		return node;
+
+	below = *visit;
+	below.site.sublink = (SubLink *) node;
+	replacement =
+		visit->rewrite(castNode(Query, below.site.sublink->subselect), &below.site);
+	return replacement ? replacement : node;
+}
+
+/* Offer each subquery directly within one level to a rewrite. */
+void
+rewrite_subqueries(Query *level, SubqueryRewrite rewrite, List **shared)
+{
+	Visit visit = {{.outer = level, .shared = shared}, rewrite};
+	ListCell *cell;
+
+	visit.site.is_certain = level->limitCount == NULL;
+	foreach(cell, level->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
+			rewrite(lfirst_node(RangeTblEntry, cell)->subquery, &visit.site);
+	visit.site.truth_only = true;
+	level->jointree = (FromExpr *) visit_sublinks((Node *) level->jointree, &visit);
+
+	/* The uses of a grouping key are known by being equal to it, and must stay so. */
+	if (checkExprHasSubLink((Node *) group_keys(level)))
+		return;
+	visit.site.is_output = true;
+	visit.site.is_certain &= !is_grouped(level) && !level->hasDistinctOn;
+	level->havingQual = visit_sublinks(level->havingQual, &visit);
+	visit.site.truth_only = false;
+	level->targetList = (List *) visit_sublinks((Node *) level->targetList, &visit);
+}
+
+static bool
+collations_agree(Oid a, Oid b)
+{
+	return a == b ||
+		   (OidIsValid(a) && OidIsValid(b) && get_collation_isdeterministic(a) &&
+			get_collation_isdeterministic(b));
+}
+
+/* Are the values of this operand that equal any one value exactly one group? */
+bool
+equality_fits_groups(const OpExpr *equality, Node *operand)
+{
+	Oid type = exprType(operand);
+	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR);
+
+	return get_typtype(type) != TYPTYPE_PSEUDO && OidIsValid(entry->lt_opr) &&
+		   get_mergejoin_opfamilies(equality->opno) != NIL &&
+		   equality_ops_are_compatible(equality->opno, entry->eq_opr) &&
+		   op_strict(equality->opno) &&
+		   op_volatile(equality->opno) == PROVOLATILE_IMMUTABLE &&
+		   collations_agree(equality->inputcollid, exprCollation(operand));
+}
+
+/* A copy of the condition as "inner = outer"; NULL if it is no such thing. */
+static OpExpr *
+as_key_equality(Node *condition)
+{
+	OpExpr *equality;
+
+	if (!is_opclause(condition) || list_length(((OpExpr *) condition)->args) != 2)
+		return NULL;
+	equality = copyObject((OpExpr *) condition);
+	if (expr_terms(NIL, get_leftop(equality), NIL) == NIL &&
+		OidIsValid(get_commutator(equality->opno)))
+	{
+		CommuteOpExpr(equality);
+		set_opfuncid(equality);
+	}
+	return expr_is_closed(get_leftop(equality), 1) &&
+				   !expr_is_dependent(get_leftop(equality)) &&
+				   expr_terms(NIL, get_rightop(equality), NIL) == NIL &&
+				   equality_fits_groups(equality, get_leftop(equality)) ?
+			   equality :
+			   NULL;
+}
+
+/*
+ * Sort the subquery's conditions.  Returns false unless it has a key, and relates its
+ * rows to the outer row in no other way there.  Its other clauses are not looked at.
+ */
+bool
+split_correlation(Query *subquery, Correlation *correlation)
+{
+	List *quals = NIL;
+	ListCell *cell;
+
+	*correlation = (Correlation){0};
+	if (subquery->cteList != NIL || subquery->setOperations != NULL ||
+		query_is_materialized(subquery))
+		return false;
+	flatten_joins((Node *) subquery->jointree, &correlation->items, &quals);
+	foreach(cell, quals)
+	{
+		Node *condition = lfirst(cell);
+		OpExpr *equality;
+
+		if (expr_is_closed(condition, 1))
+			correlation->local = lappend(correlation->local, condition);
+		else if (expr_terms(NIL, condition, NIL) == NIL)
+			correlation->outer_only = lappend(correlation->outer_only, condition);
+		else if ((equality = as_key_equality(condition)) != NULL)
+		{
+			correlation->equalities = lappend(correlation->equalities, equality);
+			correlation->keys = terms_add(correlation->keys, get_leftop(equality));
+		}
+		else
+			return false;
+	}
+	return correlation->keys != NIL;
+}
+
+/*
+ * A new query of the rows that the subquery reads for any outer row, with no select list
+ * yet.  Once it is complete, the caller must check that it is closed.
+ */
+Query *
+uncorrelated_rows(const Query *subquery, const Correlation *correlation)
+{
+	Query *rows = make_query();
+	List *quals = list_copy(correlation->local);
+	ListCell *cell;
+
+	/* Testing a computed key would compute it before the conditions that guard it. */
+	foreach(cell, correlation->keys)
+		if (expr_as_column(lfirst(cell)) != NULL)
+			quals = lappend(quals, make_null_test(lfirst(cell), IS_NOT_NULL));
+	rows->rtable = copyObject(subquery->rtable);
+	rows->jointree = copyObject(makeFromExpr(
+		correlation->items, quals ? (Node *) make_ands_explicit(quals) : NULL));
+	rows->hasSubLinks = subquery->hasSubLinks;
+	return rows;
+}
+
+/* The entry of the select list for this expression, which is added if need be. */
+static TargetEntry *
+add_column(Query *query, Node *expr)
+{
+	query->targetList = add_to_flat_tlist(query->targetList, list_make1(expr));
+	return tlist_member((Expr *) expr, query->targetList);
+}
+
+/* Add an expression to the select list, and return a clause to sort or group by it. */
+SortGroupClause *
+add_clause(Query *query, Node *expr, const SortGroupClause *like)
+{
+	TargetEntry *entry = add_column(query, expr);
+	SortGroupClause *clause =
+		like ? copyObject((SortGroupClause *) like) : makeNode(SortGroupClause);
+
+	if (like == NULL)
+		get_sort_group_operators(exprType(expr), true, true, false, &clause->sortop,
+								 &clause->eqop, NULL, &clause->hashable);
+	clause->tleSortGroupRef = assignSortGroupRef(entry, query->targetList);
+	return clause;
+}
+
+/* add_clause() for each key, in the default order of its type. */
+List *
+add_key_clauses(Query *query, List *keys)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+		clauses = lappend(clauses, add_clause(query, lfirst(cell), NULL));
+	return clauses;
+}
+
+static Node *
+bind_node(Node *node, Binding *binding)
+{
+	Var *column;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+	{
+		Binding inside = {binding->answers, binding->depth + 1};
+
+		return (Node *) query_tree_mutator((Query *) node, bind_node, &inside, 0);
+	}
+	if (IsA(node, Var) ? (int) ((Var *) node)->varlevelsup != binding->depth :
+		IsA(node, Aggref) ?
+						 (int) ((Aggref *) node)->agglevelsup != binding->depth :
+						 binding->depth > 0 || IsA(node, Const) ||
+							 !tlist_member((Expr *) node, binding->answers->targetList))
+		return expression_tree_mutator(node, bind_node, binding);
+
+	node = copyObject(node);
+	if (binding->depth > 0)
+		IncrementVarSublevelsUp(node, -binding->depth, 1);
+	column = makeVarFromTargetEntry(FIRST, add_column(binding->answers, node));
+	column->varlevelsup = binding->depth;
+	return (Node *) column;
+}
+
+/*
+ * Bind an expression of the subquery to the columns of the answers, which gain the Vars
+ * and aggregates that they lack.  What reads the outer row stays as it is.
+ */
+Node *
+bind_to_answers(Node *expr, Query *answers)
+{
+	Binding binding = {answers, 0};
+
+	return bind_node(expr, &binding);
+}
+
+/*
+ * SELECT * FROM the answers WHERE they are for the outer row.  Their first columns must
+ * be the keys.  They are the first entry, so what is bound to them can stand in this
+ * query.
+ */
+Query *
+make_lookup(Query *answers, const Correlation *correlation)
+{
+	Select *select = select_statement(NULL);
+	Rows rows = select_subquery(select, answers, false);
+	List *quals = copyObject(correlation->equalities);
+	ListCell *cell;
+
+	foreach(cell, quals)
+	{
+		List *sides = lfirst_node(OpExpr, cell)->args;
+
+		linitial(sides) = copyObject((Node *) list_nth(
+			rows.columns, term_position(correlation->keys, linitial(sides)) - 1));
+	}
+	return select_finish(
+		select,
+		select_filter(rows, list_concat(quals, copyObject(correlation->outer_only))));
+}
