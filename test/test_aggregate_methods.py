@@ -235,3 +235,19 @@ def test_an_array_that_is_also_read_whole_is_kept_whole(db):
         create_view(db, view, query)
     db.execute("INSERT INTO t VALUES (10)")
     refresh_and_check(db, views)
+
+
+def test_ordered_state_follows_a_collation_that_changes(cluster, db, icu):
+    db.execute(
+        """CREATE COLLATION words (provider = icu, locale = 'en');
+           CREATE TABLE t AS SELECT i::text COLLATE words AS s FROM generate_series(1, 900) i"""
+    )
+    query = "SELECT percentile_disc(0.3) WITHIN GROUP (ORDER BY s) FROM t"
+    create_view(db, "v", query)
+    locale = "colllocale" if db.info.server_version >= 170000 else "colliculocale"
+    db.execute(
+        f"UPDATE pg_collation SET {locale} = 'en-u-kn', collversion = '0' WHERE collname = 'words'"
+    )
+    with cluster.connect(db.info.dbname) as upgraded:
+        upgraded.execute("REFRESH MATERIALIZED VIEW v; DELETE FROM t WHERE s::int % 9 = 0")
+        refresh_and_check(upgraded, {"v": query})

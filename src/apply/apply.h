@@ -76,9 +76,14 @@ typedef enum WalkStart
 	WALK_BACK_FROM /* <= bound, backward */
 } WalkStart;
 
-/* A hidden table can have one order, of at least one column.  The caller has locked it.
+/* A hidden table can have one order with clauses.  The caller holds the refresh lock. */
+extern void order_ensure_index(Oid relid, const Order *order);
+
+/*
+ * If a locator would find this key by a hash that leaves out a column, an order of the
+ * key alone; else NULL.  Seeks in a hidden table use the index for that, if there is one.
  */
-extern void order_create_index(Oid relid, const Order *order);
+extern Order *order_in_place_of_hash(TupleDesc desc, const Key *key);
 
 /* Closed with the target, and the current memory context must last until then. */
 extern Walk *walk_open(Target *target, const Order *order);

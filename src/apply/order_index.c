@@ -201,17 +201,6 @@ index_elements(Relation relation, const Order *order)
 	return elements;
 }
 
-void
-order_create_index(Oid relid, const Order *order)
-{
-	Relation relation = table_open(relid, NoLock);
-	List *elements = index_elements(relation, order);
-
-	table_close(relation, NoLock);
-	if (elements != NIL)
-		store_create_index(relid, "btree", elements);
-}
-
 /* With "is_expression", all that can be told of the column itself is that it is none. */
 static bool
 sorts_by(Relation index, int position, const OrderColumn *column, bool is_expression)
@@ -225,14 +214,17 @@ sorts_by(Relation index, int position, const OrderColumn *column, bool is_expres
 }
 
 static bool
-has_layout(Relation index, const Order *order, const OrderLayout *layout)
+has_layout(Relation index, Relation relation, const Order *order,
+		   const OrderLayout *layout)
 {
 	int first = layout->nlead + layout->has_flag;
 	bool fits = index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
 				IndexRelationGetNumberOfKeyAttributes(index) == first + layout->nsorted;
 
 	for (int i = 0; fits && i < layout->nlead; i++)
-		fits = layout->hashed ? index->rd_index->indkey.values[i] == InvalidAttrNumber :
+		fits = layout->hashed ? index->rd_index->indkey.values[0] == InvalidAttrNumber &&
+									equal(linitial(RelationGetIndexExpressions(index)),
+										  hash_expression(relation, order->key)) :
 								sorts_by(index, i, &order->columns[i], false);
 	for (int i = 0; fits && i < layout->nsorted; i++)
 		fits = sorts_by(index, first + i, layout->sorted[i], is_wide(layout->lengths[i]));
@@ -248,9 +240,40 @@ order_open_index(Relation relation, const Order *order, const OrderLayout *layou
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
-		if (has_layout(index, order, layout))
+		if (has_layout(index, relation, order, layout))
 			return index;
 		index_close(index, AccessShareLock);
 	}
 	return NULL;
+}
+
+bool
+order_has_index(Relation relation, const Order *order)
+{
+	OrderLayout layout = order_layout(RelationGetDescr(relation), order);
+	Relation index = order_open_index(relation, order, &layout);
+
+	if (index != NULL)
+		index_close(index, NoLock);
+	return index != NULL;
+}
+
+void
+order_ensure_index(Oid relid, const Order *order)
+{
+	Relation relation = table_open(relid, AccessShareLock);
+	List *missing =
+		order_has_index(relation, order) ? NIL : index_elements(relation, order);
+
+	table_close(relation, NoLock);
+	if (missing != NIL)
+		store_create_index(relid, "btree", missing);
+}
+
+Order *
+order_in_place_of_hash(TupleDesc desc, const Key *key)
+{
+	return !key->fits_index && key_unhashed_attnos(key) != NIL ?
+			   order_create(desc, key_attnos(key), NIL) :
+			   NULL;
 }

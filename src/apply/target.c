@@ -16,6 +16,7 @@ target_allocate(const TargetKind *kind, BagPool *bags, Oid relid, const Key *key
 				Delta *record)
 {
 	Target *target = palloc0(kind->size);
+	Order *order = NULL;
 
 	target->kind = kind;
 	target->bags = bags;
@@ -23,6 +24,10 @@ target_allocate(const TargetKind *kind, BagPool *bags, Oid relid, const Key *key
 	target->desc = CreateTupleDescCopy(RelationGetDescr(target->relation));
 	target->key = key;
 	target->record = record;
+	if (target->relation->rd_rel->relkind == RELKIND_RELATION)
+		order = order_in_place_of_hash(target->desc, key);
+	if (order != NULL && order_has_index(target->relation, order))
+		target->key_walk = walk_open(target, order);
 	return target;
 }
 
@@ -44,6 +49,12 @@ close_locator(Target *target)
 static void
 seek(Target *target, const Key *own, const Key *key, TupleTableSlot *row)
 {
+	target->is_walking = own == target->key && target->key_walk != NULL;
+	if (target->is_walking)
+	{
+		walk_seek_key(target->key_walk, key, row, WALK_AT);
+		return;
+	}
 	if (target->locator_key != own)
 	{
 		close_locator(target);
@@ -72,7 +83,7 @@ target_seek_all(Target *target)
 TupleTableSlot *
 target_next(Target *target)
 {
-	return target->kind->next(target);
+	return target->is_walking ? walk_next(target->key_walk) : target->kind->next(target);
 }
 
 Bag *

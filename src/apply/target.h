@@ -36,6 +36,9 @@ struct Target
 	Bitmapset *unique_columns;
 	Locator *locator;		/* opened by the first seek... */
 	const Key *locator_key; /* ...for "key", or for no columns */
+	Walk *key_walk; /* takes the locator's place for a key that a hash does not tell apart
+					 */
+	bool is_walking; /* the last seek went through that */
 	List *walks;
 	Overlay *overlay; /* NULL if changes go into the table */
 	Delta *record;
@@ -88,6 +91,7 @@ extern void report_missing_index(Relation relation);
 
 /* order_index.c; the index is NULL if it is missing */
 extern OrderLayout order_layout(TupleDesc desc, const Order *order);
+extern bool order_has_index(Relation relation, const Order *order);
 extern Relation order_open_index(Relation relation, const Order *order,
 								 const OrderLayout *layout);
 

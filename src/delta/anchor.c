@@ -66,6 +66,7 @@ shown_below(const DeltaOp *op, const int *shown, bool *any)
 	return below;
 }
 
+/* The view's index could not tell the values of a type with no hash function apart. */
 static List *
 add_candidate(List *candidates, DeltaOp *scan, const int *shown, List *spine)
 {
@@ -80,7 +81,9 @@ add_candidate(List *candidates, DeltaOp *scan, const int *shown, List *spine)
 			candidate.key = lappend_int(candidate.key, i);
 			candidate.view_key = lappend_int(candidate.view_key, shown[i]);
 		}
-		if (candidate.key != NIL && !list_member_int(candidate.view_key, 0))
+		if (candidate.key != NIL && !list_member_int(candidate.view_key, 0) &&
+			order_in_place_of_hash(scan->desc,
+								   key_create(scan->desc, candidate.key, false)) == NULL)
 			return lappend(candidates, memcpy(palloc(sizeof(Candidate)), &candidate,
 											  sizeof(Candidate)));
 	}

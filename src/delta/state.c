@@ -75,6 +75,34 @@ create_lookup_index(Oid relid, const Lookup *lookup)
 		store_create_index(relid, "btree", elements);
 }
 
+static void
+create_ordered_indexes(Oid relid, const Stage *stage)
+{
+	Order *by_key = order_in_place_of_hash(stage->desc, stage->key);
+
+	if (stage->order != NULL)
+		order_ensure_index(relid, stage->order);
+	if (by_key != NULL && catalog_is_current())
+		order_ensure_index(relid, by_key);
+}
+
+/* Does it keep any state in an index that is sorted by the values themselves? */
+bool
+plan_sorts_state(const ViewPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->detail->stages)
+	{
+		Stage *stage = lfirst(cell);
+
+		if (stage->order != NULL ||
+			order_in_place_of_hash(stage->desc, stage->key) != NULL)
+			return true;
+	}
+	return false;
+}
+
 /* Each index made may serve other lookups, so ask again after it. */
 static void
 create_indexes(const Evaluation *eval, const Stage *stage)
@@ -83,8 +111,7 @@ create_indexes(const Evaluation *eval, const Stage *stage)
 	List *tried = NIL;
 	bool again = true;
 
-	if (stage->order != NULL)
-		order_create_index(relid, stage->order);
+	create_ordered_indexes(relid, stage);
 	locator_ensure(relid, stage->key);
 	while (again)
 	{
@@ -166,6 +193,10 @@ evaluation_recompute_state(Evaluation *eval)
 	ListCell *cell;
 
 	foreach(cell, eval->plan->detail->stages)
+	{
+		create_ordered_indexes(stage_relid(lfirst(cell), eval->state_tables),
+							   lfirst(cell));
 		stage_recompute(eval, lfirst(cell));
+	}
 	sweep_recalls(eval, false);
 }

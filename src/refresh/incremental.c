@@ -146,8 +146,12 @@ refresh_incrementally(Refresh *refresh)
 	if (refresh->reason == NULL)
 		refresh->reason = environment_forbids_delta(refresh, environment);
 
-	/* Recomputing into the same state would reuse the results of a temporal join. */
-	if (environment == ENVIRONMENT_CHANGED && refresh->plan->reads_past)
+	/*
+	 * Recomputing into the same state would reuse the results of a temporal join, and
+	 * indexes that another version of a collation has sorted.
+	 */
+	if (environment == ENVIRONMENT_CHANGED &&
+		(refresh->plan->reads_past || plan_sorts_state(refresh->plan)))
 		refresh->state->fingerprint = 0;
 	if (refresh->reason == NULL)
 		refresh->reason = strategy_survey_logs(refresh, &changed);

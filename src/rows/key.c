@@ -109,6 +109,17 @@ key_attnos(const Key *key)
 	return attnos;
 }
 
+List *
+key_unhashed_attnos(const Key *key)
+{
+	List *attnos = NIL;
+
+	for (int i = 0; i < key->ncolumns; i++)
+		if (!key_column_is_hashed(key, i))
+			attnos = lappend_int(attnos, key->columns[i].attno);
+	return attnos;
+}
+
 /* NULLs, and types that cannot be hashed, contribute their position alone. */
 static uint32
 hash_step(uint32 hash, const Key *key, int i, Datum value, bool isnull)

@@ -48,7 +48,7 @@ void
 delta_pair(const Delta *delta, const Key *key, PairVisitor visit, void *arg)
 {
 	TupleDesc desc = delta->inserted->desc;
-	Sorter *sorter = sorter_begin(desc);
+	Sorter *sorter = sorter_begin_keyed(desc, key);
 	Waiting waiting = {0};
 	TupleTableSlot *row;
 	int64 previous = 0;

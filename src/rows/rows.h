@@ -52,6 +52,9 @@ extern bool key_column_matches(const Key *key, int column, TupleTableSlot *a,
 							   TupleTableSlot *b);
 extern List *attno_range(int first, int count);
 
+/* Attribute numbers of the columns that add nothing to key_hash(), such as a tsvector. */
+extern List *key_unhashed_attnos(const Key *key);
+
 /* False if the type of this column, counted from zero, adds nothing to key_hash(). */
 static inline bool
 key_column_is_hashed(const Key *key, int column)
@@ -205,6 +208,12 @@ extern Sorter *sorter_begin(TupleDesc desc);
 
 /* Sorts by bucket, then by the order, then by tag. */
 extern Sorter *sorter_begin_ordered(TupleDesc desc, const Order *order);
+
+/*
+ * For buckets that are a hash of this key.  Rows that differ in a column that the hash
+ * leaves out come out in different buckets, which may so be other numbers than went in.
+ */
+extern Sorter *sorter_begin_keyed(TupleDesc desc, const Key *key);
 extern void sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row);
 extern TupleTableSlot *sorter_next(Sorter *sorter, int64 *bucket, int64 *tag);
 extern void sorter_end(Sorter *sorter);

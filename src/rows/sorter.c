@@ -23,6 +23,12 @@ struct Sorter
 	TupleTableSlot *input;
 	TupleTableSlot *output;
 	TupleTableSlot *row;
+
+	/* If rows that differ in this order get buckets of their own: the current bucket */
+	const Order *parting;
+	TupleTableSlot *first;
+	int64 given;
+	int64 renumbered;
 };
 
 Sorter *
@@ -67,6 +73,19 @@ sorter_begin_ordered(TupleDesc desc, const Order *order)
 	return sorter;
 }
 
+Sorter *
+sorter_begin_keyed(TupleDesc desc, const Key *key)
+{
+	List *unhashed = key_unhashed_attnos(key);
+	Order *order = unhashed != NIL ? order_create(desc, unhashed, NIL) : NULL;
+	Sorter *sorter = sorter_begin_ordered(desc, order);
+
+	sorter->parting = order;
+	if (order != NULL)
+		sorter->first = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	return sorter;
+}
+
 void
 sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
 {
@@ -80,6 +99,19 @@ sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
 	memcpy(input->tts_values + PREFIX, row->tts_values, natts * sizeof(Datum));
 	memcpy(input->tts_isnull + PREFIX, row->tts_isnull, natts * sizeof(bool));
 	tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(input));
+}
+
+static int64
+renumber(Sorter *sorter, int64 bucket, TupleTableSlot *row)
+{
+	if (TTS_EMPTY(sorter->first) || bucket != sorter->given ||
+		order_compare(sorter->parting, 0, sorter->first, row) != 0)
+	{
+		ExecCopySlot(sorter->first, row);
+		sorter->given = bucket;
+		sorter->renumbered++;
+	}
+	return sorter->renumbered;
 }
 
 /* The next row, valid until the next call; NULL at the end. */
@@ -102,7 +134,10 @@ sorter_next(Sorter *sorter, int64 *bucket, int64 *tag)
 	*tag = DatumGetInt64(output->tts_values[1]);
 	memcpy(row->tts_values, output->tts_values + PREFIX, natts * sizeof(Datum));
 	memcpy(row->tts_isnull, output->tts_isnull + PREFIX, natts * sizeof(bool));
-	return ExecStoreVirtualTuple(row);
+	ExecStoreVirtualTuple(row);
+	if (sorter->parting != NULL)
+		*bucket = renumber(sorter, *bucket, row);
+	return row;
 }
 
 void
@@ -111,6 +146,8 @@ sorter_end(Sorter *sorter)
 	ExecDropSingleTupleTableSlot(sorter->input);
 	ExecDropSingleTupleTableSlot(sorter->output);
 	ExecDropSingleTupleTableSlot(sorter->row);
+	if (sorter->first != NULL)
+		ExecDropSingleTupleTableSlot(sorter->first);
 	tuplesort_end(sorter->sort);
 	pfree(sorter);
 }

@@ -37,7 +37,7 @@ tally_begin(TupleDesc desc, const Key *key)
 	Tally *tally = palloc0(sizeof(Tally));
 
 	tally->key = key;
-	tally->sorter = sorter_begin(desc);
+	tally->sorter = sorter_begin_keyed(desc, key);
 	return tally;
 }
 

@@ -89,6 +89,7 @@ AGGREGATES = [
     ("bool", "bool_and(<bool>)@"),
     ("bool", "bool_or(<bool>)@"),
     ("int", "bit_or(<int>)@"),
+    ("int", "bit_and(<int>)@"),
 ]
 
 # Those that cannot be window functions.
@@ -101,6 +102,17 @@ SORTING_AGGREGATES = [
     ("array", "(array_agg(<int> ORDER BY <int> DESC)@)::int[]"),
     ("json", "json_agg(<json> ORDER BY (<json>)::text)@"),
     ("int", "percentile_disc(0.5) WITHIN GROUP (ORDER BY <int>)@"),
+    ("text", "percentile_disc(0.9) WITHIN GROUP (ORDER BY <text> DESC)@"),
+    ("num", "trim_scale(percentile_disc(0.3) WITHIN GROUP (ORDER BY <num>)@)"),
+    ("text", "(percentile_cont(ARRAY[0.25, 1]) WITHIN GROUP (ORDER BY <float>)@)::text"),
+    ("int", "mode() WITHIN GROUP (ORDER BY <int>)@"),
+    ("num", "trim_scale(mode() WITHIN GROUP (ORDER BY <num> DESC)@)"),
+    ("text", "(array_agg(<text> ORDER BY <int> DESC, <text> NULLS FIRST)@)[1]"),
+    ("array", "(array_agg(<int> ORDER BY <int>)@)[2:3]::int[]"),
+    ("text", "(json_agg(<json> ORDER BY (<json>)::text)@ ->> 0)"),
+    ("array", "(array_agg(DISTINCT <int>)@)::int[]"),
+    ("text", "string_agg(DISTINCT <text>, ',')@"),
+    ("int", "count(DISTINCT (<int>, <text>))@"),
 ]
 
 PLACEHOLDER = re.compile(r"<([a-z]+)>")

@@ -391,8 +391,7 @@ prepare_reread(Aggregate *aggregate, List *clauses)
 	aggregate->reread_columns = attnos;
 }
 
-/* The columns of the table after the key, as a load computes them and as a change does.
- */
+/* The columns after the key, as a load computes them and as a change does. */
 typedef struct Layout
 {
 	int nkeys;
@@ -479,12 +478,17 @@ label_aggregate(Aggregate *aggregate, bool is_distinct)
 	else if (aggregate->extremes != NIL)
 		appendStringInfoString(
 			&doing, ", and rereads a group when its minimum or maximum leaves");
+	if (aggregate->extremes != NIL && !has_spares)
+		stage_warn(&aggregate->stage, psprintf("%s when a minimum or maximum leaves",
+											   whole_group(aggregate->stage.source_key)));
 	foreach(cell, aggregate->methods)
 	{
 		const char *own = ((Method *) lfirst(cell))->doing;
 
 		if (strstr(doing.data, own) == NULL)
 			appendStringInfo(&doing, "; %s", own);
+		if (((Method *) lfirst(cell))->warning != NULL)
+			stage_warn(&aggregate->stage, ((Method *) lfirst(cell))->warning);
 	}
 	appendStringInfoString(&doing, "; keeps one row for each group");
 	stage_label(&aggregate->stage,

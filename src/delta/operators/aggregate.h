@@ -22,11 +22,12 @@ struct Method
 	 */
 	void (*maintain)(Evaluation *eval, Method *method, Target *state, Bag *born);
 
-	List *columns;	   /* expressions that have their types */
-	bool is_plain;	   /* and that compute them, in a GROUP BY of the source */
-	Node *details;	   /* what else decides their values, for the fingerprint */
-	Stage *values;	   /* the counted values that it reads; or NULL */
-	const char *doing; /* for explain() */
+	List *columns;		 /* expressions that have their types */
+	bool is_plain;		 /* and that compute them, in a GROUP BY of the source */
+	Node *details;		 /* what else decides their values, for the fingerprint */
+	Stage *values;		 /* the counted values that it reads; or NULL */
+	const char *doing;	 /* for explain() */
+	const char *warning; /* for stage_warn(); or NULL */
 
 	/* Set by fold_with_methods() */
 	Stage *owner;
@@ -46,6 +47,13 @@ extern DeltaOp *fold_create(DeltaOp *source, List *clauses, List *aggregates);
 
 /* SELECT the key, "computed" FROM source GROUP BY the key */
 extern Query *grouping_template(DeltaOp *source, List *clauses, List *computed);
+
+/* How a warning begins, for a GROUP BY with this key. */
+static inline const char *
+whole_group(const List *key)
+{
+	return key != NIL ? "reads a whole group" : "reads its whole input";
+}
 
 /* An empty bag for a method's patches. */
 extern Bag *method_patches(Evaluation *eval, const Method *method);

@@ -68,8 +68,7 @@ distinct_is_storable(const Aggref *aggregate)
 	return fields != NIL;
 }
 
-/* What the aggregate gets for an argument.  All that count() asks of a row is to be
- * there. */
+/* What the aggregate gets for an argument: count() asks only that a row be there. */
 static Node *
 stand_in(Node *argument)
 {

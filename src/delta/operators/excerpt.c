@@ -36,8 +36,7 @@ add_excerpt(const Excerpt *excerpt, Walk *walk, Bag *rows)
 			bag_add(rows, row);
 }
 
-/* Each group also gets a row with no count, so that it has a result even with no values.
- */
+/* A row with no count gives each group a result, even if it has no values. */
 static Bag *
 excerpt_load(Evaluation *eval, Method *method, Bag *groups)
 {

@@ -130,8 +130,7 @@ limit_by(Extreme *extreme, NullableDatum *limit, Prefix prefix)
 		*limit = (NullableDatum){prefix.values[prefix.count - 1], false};
 }
 
-/* Take one copy of a value out of "gone", if it has one.  Of 1.0 and 1.00, the right one.
- */
+/* Take one copy of a value out of "gone", if it has one with the same image. */
 static bool
 take(const Extreme *extreme, Prefix *gone, Datum value)
 {

@@ -218,12 +218,12 @@ recompute_groups(DeltaOp *source, List *clauses, List *aggregates)
 	else
 		stage_label(stage, STAGE_WHOLE_AGGREGATE, "Aggregate without GROUP BY",
 					"RECOMPUTES WHOLE when its input changes; keeps its result");
+	stage_warn(stage, psprintf("%s for each change", whole_group(clauses)));
 	stage->key_is_unique = stage->key->is_unique = true;
 	return scan_stage(stage);
 }
 
-/* "teams" has the one that folds first, if there is one.  Sets where their columns are.
- */
+/* The team that folds, if any, must come first.  Sets where each has its columns. */
 static DeltaOp *
 create_teams(DeltaOp *source, List *clauses, List *teams)
 {

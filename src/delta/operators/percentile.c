@@ -176,8 +176,7 @@ retreat(Pass *pass, Cursor *cursor, int64 rank)
 		report_missing_row(NULL);
 }
 
-/* Move the cursor to the value that has this rank, from zero, and return a copy of that.
- */
+/* Move the cursor to the value of this rank, from zero, and return a copy of it. */
 static Datum
 value_at(Pass *pass, Cursor *cursor, int64 rank)
 {

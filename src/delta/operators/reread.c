@@ -273,6 +273,8 @@ reread_create(List *clauses, List *aggregates)
 				 .maintain = reread_maintain,
 				 .columns = aggregates,
 				 .is_plain = true,
+				 .warning = psprintf("%s for %s", whole_group(clauses),
+									 aggregate_names(aggregates)),
 				 .doing = psprintf(clauses != NIL ?
 									   "rereads a group for %s if its own input changes" :
 									   "RECOMPUTES WHOLE for %s if its own input changes",

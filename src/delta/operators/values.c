@@ -217,8 +217,7 @@ renumber_clauses(List *clauses, int nkeys, List *attnos)
 	return result;
 }
 
-/* Sorts the rows of "loaded" so that identical ones meet.  Its last column is the hash.
- */
+/* Sorts "loaded", whose last column is the hash, so that identical rows meet. */
 static Query *
 sorting_template(DeltaOp *loaded, int nkeys, List *clauses, bool by_hash)
 {
