@@ -125,14 +125,25 @@ add_touched(Evaluation *eval, const Anchor *anchor, const Branch *branch,
 			const Probe *probe, Bag *result)
 {
 	Select *select = select_statement(eval);
+	Bag *found =
+		probe->version == VERSION_OLD ? bag_create(eval->bags, result->desc) : result;
 	Rows rows;
 
 	select->tap = anchor->scan;
 	rows = operator_emit(operator_restrict(operator_input(branch->op, 0), probe), select,
-						 VERSION_NEW);
+						 probe->version);
 	rows.columns = select->tapped;
 	query_drop_unused_joins(select_finish(select, rows));
-	run_select(select, sink_into_bag, result);
+	run_select(select, sink_into_bag, found);
+
+	/* An old row that has gone may have a successor under its key. */
+	if (probe->version == VERSION_OLD)
+	{
+		Delta *delta = operator_delta(eval, anchor->scan);
+
+		bag_add_all(result, bag_minus(bag_distinct(found, anchor->key), delta->deleted));
+		bag_add_all(result, delta->inserted);
+	}
 }
 
 static Rows

@@ -75,10 +75,11 @@ watch_hole(Subqueries *subqueries, int hole, int depth, List *quals, List *tests
 			Rebinding rebinding = {hole, depth, false};
 			Node *condition = rebind(lfirst(cell), &rebinding);
 
-			if (!rebinding.failed && expr_is_safe(condition))
+			if (!rebinding.failed)
 				conditions = lappend(conditions, condition);
 		}
-		add_watch(subqueries, WATCH_ROWS, conditions);
+		subqueries->watches = lappend(
+			subqueries->watches, watch_rows(list_length(subqueries->inputs), conditions));
 	}
 }
 
@@ -105,17 +106,6 @@ sublink_test(const SubLink *sublink, List *target_list)
 
 	IncrementVarSublevelsUp(test, 1, 0);
 	return replace_parameters(test, target_list);
-}
-
-static Node *
-make_boolean_test(Node *expr, BoolTestType type)
-{
-	BooleanTest *test = makeNode(BooleanTest);
-
-	test->arg = (Expr *) expr;
-	test->booltesttype = type;
-	test->location = -1;
-	return (Node *) test;
 }
 
 /* Is it =, <>, <, <=, > or >=?  Such a test is NULL only if an operand is. */

@@ -168,10 +168,24 @@ dependent_clock_touches_all(Evaluation *eval, const DeltaOp *op)
 	return false;
 }
 
+/* Fingerprints have dependent_reach(), which does not count fallible conditions. */
+static Reach
+true_reach(const DeltaOp *op)
+{
+	Reach reach = dependent_reach(op);
+	ListCell *cell;
+
+	foreach(cell, reach == REACH_ALL_BY_SUBQUERY ? op->watches : NIL)
+		if (watch_conditions(lfirst(cell)) == NIL)
+			return ((Watch *) lfirst(cell))->kind == WATCH_CLOCK ? REACH_ALL_BY_CLOCK :
+																   reach;
+	return reach == REACH_ALL_BY_SUBQUERY ? REACH_TOUCHED : reach;
+}
+
 const char *
 dependent_describe(const DeltaOp *op)
 {
-	switch (dependent_reach(op))
+	switch (true_reach(op))
 	{
 		case REACH_CHANGED:
 			return "evaluates changed rows";

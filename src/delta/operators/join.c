@@ -19,7 +19,10 @@
 #include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 
-#include "delta/operators/operator.h"
+#include "delta/operators/search.h"
+
+/* Comparing each pair from two bags of this size costs less than lookups would. */
+#define FEW_ROWS 100
 
 typedef struct JoinOperator
 {
@@ -29,10 +32,10 @@ typedef struct JoinOperator
 
 #define type_of(op) (((const JoinOperator *) (op))->type)
 
-static List *
-safe_conditions(const DeltaOp *op)
+static Watch *
+watch_of(const DeltaOp *op)
 {
-	return ((Watch *) linitial(op->watches))->conditions;
+	return linitial(op->watches);
 }
 
 /* A copy of another type, over other inputs, to be emitted but not derived. */
@@ -55,12 +58,14 @@ join_mirror(DeltaOp *op)
 	DeltaOp *right = operator_input(op, 1);
 	DeltaOp *mirror = join_with(op, type_of(op), right, left);
 	List *exprs = (List *) expr_substitute(
-		(Node *) list_make3(op->quals, op->columns, safe_conditions(op)),
+		(Node *) list_make4(op->quals, op->columns, watch_of(op)->conditions,
+							watch_of(op)->fallible),
 		desc_vars(left->desc, SECOND), desc_vars(right->desc, FIRST));
 
 	mirror->quals = linitial(exprs);
 	mirror->columns = lsecond(exprs);
 	mirror->watches = list_make1(watch_create(WATCH_ROWS, 1, lthird(exprs)));
+	watch_of(mirror)->fallible = lfourth(exprs);
 	return mirror;
 }
 
@@ -94,20 +99,34 @@ emit_anti(DeltaOp *op, Select *select, Version version)
  * into, find those rows now, and restrict the right by them ourselves.
  */
 static DeltaOp *
-narrow_right(Evaluation *eval, DeltaOp *op, Version version)
+narrow_right(const Select *select, DeltaOp *op, Version version)
 {
 	DeltaOp *left = operator_input(op, 0);
-	Probe probe = {bag_create(eval->bags, left->desc), safe_conditions(join_mirror(op))};
+	Probe probe = {bag_create(select->eval->bags, left->desc),
+				   watch_conditions(watch_of(join_mirror(op)))};
 
-	operator_collect(eval, left, version, probe.rows);
-	return join_with(op, type_of(op), constant_create(probe.rows),
+	operator_collect(select->eval, left, version, probe.rows);
+
+	/* The bag lacks the columns that a tap may want. */
+	return join_with(op, type_of(op), select->tap ? left : constant_create(probe.rows),
 					 operator_restrict(operator_input(op, 1), &probe));
 }
 
+/* Does looking up the rows of this input, FIRST or SECOND, take a split probe? */
 static bool
-should_narrow(const DeltaOp *few, const DeltaOp *many)
+needs_splitting(const DeltaOp *op, int varno)
 {
-	return few->narrow && many->opaque && !many->narrow;
+	return conditions_need_splitting(operator_input(op, varno - 1),
+									 watch_conditions(watch_of(op)), varno);
+}
+
+static bool
+should_narrow(const DeltaOp *op, int varno)
+{
+	const DeltaOp *many = operator_input(op, varno - 1);
+
+	return operator_input(op, SECOND - varno)->narrow && !many->narrow &&
+		   (many->opaque || needs_splitting(op, varno));
 }
 
 static Rows
@@ -118,14 +137,10 @@ join_emit(DeltaOp *op, Select *select, Version version)
 	Rows right;
 	Rows rows;
 
-	if (type != JOIN_FULL && select->tap == NULL)
-	{
-		if (should_narrow(operator_input(op, 0), operator_input(op, 1)))
-			op = narrow_right(select->eval, op, version);
-		else if (type == JOIN_INNER &&
-				 should_narrow(operator_input(op, 1), operator_input(op, 0)))
-			op = narrow_right(select->eval, join_mirror(op), version);
-	}
+	if (type != JOIN_FULL && should_narrow(op, SECOND))
+		op = narrow_right(select, op, version);
+	else if (type == JOIN_INNER && should_narrow(op, FIRST))
+		op = narrow_right(select, join_mirror(op), version);
 	if (type == JOIN_ANTI)
 		return emit_anti(op, select, version);
 
@@ -150,10 +165,40 @@ add_term(Evaluation *eval, DeltaOp *op, Bag *rows, JoinType type, DeltaOp *right
 						 result);
 }
 
-static Bag *
-side_of(const Delta *delta, Version version)
+/* Would "touched join R+" compare so many pairs that the left's indexes are quicker? */
+static bool
+is_quadratic(const DeltaOp *op, const Bag *touched, const Delta *left, const Bag *right)
 {
-	return version == VERSION_NEW ? delta->inserted : delta->deleted;
+	ListCell *cell;
+
+	foreach(cell, op->quals)
+		if (condition_is_equijoin(lfirst(cell)))
+			return false;
+	return right->count > FEW_ROWS && touched->count > FEW_ROWS + delta_size(left);
+}
+
+/* Add "T join R+", or the same with R-, to the delta. */
+static void
+add_partners(Evaluation *eval, DeltaOp *op, Bag *touched, Version version, Delta *delta)
+{
+	Delta *left = operator_delta(eval, operator_input(op, 0));
+	Bag *right = delta_side(operator_delta(eval, operator_input(op, 1)), version);
+	Bag *result = delta_side(delta, version);
+
+	if (right->count == 0)
+		return;
+	if (!is_quadratic(op, touched, left, right))
+	{
+		add_term(eval, op, touched, JOIN_INNER, constant_create(right), version, result);
+		return;
+	}
+
+	/* T join R+  =  L(new) join R+  -  L+ join R+ */
+	operator_collect(
+		eval, join_with(op, JOIN_INNER, operator_input(op, 0), constant_create(right)),
+		version, result);
+	add_term(eval, op, delta_side(left, version), JOIN_INNER, constant_create(right),
+			 version, result == delta->inserted ? delta->deleted : delta->inserted);
 }
 
 static void
@@ -168,15 +213,13 @@ join_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
 
 	for (Version version = VERSION_NEW; version <= VERSION_OLD; version++)
 	{
-		Bag *left_change = side_of(operator_delta(eval, left), version);
-		Bag *right_change = side_of(operator_delta(eval, right), version);
-		Bag *result = side_of(delta, version);
+		Bag *left_change = delta_side(operator_delta(eval, left), version);
+		Bag *right_change = delta_side(operator_delta(eval, right), version);
+		Bag *result = delta_side(delta, version);
 
 		add_term(eval, op, left_change, type == JOIN_INNER ? type : JOIN_LEFT, right,
 				 version, result);
-		if (right_change->count > 0)
-			add_term(eval, op, touched_left, JOIN_INNER, constant_create(right_change),
-					 version, result);
+		add_partners(eval, op, touched_left, version, delta);
 		if (type != JOIN_INNER)
 			add_term(eval, op, touched_left, JOIN_ANTI, right, version, result);
 		if (mirror != NULL)
@@ -191,14 +234,15 @@ join_is_linear(const DeltaOp *op, int input)
 	return type_of(op) == JOIN_INNER || (type_of(op) == JOIN_LEFT && input == 0);
 }
 
-/* The probe's conditions that read only the left input, bound to that input. */
+/* The probe with its conditions that read only the left input, bound to that input. */
 static Probe
 probe_of_left(DeltaOp *op, const Probe *probe)
 {
 	List *others = probe->rows ? desc_vars(probe->rows->desc, SECOND) : NIL;
-	Probe result = {probe->rows, NIL, probe->is_scalar};
+	Probe result = *probe;
 	ListCell *cell;
 
+	result.conditions = NIL;
 	foreach(cell, probe->conditions)
 	{
 		Bitmapset *read = expr_columns(lfirst(cell), FIRST);
@@ -213,30 +257,77 @@ probe_of_left(DeltaOp *op, const Probe *probe)
 	return result;
 }
 
+static bool
+is_padded(const DeltaOp *op, int side)
+{
+	return type_of(op) == JOIN_FULL || (type_of(op) == JOIN_LEFT && side == 1);
+}
+
+/*
+ * What the probe asks of one input's rows, of which each result that it finds has one.
+ * There are no conditions if it could find a result in which that input is padded.
+ */
+Probe
+join_probe_of_input(DeltaOp *op, const Probe *probe, int side)
+{
+	Probe part = probe_of_left(side == 0 ? op : join_mirror(op), probe);
+
+	if (is_padded(op, side) &&
+		!bms_is_member(FIRST, find_nonnullable_rels((Node *) part.conditions)))
+		part.conditions = NIL;
+	return part;
+}
+
+/* The join with one input restricted, and on the left. */
+static DeltaOp *
+join_restricted(DeltaOp *op, JoinType type, int side, const Probe *part)
+{
+	DeltaOp *join = side == 0 ? op : join_mirror(op);
+
+	join = join_with(join, type, operator_restrict(operator_input(join, 0), part),
+					 operator_input(join, 1));
+	join->opaque = false;
+	return join;
+}
+
+/* A result has a row of the left, or only one of the right.  As for a NULL of USING. */
+static DeltaOp *
+push_into_both(DeltaOp *op, const Probe *probe)
+{
+	Probe left = probe_of_left(op, probe);
+	Probe right = probe_of_left(join_mirror(op), probe);
+	DeltaOp *halves;
+
+	if (left.conditions == NIL || right.conditions == NIL)
+		return NULL;
+	halves = union_create(list_make2(join_restricted(op, JOIN_LEFT, 0, &left),
+									 join_restricted(op, JOIN_ANTI, 1, &right)));
+	halves->opaque = false;
+	halves->narrow = true;
+	return operator_restrict(halves, probe);
+}
+
+static bool
+reads_keys(const Probe *probe)
+{
+	return bms_is_member(SECOND, expr_varnos((Node *) probe->conditions));
+}
+
 /* Restrict one input by what the probe says of it, and the result by all of it. */
 static DeltaOp *
 join_push(DeltaOp *op, const Probe *probe)
 {
-	for (int side = 0; side < 2; side++)
-	{
-		DeltaOp *join = side == 0 ? op : join_mirror(op);
-		Probe part = probe_of_left(join, probe);
-		bool padded = type_of(op) == JOIN_FULL || (type_of(op) == JOIN_LEFT && side == 1);
-		bool other_padded =
-			type_of(op) == JOIN_FULL || (type_of(op) == JOIN_LEFT && side == 0);
+	Probe parts[2] = {join_probe_of_input(op, probe, 0),
+					  join_probe_of_input(op, probe, 1)};
+	int side =
+		parts[0].conditions == NIL || (!reads_keys(&parts[0]) && reads_keys(&parts[1]));
 
-		/* A side can be padded only if the probe rejects padding. */
-		if (part.conditions == NIL ||
-			(padded &&
-			 !bms_is_member(FIRST, find_nonnullable_rels((Node *) part.conditions))))
-			continue;
-		join = join_with(join, other_padded ? JOIN_LEFT : JOIN_INNER,
-						 operator_restrict(operator_input(join, 0), &part),
-						 operator_input(join, 1));
-		join->opaque = false;
-		return operator_restrict(join, probe);
-	}
-	return NULL;
+	if (parts[side].conditions == NIL)
+		return type_of(op) == JOIN_FULL ? push_into_both(op, probe) : NULL;
+	return operator_restrict(
+		join_restricted(op, is_padded(op, 1 - side) ? JOIN_LEFT : JOIN_INNER, side,
+						&parts[side]),
+		probe);
 }
 
 /* If the condition equates a column of the right input to the left, that column. */
@@ -350,7 +441,7 @@ join_relates_sides(const DeltaOp *op)
 {
 	ListCell *cell;
 
-	foreach(cell, safe_conditions(op))
+	foreach(cell, watch_of(op)->conditions)
 		if (bms_num_members(expr_varnos(lfirst(cell))) == 2)
 			return true;
 	return false;
@@ -363,7 +454,7 @@ join_describe(const DeltaOp *op)
 					type_of(op) == JOIN_INNER ? "Inner" :
 					type_of(op) == JOIN_LEFT  ? "Left" :
 												"Full",
-					join_relates_sides(op) ?
+					join_relates_sides(op) || watch_of(op)->fallible != NIL ?
 						"looks up the partners of changed rows" :
 						"compares changed rows with the whole other side");
 }
@@ -381,15 +472,14 @@ DeltaOp *
 join_create(JoinType type, DeltaOp *left, DeltaOp *right, List *quals, List *columns)
 {
 	JoinOperator *join = operator_allocate(&join_kind, list_make2(left, right), columns);
-	List *safe = NIL;
-	ListCell *cell;
 
-	foreach(cell, quals)
-		if (expr_is_safe(lfirst(cell)))
-			safe = lappend(safe, lfirst(cell));
 	join->type = type;
 	join->op.quals = quals;
-	join->op.watches = list_make1(watch_create(WATCH_ROWS, 1, safe));
+	join->op.watches = list_make1(watch_rows(1, quals));
+
+	/* Keys from above must come down to it, for it to split the lookup that follows. */
+	join->op.opaque |=
+		needs_splitting(&join->op, FIRST) || needs_splitting(&join->op, SECOND);
 	return &join->op;
 }
 

@@ -10,7 +10,7 @@
 
 #include "miscadmin.h"
 
-#include "delta/operators/operator.h"
+#include "delta/operators/search.h"
 
 static bool refinements_allowed = false;
 
@@ -44,6 +44,9 @@ operator_allocate(const OperatorKind *kind, List *inputs, List *columns)
 	op->desc = desc_of(columns);
 	foreach(cell, inputs)
 		op->opaque |= ((DeltaOp *) lfirst(cell))->opaque;
+	foreach(cell, columns)
+		if (column_is_chosen(op, lfirst(cell)))
+			op->chosen = bms_add_member(op->chosen, foreach_current_index(cell) + 1);
 	return op;
 }
 

@@ -24,12 +24,21 @@ typedef enum Version
 	VERSION_OLD
 } Version;
 
+/* The rows that only this version has. */
+static inline Bag *
+delta_side(const Delta *delta, Version version)
+{
+	return version == VERSION_NEW ? delta->inserted : delta->deleted;
+}
+
 /* The rows (FIRST) that meet all conditions with some row of a bag (SECOND). */
 typedef struct Probe
 {
-	Bag *rows; /* not empty; NULL if the conditions need none */
+	Bag *rows; /* NULL if the conditions need none */
 	List *conditions;
-	bool is_scalar; /* the bag is one row of bounds */
+	bool is_scalar;	 /* the bag is one row of bounds */
+	Version version; /* in which a watch's probe must look */
+	int ways;		 /* into how many a probe has been split to give this one; or 0 */
 } Probe;
 
 typedef enum WatchKind
@@ -49,7 +58,14 @@ typedef struct Watch
 	int input;
 	List *conditions;
 	List *readings; /* of the clock: it finds nothing until one of these moves */
+	List *fallible; /* more conditions, for rows that existed together only */
 } Watch;
+
+static inline List *
+watch_conditions(const Watch *watch)
+{
+	return list_concat_copy(watch->conditions, watch->fallible);
+}
 
 /* What must not be moved out of an operator when it is emitted; see fence.c. */
 typedef enum Fence
@@ -92,10 +108,11 @@ struct DeltaOp
 	List *watches;
 	List *recalls; /* its calls of as_of(); see recall.h */
 	Fence fence;
-	List *readings; /* of the clock, in its own expressions */
-	bool opaque;	/* the planner cannot take a join condition into all of it */
-	bool narrow;	/* it has been cut down to what some change touches */
-	int readers;	/* how many operators and stages have it as an input */
+	List *readings;	   /* of the clock, in its own expressions */
+	bool opaque;	   /* the planner cannot take a join condition into all of it */
+	Bitmapset *chosen; /* nor into these columns; see split.c */
+	bool narrow;	   /* it has been cut down to what some change touches */
+	int readers;	   /* how many operators and stages have it as an input */
 };
 
 static inline DeltaOp *
@@ -171,10 +188,12 @@ extern DeltaOp *constant_create(Bag *rows);
 extern DeltaOp *unit_create(void);
 extern bool operator_is_constant(const DeltaOp *op);
 
-/* ---- restrict.c ---- */
+/* ---- restrict.c, touched.c ---- */
 
 extern DeltaOp *operator_restrict(DeltaOp *op, const Probe *probe);
+extern List *probe_ways(const Probe *probe);
 extern Watch *watch_create(WatchKind kind, int input, List *conditions);
+extern Watch *watch_rows(int input, List *conditions);
 extern List *operator_probes(Evaluation *eval, DeltaOp *op);
 extern Bag *operator_touched(Evaluation *eval, DeltaOp *op);
 
@@ -326,6 +345,7 @@ extern DeltaOp *join_create(JoinType type, DeltaOp *left, DeltaOp *right, List *
 extern bool operator_is_join(const DeltaOp *op, JoinType type);
 extern bool join_relates_sides(const DeltaOp *op);
 extern DeltaOp *join_mirror(DeltaOp *op);
+extern Probe join_probe_of_input(DeltaOp *op, const Probe *probe, int side);
 extern AttrNumber join_partner(const DeltaOp *op, const Var *column);
 extern bool join_is_lookup(DeltaOp *op, Bitmapset **key);
 extern DeltaOp *union_create(List *arms);

@@ -56,6 +56,17 @@ make_null_test(Node *expr, NullTestType test)
 	return (Node *) node;
 }
 
+Node *
+make_boolean_test(Node *expr, BoolTestType type)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = (Expr *) expr;
+	test->booltesttype = type;
+	test->location = -1;
+	return (Node *) test;
+}
+
 /* A NULL condition is true; a NULL "otherwise" is NULL. */
 Node *
 make_case(Node *condition, Node *then, Node *otherwise)

@@ -518,6 +518,17 @@ follow(Chain *chain, Node *expr)
 		   list_length(chain->arguments) + 2 <= FUNC_MAX_ARGS;
 }
 
+/* One of the server's own, so that its bounds are in their type's usual order. */
+static bool
+is_in_range(const Call *call)
+{
+	Oid type = exprType(other_operand(call));
+
+	return is_named(call, call->position == 0 ? "<@" : "@>") &&
+		   type < FirstGenbkiObjectId && type_is_range(type) &&
+		   get_range_subtype(type) == call->type;
+}
+
 /* Begin with the comparison of the call's inner argument with the other. */
 static bool
 follow_comparison(Chain *chain, const Call *call)
@@ -526,6 +537,14 @@ follow_comparison(Chain *chain, const Call *call)
 	int direction = call->name[0] == '>' ? 1 : call->name[0] == '<' ? -1 : 0;
 	Oid other = exprType(other_operand(call));
 
+	if (is_in_range(call))
+	{
+		chain->has_low = chain->has_high = true;
+		add_step(chain, STEP_WITHIN, 0, other_operand(call));
+		return follow(chain, call->inner);
+	}
+	if (expr_as_column(call->inner) != NULL)
+		return false;
 	if (!is_strict && !is_named(call, "=") && !is_named(call, "<=") &&
 		!is_named(call, ">="))
 		return false;
@@ -582,9 +601,8 @@ monotone_range(Node *comparison, int varno)
 	Call call;
 
 	if (!is_opclause(comparison) || !as_call(comparison, varno, &call) ||
-		list_length(call.arguments) != 2 || expr_as_column(call.inner) != NULL ||
-		!follow_comparison(&chain, &call) || !(chain.has_low || chain.has_high) ||
-		!catalog_is_current())
+		list_length(call.arguments) != 2 || !follow_comparison(&chain, &call) ||
+		!(chain.has_low || chain.has_high) || !catalog_is_current())
 		return NULL;
 
 	range = palloc(sizeof(ColumnRange));

@@ -25,8 +25,8 @@ typedef struct ColumnRange
 } ColumnRange;
 
 /*
- * The range that an =, <, <=, > or >= puts on a column of entry or input "varno".  NULL
- * if there is none, or if the comparison is of the bare column.
+ * The range that an =, <, <=, >, >= or "<@ range" puts on a column of entry or input
+ * "varno".  NULL if there is none, or if a btree takes the comparison as it is.
  *
  * The conditions evaluate the comparison's other operands, and raise no error but theirs.
  */
@@ -56,6 +56,7 @@ extern void add_derived_paths(PlannerInfo *root, RelOptInfo *rel);
 typedef enum MonotoneStep
 {
 	STEP_COMPARE,		/* x = c, x >= c or x <= c, as k is 0, 1 or -1 */
+	STEP_WITHIN,		/* x is in the range c */
 	STEP_WHOLE,			/* y = x, a multiple of k */
 	STEP_BLUR,			/* y is within k of x */
 	STEP_INEXACT,		/* y is within k * |x| of x */

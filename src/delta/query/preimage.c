@@ -21,6 +21,7 @@
 #include "utils/datetime.h"
 #include "utils/float.h"
 #include "utils/numeric.h"
+#include "utils/rangetypes.h"
 
 #include "compat.h"
 #include "delta/query/monotone.h"
@@ -392,14 +393,36 @@ undo_end(double y, const Step *step, int end)
 
 /* Where NaN is above every number. */
 static Range
+range_between(double low, double high)
+{
+	return (Range){isnan(low) ? DBL_MAX : Min(low, DBL_MAX),
+				   isnan(high) ? HUGE_VAL : Max(high, -DBL_MAX)};
+}
+
+static Range
 compared_range(const Step *step)
 {
-	double low = value_end(step->type, step->operand, -1);
-	double high = value_end(step->type, step->operand, 1);
+	return range_between(
+		step->number < 0 ? -HUGE_VAL : value_end(step->type, step->operand, -1),
+		step->number > 0 ? HUGE_VAL : value_end(step->type, step->operand, 1));
+}
 
-	return (Range){step->number < 0 ? -HUGE_VAL :
-									  Min(isnan(low) ? HUGE_VAL : low, DBL_MAX),
-				   step->number > 0 || isnan(high) ? HUGE_VAL : Max(high, -DBL_MAX)};
+static Range
+range_operand(const Step *step)
+{
+	TypeCacheEntry *type = lookup_type_cache(step->type, TYPECACHE_RANGE_INFO);
+	RangeBound lower;
+	RangeBound upper;
+	bool is_empty;
+
+	if (type->rngelemtype == NULL)
+		reject_type(step->type);
+	range_deserialize(type, DatumGetRangeTypeP(step->operand), &lower, &upper, &is_empty);
+	if (is_empty)
+		return (Range){DBL_MAX, -DBL_MAX};
+	return range_between(
+		lower.infinite ? -HUGE_VAL : value_end(type->rngelemtype->type_id, lower.val, -1),
+		upper.infinite ? HUGE_VAL : value_end(type->rngelemtype->type_id, upper.val, 1));
 }
 
 static Range
@@ -407,6 +430,8 @@ undo_step(Range y, const Step *step)
 {
 	if (step->kind == STEP_COMPARE)
 		return compared_range(step);
+	if (step->kind == STEP_WITHIN)
+		return range_operand(step);
 	if (step->kind == STEP_ABS)
 		return (Range){-y.high, y.high};
 	if (step->kind == STEP_MULTIPLY && step->number < 0)

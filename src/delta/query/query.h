@@ -45,6 +45,7 @@ extern List *desc_vars(TupleDesc desc, int varno);
 extern TupleDesc desc_of(List *exprs);
 extern Node *make_null_like(Node *expr);
 extern Node *make_null_test(Node *expr, NullTestType test);
+extern Node *make_boolean_test(Node *expr, BoolTestType type);
 extern Node *make_case(Node *condition, Node *then, Node *otherwise);
 extern Node *make_coalesce(Node *value, Node *otherwise);
 extern Node *make_call(Oid function, List *arguments);
