@@ -52,7 +52,7 @@ DROP TABLE big, kind CASCADE;
 
 -- An operator that had to recompute the whole query says so.
 CREATE MATERIALIZED VIEW ranks WITH (refresh_mode = incremental) AS
-    SELECT id, rank() OVER (ORDER BY n) FROM t;
+    SELECT id, cume_dist() OVER (ORDER BY n) FROM t;
 DELETE FROM t WHERE id = 5000;
 REFRESH MATERIALIZED VIEW ranks;
 SELECT action, reason, rows_inserted, rows_deleted FROM protonbase.refresh_history

@@ -52,6 +52,10 @@ stage_signature(const Stage *stage)
 		case STAGE_WHOLE_WINDOW:
 			return "Window without PARTITION BY: RECOMPUTES WHOLE when its input changes; "
 				   "keeps its result";
+		case STAGE_ORDERED_WINDOW:
+			return "ordered window";
+		case STAGE_WINDOW_TOTALS:
+			return "window totals";
 		case STAGE_BOUNDED_LIMIT:
 			return "Limit: picks again from the leading rows; keeps its result";
 		case STAGE_WHOLE_LIMIT:

@@ -1,6 +1,9 @@
 /*
  * windows.c
- *		Compiling window functions: one stage for each distinct PARTITION BY.
+ *		Compiling window functions: one step for each set of calls that can share a stage.
+ *
+ * Those are the calls with one PARTITION BY and one ORDER BY, or the totals of one
+ * PARTITION BY.  A basic plan goes by PARTITION BY alone.
  */
 #include "postgres.h"
 
@@ -15,12 +18,7 @@
 static WindowClause *
 window_of(const Query *query, const WindowFunc *call)
 {
-	ListCell *cell;
-
-	foreach(cell, query->windowClause)
-		if (lfirst_node(WindowClause, cell)->winref == call->winref)
-			return lfirst(cell);
-	elog(ERROR, "could not find window %u", call->winref);
+	return window_clause_of(query->windowClause, call);
 }
 
 static List *
@@ -64,9 +62,46 @@ window_inputs(Query *query, List *needs, List *keys)
 	return inputs_of(query, needs, window_calls(needs), keys);
 }
 
-/* Compute calls that share a partitioning, passing on "passed". */
+/* Does the server evaluate the call's arguments for all rows of a partition, or nearly?
+ */
+static bool
+reads_every_row(const WindowFunc *call, const WindowClause *window)
+{
+	return call->winagg &&
+		   (is_window_total(call, window) ||
+			(window->frameOptions & (FRAMEOPTION_START_UNBOUNDED_PRECEDING |
+									 FRAMEOPTION_END_UNBOUNDED_FOLLOWING)));
+}
+
+/*
+ * Bind a call's arguments to *exprs, adding to it.  One that may fail in rows where the
+ * server would not evaluate it, as in lag(10 / k), is left to the call if it is cheap.
+ */
+static void
+bind_arguments(WindowFunc *call, const WindowClause *window, List *keys, List **exprs)
+{
+	bool is_lazy = may_refine() && !reads_every_row(call, window);
+	ListCell *cell;
+
+	foreach(cell, call->args)
+	{
+		Node *argument = lfirst(cell);
+
+		if (is_lazy && !expr_is_heavy(argument) && !expr_reads_clock(argument))
+		{
+			*exprs = expr_terms(*exprs, argument, keys);
+			lfirst(cell) = expr_bind(argument, *exprs, NIL);
+		}
+		else
+			lfirst(cell) = add_argument(exprs, argument, (Node *) call->aggfilter);
+	}
+	call->aggfilter = (Expr *) add_argument(exprs, (Node *) call->aggfilter, NULL);
+}
+
+/* Compute calls that can share a stage, passing on "passed". */
 static Step
-compile_partitioning(Query *query, Step input, List *passed, List *calls, int64 ranks)
+compile_calls(Query *query, Step input, List *passed, List *calls, List *keys,
+			  int64 ranks)
 {
 	List *exprs = list_copy(passed);
 	List *partition = bind_clauses(window_of(query, linitial(calls))->partitionClause,
@@ -82,7 +117,6 @@ compile_partitioning(Query *query, Step input, List *passed, List *calls, int64 
 	{
 		WindowFunc *call = lfirst(cell);
 		WindowClause *window = copyObject(window_of(query, call));
-		ListCell *argument;
 
 		window->partitionClause = partition;
 		window->orderClause =
@@ -94,41 +128,73 @@ compile_partitioning(Query *query, Step input, List *passed, List *calls, int64 
 		call->winref = window->winref;
 		if (list_length(windows) < list_length(originals))
 			windows = lappend(windows, window);
-
-		foreach(argument, call->args)
-			lfirst(argument) =
-				add_argument(&exprs, lfirst(argument), (Node *) call->aggfilter);
-		call->aggfilter = (Expr *) add_argument(&exprs, (Node *) call->aggfilter, NULL);
+		bind_arguments(call, window, keys, &exprs);
 	}
 
 	source = compile_map(input, NIL, exprs).op;
 	if (ranks != ALL_RANKS)
 		source = prefix_create(source, partition,
 							   linitial_node(WindowClause, windows)->orderClause, ranks);
-	return (Step){window_create(source, list_length(stored), windows, bound),
-				  list_concat(stored, calls)};
+	source = may_refine() ?
+				 window_create(source, list_length(stored), windows, bound) :
+				 window_region_create(source, list_length(stored), windows, bound);
+	return (Step){source, list_concat(stored, calls)};
+}
+
+static bool
+is_total(Query *query, const WindowFunc *call)
+{
+	return may_refine() && is_window_total(call, window_of(query, call));
+}
+
+static bool
+can_share_stage(Query *query, const WindowFunc *a, const WindowFunc *b)
+{
+	WindowClause *first = window_of(query, a);
+	WindowClause *second = window_of(query, b);
+	List *partition = clause_columns(first->partitionClause);
+	List *other = clause_columns(second->partitionClause);
+
+	if (!may_refine())
+		return equal(first->partitionClause, second->partitionClause);
+	return list_length(partition) == list_length(other) &&
+		   list_difference_int(partition, other) == NIL &&
+		   is_total(query, a) == is_total(query, b) &&
+		   (is_total(query, a) || equal(first->orderClause, second->orderClause));
+}
+
+/* Totals come last, since a change in one would pass whole partitions to later stages. */
+static List *
+calls_in_order(Query *query, List *calls)
+{
+	List *totals = NIL;
+	ListCell *cell;
+
+	foreach(cell, calls)
+		if (is_total(query, lfirst(cell)))
+			totals = lappend(totals, lfirst(cell));
+	return list_concat(list_difference_ptr(calls, totals), totals);
 }
 
 /* Add the window functions among "needs" to an input that has window_inputs(). */
 Step
 compile_windows(Query *query, Step input, List *needs, List *keys, int64 ranks)
 {
-	List *remaining = window_calls(needs);
+	List *remaining = calls_in_order(query, window_calls(needs));
 
 	while (remaining != NIL)
 	{
-		List *partition = window_of(query, linitial(remaining))->partitionClause;
 		List *calls = NIL;
 		ListCell *cell;
 
 		foreach(cell, remaining)
-			if (equal(window_of(query, lfirst(cell))->partitionClause, partition))
+			if (can_share_stage(query, linitial(remaining), lfirst(cell)))
 				calls = lappend(calls, lfirst(cell));
 		remaining = list_difference_ptr(remaining, calls);
-		input = compile_partitioning(
+		input = compile_calls(
 			query, input,
 			inputs_of(query, list_difference_ptr(needs, calls), remaining, keys), calls,
-			ranks);
+			keys, ranks);
 	}
 	return input;
 }

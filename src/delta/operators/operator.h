@@ -376,6 +376,8 @@ typedef enum StageRule
 	STAGE_WHOLE_AGGREGATE,
 	STAGE_PARTITIONED_WINDOW,
 	STAGE_WHOLE_WINDOW,
+	STAGE_ORDERED_WINDOW,
+	STAGE_WINDOW_TOTALS,
 	STAGE_BOUNDED_LIMIT,
 	STAGE_WHOLE_LIMIT,
 	STAGE_DISTINCT_ON,
@@ -457,8 +459,6 @@ extern void region_compute(Evaluation *eval, Stage *stage, RowSink sink, void *a
 extern DeltaOp *aggregate_create(DeltaOp *source, List *clauses, List *aggregates,
 								 const List *wanted);
 extern DeltaOp *distinct_create(DeltaOp *source, List *clauses);
-extern DeltaOp *window_create(DeltaOp *source, int passed, List *windows,
-							  List *functions);
 extern DeltaOp *prefix_create(DeltaOp *source, List *groups, List *order, int64 wanted);
 extern int64 prefix_wanted(const Stage *stage);
 extern int64 prefix_capacity(const Stage *stage);
@@ -470,6 +470,21 @@ extern Stage *shared_create(DeltaOp *source);
 extern DeltaOp *barrier_create(DeltaOp *source);
 extern DeltaOp *rerun_create(DeltaOp *source, const char *name);
 extern DeltaOp *recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all);
+
+/*
+ * ---- window.c: the result has the source's first "passed" columns, and then the calls
+ * ----
+ *
+ * The windows share a PARTITION BY.  For window_create(), either all the calls are
+ * totals, or none is and the windows share an ORDER BY too.
+ */
+extern DeltaOp *window_create(DeltaOp *source, int passed, List *windows, List *calls);
+extern DeltaOp *window_region_create(DeltaOp *source, int passed, List *windows,
+									 List *calls);
+extern WindowClause *window_clause_of(const List *clauses, const WindowFunc *call);
+
+/* Is it an aggregate of the whole partition that can be kept from the delta? */
+extern bool is_window_total(const WindowFunc *call, const WindowClause *clause);
 
 /* ---- memo.c ---- */
 
