@@ -333,6 +333,25 @@ compat_all_settings(int *count)
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
+#include "executor/functions.h"
+
+/*
+ * Coerce the last of a SQL function's queries to its result, which may replace it in the
+ * list.  Returns true if it then has a column for each field, dropped ones too.
+ */
+static inline bool
+compat_check_function_result(List *queries, Oid type, TupleDesc columns)
+{
+	return check_sql_fn_retval(list_make1(queries), type, columns,
+#if PG_VERSION_NUM >= 180000
+							   PROKIND_FUNCTION, true);
+#elif PG_VERSION_NUM >= 170000
+							   PROKIND_FUNCTION, true, NULL);
+#else
+							   true, NULL);
+#endif
+}
+
 /* The planner wants a permission entry for each table, even one that asks nothing. */
 static inline void
 compat_add_permission_entry(Query *query, RangeTblEntry *rte)

@@ -4,9 +4,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "lib/stringinfo.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/setting.h"
+
+#define PATH_ENTRY "search_path="
 
 /* What built-in stable functions read.  Any user may set each of these. */
 static const char *const fixed_settings[] = {
@@ -59,18 +64,82 @@ setting_is_pinned(const char *name)
 	return false;
 }
 
+/* The entries of such a text.  The quoted name of a schema may have a semicolon in it. */
+static List *
+split_entries(const char *settings)
+{
+	List *entries = NIL;
+	const char *start = settings;
+	bool quoted = false;
+
+	for (const char *at = settings;; at++)
+	{
+		quoted ^= *at == '"';
+		if (*at != '\0' && (*at != ';' || quoted))
+			continue;
+		if (at > start)
+			entries = lappend(entries, pnstrdup(start, at - start));
+		if (*at == '\0')
+			return entries;
+		start = at + 1;
+	}
+}
+
+static bool
+is_path_entry(const char *entry)
+{
+	return pg_strncasecmp(entry, PATH_ENTRY, strlen(PATH_ENTRY)) == 0;
+}
+
+bool
+settings_have_path(const char *settings)
+{
+	ListCell *cell;
+
+	foreach(cell, split_entries(settings))
+		if (is_path_entry(lfirst(cell)))
+			return true;
+	return false;
+}
+
+char *
+search_path_capture(void)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, fetch_search_path(false))
+		if (!isAnyTempNamespace(lfirst_oid(cell)))
+			appendStringInfo(&text, "%s%s", text.len > 0 ? ", " : "",
+							 quote_identifier(get_namespace_name(lfirst_oid(cell))));
+	return text.len > 0 ? text.data : NULL;
+}
+
+void
+search_path_apply(const char *path)
+{
+	set_unless_equal("search_path",
+					 psprintf("%s, pg_temp", path[0] ? path : "pg_catalog"));
+}
+
 void
 settings_apply(const char *settings)
 {
-	char *rest = NULL;
+	ListCell *cell;
 
 	for (size_t i = 0; i < lengthof(usual_settings); i++)
 		set_unless_equal(usual_settings[i].name, usual_settings[i].value);
-	for (char *name = strtok_r(pstrdup(settings), ";", &rest); name != NULL;
-		 name = strtok_r(NULL, ";", &rest))
+	foreach(cell, split_entries(settings))
 	{
+		char *name = lfirst(cell);
 		char *value = strchr(name, '=');
 
+		if (is_path_entry(name))
+		{
+			search_path_apply(name + strlen(PATH_ENTRY));
+			continue;
+		}
 		if (value != NULL)
 			*value++ = '\0';
 		if (value == NULL || !setting_is_pinned(name))

@@ -27,4 +27,13 @@ extern char *settings_capture(void);
 /* Put such a text in force, as set_meanwhile() does.  A bad entry is an error. */
 extern void settings_apply(const char *settings);
 
+/* Such a text may also have an entry for search_path.  Has this one? */
+extern bool settings_have_path(const char *settings);
+
+/* The schemas that the current search_path comes to, less the temporary; NULL if none. */
+extern char *search_path_capture(void);
+
+/* Likewise put a path in force, with the temporary schema last. */
+extern void search_path_apply(const char *path);
+
 #endif

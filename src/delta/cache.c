@@ -18,7 +18,8 @@
 /* Invalid plans are swept out together, once they are this share of all. */
 #define SWEEPING_DIVISOR 4
 
-/* Every new table makes a type, so only plans that use some depend on this entry. */
+/* Every new table makes a type, so only plans that use some depend on this entry.  So do
+ * those with a name in a function's body, which a new table or schema may capture. */
 #define ANY_TYPE InvalidOid
 
 typedef struct Dependents
@@ -66,15 +67,17 @@ relation_changed(Oid relid)
 static void
 catalog_changed(Datum arg, int cache, uint32 hash)
 {
-	invalidate(cache == TYPEOID ? find_dependents(ANY_TYPE).plans : cached_plans);
+	invalidate(cache == TYPEOID || cache == NAMESPACEOID ?
+				   find_dependents(ANY_TYPE).plans :
+				   cached_plans);
 }
 
 void
 delta_init(void)
 {
-	static const int caches[] = {PROCOID,	  TYPEOID,	 ENUMOID,		  OPEROID,
-								 AMOPOPID,	  COLLOID,	 AUTHOID,		  AUTHMEMROLEMEM,
-								 TSCONFIGMAP, TSDICTOID, CASTSOURCETARGET};
+	static const int caches[] = {PROCOID,	  TYPEOID,	 ENUMOID,		   OPEROID,
+								 AMOPOPID,	  COLLOID,	 AUTHOID,		   AUTHMEMROLEMEM,
+								 TSCONFIGMAP, TSDICTOID, CASTSOURCETARGET, NAMESPACEOID};
 
 	on_relation_change(relation_changed);
 	for (size_t i = 0; i < lengthof(caches); i++)
@@ -121,7 +124,8 @@ plan_cache_add(ViewPlan *plan)
 	invalid_plans += !detail->valid;
 	foreach(cell, detail->locked)
 		add_dependent(lfirst_oid(cell), plan);
-	if (detail->facts.types != NIL || detail->facts.reliance.types != NIL)
+	if (detail->facts.types != NIL || detail->facts.reliance.types != NIL ||
+		detail->facts.parses_bodies)
 		add_dependent(ANY_TYPE, plan);
 	add_dependent(plan->view, plan)->own = plan;
 	MemoryContextSwitchTo(caller);

@@ -9,7 +9,6 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
 #include "utils/builtins.h"
@@ -20,6 +19,7 @@
 #include "catalog/extension.h"
 #include "compat.h"
 #include "delta/detail.h"
+#include "delta/normalize/inline.h"
 
 /* Limits far above real use, below which a plan takes bounded time and memory. */
 #define MAX_SCANS 500
@@ -179,6 +179,8 @@ compile_or_refuse(ViewPlan *plan, Purpose purpose)
 	Causes *causes = &plan->detail->facts.causes;
 	const char *obstacle;
 
+	if (plan->detail->facts.reads_indirectly && list_member_oid(plan->tables, plan->view))
+		causes_add(causes, "a function or policy that reads the view itself", NULL);
 	check_trigger_privilege(plan, causes);
 	if (causes->obstacles == NIL)
 		obstacle = compile(plan, purpose);
@@ -246,11 +248,10 @@ build_plan(Oid view, Query *definition, Purpose purpose)
 	detail->context = context;
 	detail->plans.context =
 		AllocSetContextCreate(context, "protonbase delta plans", ALLOCSET_DEFAULT_SIZES);
-	AcquireRewriteLocks(query, true, false);
-	detail->query = linitial_node(Query, QueryRewrite(query));
-	expand_default_arguments(detail->query);
+	detail->query = rewrite_select(query);
 	detail->desc = ExecCleanTypeFromTL(detail->query->targetList);
-	detail->facts = query_facts(detail->query);
+	detail->facts =
+		query_facts(&detail->query, purpose != FOR_RECOMPUTING && catalog_is_current());
 	find_relations(plan);
 	if (wants_exact_floats(view, purpose))
 		detail->query = make_floats_exact(detail->query);
@@ -343,7 +344,8 @@ view_plan(Oid view)
 	plan = build_for_view(view, options_of(view).refresh_mode == REFRESH_MODE_FULL ?
 									FOR_RECOMPUTING :
 									FOR_MAINTAINING);
-	plan->detail->valid = invalidations == SharedInvalidMessageCounter;
+	plan->detail->valid =
+		invalidations == SharedInvalidMessageCounter && !plan->detail->facts.is_fleeting;
 	plan_cache_add(plan);
 	return plan;
 }
@@ -367,7 +369,13 @@ query_plan(Query *query)
 void
 plan_check_privileges(const ViewPlan *plan)
 {
+	ListCell *cell;
+
 	check_query_privileges(plan->detail->facts.levels);
+	foreach(cell, plan->detail->facts.inlined)
+		if (!compat_may_execute(lfirst_oid(cell), GetUserId()))
+			aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION,
+						   get_func_name(lfirst_oid(cell)));
 }
 
 /* Has our transaction created or changed a function that the view calls? */

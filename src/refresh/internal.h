@@ -65,6 +65,9 @@ extern bool view_is_tracked(const ViewPlan *plan);
 extern void view_drop_state(ViewState *state);
 extern void view_fix_settings(Oid view);
 
+/* search_path.c */
+extern void view_pin_search_path(Oid view);
+
 /* environment.c */
 #define ENVIRONMENT_REASON                                                               \
 	"a function, collation, file or setting under the view has changed"
@@ -83,7 +86,6 @@ extern bool environment_has_changed(ViewPlan *plan, Snapshot snapshot);
 extern void environment_forget(Oid view);
 
 /* observed.c */
-extern List *observed_inputs(Oid view);
 extern void observed_forget(Oid view);
 
 /* strategy.c */

@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "delta/indirect.h"
 #include "refresh/pipeline.h"
 
 bool
@@ -280,11 +281,15 @@ void
 view_adopt(Oid view, bool lenient)
 {
 	ViewState *state = view_state_fetch(view, NULL);
-	RelationOptions options = options_of(view);
-	Caller caller = become_owner(view);
-	ViewPlan *plan = view_plan(view);
 	bool is_new = state == NULL;
+	RelationOptions options;
+	Caller caller;
+	ViewPlan *plan;
 
+	view_pin_search_path(view);
+	options = options_of(view);
+	caller = become_owner(view);
+	plan = view_plan(view);
 	if (is_new)
 	{
 		/* From here on, "changed_in" vouches that our snapshot sees the view's rows. */
@@ -304,6 +309,8 @@ view_adopt(Oid view, bool lenient)
 		on_commit_watchable(view, plan->tables, ERROR);
 	if (plan->depends_on_settings && options.refresh_settings == NULL)
 		view_fix_settings(view);
+	if (plan_reads_indirectly(plan) && plan->obstacle == NULL)
+		observe_bodies(plan);
 	view_track_inputs(plan);
 
 	/* Its next refresh may come from a trigger, which cannot wait for other writers. */

@@ -4,7 +4,8 @@
  *
  * No catalog says what a function reads.  If the view is recomputed anyway, we watch the
  * queries that run during each refresh: the result can have depended on nothing else.  A
- * delta may call no function at all, so for any other view we go by their bodies.
+ * delta may call no function at all, so for any other view we go by their bodies.  Where
+ * those are inlined, or policies apply, all the plan's tables are noted.
  *
  * Those relations then count as inputs: they are refreshed first, and a view with
  * refresh_on_commit watches them.
@@ -18,6 +19,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/setting.h"
+#include "delta/indirect.h"
 #include "refresh/pipeline.h"
 
 #define OBSERVED catalog_relation("observed_inputs")
@@ -143,8 +145,11 @@ store_inputs(Oid view, const List *relids, const List *before)
 void
 observe_bodies(const ViewPlan *plan)
 {
-	store_inputs(plan->view, beyond_query(plan, oid_set(plan_function_relations(plan))),
-				 observed_inputs(plan->view));
+	List *relids = beyond_query(plan, oid_set(plan_function_relations(plan)));
+
+	if (plan_reads_indirectly(plan))
+		relids = oid_set(list_concat(relids, plan->tables));
+	store_inputs(plan->view, relids, observed_inputs(plan->view));
 }
 
 /*

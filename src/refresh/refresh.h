@@ -199,4 +199,7 @@ extern bool view_is_populated(Oid view);
 /* Is it ours and populated?  This one needs no lock. */
 extern bool view_is_ready(Oid view);
 
+/* observed.c */
+extern List *observed_inputs(Oid view);
+
 #endif

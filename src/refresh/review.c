@@ -73,6 +73,8 @@ may_redefine(const Node *stmt)
 	{
 		case T_CreateFunctionStmt:
 			return ((const CreateFunctionStmt *) stmt)->replace;
+		case T_ViewStmt:
+			return ((const ViewStmt *) stmt)->replace;
 		case T_DefineStmt:
 			return ((const DefineStmt *) stmt)->replace;
 		case T_AlterTableStmt:

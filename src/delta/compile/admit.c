@@ -29,6 +29,7 @@
 #include "changelog/changelog.h"
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/normalize/inline.h"
 #include "delta/query/parsing.h"
 #include "timetravel/timetravel.h"
 
@@ -42,6 +43,8 @@ typedef struct Admission
 {
 	QueryFacts facts;
 	Causes *causes;
+	const List *bodies; /* of functions that are judged by those; see inline.h */
+	List **entered;		/* those among them whose bodies have been walked */
 	Survey survey;
 	int implied;	 /* how many of the survey's implied functions have been judged */
 	List *around;	 /* the level being walked, and then those around it */
@@ -49,6 +52,7 @@ typedef struct Admission
 } Admission;
 
 static bool admit_node(Node *node, Admission *admission);
+static QueryFacts find_facts(Query *query, Admission admission);
 
 static void
 refuse(Admission *admission, const char *obstacle)
@@ -108,6 +112,48 @@ admit_class(Admission *admission, Oid function)
 		admit_support_functions(admission, function);
 }
 
+/* The query will run as written: of a body we want the obstacles, and where they lie. */
+static void
+admit_body(Admission *admission, const FunctionBody *body)
+{
+	const char *place = admission->causes->place;
+	QueryFacts facts;
+
+	*admission->entered = lappend_oid(*admission->entered, body->function);
+	admission->causes->place = psprintf("function %s", format_procedure(body->function));
+	facts = find_facts(body->query, (Admission){.causes = admission->causes,
+												.bodies = admission->bodies,
+												.entered = admission->entered,
+												.in_barrier = admission->in_barrier});
+	admission->facts.relations =
+		list_concat_unique_oid(admission->facts.relations, facts.relations);
+	admission->causes->place = place;
+}
+
+/* Judge a function by its bodies.  Returns false if it has none. */
+static bool
+admit_bodies(Admission *admission, Oid function)
+{
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, admission->bodies)
+	{
+		FunctionBody *body = lfirst(cell);
+
+		if (body->function != function)
+			continue;
+		if (body->obstacle != NULL)
+			refuse(admission, psprintf("function %s, %s", format_procedure(function),
+									   body->obstacle));
+		if (!found && body->query != NULL &&
+			!list_member_oid(*admission->entered, function))
+			admit_body(admission, body);
+		found = true;
+	}
+	return found;
+}
+
 /* A function that the query names. */
 static bool
 admit_function(Oid function, void *context)
@@ -119,7 +165,8 @@ admit_function(Oid function, void *context)
 			list_concat_unique_oid(admission->facts.functions,
 								   lcons_oid(function, aggregate_functions(function)));
 	admission->facts.searches_text |= function_searches_text(function);
-	admit_class(admission, function);
+	if (!admit_bodies(admission, function))
+		admit_class(admission, function);
 	return false;
 }
 
@@ -208,6 +255,7 @@ admit_entry(Admission *admission, RangeTblEntry *rte)
 	else if (rte->securityQuals != NIL)
 		admission->causes->place =
 			psprintf("a row-level security policy on \"%s\"", get_rel_name(rte->relid));
+	admission->facts.reads_indirectly |= rte->securityQuals != NIL;
 	admission->in_barrier |= rte->security_barrier || rte->securityQuals != NIL;
 	range_table_entry_walker(rte, admit_node, admission, QTW_IGNORE_JOINALIASES);
 	admission->in_barrier = in_barrier;
@@ -345,12 +393,11 @@ admit_node(Node *node, Admission *admission)
 	return false;
 }
 
-/* The facts of one query, whose obstacles are added to "causes". */
+/* The facts of one query.  Its obstacles are added to the admission's causes. */
 static QueryFacts
-find_facts(Query *query, Causes *causes)
+find_facts(Query *query, Admission admission)
 {
-	Admission admission = {.causes = causes, .survey.causes = causes};
-
+	admission.survey.causes = admission.causes;
 	admit_node((Node *) query, &admission);
 	survey_finish(&admission.survey, admission.facts.types);
 	admit_implied(&admission);
@@ -359,15 +406,55 @@ find_facts(Query *query, Causes *causes)
 	return admission.facts;
 }
 
-/* The query's relations must be locked. */
-QueryFacts
-query_facts(Query *query)
+static QueryFacts
+view_facts(Query *query, const List *bodies)
 {
 	Causes causes = {0};
-	QueryFacts facts = find_facts(query, &causes);
+	List *entered = NIL;
+	QueryFacts facts = find_facts(
+		query, (Admission){.causes = &causes, .bodies = bodies, .entered = &entered});
 
 	if ((query->limitCount || query->limitOffset) && query->sortClause == NIL)
 		causes_add(&causes, "LIMIT or OFFSET without ORDER BY", NULL);
 	facts.causes = causes;
+	return facts;
+}
+
+/*
+ * The facts of a rewritten query, whose relations are locked.  If "may_inline", and it
+ * can be maintained with its SQL functions inlined, *query is replaced by that form.
+ */
+QueryFacts
+query_facts(Query **query, bool may_inline)
+{
+	List *bodies = NIL;
+	Query *inlined = may_inline ? inline_functions(*query, &bodies) : NULL;
+	QueryFacts facts = view_facts(bodies ? inlined : *query, NIL);
+	Causes causes = facts.causes;
+	ListCell *cell;
+
+	if (bodies == NIL)
+		return facts;
+	if (causes.obstacles != NIL)
+	{
+		/* Walking each body apart tells in which one the fault lies. */
+		facts = view_facts(*query, bodies);
+		if (facts.causes.obstacles == NIL)
+			facts.causes = causes;
+	}
+	else
+	{
+		*query = inlined;
+		foreach(cell, bodies)
+			facts.inlined = list_append_unique_oid(
+				facts.inlined, ((FunctionBody *) lfirst(cell))->function);
+		facts.functions = list_concat_unique_oid(facts.functions, facts.inlined);
+
+		/* The literals in a body are read under the settings. */
+		facts.depends_on_settings = facts.reads_indirectly = true;
+	}
+	facts.parses_bodies = true;
+	foreach(cell, bodies)
+		facts.is_fleeting |= ((FunctionBody *) lfirst(cell))->query == NULL;
 	return facts;
 }

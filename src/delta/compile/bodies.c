@@ -10,6 +10,7 @@
 
 #include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_cast.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_depend.h"
@@ -460,6 +461,7 @@ void
 reliance_follow_bodies(Reliance *reliance)
 {
 	Reading reading = {reliance, list_make1("pg_catalog")};
+	List *path;
 	List *bodies = NIL;
 	ListCell *body;
 	ListCell *schema;
@@ -475,7 +477,9 @@ reliance_follow_bodies(Reliance *reliance)
 	foreach(body, bodies)
 		read_tables(&reading, lfirst(body));
 
-	/* A function that sets no search_path has that of its caller. */
+	/* A function that sets no search_path has that of its caller, or of the view. */
+	if (SplitIdentifierString(pstrdup(namespace_search_path), ',', &path))
+		reading.schemas = list_concat(reading.schemas, path);
 	foreach(schema, reading.schemas)
 		foreach(name, reading.bare_tables)
 			reliance->tables = list_append_unique(

@@ -13,19 +13,24 @@
 
 typedef struct QueryFacts
 {
-	Causes causes;	 /* what cannot be maintained */
-	List *levels;	 /* the query and all its subqueries */
-	List *relations; /* every relation named, plain views included */
-	List *tables;	 /* those whose rows are read */
-	int scans;		 /* how often they are named */
-	List *functions; /* user-defined ones */
-	List *types;	 /* likewise, with those inside them */
+	Causes causes;		/* what cannot be maintained */
+	List *levels;		/* the query and all its subqueries */
+	List *relations;	/* every relation named, plain views included */
+	List *tables;		/* those whose rows are read */
+	int scans;			/* how often they are named */
+	List *functions;	/* user-defined ones */
+	List *types;		/* likewise, with those inside them */
+	List *inlined;		/* those of the functions whose bodies stand in the query */
+	bool parses_bodies; /* whose names may come to mean other objects */
+	bool is_fleeting;	/* one of them was unreadable, which any DDL may change */
+	bool
+		reads_indirectly; /* through bodies or policies, so with no recorded dependency */
 	bool depends_on_settings;
 	bool searches_text;
 	Reliance reliance;
 } QueryFacts;
 
-extern QueryFacts query_facts(Query *query);
+extern QueryFacts query_facts(Query **query, bool may_inline);
 
 /* ---- The compiler proper ---- */
 

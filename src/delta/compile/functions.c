@@ -16,8 +16,6 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -25,7 +23,6 @@
 
 #include "catalog/extension.h"
 #include "delta/compile/reliance.h"
-#include "delta/query/query.h"
 
 typedef struct Family
 {
@@ -286,31 +283,4 @@ function_zone_argument(Oid function)
 			result = zone_arguments[i].position;
 	ReleaseSysCache(tuple);
 	return result;
-}
-
-static bool
-add_defaults(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, add_defaults, context, 0);
-	if (IsA(node, FuncExpr))
-	{
-		FuncExpr *call = (FuncExpr *) node;
-		HeapTuple tuple = function_row(call->funcid);
-
-		call->args =
-			expand_function_arguments(call->args, false, call->funcresulttype, tuple);
-		ReleaseSysCache(tuple);
-		spell_out_clock(call);
-	}
-	return expression_tree_walker(node, add_defaults, context);
-}
-
-/* Left to the planner, a DEFAULT now() or DEFAULT random() would escape our notice. */
-void
-expand_default_arguments(Query *query)
-{
-	add_defaults((Node *) query, NULL);
 }

@@ -37,7 +37,6 @@ extern int function_zone_argument(Oid function);
 
 extern bool function_searches_text(Oid function);
 extern List *aggregate_functions(Oid aggregate);
-extern void expand_default_arguments(Query *query);
 
 /* ---- reliance.c ---- */
 

@@ -1,0 +1,57 @@
+/*
+ * inline.h
+ *		Putting the bodies of LANGUAGE sql functions in the place of their calls.
+ */
+#ifndef PROTONBASE_INLINE_H
+#define PROTONBASE_INLINE_H
+
+#include "access/tupdesc.h"
+#include "nodes/parsenodes.h"
+
+/* ---- function_body.c ---- */
+
+/* The body of a function, for the types of one call. */
+typedef struct FunctionBody
+{
+	Oid function;
+	const char *obstacle; /* to inlining that call, as "which ..."; or NULL */
+	Query *query;		  /* gives its result, from Params; NULL if unreadable */
+	TupleDesc columns;	  /* of the result, if that is a row with known fields */
+	bool is_spread;		  /* the query has a column for each field, not one for the row */
+	const char *own_path; /* the search_path that the function sets, or NULL */
+} FunctionBody;
+
+/* Is it a plain function in SQL, and not built in? */
+extern bool function_is_sql(Oid function);
+
+/* Does it look names up in the search_path of its caller? */
+extern bool function_inherits_path(Oid function);
+
+/*
+ * Read the body as the current user and under the current search_path, and lock what it
+ * reads.  "columns" is the call's column definition list, or NULL.
+ */
+extern FunctionBody *function_body(FuncExpr *call, TupleDesc columns);
+
+/* Lock what an analyzed SELECT reads, and expand its views, policies and defaults. */
+extern Query *rewrite_select(Query *query);
+
+/* Does a function that the query reaches need this search_path, or change under it? */
+extern bool query_depends_on_path(Query *query, const char *path);
+
+/* ---- inline.c ---- */
+
+/*
+ * A copy of a rewritten query, with the bodies of the SQL functions that are not
+ * IMMUTABLE in the place of their calls.  Each call adds a FunctionBody to *bodies, and
+ * stays if that has an obstacle.  The copy means the same only if it calls nothing
+ * volatile.
+ */
+extern Query *inline_functions(const Query *query, List **bodies);
+
+/* ---- group_keys.c ---- */
+
+/* Make a column of each grouping expression that one of the level's subqueries uses. */
+extern void name_shared_group_keys(Query *query);
+
+#endif
