@@ -10,7 +10,7 @@ CREATE MATERIALIZED VIEW v WITH (refresh_mode = auto, refresh_interval = '*/5 * 
 TABLE track;
 
 -- Queries that need no change to be maintained.
-CREATE FUNCTION minutes(int) RETURNS int LANGUAGE sql RETURN $1 / 60;
+CREATE FUNCTION minutes(int) RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN $1 / 60; END';
 CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS SELECT minutes(seconds) FROM track;
 CREATE MATERIALIZED VIEW plain AS TABLE track;
 CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental) AS TABLE plain;

@@ -11,7 +11,8 @@ CREATE TABLE parted (n int) PARTITION BY LIST (n);
 CREATE UNLOGGED TABLE part PARTITION OF parted DEFAULT;
 CREATE TABLE parent (n int);
 CREATE TABLE child () INHERITS (parent);
-CREATE FUNCTION peek() RETURNS bigint STABLE LANGUAGE sql AS 'SELECT count(*) FROM public.t';
+CREATE FUNCTION peek() RETURNS bigint STABLE LANGUAGE plpgsql
+    AS 'BEGIN RETURN count(*) FROM public.t; END';
 
 CREATE FUNCTION refusal(query text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
