@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .expressions import Column, Expressions, canonical, of_kind, tie_breaker
 from .recursions import recursive_query
 from .schema import Relation, literal
+from .windows import over_peers, over_rows
 
 
 @dataclass
@@ -324,6 +325,10 @@ class Queries:
         if dice.chance(0.5):
             # Alone, since it may number rows that show alike in any order.
             windows = [expressions.row_window(scope, columns[0], order)]
+        if dice.chance(0.3):
+            windows = over_peers(expressions, scope)
+        elif dice.chance(0.4):
+            windows = over_rows(expressions, scope, columns[0], order)
         query = self.project(columns + windows, source, marks=marks + [None] * len(windows))
         if query.kinds[-1] == "int" and dice.chance(0.3):
             text, scope = self.derived(query)
