@@ -40,7 +40,9 @@ AGGREGATES = {
         (array_agg(s ORDER BY k DESC, id))[2:3] AS b, (array_agg(k ORDER BY k NULLS FIRST))[:9] AS c,
         json_agg(j ORDER BY s DESC NULLS LAST, f, id) ->> 1 AS d,
         (jsonb_agg(k ORDER BY id DESC) FILTER (WHERE k > 37))[0] AS e,
-        split_part(string_agg(s, ', ' ORDER BY n, id), ', ', 2) AS f""",
+        split_part(string_agg(s, ', ' ORDER BY n, id), ', ', 2) AS f,
+        (array_agg(id ORDER BY k, id DESC))[2] AS h, jsonb_agg(f ORDER BY k, id DESC) -> -2 AS i,
+        (array_agg(n ORDER BY span, id))[cardinality(array_agg(n ORDER BY span, id))] AS j""",
     "extremes": "min(f) AS a, max(f) AS b, min(s) AS c, max(n) FILTER (WHERE k > 9) AS d, max(k) AS e",
     "distinct": """array_agg(DISTINCT k) AS a, md5(string_agg(DISTINCT s, ',' ORDER BY s DESC)) AS b,
         count(DISTINCT (k, s)) AS c, one_more(DISTINCT k) FILTER (WHERE k > 38) AS d,
@@ -87,7 +89,7 @@ def test_results_are_those_of_the_query(db, kind):
 
 LARGE = """
     CREATE TABLE ev (id int PRIMARY KEY, acct int, at timestamptz, amt numeric, tag text, usr int);
-    INSERT INTO ev SELECT i, i % 4, '2030-01-01'::timestamptz + i * interval '1 minute',
+    INSERT INTO ev SELECT i, nullif(i % 4, 2), '2030-01-01'::timestamptz + i * interval '1 minute',
                           i * 7919 % 10007 / 4.0, 'tag ' || i % 13, i % 1009
                    FROM generate_series(1, 12000) i;
     CREATE INDEX ON ev (acct, at);
@@ -98,7 +100,7 @@ CHEAP = [
     "percentile_disc(0.5) WITHIN GROUP (ORDER BY at DESC)",
     "mode() WITHIN GROUP (ORDER BY usr)",
     "(array_agg(amt ORDER BY at DESC))[1], (array_agg(tag ORDER BY at DESC))[1:3] AS tags",
-    "jsonb_agg(amt ORDER BY at) -> 0",
+    "jsonb_agg(amt ORDER BY at) -> 0 AS open, json_agg(amt ORDER BY at) ->> -1 AS close",
     "min(at), max(at) AS last, max(amt) AS most, count(DISTINCT usr)",
     "array_agg(DISTINCT tag), string_agg(DISTINCT tag, ', ')",
     "count(DISTINCT (usr, tag)), corr(DISTINCT usr, id % 7) IS NULL",
@@ -148,13 +150,20 @@ def test_one_row_costs_few_rows(large, aggregates):
         check_exact(large, "v", query)
 
 
+def test_first_and_last_share_their_state(large):
+    first, last = "(array_agg(amt ORDER BY at))[1]", "(array_agg(tag ORDER BY at DESC))[1]"
+    create_view(large, "v", f"SELECT acct, {first} AS first, {last} AS last FROM ev GROUP BY acct")
+    stored = """SELECT sum(reltuples) FROM pg_class WHERE relkind = 'r' AND relname ~ '^state_'"""
+    assert value(large, stored) == 12000 + 4
+
+
 @pytest.mark.parametrize("beside", ["count(*)", "count(DISTINCT tag)"])
 def test_extremes_that_use_up_the_spares_are_found_by_index(large, beside):
     query = f"SELECT acct, min(at), max(at), {beside} FROM ev GROUP BY acct"
     create_view(large, "v", query)
     with large.transaction(force_rollback=True):
-        change = "DELETE FROM ev WHERE acct = 1 AND id NOT BETWEEN 400 AND 11600"
-        assert rows_read(large, change, ["public"]) <= 400
+        change = "DELETE FROM ev WHERE id NOT BETWEEN 400 AND 11600"
+        assert rows_read(large, change, ["public"]) <= 1400  # with the entries of deleted rows
         assert rows_read(large, "DELETE FROM ev WHERE id = 401", ["public"]) <= 4  # of the view
         check_exact(large, "v", query)
 
@@ -229,7 +238,7 @@ def test_an_array_that_is_also_read_whole_is_kept_whole(db):
         "in_bound": f"SELECT ({whole})[cardinality({whole}) - 8:3] FROM t",
         "in_having": f"SELECT ({whole})[1] FROM t HAVING cardinality({whole}) > 5",
         "in_subquery": f"SELECT ({whole})[1], (SELECT cardinality({whole})) FROM t",
-        "from_the_end": "SELECT jsonb_agg(a ORDER BY a) -> -1 AS last FROM t",
+        "both_ends": f"SELECT ({whole})[1], ({whole})[cardinality({whole})] AS last FROM t",
     }
     for view, query in views.items():
         create_view(db, view, query)

@@ -97,7 +97,7 @@ begins_with_key(Relation index, const Key *key)
 	return bms_num_members(covered) == key->ncolumns;
 }
 
-static bool
+bool
 begins_with_hash(Relation index, Relation relation, const Key *key)
 {
 	FuncExpr *actual;

@@ -222,9 +222,7 @@ has_layout(Relation index, Relation relation, const Order *order,
 				IndexRelationGetNumberOfKeyAttributes(index) == first + layout->nsorted;
 
 	for (int i = 0; fits && i < layout->nlead; i++)
-		fits = layout->hashed ? index->rd_index->indkey.values[0] == InvalidAttrNumber &&
-									equal(linitial(RelationGetIndexExpressions(index)),
-										  hash_expression(relation, order->key)) :
+		fits = layout->hashed ? begins_with_hash(index, relation, order->key) :
 								sorts_by(index, i, &order->columns[i], false);
 	for (int i = 0; fits && i < layout->nsorted; i++)
 		fits = sorts_by(index, first + i, layout->sorted[i], is_wide(layout->lengths[i]));

@@ -87,6 +87,7 @@ extern void locator_seek(Locator *locator, const Key *key, TupleTableSlot *row);
 extern TupleTableSlot *locator_next(Locator *locator);
 extern void locator_close(Locator *locator);
 extern Expr *hash_expression(Relation relation, const Key *key);
+extern bool begins_with_hash(Relation index, Relation relation, const Key *key);
 extern void report_missing_index(Relation relation);
 
 /* order_index.c; the index is NULL if it is missing */

@@ -2,12 +2,13 @@
  * elements.c
  *		How much of an ordered aggregate's result a query looks at.
  *
- *		(array_agg(x ORDER BY y))[2]					also a slice
- *		json_agg(x ORDER BY y) -> 1						also ->>, jsonb, and its
- * subscripts split_part(string_agg(x, ',' ORDER BY y), ',', 2)
+ *		(array_agg(x ORDER BY y))[2]					also a slice, or [cardinality(the
+ * same)]
+ *		json_agg(x ORDER BY y) -> 1						also ->>, jsonb, its subscripts,
+ * and -1 split_part(string_agg(x, ',' ORDER BY y), ',', 2)
  *
- * If every use is of such a kind, the aggregate of a group's first few rows serves as
- * well as that of all.
+ * If every use is of such a kind, and from the same end, the aggregate of a few rows at
+ * that end serves as well as that of all.  Rows at the last end are counted negative.
  */
 #include "postgres.h"
 
@@ -29,16 +30,17 @@ typedef struct Uses
 	int wanted;
 } Uses;
 
-/* The value of a constant integer from 0 to MAX_ELEMENTS; else -1. */
-static int
-small_constant(Node *expr)
+/* Is it a constant integer of no more than MAX_ELEMENTS either way? */
+static bool
+is_small_constant(Node *expr, int *value)
 {
-	Const *value = (Const *) eval_const_expressions(NULL, expr);
+	Const *constant = (Const *) eval_const_expressions(NULL, expr);
 
-	if (value == NULL || !IsA(value, Const) || value->consttype != INT4OID ||
-		value->constisnull || DatumGetUInt32(value->constvalue) > MAX_ELEMENTS)
-		return -1;
-	return DatumGetInt32(value->constvalue);
+	if (constant == NULL || !IsA(constant, Const) || constant->consttype != INT4OID ||
+		constant->constisnull)
+		return false;
+	*value = DatumGetInt32(constant->constvalue);
+	return *value >= -MAX_ELEMENTS && *value <= MAX_ELEMENTS;
 }
 
 static bool
@@ -53,43 +55,70 @@ is_delimiter_of(const Aggref *call, Node *expr)
 		   OidIsValid(call->aggcollid) && get_collation_isdeterministic(call->aggcollid);
 }
 
-/* If the node takes a part of the call's result, how many rows decide it; else 0. */
+/* The next four return how many rows decide the part that is taken, or ALL_ELEMENTS. */
+static int
+rows_behind_json(Node *index)
+{
+	int value;
+
+	return is_small_constant(index, &value) ? value + (value >= 0) : ALL_ELEMENTS;
+}
+
+static int
+rows_behind_subscript(const SubscriptingRef *subscript, const Aggref *call)
+{
+	Node *upper = linitial(subscript->refupperindexpr);
+	FuncExpr *length = (FuncExpr *) upper;
+	int value;
+
+	if (subscript->refassgnexpr != NULL || list_length(subscript->refupperindexpr) > 1 ||
+		upper == NULL)
+		return ALL_ELEMENTS;
+	if (call->aggfnoid == F_JSONB_AGG)
+		return rows_behind_json(upper);
+	if (subscript->reflowerindexpr == NIL && IsA(upper, FuncExpr) &&
+		(length->funcid == F_CARDINALITY ||
+		 ((length->funcid == F_ARRAY_LENGTH || length->funcid == F_ARRAY_UPPER) &&
+		  is_small_constant(lsecond(length->args), &value))) &&
+		equal(linitial(length->args), call))
+		return -1;
+	if (subscript->reflowerindexpr != NIL &&
+		linitial(subscript->reflowerindexpr) != NULL &&
+		!is_small_constant(linitial(subscript->reflowerindexpr), &value))
+		return ALL_ELEMENTS;
+	return is_small_constant(upper, &value) ? Max(value, 1) : ALL_ELEMENTS;
+}
+
+static int
+rows_behind_call(Oid function, const List *arguments, const Aggref *call)
+{
+	int field;
+
+	if (arguments == NIL || !equal(linitial(arguments), call))
+		return ALL_ELEMENTS;
+	if (function == F_JSON_ARRAY_ELEMENT || function == F_JSON_ARRAY_ELEMENT_TEXT ||
+		function == F_JSONB_ARRAY_ELEMENT || function == F_JSONB_ARRAY_ELEMENT_TEXT)
+		return rows_behind_json(lsecond(arguments));
+
+	/* One row more, so that the delimiter after the field is there too. */
+	if (function == F_SPLIT_PART && is_delimiter_of(call, lsecond(arguments)) &&
+		is_small_constant(lthird(arguments), &field) && field > 0)
+		return field + 1;
+	return ALL_ELEMENTS;
+}
+
 static int
 rows_behind(Node *node, const Aggref *call)
 {
-	Oid function = InvalidOid;
-	List *arguments = NIL;
-
-	if (IsA(node, SubscriptingRef))
-	{
-		SubscriptingRef *subscript = (SubscriptingRef *) node;
-
-		if (!equal(subscript->refexpr, call) || subscript->refassgnexpr != NULL ||
-			call->aggfnoid == F_STRING_AGG_TEXT_TEXT)
-			return 0;
-		return small_constant(linitial(subscript->refupperindexpr)) +
-			   (call->aggfnoid == F_JSONB_AGG);
-	}
+	if (IsA(node, SubscriptingRef) && equal(((SubscriptingRef *) node)->refexpr, call))
+		return rows_behind_subscript((SubscriptingRef *) node, call);
 	if (IsA(node, OpExpr))
-	{
-		function = get_opcode(((OpExpr *) node)->opno);
-		arguments = ((OpExpr *) node)->args;
-	}
-	else if (IsA(node, FuncExpr))
-	{
-		function = ((FuncExpr *) node)->funcid;
-		arguments = ((FuncExpr *) node)->args;
-	}
-	if (arguments == NIL || !equal(linitial(arguments), call))
-		return 0;
-	if (function == F_JSON_ARRAY_ELEMENT || function == F_JSON_ARRAY_ELEMENT_TEXT ||
-		function == F_JSONB_ARRAY_ELEMENT || function == F_JSONB_ARRAY_ELEMENT_TEXT)
-		return small_constant(lsecond(arguments)) + 1;
-
-	/* One row more, so that the delimiter after the field is there too. */
-	if (function == F_SPLIT_PART && is_delimiter_of(call, lsecond(arguments)))
-		return small_constant(lthird(arguments)) + 1;
-	return 0;
+		return rows_behind_call(get_opcode(((OpExpr *) node)->opno),
+								((OpExpr *) node)->args, call);
+	if (IsA(node, FuncExpr))
+		return rows_behind_call(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args,
+								call);
+	return ALL_ELEMENTS;
 }
 
 /* Stops at a use that needs all rows.  One within a subquery counts as that. */
@@ -106,12 +135,13 @@ needs_all(Node *node, Uses *uses)
 		(((Aggref *) node)->agglevelsup > 0 || equal(node, uses->call)))
 		return true;
 	rows = rows_behind(node, uses->call);
-	uses->wanted = Max(uses->wanted, rows);
-	if (rows <= 0)
+	if (rows == ALL_ELEMENTS)
 		return expression_tree_walker(node, needs_all, uses);
-	return IsA(node, SubscriptingRef) &&
-		   (needs_all((Node *) ((SubscriptingRef *) node)->reflowerindexpr, uses) ||
-			needs_all((Node *) ((SubscriptingRef *) node)->refupperindexpr, uses));
+	if (rows * uses->wanted < 0)
+		return true;
+	if (abs(rows) > abs(uses->wanted))
+		uses->wanted = rows;
+	return false;
 }
 
 int

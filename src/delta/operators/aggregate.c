@@ -113,6 +113,7 @@ fold_row(Fold *fold, TupleTableSlot *stored, TupleTableSlot *inserted,
 	int64 remaining = DatumGetInt64(value_in(stored, (AttrNumber) (nkeys + 1)).value) -
 					  DatumGetInt64(value_in(deleted, (AttrNumber) (nkeys + 1)).value);
 	Bitmapset *lost = NULL;
+	bool may_seek = true;
 	int64 count;
 	ListCell *cell;
 
@@ -127,10 +128,13 @@ fold_row(Fold *fold, TupleTableSlot *stored, TupleTableSlot *inserted,
 	foreach(cell, aggregate->extremes)
 		if (!extreme_fold(lfirst(cell), row, count, remaining > 0 ? stored : NULL,
 						  inserted, remaining > 0 ? deleted : NULL))
+		{
 			lost = bms_add_member(lost, foreach_current_index(cell));
+			may_seek &= ((Extreme *) lfirst(cell))->attno != InvalidAttrNumber;
+		}
 	ExecStoreVirtualTuple(row);
 
-	if (remaining > 0 && !spelling_survives(aggregate, row))
+	if (!may_seek || (remaining > 0 && !spelling_survives(aggregate, row)))
 		bag_add_columns(fold->stale, row, aggregate->stage.source_key);
 	else
 		for (int i = -1; (i = bms_next_member(lost, i)) >= 0;)

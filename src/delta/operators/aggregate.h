@@ -94,8 +94,8 @@ extern bool extreme_fold(Extreme *extreme, TupleTableSlot *row, int64 count,
 						 TupleTableSlot *deleted);
 
 /*
- * Read it again through an index, for those of "groups" that have one.  These are rows of
- * the stage's table; the keys of the others are added to "stale".
+ * Read one that has spares through an index, for those of "groups" that have one.  These
+ * are rows of the stage's table; the keys of the others are added to "stale".
  */
 extern void extreme_refill(Evaluation *eval, Stage *stage, Extreme *extreme,
 						   Target *state, Bag *groups, Bag *stale);
@@ -132,7 +132,10 @@ extern Method *percentile_create(Stage *values, List *aggregates);
 
 #define EACH_VALUE_ONCE 0
 
-/* The aggregates are bound to "values", and need the first "wanted" rows of a group. */
+/*
+ * The aggregates are bound to "values", and need the first "wanted" rows of a group; or
+ * if that is negative, as many of the last.
+ */
 extern Method *excerpt_create(Stage *values, List *clauses, List *aggregates, int wanted);
 
 extern Method *reread_create(List *clauses, List *aggregates);

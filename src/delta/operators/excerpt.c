@@ -3,7 +3,7 @@
  *		Aggregates that need only some of a group's counted values (values.c).
  *
  *		f(DISTINCT x)					each value once
- *		(array_agg(x ORDER BY y))[n]	the first n rows
+ *		(array_agg(x ORDER BY y))[n]	the first n rows, or the last
  *		mode()							the first row, in the order of frequency
  *
  * The aggregate itself runs over that excerpt, so the result is PostgreSQL's.  With
@@ -27,7 +27,7 @@ static void
 add_excerpt(const Excerpt *excerpt, Walk *walk, Bag *rows)
 {
 	bool once = excerpt->wanted == EACH_VALUE_ONCE;
-	int64 left = once ? PG_INT64_MAX : excerpt->wanted;
+	int64 left = once ? PG_INT64_MAX : abs(excerpt->wanted);
 	TupleTableSlot *row;
 
 	while (left > 0 && (row = walk_next(walk)) != NULL)
@@ -52,7 +52,8 @@ excerpt_load(Evaluation *eval, Method *method, Bag *groups)
 	foreach_row(scan, groups)
 	{
 		bag_add_columns(rows, scan.row, key_alone);
-		walk_seek_key(walk, stage->key, scan.row, WALK_FROM);
+		walk_seek_key(walk, stage->key, scan.row,
+					  ((Excerpt *) method)->wanted < 0 ? WALK_BACK_FROM : WALK_FROM);
 		add_excerpt((Excerpt *) method, walk, rows);
 	}
 	target_close(values);
@@ -90,8 +91,7 @@ describe_excerpt(const List *aggregates, int wanted)
 		return "aggregates a group's distinct values again when one comes or goes";
 	if (linitial_node(Aggref, aggregates)->aggfnoid == F_MODE)
 		return "looks up the mode";
-	return wanted == 1 ? "looks up the first row" :
-						 psprintf("looks up the first %d rows", wanted);
+	return "looks up the first or last rows";
 }
 
 Method *

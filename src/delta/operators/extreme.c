@@ -18,6 +18,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "compat.h"
@@ -210,11 +211,11 @@ sort_by(Query *query, int column, Oid sortop)
  * SELECT value FROM source WHERE the key is the group's ORDER BY value LIMIT n
  *
  * The planner does not see that IS NULL fixes a column, so such keys lead the order.
- * Returns NULL if one cannot be sorted.
+ * Returns NULL if one cannot be sorted.  *sought gets a Const for each key, to be set.
  */
 static Select *
 select_foremost(Evaluation *eval, Stage *stage, const Extreme *extreme,
-				TupleTableSlot *group)
+				TupleTableSlot *group, List **sought)
 {
 	Select *select = select_statement(eval);
 	Rows rows = operator_emit(linitial(stage->sources), select, VERSION_NEW);
@@ -235,13 +236,15 @@ select_foremost(Evaluation *eval, Stage *stage, const Extreme *extreme,
 		TypeCacheEntry *type = stage->key->columns[i].type;
 		bool isnull;
 		Datum datum = slot_getattr(group, i + 1, &isnull);
-		Const *sought = makeConst(type->type_id, -1, exprCollation(key), type->typlen,
-								  datum, isnull, type->typbyval);
 
+		*sought =
+			lappend(*sought, makeConst(type->type_id, -1, exprCollation(key),
+									   type->typlen, datum, isnull, type->typbyval));
 		if (isnull)
 			columns = lappend(columns, copyObject(key));
-		quals = lappend(quals, isnull ? make_null_test(key, IS_NULL) :
-										make_equality(key, select_value(select, sought)));
+		quals = lappend(
+			quals, isnull ? make_null_test(key, IS_NULL) :
+							make_equality(key, select_value(select, llast(*sought))));
 	}
 	rows.columns = columns;
 	query = select_finish(select, select_filter(rows, quals));
@@ -269,11 +272,59 @@ reads_all_first(const Plan *plan)
 	return input->startup_cost > input->total_cost / 2;
 }
 
+/* The statement for the groups whose keys have NULLs in the same places. */
+typedef struct Seek
+{
+	Select *select; /* NULL if no index has the order */
+	List *sought;
+} Seek;
+
 typedef struct Refill
 {
+	Evaluation *eval;
+	Stage *stage;
 	const Extreme *extreme;
+	List *seeks;
 	Prefix prefix;
 } Refill;
+
+/* Make it look for this group, if it has its NULLs in the right places. */
+static bool
+aim_at(const Seek *seek, TupleTableSlot *group)
+{
+	bool fits = true;
+	ListCell *cell;
+
+	foreach(cell, seek->sought)
+	{
+		Const *key = lfirst(cell);
+		bool isnull;
+
+		key->constvalue = slot_getattr(group, foreach_current_index(cell) + 1, &isnull);
+		fits &= isnull == key->constisnull;
+	}
+	return fits;
+}
+
+/* The statement that reads a group's foremost values through an index; or NULL. */
+static Select *
+statement_for(Refill *refill, TupleTableSlot *group)
+{
+	Seek *seek;
+	ListCell *cell;
+
+	foreach(cell, refill->seeks)
+		if (aim_at(lfirst(cell), group))
+			return ((Seek *) lfirst(cell))->select;
+	seek = palloc0(sizeof(Seek));
+	refill->seeks = lappend(refill->seeks, seek);
+	seek->select = select_foremost(refill->eval, refill->stage, refill->extreme, group,
+								   &seek->sought);
+	aim_at(seek, group);
+	if (seek->select != NULL && reads_all_first(select_plan(seek->select)->planTree))
+		seek->select = NULL;
+	return seek->select;
+}
 
 static void
 append_value(TupleTableSlot *row, void *arg)
@@ -286,22 +337,18 @@ append_value(TupleTableSlot *row, void *arg)
 		datumCopy(slot_getattr(row, 1, &isnull), type->by_value, type->length);
 }
 
-/* Set the extreme's columns in "row"; returns false if no index has them in order. */
-static bool
-seek_foremost(Evaluation *eval, Stage *stage, const Extreme *extreme, TupleTableSlot *row)
+/* Leaks. */
+static void
+add_patch(Refill *refill, const Select *select, TupleTableSlot *row, int64 rows,
+		  const List *attnos, Bag *patches)
 {
-	bool isnull;
-	int64 rows = DatumGetInt64(slot_getattr(row, stage->key->ncolumns + 1, &isnull));
-	Select *select = rows >= MIN_ROWS_TO_SEEK && extreme->attno != InvalidAttrNumber ?
-						 select_foremost(eval, stage, extreme, row) :
-						 NULL;
-	Refill refill = {extreme, {palloc(MAX_FOREMOST * sizeof(Datum))}};
+	Datum values[MAX_FOREMOST];
 
-	if (select == NULL || reads_all_first(select_plan(select)->planTree))
-		return false;
-	run_select(select, append_value, &refill);
-	store_prefix(extreme, row, refill.prefix, rows);
-	return true;
+	refill->prefix = (Prefix){values};
+	run_select(select, append_value, refill);
+	store_prefix(refill->extreme, row, refill->prefix, rows);
+	bag_add_columns(patches, row, attnos);
+	refill->prefix = (Prefix){0};
 }
 
 void
@@ -310,21 +357,31 @@ extreme_refill(Evaluation *eval, Stage *stage, Extreme *extreme, Target *state,
 {
 	List *attnos = list_make2_int(extreme->best->attno, extreme->attno);
 	List *patched = list_concat_copy(stage->source_key, attnos);
+	Bag *patches = bag_create(eval->bags, desc_project(stage->desc, patched));
 	TupleTableSlot *row = MakeSingleTupleTableSlot(stage->desc, &TTSOpsVirtual);
-	Bag *patches = NULL;
+	MemoryContext context = AllocSetContextCreate(
+		CurrentMemoryContext, "protonbase refill", ALLOCSET_SMALL_SIZES);
+	Refill refill = {eval, stage, extreme};
 
 	foreach_row(scan, groups)
 	{
-		if (!seek_foremost(eval, stage, extreme, ExecCopySlot(row, scan.row)))
-		{
-			bag_add_columns(stale, row, stage->source_key);
-			continue;
-		}
-		if (patches == NULL)
-			patches = bag_create(eval->bags, desc_project(stage->desc, patched));
-		bag_add_columns(patches, row, patched);
+		bool isnull;
+		int64 rows =
+			DatumGetInt64(slot_getattr(scan.row, stage->key->ncolumns + 1, &isnull));
+		Select *select =
+			rows >= MIN_ROWS_TO_SEEK ? statement_for(&refill, scan.row) : NULL;
+		MemoryContext caller = MemoryContextSwitchTo(context);
+
+		if (select != NULL)
+			add_patch(&refill, select, ExecCopySlot(row, scan.row), rows, patched,
+					  patches);
+		else
+			bag_add_columns(stale, scan.row, stage->source_key);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(context);
 	}
 	ExecDropSingleTupleTableSlot(row);
-	if (patches != NULL)
+	MemoryContextDelete(context);
+	if (patches->count > 0)
 		target_patch(state, patches, attnos);
 }

@@ -4,7 +4,7 @@
  *
  *		count, sum, min and the like	folded (aggregate.c); with DISTINCT, see
  * distinct.c percentiles						cursors on counted values (percentile.c)
- *		mode, first rows, DISTINCT		an excerpt of counted values (excerpt.c)
+ *		mode, first, last, DISTINCT		an excerpt of counted values (excerpt.c)
  *		any other						read again (reread.c)
  *
  * All end up in one row for each group.  Aggregates that can share counted values do.  A
@@ -19,6 +19,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "delta/operators/aggregate.h"
 
 /* More cursors than this might not fit a row. */
@@ -41,7 +42,8 @@ typedef struct Team
 	List *quals;
 	List *order; /* its clauses name columns of the source */
 	List *attnos;
-	int wanted;
+	int wanted; /* of the first rows in that order, or if negative, the last */
+	Stage *values;
 	List *aggregates;
 	int first; /* column of the fold's result */
 } Team;
@@ -83,6 +85,39 @@ team_on_values(Way way, Aggref *call, bool skips_nulls)
 	return team;
 }
 
+/* The same clause the other way round; returns whether it was descending. */
+static bool
+reverse_clause(SortGroupClause *clause)
+{
+	Oid family;
+	Oid type;
+	bool descending = false;
+
+	compat_ordering_operator(clause->sortop, &family, &type, &descending);
+	clause->sortop = get_opfamily_member(
+		family, type, type, descending ? BTLessStrategyNumber : BTGreaterStrategyNumber);
+	clause->nulls_first = !clause->nulls_first;
+	compat_set_descending(clause, !descending);
+	return descending;
+}
+
+/* The order is made to begin ascending, so that first and last can share their values. */
+static Team
+team_on_first_rows(Aggref *call, int wanted)
+{
+	Team team =
+		team_on_values(BY_FIRST_ROWS, call, call->aggfnoid == F_STRING_AGG_TEXT_TEXT);
+	List *reversed = copyObject(team.order);
+	bool descends = false;
+	ListCell *cell;
+
+	foreach(cell, reversed)
+		descends |= reverse_clause(lfirst(cell)) && cell == list_head(reversed);
+	team.order = descends ? reversed : team.order;
+	team.wanted = descends ? -wanted : wanted;
+	return team;
+}
+
 /* mode() counts by the equality of its order, and we by that of GROUP BY. */
 static bool
 is_usual_mode(const Aggref *call)
@@ -112,14 +147,19 @@ best_way(DeltaOp *source, int nkeys, Node *term, int wanted, int *fractions)
 	else if (call->aggdistinct != NIL)
 		team = team_on_values(BY_DISTINCT_VALUES, call, false);
 	else if (wanted != ALL_ELEMENTS)
-		team =
-			team_on_values(BY_FIRST_ROWS, call, call->aggfnoid == F_STRING_AGG_TEXT_TEXT);
+		team = team_on_first_rows(call, wanted);
 
 	if (!values_are_storable(source, nkeys, team.attnos, team.order))
 		return (Team){BY_REREADING};
 	*fractions += team.way == BY_CURSORS ? own : 0;
-	team.wanted = wanted;
 	return team;
+}
+
+static bool
+count_alike(const Team *a, const Team *b)
+{
+	return a->way == b->way && equal(a->quals, b->quals) && equal(a->order, b->order) &&
+		   (a->way == BY_FIRST_ROWS || equal(a->attnos, b->attnos));
 }
 
 /* First rows by one order share, whatever they show, so ties fall alike for all. */
@@ -133,9 +173,7 @@ join_team(List **teams, Team own, Node *term)
 	{
 		Team *other = lfirst(cell);
 
-		if (other->way == own.way && equal(other->quals, own.quals) &&
-			equal(other->order, own.order) &&
-			(own.way == BY_FIRST_ROWS || equal(other->attnos, own.attnos)))
+		if (count_alike(other, &own) && (other->wanted < 0) == (own.wanted < 0))
 			team = other;
 	}
 	if (team == NULL)
@@ -145,7 +183,8 @@ join_team(List **teams, Team own, Node *term)
 		*teams = own.way == BY_FOLDING ? lcons(team, *teams) : lappend(*teams, team);
 	}
 	team->attnos = list_concat_unique_int(list_copy(team->attnos), own.attnos);
-	team->wanted = Max(team->wanted, own.wanted);
+	if (abs(own.wanted) > abs(team->wanted))
+		team->wanted = own.wanted;
 	team->aggregates = lappend(team->aggregates, term);
 	return team;
 }
@@ -186,20 +225,35 @@ count_frequencies(const Team *team, DeltaOp *source, List *clauses)
 		NIL);
 }
 
-static Method *
-create_method(const Team *team, DeltaOp *source, List *clauses)
+/* Create a team's counted values, which also serve any that reads their other end. */
+static void
+count_values(Team *team, const List *teams, DeltaOp *source, List *clauses)
 {
-	Stage *values;
+	Team *twin = team;
+	ListCell *cell;
 
+	foreach(cell, teams)
+		if (lfirst(cell) != team && count_alike(lfirst(cell), team))
+			twin = lfirst(cell);
+	team->attnos = twin->attnos =
+		list_concat_unique_int(list_copy(team->attnos), twin->attnos);
+	team->values = twin->values =
+		team->way == BY_FREQUENCY ? count_frequencies(team, source, clauses) :
+									values_create(source, list_length(clauses),
+												  team->attnos, team->order, team->quals);
+}
+
+static Method *
+create_method(Team *team, const List *teams, DeltaOp *source, List *clauses)
+{
 	if (team->way == BY_REREADING)
 		return reread_create(clauses, team->aggregates);
-	values = team->way == BY_FREQUENCY ?
-				 count_frequencies(team, source, clauses) :
-				 values_create(source, list_length(clauses), team->attnos, team->order,
-							   team->quals);
+	if (team->values == NULL)
+		count_values(team, teams, source, clauses);
 	if (team->way == BY_CURSORS)
-		return percentile_create(values, team->aggregates);
-	return excerpt_create(values, clauses, bind_to_values(team, source, values),
+		return percentile_create(team->values, team->aggregates);
+	return excerpt_create(team->values, clauses,
+						  bind_to_values(team, source, team->values),
 						  team->way == BY_FREQUENCY	 ? 1 :
 						  team->way == BY_FIRST_ROWS ? team->wanted :
 													   EACH_VALUE_ONCE);
@@ -240,7 +294,7 @@ create_teams(DeltaOp *source, List *clauses, List *teams)
 		if (team->way == BY_FOLDING)
 			folded = team->aggregates;
 		else
-			methods = lappend(methods, create_method(team, source, clauses));
+			methods = lappend(methods, create_method(team, teams, source, clauses));
 		column += list_length(
 			team->way == BY_FOLDING ? folded : ((Method *) llast(methods))->columns);
 	}
