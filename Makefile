@@ -6,7 +6,8 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)$(EXTENS
 
 # Folders of the server library, each after those it uses.
 FOLDERS = catalog rows changelog tableam translator timetravel apply delta/query \
-	delta/operators delta/normalize delta/compile delta sink refresh fresh stream worker ddl
+	delta/operators delta/normalize delta/compile delta sink refresh fresh stream worker \
+	redefine ddl
 
 MODULE_big = protonbase_ivm
 SOURCES = $(wildcard $(TOP)src/*.c $(FOLDERS:%=$(TOP)src/%/*.c))

@@ -13,6 +13,7 @@
 #include "changelog/tally.h"
 #include "commit.h"
 #include "ddl/ddl.h"
+#include "redefine/redefine.h"
 #include "refresh/refresh.h"
 #include "stream/stream.h"
 
@@ -33,6 +34,9 @@ before_commit(XactEvent event, void *arg)
 
 	/* This reads those logs, and writes views and their logs. */
 	on_commit_refresh();
+
+	/* Readers of the views that we have redefined wait from here on. */
+	redefine_before_commit();
 
 	/* Only now is it known whether the transaction is idle, and which views changed. */
 	if (!preparing)

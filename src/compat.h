@@ -591,6 +591,53 @@ compat_update_row(ResultRelInfo *table, ItemPointer tid, TupleTableSlot *row,
 #endif
 }
 
+/* ---- Redefining a view ---- */
+
+#include "commands/matview.h"
+
+/* The server's own REFRESH, with no hook or event trigger. */
+static inline void
+compat_refresh_plain_view(RefreshMatViewStmt *stmt, const char *text)
+{
+#if PG_VERSION_NUM >= 180000
+	ExecRefreshMatView(stmt, text, NULL);
+#else
+	ExecRefreshMatView(stmt, text, NULL, NULL);
+#endif
+}
+
+/* What the planner knows of a relation's file. */
+static inline void
+compat_copy_size(Form_pg_class to, const FormData_pg_class *from)
+{
+	to->relpages = from->relpages;
+	to->reltuples = from->reltuples;
+	to->relallvisible = from->relallvisible;
+#if PG_VERSION_NUM >= 180000
+	to->relallfrozen = from->relallfrozen;
+#endif
+}
+
+/* Tell the relation cache that "relation" has swapped files with a newly created one. */
+static inline void
+compat_note_swapped_files(Relation relation, Relation created)
+{
+	created->rd_createSubid = relation->rd_createSubid;
+#if PG_VERSION_NUM >= 160000
+	created->rd_newRelfilelocatorSubid = relation->rd_newRelfilelocatorSubid;
+	created->rd_firstRelfilelocatorSubid = relation->rd_firstRelfilelocatorSubid;
+	RelationAssumeNewRelfilelocator(relation);
+#else
+	created->rd_newRelfilenodeSubid = relation->rd_newRelfilenodeSubid;
+	created->rd_firstRelfilenodeSubid = relation->rd_firstRelfilenodeSubid;
+	RelationAssumeNewRelfilenode(relation);
+#endif
+#if PG_VERSION_NUM < 170000
+	RelationCloseSmgrByOid(RelationGetRelid(relation));
+	RelationCloseSmgrByOid(RelationGetRelid(created));
+#endif
+}
+
 /* ---- Workers and shared memory ---- */
 
 #include "catalog/pg_database.h"

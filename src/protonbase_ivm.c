@@ -15,6 +15,7 @@
 #include "ddl/ddl.h"
 #include "delta/delta.h"
 #include "fresh/fresh.h"
+#include "redefine/redefine.h"
 #include "refresh/refresh.h"
 #include "stream/stream.h"
 #include "tableam/tableam.h"
@@ -49,6 +50,7 @@ _PG_init(void)
 	fresh_init();
 	stream_init();
 	tally_init();
+	redefine_init();
 	ddl_init();
 	worker_init();
 

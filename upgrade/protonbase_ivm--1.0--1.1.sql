@@ -412,3 +412,8 @@ COMMENT ON AGGREGATE protonbase_store.foremost(anynonarray, boolean, boolean) IS
 GRANT EXECUTE ON FUNCTION protonbase_store.foremost_step, protonbase_store.foremost_combine,
 	protonbase_store.foremost_write, protonbase_store.foremost_read,
 	protonbase_store.foremost_final, protonbase_store.foremost TO PUBLIC;
+
+CREATE FUNCTION protonbase.replace_query(view regclass, query text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_replace_query';
+COMMENT ON FUNCTION protonbase.replace_query IS
+    'give a materialized view another query, and keep all that is attached to it';

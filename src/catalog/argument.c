@@ -45,3 +45,16 @@ relation_argument(FunctionCallInfo fcinfo, int argument, const char *name)
 				"Name a relation. to_regclass() gives null for one that does not exist.");
 	return PG_GETARG_OID(argument);
 }
+
+void
+point_into_argument(void *sql)
+{
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(sql);
+	}
+}

@@ -16,4 +16,8 @@ extern char *text_argument(FunctionCallInfo fcinfo, int argument, const char *na
 extern bool bool_argument(FunctionCallInfo fcinfo, int argument, const char *name);
 extern Oid relation_argument(FunctionCallInfo fcinfo, int argument, const char *name);
 
+/* An error callback: positions are in this SQL text, not in the statement that called us.
+ */
+extern void point_into_argument(void *sql);
+
 #endif

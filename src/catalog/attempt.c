@@ -90,3 +90,14 @@ attempt_and_undo(void (*action)(void *), void *arg)
 {
 	return run_attempt(action, arg, false);
 }
+
+bool
+error_is_transient(int code)
+{
+	int category = ERRCODE_TO_CATEGORY(code);
+
+	return category == ERRCODE_OPERATOR_INTERVENTION ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES ||
+		   category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_SYSTEM_ERROR ||
+		   code == ERRCODE_LOCK_NOT_AVAILABLE;
+}

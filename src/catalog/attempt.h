@@ -11,6 +11,9 @@ extern ErrorData *attempt(void (*action)(void *), void *arg);
 /* The same, but undo it in any case, which releases its locks. */
 extern ErrorData *attempt_and_undo(void (*action)(void *), void *arg);
 
+/* Is an error with this SQLSTATE about this moment, not about the values at hand? */
+extern bool error_is_transient(int code);
+
 /* Pass true before any attempt on the way to a commit, and false when it is over. */
 extern void attempt_note_commit(bool under_way);
 

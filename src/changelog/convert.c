@@ -50,18 +50,6 @@ struct Conversion
 	AttrNumber column; /* that is being computed */
 };
 
-/* Is the error about this moment, not about the values at hand? */
-static bool
-is_transient(int code)
-{
-	int category = ERRCODE_TO_CATEGORY(code);
-
-	return category == ERRCODE_OPERATOR_INTERVENTION ||
-		   category == ERRCODE_INSUFFICIENT_RESOURCES ||
-		   category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_SYSTEM_ERROR ||
-		   code == ERRCODE_LOCK_NOT_AVAILABLE;
-}
-
 /* Run a step in a subtransaction.  False if it failed, other than transiently. */
 static bool
 try_step(void (*step)(void *), Conversion *conversion)
@@ -70,7 +58,7 @@ try_step(void (*step)(void *), Conversion *conversion)
 
 	if (error == NULL)
 		return true;
-	if (is_transient(error->sqlerrcode))
+	if (error_is_transient(error->sqlerrcode))
 		ReThrowError(error);
 	FreeErrorData(error);
 	return false;

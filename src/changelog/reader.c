@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "changelog/handover.h"
 #include "changelog/internal.h"
 #include "changelog/settle.h"
 
@@ -134,6 +135,16 @@ reader_register(Oid reader, List *relids)
 	hold_inputs(inputs);
 	foreach(cell, list_difference_oid(former, inputs))
 		track_as_needed(lfirst_oid(cell));
+}
+
+void
+reader_succeed(Oid reader, Oid other)
+{
+	Reader *given = fetch_reader(other, NULL);
+
+	reader_register(reader, given->inputs);
+	store_reader(reader, given->inputs, given->position);
+	store_reader(other, NIL, NULL);
 }
 
 /* Drops nothing itself, so an object-access hook may call it. */

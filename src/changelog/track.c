@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "changelog/handover.h"
 #include "changelog/internal.h"
 #include "changelog/neighbours.h"
 #include "changelog/settle.h"
@@ -101,6 +102,12 @@ start_tracking(Oid relid)
 			triggers_install(member);
 		}
 	}
+}
+
+void
+changelog_create(Oid relid)
+{
+	start_tracking(relid);
 }
 
 /* A row that has no time yet stays: someone may be filling that in at this moment. */

@@ -11,7 +11,6 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "access/xact.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -28,6 +27,7 @@
 #include "changelog/changelog.h"
 #include "compat.h"
 #include "ddl/internal.h"
+#include "redefine/redefine.h"
 
 /* ---- One column ---- */
 
@@ -168,89 +168,7 @@ add_conversion(Retyping *retyping, Relation target, Relation relation,
 									makeTargetEntry((Expr *) value, attnum, NULL, false));
 }
 
-/* ---- Views of whole rows ---- */
-
-static bool reads_whole_row(Node *node, void *type);
-
-static bool
-view_reads_whole_row(Oid view, void *type)
-{
-	Relation relation = try_relation_open(view, AccessShareLock);
-	bool found;
-
-	if (relation == NULL)
-		return false;
-	found = reads_whole_row((Node *) relation->rd_rules->rules[0]->actions, type);
-	relation_close(relation, NoLock);
-	return found;
-}
-
-/* Does a query, or a plain view under it, refer to a whole row of this type? */
-static bool
-reads_whole_row(Node *node, void *type)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->varattno == InvalidAttrNumber &&
-			   ((Var *) node)->vartype == *(Oid *) type;
-	if (IsA(node, RangeTblEntry))
-		return ((RangeTblEntry *) node)->relkind == RELKIND_VIEW &&
-			   ((RangeTblEntry *) node)->inFromCl &&
-			   view_reads_whole_row(((RangeTblEntry *) node)->relid, type);
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, reads_whole_row, type,
-								 QTW_EXAMINE_RTES_BEFORE);
-	return expression_tree_walker(node, reads_whole_row, type);
-}
-
-/*
- * The server lets a column be retyped under a view that reads it only as part of a whole
- * row.  Such a view must recompute, even if the column gets its old type back first.
- */
-static void
-outdate_whole_row_views(Relation relation)
-{
-	ListCell *cell;
-
-	foreach(cell, view_state_fetch_all(NULL))
-	{
-		Oid view = ((ViewState *) lfirst(cell))->view;
-		ViewState *state;
-
-		if (!list_member_oid(reader_inputs(view), RelationGetRelid(relation)) ||
-			!view_reads_whole_row(view, &relation->rd_rel->reltype) ||
-			(state = view_state_fetch(view, NULL)) == NULL)
-			continue;
-		state->fingerprint = 0;
-		view_state_store(state);
-	}
-}
-
 /* ---- The statement ---- */
-
-/* The tables whose columns change with the target's, locked as the server will. */
-static List *
-tables_under(Relation target)
-{
-	List *tables = NIL;
-	ListCell *cell;
-
-	if (target->rd_rel->relkind != RELKIND_COMPOSITE_TYPE)
-		return find_all_inheritors(RelationGetRelid(target), AccessExclusiveLock, NULL);
-	foreach(cell, catalog_lookup(RelationRelationId, InvalidOid, Anum_pg_class_reloftype,
-								 target->rd_rel->reltype, NULL))
-	{
-		Oid typed = ROW_OF(FormData_pg_class, lfirst(cell))->oid;
-
-		if (!compat_owns_relation(typed, GetUserId()))
-			continue;
-		LockRelationOid(typed, AccessExclusiveLock);
-		tables = list_concat_unique_oid(
-			tables, find_all_inheritors(typed, AccessExclusiveLock, NULL));
-	}
-	return tables;
-}
 
 /* A Retyping for each tracked relation that these ALTER COLUMN TYPE commands reach. */
 static List *
@@ -265,7 +183,7 @@ plan_retypings(AlterTableStmt *stmt, const List *commands, const char *text)
 	if (!OidIsValid(relid))
 		return NIL;
 	target = relation_open(relid, NoLock);
-	foreach(table, tables_under(target))
+	foreach(table, tables_under(relid, AccessExclusiveLock))
 	{
 		Relation relation = try_relation_open(lfirst_oid(table), NoLock);
 		Retyping *retyping = relation ? changelog_before_retype(relation) : NULL;
@@ -275,7 +193,7 @@ plan_retypings(AlterTableStmt *stmt, const List *commands, const char *text)
 			foreach(command, commands)
 				add_conversion(retyping, target, relation, lfirst(command), text);
 			if (retyping->conversions != NIL)
-				outdate_whole_row_views(relation);
+				outdate_whole_row_views(retyping->relid);
 			retypings = lappend(retypings, retyping);
 		}
 		if (relation != NULL)

@@ -25,6 +25,7 @@
 #include "compat.h"
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
+#include "redefine/redefine.h"
 
 typedef struct Touch
 {
@@ -296,12 +297,17 @@ table_watch_statement(Node *stmt, const char *text, void (*run)(void *), void *a
 	PG_TRY();
 	{
 		ColumnChanges changes = {0};
+		Widening *widening = NULL;
 
 		if (IsA(stmt, AlterTableStmt))
+		{
+			widening = widening_begin((AlterTableStmt *) stmt);
 			changes = column_changes_of((AlterTableStmt *) stmt, text);
+		}
 		before_statement(stmt);
 		run(arg);
 		after_statement(stmt, changelog_statement_count != writes, &changes);
+		widening_end(widening);
 	}
 	PG_FINALLY();
 	{

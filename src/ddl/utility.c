@@ -67,7 +67,9 @@ alters_tracked(Node *stmt)
 		if (command->subtype == AT_DetachPartition &&
 			castNode(PartitionCmd, command->def)->concurrent)
 			return false;
-		if (command->behavior == DROP_CASCADE ||
+
+		/* Views may have to follow a new type, though none of them reads a log. */
+		if (command->behavior == DROP_CASCADE || command->subtype == AT_AlterColumnType ||
 			(command->subtype == AT_AddInherit && is_covered((RangeVar *) command->def)))
 			return true;
 	}

@@ -65,26 +65,12 @@ analyze_select(const char *sql)
 	return query;
 }
 
-/* Errors in the text point into it, not into the statement that called us. */
-static void
-point_into_text(void *sql)
-{
-	int position = geterrposition();
-
-	if (position > 0)
-	{
-		errposition(0);
-		internalerrposition(position);
-		internalerrquery(sql);
-	}
-}
-
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_explain_query);
 Datum
 protonbase_explain_query(PG_FUNCTION_ARGS)
 {
 	char *sql = text_argument(fcinfo, 0, "sql");
-	ErrorContextCallback context = {error_context_stack, point_into_text, sql};
+	ErrorContextCallback context = {error_context_stack, point_into_argument, sql};
 	ViewPlan *plan;
 
 	error_context_stack = &context;

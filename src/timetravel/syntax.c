@@ -29,18 +29,24 @@ translate_here(const char *sql, char *output)
 	return translate_system_time(sql, &dialect, output);
 }
 
-Datum
-protonbase_translate(PG_FUNCTION_ARGS)
+char *
+translate_sql(const char *sql)
 {
-	char *sql = text_to_cstring(PG_GETARG_TEXT_PP(0));
 	size_t size = translate_here(sql, NULL);
 	char *translation;
 
 	if (size == 0)
-		PG_RETURN_DATUM(PG_GETARG_DATUM(0));
+		return pstrdup(sql);
 	translation = palloc(size);
 	translate_here(sql, translation);
-	PG_RETURN_TEXT_P(cstring_to_text(translation));
+	return translation;
+}
+
+Datum
+protonbase_translate(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(
+		cstring_to_text(translate_sql(text_to_cstring(PG_GETARG_TEXT_PP(0)))));
 }
 
 static void

@@ -23,6 +23,9 @@ extern void timetravel_init(void);
 /* COPY table TO bypasses the planner, so make it COPY (SELECT ... FROM ONLY table) TO. */
 extern void copy_through_query(CopyStmt *copy);
 
+/* A copy of the text, with each FOR SYSTEM_TIME in the function form. */
+extern char *translate_sql(const char *sql);
+
 /* Is protonbase.as_of in force? */
 extern bool session_is_in_past(void);
 

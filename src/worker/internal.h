@@ -48,8 +48,6 @@ extern int prune_interval; /* seconds; 0 for never */
 
 extern Office *office_enter(void);
 extern void office_leave(void);
-extern BackgroundWorker describe_worker(const char *type, const char *function);
-extern void background_start(Oid database);
 extern void background_sleep(TimestampTz until);
 
 /* schedule.c */

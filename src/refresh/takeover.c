@@ -1,0 +1,219 @@
+/*
+ * takeover.c
+ *		Giving a view the state and the position that go with another query.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "changelog/handover.h"
+#include "delta/refit.h"
+#include "refresh/pipeline.h"
+#include "refresh/takeover.h"
+
+/* Tables with a row for each view, which describes its query. */
+static const char *const query_records[] = {"view_environments", "view_efforts",
+											"observed_inputs"};
+
+bool
+view_is_watched(Oid view)
+{
+	return watchers_around(view) != NIL;
+}
+
+static List *
+stored_option(Oid view, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, options_stored(view))
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return list_make1(lfirst(cell));
+	return NIL;
+}
+
+List *
+twin_take_options(Oid twin, Oid view)
+{
+	List *options = list_concat(stored_option(view, "refresh_mode"),
+								stored_option(view, "refresh_settings"));
+	Caller caller;
+	ViewPlan *plan;
+	List *inputs;
+
+	options_store(twin, lappend(options, makeDefElem("history_retention",
+													 (Node *) makeString("0"), -1)));
+	caller = become_owner(twin);
+	plan = view_plan(twin);
+	plan_check_privileges(plan);
+	if (options_of(view).refresh_on_commit)
+		inputs = on_commit_watchable(twin, plan->tables, ERROR);
+	else
+		inputs = list_copy(view_wanted_inputs(plan, DEBUG1));
+	become_caller(caller);
+	return inputs;
+}
+
+/* The twin's refresh will keep those that answer its lookups. */
+static void
+copy_recalls(Oid twin, Oid view)
+{
+	ViewState *state = managed_state(twin);
+	Caller caller = become_owner(twin);
+	Snapshot latest = register_latest_snapshot();
+	ListCell *cell;
+
+	foreach(cell, recall_tables(managed_state(view)->state_tables))
+	{
+		Oid copy =
+			plan_refit_recall(view_plan(twin), lfirst_oid(cell), NULL, true, latest);
+
+		if (OidIsValid(copy))
+			state->state_tables = lappend_oid(state->state_tables, copy);
+	}
+	UnregisterSnapshot(latest);
+	become_caller(caller);
+	view_state_store(state);
+	CommandCounterIncrement();
+}
+
+void
+twin_populate(Oid twin, Oid view)
+{
+	view_adopt(twin, false);
+	copy_recalls(twin, view);
+	if (view_is_populated(view))
+		refresh_views(list_make1_oid(twin), true);
+}
+
+static List *
+refresh_group(Oid view)
+{
+	return oid_set(lappend_oid(watchers_affected(list_make1_oid(view), NIL), view));
+}
+
+void
+takeover_lock_writers(Oid view, Oid twin)
+{
+	List *inputs = graph_sources(twin);
+	ListCell *cell;
+
+	if (equal(oid_set(list_copy(inputs)), oid_set(graph_sources(view))))
+		return;
+	foreach(cell, watchers_around(view))
+		inputs = list_concat(inputs, reader_inputs(lfirst_oid(cell)));
+	foreach(cell, oid_set(list_concat(inputs, reader_inputs(twin))))
+		if (!is_managed(lfirst_oid(cell)) && changelog_exists(lfirst_oid(cell)))
+			hierarchy_members(lfirst_oid(cell), ShareRowExclusiveLock);
+}
+
+void
+takeover_lock_refreshes(Oid view)
+{
+	ListCell *cell;
+
+	foreach(cell, oid_set(list_concat(refresh_group(view), watchers_around(view))))
+		refresh_lock(lfirst_oid(cell));
+}
+
+static void
+record_takeover(ViewPlan *plan, ViewState *state, const Takeover *takeover)
+{
+	Refresh refresh = {.view = plan->view,
+					   .plan = plan,
+					   .state = state,
+					   .started_at = takeover->started_at,
+					   .action = ACTION_FULL,
+					   .reason = "its query was replaced",
+					   .written = takeover->written};
+	Snapshot latest = register_latest_snapshot();
+	SnapshotData before = *latest;
+
+	before.curcid = takeover->first_command;
+	state->refreshes++;
+	refresh_history_add(&refresh, log_position_of(&before), log_position_of(latest));
+	UnregisterSnapshot(latest);
+	activity_note_success(plan->view);
+	if (takeover->written.inserted + takeover->written.deleted > 0)
+		notify_at_commit(plan->view);
+}
+
+static void
+move_record(Oid table, Oid view, Oid twin)
+{
+	HeapTuple row = catalog_fetch(table, twin, NULL);
+	Datum *values = palloc(sizeof(Datum) * class_of(table).relnatts);
+	bool *nulls = palloc(sizeof(bool) * class_of(table).relnatts);
+
+	catalog_delete(catalog_fetch(table, view, NULL));
+	if (row == NULL)
+		return;
+	catalog_deform(row, values, nulls);
+	values[0] = ObjectIdGetDatum(view);
+	catalog_put(table, row, values, nulls);
+}
+
+/* Move all but the ViewState. */
+static void
+move_records(Oid view, Oid twin)
+{
+	if (options_of(view).refresh_settings == NULL &&
+		options_of(twin).refresh_settings != NULL)
+		options_store(view, list_concat(options_stored(view),
+										stored_option(twin, "refresh_settings")));
+	for (size_t i = 0; i < lengthof(query_records); i++)
+		move_record(catalog_relation(query_records[i]), view, twin);
+	reader_succeed(view, twin);
+}
+
+List *
+view_take_over(Oid view, Oid twin, const Takeover *takeover)
+{
+	ViewState *former = managed_state(view);
+	ViewState *state = managed_state(twin);
+	List *inputs = reader_inputs(view);
+	Caller caller;
+
+	if (view_overtook_snapshot(former))
+		report_concurrent_refresh(view);
+	move_records(view, twin);
+	view_state_store(&(ViewState){.view = twin});
+	state->view = view;
+	state->refreshes = former->refreshes;
+	view_state_store(state);
+	CommandCounterIncrement();
+	view_release(twin);
+
+	caller = become_owner(view);
+	view_track_inputs(view_plan(view));
+	if (view_is_populated(view))
+		record_takeover(view_plan(view), state, takeover);
+	view_state_store(state);
+	become_caller(caller);
+	CommandCounterIncrement();
+
+	if (equal(inputs, reader_inputs(view)))
+		on_commit_request(view);
+	else
+		on_commit_reconsider(view);
+	return former->state_tables;
+}
+
+void
+view_recompute_anew(Oid view)
+{
+	ViewState *state = managed_state(view);
+
+	state->fingerprint = 0;
+	view_state_store(state);
+	observed_forget(view);
+	guard_forget(view);
+	CommandCounterIncrement();
+	view_adopt(view, false);
+	if (view_is_populated(view))
+		refresh_views(list_make1_oid(view), true);
+}
