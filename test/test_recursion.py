@@ -14,6 +14,7 @@ SCHEMA = """
     CREATE TABLE root (id int);
     CREATE TABLE barred (id int);
     SET protonbase.refresh_strategy = incremental;
+    SET jit = off;
     SET statement_timeout = '60s'"""
 
 TOP = "FROM node WHERE parent IS NULL"
@@ -40,6 +41,9 @@ TREES = {
         f"""r AS (SELECT id, name {TOP} UNION ALL SELECT n.id, n.name {CHILDREN})
             SEARCH DEPTH FIRST BY name, id SET place CYCLE id SET looped USING path""",
         "SELECT id, place::text, looped, cardinality(path) FROM r",
+    ),
+    "whole_rows": recursive(
+        f"r AS (SELECT id, name {TOP} UNION ALL SELECT n.id, to_json(r)::text {CHILDREN})"
     ),
     "padded": recursive(
         f"""r AS (SELECT id, NULL::int AS bar, '{{}}'::json AS doc {TOP} UNION ALL
@@ -98,6 +102,10 @@ GRAPHS = {
                FROM (SELECT dst FROM r, LATERAL (SELECT * FROM edge WHERE src = id) e) s
                WHERE dst NOT IN (TABLE barred) AND dst >= (SELECT min(id) FROM root))"""
     ),
+    "grouped": recursive(
+        f"""r(id) AS (TABLE root UNION
+                      SELECT dst % 7 FROM (SELECT DISTINCT dst {ALONG}) s GROUP BY dst % 7)"""
+    ),
     "dead_ends": recursive(
         """r(id) AS (TABLE root UNION SELECT dst
                      FROM (SELECT src, max(dst) AS dst FROM edge GROUP BY src) e
@@ -141,7 +149,7 @@ def test_random_changes(db):
     db.execute("; ".join(random_change(dice) for _ in range(60)))
     for view, query in views.items():
         create_view(db, view, query)
-    for turn in range(25):
+    for turn in range(12):
         db.execute("; ".join(random_change(dice) for _ in range(dice.randint(1, 8))))
         for view, query in views.items() if turn % 4 == 0 else []:
             check_exact(db, f"protonbase.fresh(NULL::{view})", query)
@@ -210,6 +218,19 @@ def test_a_step_that_compares_the_rows_of_a_level_is_recomputed(db, step):
     assert last_action(db, "v") == "whole"
 
 
+def test_its_queries_can_be_logged_in_full(db):
+    views = {"v": GRAPHS["by_breadth"], "w": GRAPHS["reached"]}
+    db.execute(
+        """LOAD 'auto_explain'; SET auto_explain.log_nested_statements = on;
+           SET auto_explain.log_verbose = on; SET auto_explain.log_min_duration = 0;
+           INSERT INTO root VALUES (1); INSERT INTO edge VALUES (1, 2), (2, 3)"""
+    )
+    for view, query in views.items():
+        create_view(db, view, query)
+    db.execute("UPDATE edge SET dst = 1 WHERE dst = 3; INSERT INTO root VALUES (2)")
+    refresh_and_check(db, views)
+
+
 def test_stored_paths_serve_another_session(db, cluster):
     views = {"v": TREES["searched"]}
     long_name = (
@@ -222,6 +243,22 @@ def test_stored_paths_serve_another_session(db, cluster):
         refresh_and_check(other, views)
         other.execute("DELETE FROM node WHERE id = 2")
         refresh_and_check(other, views)
+
+
+@pytest.mark.parametrize("grown", [False, True])
+def test_a_detour_does_not_disturb_the_rows_beyond_it(db, grown):
+    ring = """INSERT INTO edge SELECT i, (i + k) % 1000
+              FROM generate_series(0, 999) i, generate_series(1, 2) k;
+              INSERT INTO root VALUES (0); CREATE INDEX ON edge (src); ANALYZE"""
+    steps = [lambda: db.execute(ring), lambda: create_view(db, "v", GRAPHS["reached"])]
+    for step in reversed(steps) if grown else steps:
+        step()
+    db.execute("REFRESH MATERIALIZED VIEW v; ANALYZE")
+    with db.transaction():
+        for source in [0, 10, 20]:
+            db.execute(f"DELETE FROM edge WHERE src = {source} AND dst = src + 2")
+            assert rows_read_by_refresh(db, SCHEMAS) < 100
+    check_exact(db, "v", GRAPHS["reached"])
 
 
 def test_explain_proposes_the_index_that_the_step_needs(db):

@@ -417,3 +417,8 @@ CREATE FUNCTION protonbase.replace_query(view regclass, query text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_replace_query';
 COMMENT ON FUNCTION protonbase.replace_query IS
     'give a materialized view another query, and keep all that is attached to it';
+
+CREATE FUNCTION protonbase_store.search_depth(internal) RETURNS bigint
+	AS 'MODULE_PATHNAME', 'protonbase_search_depth' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.search_depth IS 'the depth in a record of SEARCH BREADTH FIRST';
+GRANT EXECUTE ON FUNCTION protonbase_store.search_depth TO PUBLIC;

@@ -18,10 +18,12 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parsetree.h"
+#include "optimizer/optimizer.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
+#include "compat.h"
 #include "delta/compile/compile.h"
 #include "delta/operators/levels.h"
 
@@ -112,36 +114,68 @@ add_output(Query *query, Var *column)
 	return position + 1;
 }
 
-/*
- * Give the recursive reference one more integer column, and pass that on as the query's
- * last.  Returns its number, or 0 if the reference is not found or cannot pass it on.
- */
+/* Give the recursive reference one more column, and return its number. */
 static int
-carry_counter(Query *query)
+widen_reference(Query *query, int rtindex)
+{
+	RangeTblEntry *rte;
+
+	expand_whole_row(query, rtindex);
+	rte = rt_fetch(rtindex, query->rtable);
+	rte->coltypes = lappend_oid(list_copy(rte->coltypes), INT4OID);
+	rte->coltypmods = lappend_int(list_copy(rte->coltypmods), -1);
+	rte->colcollations = lappend_oid(list_copy(rte->colcollations), InvalidOid);
+	return list_length(rte->coltypes);
+}
+
+/* Does its DISTINCT or GROUP BY do nothing but remove rows that are identical to others?
+ */
+static bool
+only_removes_copies(Query *query)
 {
 	ListCell *cell;
 
-	check_stack_depth();
-	if (is_grouped(query) || query->distinctClause || query->setOperations ||
-		query->cteList)
-		return 0;
-	foreach(cell, query->rtable)
-	{
-		RangeTblEntry *rte = lfirst(cell);
-		int attno = rte->rtekind == RTE_SUBQUERY ? carry_counter(rte->subquery) : 0;
+	if (query->hasAggs || query->groupingSets || query->havingQual ||
+		query->hasDistinctOn)
+		return false;
+	foreach(cell, get_sortgrouplist_exprs(
+					  list_concat_copy(query->distinctClause, query->groupClause),
+					  query->targetList))
+		if (!equal_means_identical(lfirst(cell)))
+			return false;
+	return true;
+}
 
-		if (rte->rtekind == RTE_CTE && rte->self_reference)
-		{
-			rte->coltypes = lappend_oid(rte->coltypes, INT4OID);
-			rte->coltypmods = lappend_int(rte->coltypmods, -1);
-			rte->colcollations = lappend_oid(rte->colcollations, InvalidOid);
-			attno = list_length(rte->coltypes);
-		}
+/*
+ * Give the recursive reference one more integer column, and pass that on as the query's
+ * last.  Returns its number, or 0 if the reference is not found or cannot pass it on.
+ * If "is_set", it does not matter how often the query yields a row.
+ */
+static int
+carry_counter(Query *query, bool is_set)
+{
+	check_stack_depth();
+	if (query->setOperations || query->cteList ||
+		((is_grouped(query) || query->distinctClause) &&
+		 !(is_set && only_removes_copies(query))))
+		return 0;
+	for (int rtindex = 1; rtindex <= list_length(query->rtable); rtindex++)
+	{
+		RangeTblEntry *rte = rt_fetch(rtindex, query->rtable);
+		int attno = 0;
+
+		if (rte->rtekind == RTE_SUBQUERY)
+			attno = carry_counter(rte->subquery, is_set);
+		else if (rte->rtekind == RTE_CTE && rte->self_reference)
+			attno = widen_reference(query, rtindex);
 		if (attno == 0)
 			continue;
-		add_column_name(rte);
-		return add_output(query, makeVar(foreach_current_index(cell) + 1,
-										 (AttrNumber) attno, INT4OID, -1, InvalidOid, 0));
+		query->targetList =
+			(List *) compat_group_definition(query, (Node *) query->targetList);
+		query->distinctClause = query->groupClause = NIL;
+		add_column_name(rt_fetch(rtindex, query->rtable));
+		return add_output(
+			query, makeVar(rtindex, (AttrNumber) attno, INT4OID, -1, InvalidOid, 0));
 	}
 	return 0;
 }
@@ -267,6 +301,20 @@ with_all_of_start(const Terms *terms, DeltaOp *stored)
 		map_create(stored, list_make1(is_deeper), list_delete_last(columns), NULL)));
 }
 
+/*
+ * SEARCH BREADTH FIRST reads the depth as a field of an anonymous record.  Have a
+ * function do that, since auto_explain fails on a field whose record it cannot trace to a
+ * ROW().
+ */
+static Node *
+call_for_depth(Node *node, void *context)
+{
+	if (node != NULL && IsA(node, FieldSelect))
+		return make_call(catalog_function("search_depth"),
+						 list_make1(((FieldSelect *) node)->arg));
+	return expression_tree_mutator(node, call_for_depth, context);
+}
+
 /* Drop the step's own DISTINCT, and say whether it had one. */
 static bool
 drop_distinct(Query *step)
@@ -289,13 +337,15 @@ compile_linear_recursion(const CommonTableExpr *cte, List *columns)
 	if (!IsA(both->rarg, RangeTblRef) || (!both->all && !can_compare_stored(cte, both)))
 		return NULL;
 	step = rt_fetch(((RangeTblRef *) both->rarg)->rtindex, body->rtable)->subquery;
+	if (cte->search_clause != NULL)
+		step->targetList = (List *) call_for_depth((Node *) step->targetList, NULL);
 	if (drop_distinct(step) && both->all)
 		terms.counters++;
 	if (terms.counters > 1 && count_ambiguous(both) > 0)
 		return NULL;
 	for (int i = 0; i < terms.counters; i++)
 	{
-		if (carry_counter(step) != terms.width + i + 1)
+		if (carry_counter(step, !both->all || terms.counters > 1) != terms.width + i + 1)
 			return NULL;
 		both->colTypes = lappend_oid(both->colTypes, INT4OID);
 		both->colCollations = lappend_oid(both->colCollations, InvalidOid);

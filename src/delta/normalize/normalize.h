@@ -74,6 +74,7 @@ extern void share_repeats(Query *query, List **shared);
 
 extern const char *inline_ctes(Query *query, List **shared);
 extern void expand_whole_rows(Query *query);
+extern void expand_whole_row(Query *query, int rtindex);
 extern RowExpr *whole_row(RangeTblEntry *rte, const Var *var);
 extern const char *make_order_explicit(Query *query);
 extern bool returns_ordered_rows(Query *query);

@@ -102,8 +102,10 @@ expand_reference(Var *var, replace_rte_variables_context *context)
 	return make_case(marker, (Node *) row, NULL);
 }
 
-static void
-expand_entry(Query *query, int rtindex)
+/* Spell out one entry's whole row, in place.  The query gets a copy of its range table.
+ */
+void
+expand_whole_row(Query *query, int rtindex)
 {
 	Expansion expansion = {rt_fetch(rtindex, query->rtable),
 						   is_padded((Node *) query->jointree, &rtindex)};
@@ -132,7 +134,7 @@ expand_levels(Node *node, void *context)
 
 		if (var->varattno == InvalidAttrNumber &&
 			rt_fetch(var->varno, query->rtable)->rtekind == RTE_SUBQUERY)
-			expand_entry(query, var->varno);
+			expand_whole_row(query, var->varno);
 	}
 	return false;
 }

@@ -55,6 +55,22 @@ reveal_level(Node *hidden)
 	return make_call(F_INT4_FLOAT8, list_make1(days));
 }
 
+static Node *
+reveal_spaced_level(Node *hidden)
+{
+	return make_call(F_INT4MUL,
+					 list_make2(reveal_level(hidden), make_int4(LEVEL_SPACING)));
+}
+
+static Node *
+round_level_up(Node *level)
+{
+	return make_call(
+		F_INT4AND,
+		list_make2(make_call(F_INT4PL, list_make2(level, make_int4(LEVEL_SPACING - 1))),
+				   make_int4(-LEVEL_SPACING)));
+}
+
 /* The same derivations, with their level converted if this is a UNION. */
 static DeltaOp *
 convert_level(const Levels *levels, DeltaOp *op, Node *(*convert)(Node *level))
@@ -168,8 +184,9 @@ run_recursion(Evaluation *eval, const Levels *levels, RowSink sink, void *arg)
 
 	select->reads_all = true;
 	cte->ctequery = (Node *) recursive_union(levels, reference, select);
-	select_finish(select, operator_emit(convert_level(levels, reference, reveal_level),
-										select, VERSION_NEW));
+	select_finish(select,
+				  operator_emit(convert_level(levels, reference, reveal_spaced_level),
+								select, VERSION_NEW));
 	rte = linitial(select->query->rtable);
 	cte->ctename = rte->ctename;
 	cte->cterecursive = true;
@@ -199,7 +216,7 @@ grouping_arm(const Levels *levels, DeltaOp *op, bool is_derivation, bool is_resu
 	if (ambiguous != NIL)
 		columns = lappend(columns, make_call(catalog_function("row_hash"), ambiguous));
 	columns = lappend(columns, is_derivation ? level : make_null_like(level));
-	columns = lappend(columns, is_result ? level : make_null_like(level));
+	columns = lappend(columns, is_result ? round_level_up(level) : make_null_like(level));
 	return map_create(op, NIL, columns, NULL);
 }
 

@@ -135,7 +135,8 @@ sweep_begin(Evaluation *eval, const Levels *levels, Target *state)
 		.eval = eval,
 		.levels = levels,
 		.state = state,
-		.support = levels->clauses != NIL ? support_begin(levels, state) : NULL,
+		.support =
+			levels->clauses != NIL ? support_begin(eval->bags, levels, state) : NULL,
 		.derivations = delta_create(eval->bags, desc),
 		.changed = delta_create(eval->bags, desc),
 		.parents = parents,

@@ -27,6 +27,10 @@ typedef struct Levels
 #define SUPPORT_COLUMN(levels) ((AttrNumber) ((levels)->width + 2))
 #define NO_LEVEL PG_INT64_MAX
 
+/* Under UNION, a row's first level is that of its derivation, rounded up to this power
+ * of 2. */
+#define LEVEL_SPACING 64
+
 /* ---- levels.c ---- */
 
 /*
@@ -52,7 +56,7 @@ extern SortGroupClause *make_equality_clause(Oid type);
 typedef struct Support Support;
 
 /* Lives in the current memory context. */
-extern Support *support_begin(const Levels *levels, Target *state);
+extern Support *support_begin(BagPool *bags, const Levels *levels, Target *state);
 
 /* The lowest level at which some row must be looked at again, or NO_LEVEL. */
 extern int64 support_next_level(const Support *support);

@@ -9,6 +9,7 @@
 
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "funcapi.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
@@ -266,6 +267,15 @@ protonbase_unpack_records(PG_FUNCTION_ARGS)
 		{.data = VARDATA(packed), .len = (int) VARSIZE(packed) - VARHDRSZ}};
 
 	return unpack(&packing, (Oid) PG_GETARG_INT32(1)).value;
+}
+
+/* The first field of a record that SEARCH BREADTH FIRST has made; declared as internal.
+ */
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_search_depth);
+Datum
+protonbase_search_depth(PG_FUNCTION_ARGS)
+{
+	return GetAttributeByNum(PG_GETARG_HEAPTUPLEHEADER(0), 1, &fcinfo->isnull);
 }
 
 Node *

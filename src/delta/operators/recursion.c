@@ -8,7 +8,8 @@
  *		seeds = start+  +  step+ over the stored rows
  *		repeat: store the seeds that are new; seeds := step(new)(those rows)
  *
- * Otherwise the recursion is recomputed, though nothing else in the view is.
+ * Otherwise the recursion is recomputed, though nothing else in the view is.  This serves
+ * basic plans, and the steps that levels.c cannot take.
  */
 #include "postgres.h"
 
@@ -134,5 +135,8 @@ recursion_create(DeltaOp *whole, DeltaOp *start, DeltaOp *step, bool all)
 	else
 		stage_label(&recursion->stage, STAGE_WHOLE_RECURSION, "Recursion",
 					"RECOMPUTES WHOLE when its inputs change; keeps its result");
+	stage_warn(&recursion->stage, recursion->self != NULL ?
+									  "reads its whole input after a delete or update" :
+									  "reads its whole input after any change");
 	return scan_stage(&recursion->stage);
 }

@@ -12,6 +12,9 @@
  * derivations along.  If others remain, it returns at the first level that still has one
  * by then.  An earlier derivation never lowers a level, so a shortcut costs nothing.
  *
+ * New rows leave gaps between their levels, and rows that return do not.  So a detour of
+ * a few steps soon arrives in time for the rows beyond it, and those stay as they are.
+ *
  * A row that is not in the result has a NULL level.  It stays so beyond a refresh only if
  * an equal row is in the result: 1.00 waits there in case 1.0 should go.
  */
@@ -45,6 +48,8 @@ struct Support
 	MemoryContext context;
 	MemoryContext scratch; /* for the row in hand */
 	pairingheap *rechecks;
+	Bag *newcomers; /* stored, but their level has yet to be settled */
+	int64 newcomers_level;
 	Key *image;				/* of the columns before the level */
 	List *derivation;		/* the numbers of those columns and the level's */
 	TupleTableSlot *stored; /* a copy of the row in hand, as the table has it */
@@ -62,33 +67,44 @@ compare_rechecks(const pairingheap_node *a, const pairingheap_node *b, void *arg
 }
 
 Support *
-support_begin(const Levels *levels, Target *state)
+support_begin(BagPool *bags, const Levels *levels, Target *state)
 {
 	TupleDesc desc = levels->stage.desc;
 	Support *support = palloc(sizeof(Support));
 
-	*support = (Support){levels,
-						 state,
-						 CurrentMemoryContext,
-						 AllocSetContextCreate(CurrentMemoryContext, "protonbase support",
-											   ALLOCSET_SMALL_SIZES),
-						 pairingheap_allocate(compare_rechecks, NULL),
-						 key_create(desc, attno_range(1, levels->width), true),
-						 attno_range(1, LEVEL_COLUMN(levels)),
-						 MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple),
-						 MakeSingleTupleTableSlot(desc, &TTSOpsVirtual),
-						 MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple)};
+	*support =
+		(Support){.levels = levels,
+				  .state = state,
+				  .context = CurrentMemoryContext,
+				  .scratch = AllocSetContextCreate(
+					  CurrentMemoryContext, "protonbase support", ALLOCSET_SMALL_SIZES),
+				  .rechecks = pairingheap_allocate(compare_rechecks, NULL),
+				  .newcomers = bag_create(bags, levels->self->desc),
+				  .image = key_create(desc, attno_range(1, levels->width), true),
+				  .derivation = attno_range(1, LEVEL_COLUMN(levels)),
+				  .stored = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple),
+				  .row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual),
+				  .waiting = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple)};
 	return support;
 }
 
-int64
-support_next_level(const Support *support)
+static int64
+next_recheck(const Support *support)
 {
 	pairingheap *rechecks = support->rechecks;
 
 	return pairingheap_is_empty(rechecks) ?
 			   NO_LEVEL :
 			   pairingheap_container(Recheck, node, pairingheap_first(rechecks))->level;
+}
+
+int64
+support_next_level(const Support *support)
+{
+	int64 recheck = next_recheck(support);
+
+	return support->newcomers->count > 0 ? Min(recheck, support->newcomers_level) :
+										   recheck;
 }
 
 static void
@@ -206,7 +222,7 @@ settle_row(Support *support, TupleTableSlot *row, int64 level, int64 gain, Delta
 	TupleTableSlot *wanted;
 
 	if (before == NO_LEVEL && !is_taken && first <= level)
-		after = level;
+		after = stored ? level : support->newcomers_level;
 	else if (before == level && first > level)
 		after = NO_LEVEL;
 	wanted = make_row(support, row, after, census);
@@ -218,7 +234,8 @@ settle_row(Support *support, TupleTableSlot *row, int64 level, int64 gain, Delta
 		recheck_at(support, wanted, first);
 
 	if (after < before)
-		bag_add_columns(changed->inserted, wanted, support->derivation);
+		bag_add_columns(stored ? changed->inserted : support->newcomers, wanted,
+						support->derivation);
 	if (after > before)
 		bag_add_columns(changed->deleted, stored, support->derivation);
 	if (after > before && !support->levels->stage.key_is_unique)
@@ -240,7 +257,7 @@ rows_due(Support *support, int64 level, const Delta *derivations)
 
 	tally_add_all(tally, derivations->inserted, 1);
 	tally_add_all(tally, derivations->deleted, -1);
-	while (support_next_level(support) == level)
+	while (next_recheck(support) == level)
 	{
 		Recheck *recheck = pairingheap_container(
 			Recheck, node, pairingheap_remove_first(support->rechecks));
@@ -260,6 +277,7 @@ support_settle(Support *support, int64 level, const Delta *derivations, Delta *c
 	TupleTableSlot *row;
 	int64 gain;
 
+	support->newcomers_level = (int64) TYPEALIGN64(LEVEL_SPACING, level);
 	while ((row = tally_next(due, &gain)) != NULL)
 	{
 		/* A row must see what has just become of those that equal it. */
@@ -271,4 +289,9 @@ support_settle(Support *support, int64 level, const Delta *derivations, Delta *c
 		MemoryContextReset(support->scratch);
 	}
 	target_flush(support->state);
+	if (level == support->newcomers_level)
+	{
+		bag_add_all(changed->inserted, support->newcomers);
+		bag_clear(support->newcomers);
+	}
 }
