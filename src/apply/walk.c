@@ -108,7 +108,10 @@ walk_open(Target *target, const Order *order)
 	walk->context = CurrentMemoryContext;
 	walk->index = order_open_index(target->relation, order, &walk->layout);
 	if (walk->index == NULL)
+	{
 		report_missing_index(target->relation);
+		pg_unreachable();
+	}
 	for (int i = 0; i < IndexRelationGetNumberOfKeyAttributes(walk->index); i++)
 		init_scan_key(walk, &walk->equal[i], i, BTEqualStrategyNumber);
 	walk->bound = MakeSingleTupleTableSlot(target->desc, &TTSOpsVirtual);
