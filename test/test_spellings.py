@@ -77,6 +77,21 @@ SPELLINGS = {
         f"""SELECT i.id, secs FROM item i,
             LATERAL (SELECT secs {SAME} ORDER BY secs FETCH FIRST 3 ROWS WITH TIES) l""",
     ),
+    "above the average": (
+        1,
+        """SELECT id FROM viewing i JOIN (SELECT shelf, avg(secs) FROM viewing GROUP BY 1) g
+           USING (shelf) WHERE secs > avg * 1.2""",
+        """SELECT id FROM (SELECT shelf, avg(secs) FROM viewing GROUP BY 1) g, viewing i
+           WHERE i.shelf = g.shelf AND avg * 1.2 < secs""",
+        f"SELECT id FROM viewing i WHERE secs > (SELECT avg(secs) * 1.2 {SAME})",
+        f"SELECT id FROM viewing i WHERE secs > 1.2 * (SELECT avg(secs) {SAME})",
+        f"SELECT id FROM viewing i, LATERAL (SELECT avg(secs) {SAME}) l WHERE secs > avg * 1.2",
+    ),
+    "below the count, with no key shown": (
+        1,
+        f"SELECT size FROM item i JOIN ({TOTALS}) g USING (shelf) WHERE size < n",
+        f"SELECT size FROM item i WHERE size < (SELECT count(*) {SAME})",
+    ),
     "semi-join": (
         1,
         "SELECT id FROM item JOIN (SELECT DISTINCT shelf FROM viewing) d USING (shelf)",
@@ -119,6 +134,14 @@ CHEAP = {
         CHANGES,
     ),
     "argument that can fail": (f"SELECT id, (SELECT sum(9999 / secs) {OWN}) FROM shelf s", CHANGES),
+    "threshold on a float": (
+        f"SELECT id FROM viewing i WHERE secs > (SELECT round(avg(rate) * 8)::int {SAME})",
+        CHANGES,
+    ),
+    "count that stays above its bound": (
+        f"SELECT id, (SELECT count(*) {SAME}) > 5 AS busy FROM item i",
+        CHANGES,
+    ),
     "two keys": (
         f"SELECT id, (SELECT count(*) {OWN} AND kind = s.id % 3 AND secs > 5) FROM shelf s",
         CHANGES,

@@ -110,6 +110,8 @@ extern void cut_out_entry(Subqueries *subqueries, Query *query, int rtindex, Lis
 extern void watch_hole(Subqueries *subqueries, int hole, int depth, List *quals,
 					   List *tests);
 extern List *sublink_tests(const SubLink *sublink, Query *query, bool truth_only);
+extern Node *replace_sublink(Node *node, Node *value);
+extern void watch_comparison_with(Subqueries *subqueries, Query *query, Node *comparison);
 extern bool is_comparison(Node *node);
 extern bool is_plain_comparison(Node *node);
 extern Node *moving_bound(Node *comparison);

@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/operators/bounds.h"
 
 typedef struct Lifting
 {
@@ -79,14 +80,31 @@ join_laterally(Query *query, Step input, Node *node, List *quals, List *needs, b
 	return compile_lateral(input, subquery_over(query, node, quals, needs), needs, keep);
 }
 
+/* Then its keys do not come and go with indexes, and may decide the shape of a plan. */
+static bool
+reads_only_state(DeltaOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, operator_scans(op, NIL))
+		if (((TableScan *) lfirst(cell))->stage == NULL)
+			return false;
+	return true;
+}
+
 Step
 join_steps(JoinType type, Step left, Step right, List *quals, List *needs)
 {
-	return (Step){
+	DeltaOp *join =
 		join_create(type, left.op, right.op,
 					(List *) expr_bind((Node *) quals, left.provides, right.provides),
-					(List *) expr_bind((Node *) needs, left.provides, right.provides)),
-		needs};
+					(List *) expr_bind((Node *) needs, left.provides, right.provides));
+
+	/* Only the right input is watched for bounds that move. */
+	if (type == JOIN_INNER && may_refine() && bounds_of_join(join) == NULL &&
+		reads_only_state(left.op) && bounds_of_join(join_mirror(join)) != NULL)
+		join = join_mirror(join);
+	return (Step){join, needs};
 }
 
 /* A full join on any condition: a left join, and the right rows that have no partner. */

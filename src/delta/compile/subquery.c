@@ -237,14 +237,6 @@ find_sublinks(Node *node, List **found)
 	return expression_tree_walker(node, find_sublinks, found);
 }
 
-static Node *
-replace_sublink(Node *node, Node *value)
-{
-	if (node != NULL && IsA(node, SubLink))
-		return value;
-	return expression_tree_mutator(node, replace_sublink, value);
-}
-
 /* Does it use a value that an enclosing CASE or sublink supplies? */
 static bool
 has_placeholder(Node *node, void *context)
@@ -308,6 +300,45 @@ prepare_threshold(Node *node, Subqueries *subqueries)
 	return (Node *) comparison;
 }
 
+static bool
+selects_from_hole(const Query *query)
+{
+	List *items = query->jointree->fromlist;
+
+	return list_length(items) == 1 && IsA(linitial(items), RangeTblRef) &&
+		   rt_fetch(linitial_node(RangeTblRef, items)->rtindex, query->rtable)->rtekind ==
+			   RTE_NAMEDTUPLESTORE;
+}
+
+/*
+ * For "x > (SELECT ... WHERE key = outer)", only the rows between the old value and the
+ * new one for their key are touched.  Returns NULL if the comparison has no such
+ * subquery.
+ */
+static Node *
+prepare_keyed_threshold(Node *node, const Place *place)
+{
+	Place operand = {place->subqueries, 0, false, false};
+	int before = list_length(place->subqueries->inputs);
+	List *sublinks = NIL;
+	Query *query;
+
+	find_sublinks(node, &sublinks);
+	if (list_length(sublinks) != 1 ||
+		linitial_node(SubLink, sublinks)->subLinkType != EXPR_SUBLINK ||
+		has_placeholder(node, NULL))
+		return NULL;
+
+	node = expression_tree_mutator(node, prepare_node, &operand);
+	find_sublinks(node, &sublinks);
+	query = castNode(Query, llast_node(SubLink, sublinks)->subselect);
+	if (list_length(place->subqueries->inputs) == before + 1 && is_plain(query) &&
+		!query->distinctClause && selects_from_hole(query) &&
+		((Watch *) llast(place->subqueries->watches))->kind == WATCH_ROWS)
+		watch_comparison_with(place->subqueries, query, node);
+	return node;
+}
+
 static Node *
 prepare_node(Node *node, Place *place)
 {
@@ -323,7 +354,8 @@ prepare_node(Node *node, Place *place)
 	if (IsA(node, FuncExpr) && OidIsValid(as_of_relation((FuncExpr *) node)))
 		place->subqueries->erratic = true; /* history expires */
 	if (place->depth == 0 && is_plain_comparison(node) && checkExprHasSubLink(node) &&
-		(result = prepare_threshold(node, place->subqueries)) != NULL)
+		((result = prepare_threshold(node, place->subqueries)) != NULL ||
+		 (result = prepare_keyed_threshold(node, place)) != NULL))
 		return result;
 
 	below.conjunct &= IsA(node, List) || is_andclause(node);

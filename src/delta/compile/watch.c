@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/operators/bounds.h"
 
 typedef struct Rebinding
 {
@@ -83,29 +84,34 @@ watch_hole(Subqueries *subqueries, int hole, int depth, List *quals, List *tests
 	}
 }
 
-static Node *
-replace_parameters(Node *node, List *target_list)
+/* A copy of the expression, with this in place of each subquery. */
+Node *
+replace_sublink(Node *node, Node *value)
 {
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
-		return (Node *) copyObject(
-			list_nth_node(TargetEntry, target_list, ((Param *) node)->paramid - 1)->expr);
-
-	/* A nested sublink's parameters are its own. */
-	if (IsA(node, SubLink))
-		return node;
-	return expression_tree_mutator(node, replace_parameters, target_list);
+	if (node != NULL && IsA(node, SubLink))
+		return value;
+	return expression_tree_mutator(node, replace_sublink, value);
 }
 
-/* The test of IN, ANY or ALL, as a condition inside a query with this select list. */
-Node *
-sublink_test(const SubLink *sublink, List *target_list)
+/*
+ * The hole just made is the whole FROM clause of "query", one level down, and a
+ * comparison is all that reads the query's value.  Have the hole's watch pass over rows
+ * for which the comparison stays as it was.
+ */
+void
+watch_comparison_with(Subqueries *subqueries, Query *query, Node *comparison)
 {
-	Node *test = copyObject(sublink->testexpr);
+	Rebinding rebinding = {linitial_node(RangeTblRef, query->jointree->fromlist)->rtindex,
+						   1, false};
+	Node *value =
+		rebind((Node *) linitial_node(TargetEntry, query->targetList)->expr, &rebinding);
+	Node *quals = rebind(query->jointree->quals, &rebinding);
+	Watch *watch = llast(subqueries->watches);
 
-	IncrementVarSublevelsUp(test, 1, 0);
-	return replace_parameters(test, target_list);
+	comparison = replace_sublink(comparison, value);
+	if (!rebinding.failed)
+		watch->bounds = bounds_create(llast(subqueries->inputs), list_make1(comparison),
+									  expr_columns(quals, SECOND));
 }
 
 /* Is it =, <>, <, <=, > or >=?  Such a test is NULL only if an operand is. */

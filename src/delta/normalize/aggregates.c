@@ -70,7 +70,8 @@ starts_null(Node *expr)
 			   aggregate_starts_null((Aggref *) expr);
 	if (IsA(expr, RelabelType))
 		arguments = list_make1(((RelabelType *) expr)->arg);
-	else if (IsA(expr, FuncExpr) && func_strict(((FuncExpr *) expr)->funcid))
+	else if (is_float_statistic(expr) ||
+			 (IsA(expr, FuncExpr) && func_strict(((FuncExpr *) expr)->funcid)))
 		arguments = ((FuncExpr *) expr)->args;
 	else if (IsA(expr, OpExpr) && op_strict(((OpExpr *) expr)->opno))
 		arguments = ((OpExpr *) expr)->args;

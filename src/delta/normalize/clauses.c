@@ -282,3 +282,28 @@ keeps_state(const Query *query)
 		   query->limitCount || query->cteList || !only_appends(query->setOperations) ||
 		   shared_query_of(query) != NULL;
 }
+
+static Node *
+replace_parameters(Node *node, List *target_list)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
+		return (Node *) copyObject(
+			list_nth_node(TargetEntry, target_list, ((Param *) node)->paramid - 1)->expr);
+
+	/* A nested sublink's parameters are its own. */
+	if (IsA(node, SubLink))
+		return node;
+	return expression_tree_mutator(node, replace_parameters, target_list);
+}
+
+/* The test of IN, ANY or ALL, as a condition inside a query with this select list. */
+Node *
+sublink_test(const SubLink *sublink, List *target_list)
+{
+	Node *test = copyObject(sublink->testexpr);
+
+	IncrementVarSublevelsUp(test, 1, 0);
+	return replace_parameters(test, target_list);
+}

@@ -59,6 +59,21 @@ choose_table(Demand *demand, List *equalities)
 	}
 }
 
+/* Has it a subquery other than a simple one under IN, which is cheap to repeat? */
+static bool
+has_weighty_subquery(Node *node, void *context)
+{
+	SubLink *sublink = (SubLink *) node;
+
+	if (node == NULL || IsA(node, Query))
+		return false;
+	return (IsA(node, SubLink) &&
+			(sublink->subLinkType != ANY_SUBLINK ||
+			 !expr_is_closed(sublink->subselect, 0) ||
+			 checkExprHasSubLink((Node *) ((Query *) sublink->subselect)->jointree))) ||
+		   expression_tree_walker(node, has_weighty_subquery, context);
+}
+
 static void
 note_conditions(Demand *demand, List *quals)
 {
@@ -68,7 +83,8 @@ note_conditions(Demand *demand, List *quals)
 	{
 		Node *condition = lfirst(cell);
 
-		if (!expr_is_dependent(condition) && expr_is_closed(condition, 1) &&
+		if (!expr_reads_clock(condition) && !has_weighty_subquery(condition, NULL) &&
+			expr_is_closed(condition, 1) &&
 			bms_equal(expr_varnos(condition), bms_make_singleton(demand->table)))
 			demand->filters = lappend(demand->filters, condition);
 
@@ -128,6 +144,7 @@ demanded_keys(const Demand *demand)
 		list_make1(copyObject(rt_fetch(demand->table, demand->site->outer->rtable)));
 	keys->jointree = makeFromExpr(list_make1(make_reference(demand->table)),
 								  filters ? (Node *) make_ands_explicit(filters) : NULL);
+	keys->hasSubLinks = checkExprHasSubLink((Node *) filters);
 	foreach(cell, demand->equalities)
 	{
 		Node *operand = copyObject(get_rightop(lfirst(cell)));

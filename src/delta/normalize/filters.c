@@ -181,6 +181,17 @@ reads_within(Node *condition, Node *node)
 	return bms_is_subset(expr_varnos(condition), jointree_relids(node));
 }
 
+/* The compiler does not look into an inner join that has columns of its own. */
+static bool
+add_to_whole_join(JoinExpr *join, Node *condition)
+{
+	if ((!join->usingClause && !join->alias) ||
+		bms_is_member(join->rtindex, expr_varnos(condition)))
+		return false;
+	join->quals = make_and_qual(join->quals, condition);
+	return true;
+}
+
 /* Apply a condition on the node's rows somewhere inside it, if that gains anything. */
 static bool
 sink_condition(Query *level, Node *node, Node *condition)
@@ -200,7 +211,7 @@ sink_condition(Query *level, Node *node, Node *condition)
 											list_make2(join->larg, join->rarg))
 			if (sink_condition(level, lfirst(cell), condition))
 				return true;
-		return false;
+		return IsA(node, JoinExpr) && add_to_whole_join(join, condition);
 	}
 
 	if (join->jointype == JOIN_FULL || !reads_within(condition, *preserved_side(join)))
@@ -255,9 +266,12 @@ sink_all(Query *level, Node *node)
 	{
 		sink_all(level, join->larg);
 		sink_all(level, join->rarg);
-		if (join->jointype != JOIN_FULL)
-			sink_quals(level, join->jointype == JOIN_INNER ? node : padded_side(join),
+		if (join->jointype == JOIN_INNER)
+			sink_quals(level,
+					   (Node *) makeFromExpr(list_make2(join->larg, join->rarg), NULL),
 					   &join->quals);
+		else if (join->jointype != JOIN_FULL)
+			sink_quals(level, padded_side(join), &join->quals);
 	}
 }
 

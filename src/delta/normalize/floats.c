@@ -181,3 +181,13 @@ make_floats_exact(Query *query)
 			   (Query *) replace_aggregates((Node *) query, NULL) :
 			   query;
 }
+
+/* Is it such a replacement's last step, which is NULL if its last argument is? */
+bool
+is_float_statistic(const Node *node)
+{
+	const FuncExpr *call = (const FuncExpr *) node;
+
+	return IsA(node, FuncExpr) && call->funcid == catalog_function("float_result") &&
+		   !equal(linitial(call->args), make_int4(FLOAT_REGR_COUNT));
+}

@@ -176,7 +176,7 @@ unknown_cases(Query *keys, List *equalities, List **shared)
 	List *rest = list_copy_tail(equalities, 1);
 	Select *select = select_statement(NULL);
 	Query *partial;
-	BooleanTest *agree = makeNode(BooleanTest);
+	Node *agree;
 
 	if (rest == NIL)
 		return list_make2(exists_in(keys, list_make1(any_is_null(first, 0))),
@@ -188,9 +188,7 @@ unknown_cases(Query *keys, List *equalities, List **shared)
 	partial->distinctClause =
 		add_key_clauses(partial, get_tlist_exprs(partial->targetList, false));
 	partial = share_state(partial, shared);
-	agree->arg = make_ands_explicit(rest);
-	agree->booltesttype = IS_NOT_FALSE;
-	agree->location = -1;
+	agree = make_boolean_test((Node *) make_ands_explicit(rest), IS_NOT_FALSE);
 	return list_make4(exists_in(partial, list_make2(linitial(first), agree)),
 					  exists_in(partial, list_make2(any_is_null(first, 0), agree)),
 					  only_if(any_is_null(rest, 1),

@@ -81,6 +81,7 @@ refine_part(Query *part, List **shared)
 		rewrite_downward(part, move_conditions);
 		rewrite_downward(part, decorrelate_aggregates);
 		rewrite_downward(part, decorrelate_top_rows);
+		rewrite_downward(part, join_laterals);
 		count_members_upward((Node *) part, shared);
 	}
 	share_nested_tests(part, shared);

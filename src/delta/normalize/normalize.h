@@ -83,6 +83,7 @@ extern bool returns_ordered_rows(Query *query);
 
 extern bool calls_float_aggregate(Node *node, void *context);
 extern Query *make_floats_exact(Query *query);
+extern bool is_float_statistic(const Node *node);
 
 /* ---- barriers.c: before all else ---- */
 
@@ -105,10 +106,11 @@ extern void reduce_padding(Query *level);
 extern void find_anti_joins(Query *level);
 extern void push_filters(Query *level);
 
-/* ---- aggregates.c, top_rows.c, membership.c: see correlation.h ---- */
+/* ---- aggregates.c, top_rows.c, laterals.c, membership.c: see correlation.h ---- */
 
 extern void decorrelate_aggregates(Query *level);
 extern void decorrelate_top_rows(Query *level);
+extern void join_laterals(Query *level);
 extern void count_members(Query *level, List **shared);
 
 #endif

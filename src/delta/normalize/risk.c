@@ -29,6 +29,8 @@ static const Oid harmless[] = {F_NUMERIC_ADD,
 							   F_NUMERIC_UMINUS,
 							   F_ABS_NUMERIC,
 							   F_ROUND_NUMERIC,
+							   F_ROUND_FLOAT8,
+							   F_NUMERIC_FLOAT8,
 							   F_ROUND_NUMERIC_INT4,
 							   F_NUMERIC_INT2,
 							   F_NUMERIC_INT4,
@@ -94,9 +96,9 @@ static const Oid with_operand[] = {F_TEXTLIKE,
 								   F_TIMESTAMPTZ_PL_INTERVAL,
 								   F_TIMESTAMPTZ_MI_INTERVAL};
 
-static const Oid narrowing[] = {F_INT4_INT8,	  F_INT4_NUMERIC,		  F_INT8_NUMERIC,
-								F_FLOAT8_NUMERIC, F_NUMERIC_NUMERIC_INT4, F_ABS_INT4,
-								F_ABS_INT8};
+static const Oid narrowing[] = {
+	F_INT4_INT8, F_INT4_NUMERIC, F_INT8_NUMERIC, F_FLOAT8_NUMERIC, F_NUMERIC_NUMERIC_INT4,
+	F_ABS_INT4,	 F_ABS_INT8,	 F_INT4_FLOAT8,	 F_INT8_FLOAT8,	   F_FLOAT4_FLOAT8};
 
 static bool
 oid_is_among(Oid oid, const Oid *array, size_t count)
@@ -168,6 +170,8 @@ node_risk(Node *node)
 	switch (nodeTag(node))
 	{
 		case T_FuncExpr:
+			if (is_float_statistic(node))
+				return RISK_OVERFLOW;
 			return function_risk(((FuncExpr *) node)->funcid, ((FuncExpr *) node)->args);
 		case T_OpExpr:
 		case T_DistinctExpr:

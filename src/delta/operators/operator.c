@@ -10,6 +10,7 @@
 
 #include "miscadmin.h"
 
+#include "delta/operators/bounds.h"
 #include "delta/operators/search.h"
 
 static bool refinements_allowed = false;
@@ -91,6 +92,10 @@ fusable_input(Evaluation *eval, DeltaOp *op)
 			return NULL;
 		found = lfirst(cell);
 	}
+
+	/* One query would join all of a key's rows to its old bound and to its new. */
+	if (found != NULL && found != operator_input(op, 0) && bounds_of_join(op) != NULL)
+		return NULL;
 	return found;
 }
 

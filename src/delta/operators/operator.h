@@ -57,8 +57,9 @@ typedef struct Watch
 	WatchKind kind;
 	int input;
 	List *conditions;
-	List *readings; /* of the clock: it finds nothing until one of these moves */
-	List *fallible; /* more conditions, for rows that existed together only */
+	List *readings;		   /* of the clock: it finds nothing until one of these moves */
+	List *fallible;		   /* more conditions, for rows that existed together only */
+	struct Bounds *bounds; /* which of the changed rows touch fewer; or NULL */
 } Watch;
 
 static inline List *

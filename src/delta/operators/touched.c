@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "delta/operators/bounds.h"
 #include "delta/operators/search.h"
 
 Watch *
@@ -73,6 +74,8 @@ static List *
 watch_probes(Evaluation *eval, DeltaOp *op, const Watch *watch)
 {
 	List *conditions = watch_conditions(watch);
+	List *probes = NIL;
+	Bounds *bounds;
 	Delta *delta;
 
 	if (watch->kind == WATCH_CLOCK)
@@ -87,10 +90,14 @@ watch_probes(Evaluation *eval, DeltaOp *op, const Watch *watch)
 		return add_probe(NIL, delta->inserted->count <= 1 && delta->deleted->count <= 1 ?
 								  (Probe){old_and_new(eval, delta), conditions, true} :
 								  (Probe){0});
+
+	bounds = watch->bounds ? watch->bounds : bounds_of_join(op);
+	if (bounds != NULL && delta->inserted->count > 0 && delta->deleted->count > 0)
+		probes = bounds_probes(eval, bounds, watch->conditions, &delta);
 	if (watch->fallible == NIL || !operator_changed(eval, operator_input(op, 0)))
-		return add_probe(NIL,
+		return add_probe(probes,
 						 (Probe){bag_union(delta->inserted, delta->deleted), conditions});
-	return add_probe(add_probe(NIL, (Probe){delta->inserted, conditions}),
+	return add_probe(add_probe(probes, (Probe){delta->inserted, conditions}),
 					 (Probe){delta->deleted, conditions, .version = VERSION_OLD});
 }
 

@@ -1,0 +1,227 @@
+/*
+ * bounds.c
+ *		Which rows are touched when the bound for their key moves.
+ *
+ *		t.k = g.k AND t.v > f(g)
+ *
+ * If a row of g is replaced by one that differs only in what f reads, the rows of t for
+ * that key matter only if the comparison changes its mind.  They lie between the old
+ * bound and the new: a range of an index on (k, v), in place of the whole group.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+
+#include "delta/operators/bounds.h"
+#include "delta/operators/search.h"
+
+/* A pass over the watched input's delta. */
+typedef struct Sifting
+{
+	ExprContext *context;
+	List *values;		 /* an ExprState for each bound */
+	TupleTableSlot *row; /* of "moved" */
+	Bag *moved; /* new rows, each followed by the old and new value of each bound */
+	Delta *rest;
+} Sifting;
+
+/* The side of a comparison that reads SECOND and not FIRST, if the other is the reverse.
+ */
+static Node **
+bound_side(Node *condition)
+{
+	List *sides = is_opclause(condition) ? ((OpExpr *) condition)->args : NIL;
+
+	if (list_length(sides) != 2 || !op_strict(((OpExpr *) condition)->opno) ||
+		!OidIsValid(get_negator(((OpExpr *) condition)->opno)) ||
+		!expr_is_safe(condition))
+		return NULL;
+	for (int i = 0; i < 2; i++)
+		if (bms_equal(expr_varnos(list_nth(sides, i)), bms_make_singleton(SECOND)) &&
+			bms_equal(expr_varnos(list_nth(sides, 1 - i)), bms_make_singleton(FIRST)))
+			return (Node **) &lfirst(list_nth_cell(sides, i));
+	return NULL;
+}
+
+/* What moves in a condition: its bound, or all of it if it reads no other row. */
+static Node *
+moving_part(Node *condition)
+{
+	if (!bms_is_member(FIRST, expr_varnos(condition)))
+		return condition;
+	return bound_side(condition) ? *bound_side(condition) : NULL;
+}
+
+/*
+ * Bounds for an operator that reads, of the watched input, the columns "steady" and
+ * otherwise only the truth of these bound conditions.  NULL if they would be of no use.
+ */
+Bounds *
+bounds_create(DeltaOp *watched, List *conditions, Bitmapset *steady)
+{
+	Bounds *bounds = palloc(sizeof(Bounds));
+	bool is_unique = false;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+		if (moving_part(lfirst(cell)) == NULL || expr_is_dependent(lfirst(cell)))
+			return NULL;
+	if (bms_is_subset(expr_columns((Node *) conditions, SECOND), steady))
+		return NULL;
+	foreach(cell, operator_keys(watched, false))
+		is_unique |= bms_is_subset(lfirst(cell), steady);
+	*bounds = (Bounds){conditions, steady};
+	return is_unique ? bounds : NULL;
+}
+
+/* Those of an inner or left join, in its right input.  NULL for any other operator. */
+Bounds *
+bounds_of_join(const DeltaOp *join)
+{
+	Bitmapset *steady;
+	List *comparisons = NIL;
+	ListCell *cell;
+
+	if (!operator_is_join(join, JOIN_INNER) && !operator_is_join(join, JOIN_LEFT))
+		return NULL;
+	steady = expr_columns((Node *) join->columns, SECOND);
+	foreach(cell, join->quals)
+	{
+		if (!condition_is_equijoin(lfirst(cell)) && bound_side(lfirst(cell)) != NULL)
+			comparisons = lappend(comparisons, lfirst(cell));
+		else
+			steady = bms_join(steady, expr_columns(lfirst(cell), SECOND));
+	}
+	return bounds_create(operator_input(join, 1), comparisons, steady);
+}
+
+static NullableDatum
+value_for(Sifting *sifting, ExprState *state, TupleTableSlot *row)
+{
+	NullableDatum result;
+
+	sifting->context->ecxt_scantuple = row;
+	result.value = ExecEvalExprSwitchContext(state, sifting->context, &result.isnull);
+	return result;
+}
+
+static void
+sift_pair(TupleTableSlot *old, TupleTableSlot *new, void *arg)
+{
+	Sifting *sifting = arg;
+	TupleTableSlot *row = ExecClearTuple(sifting->row);
+	int next = sifting->rest->inserted->desc->natts;
+	bool is_known = old != NULL && new != NULL;
+	bool has_moved = false;
+	ListCell *cell;
+
+	ResetExprContext(sifting->context);
+	foreach(cell, is_known ? sifting->values : NIL)
+	{
+		Form_pg_attribute type = TupleDescAttr(row->tts_tupleDescriptor, next);
+		NullableDatum was = value_for(sifting, lfirst(cell), old);
+		NullableDatum is = value_for(sifting, lfirst(cell), new);
+
+		is_known &= !was.isnull && !is.isnull;
+		has_moved |= is_known &&
+					 !datum_image_eq(was.value, is.value, type->attbyval, type->attlen);
+		row->tts_isnull[next] = row->tts_isnull[next + 1] = false;
+		row->tts_values[next++] = was.value;
+		row->tts_values[next++] = is.value;
+	}
+	if (!is_known && old != NULL)
+		bag_add(sifting->rest->deleted, old);
+	if (!is_known && new != NULL)
+		bag_add(sifting->rest->inserted, new);
+	if (!is_known || !has_moved)
+		return;
+	for (int i = 0; i < new->tts_tupleDescriptor->natts; i++)
+		row->tts_values[i] = slot_getattr(new, i + 1, &row->tts_isnull[i]);
+	bag_add(sifting->moved, ExecStoreVirtualTuple(row));
+}
+
+static Sifting
+sift_delta(Evaluation *eval, const Bounds *bounds, const Delta *delta)
+{
+	TupleDesc desc = delta->inserted->desc;
+	Sifting sifting = {CreateStandaloneExprContext()};
+	List *columns = desc_vars(desc, SECOND);
+	List *steady = NIL;
+	ListCell *cell;
+
+	foreach(cell, bounds->conditions)
+	{
+		Node *value = moving_part(lfirst(cell));
+
+		sifting.values = lappend(sifting.values,
+								 ExecInitExpr(expression_planner((Expr *) value), NULL));
+		columns = lappend(lappend(columns, value), value);
+	}
+	for (int i = -1; (i = bms_next_member(bounds->steady, i)) >= 0;)
+		steady = lappend_int(steady, i);
+	sifting.row = MakeSingleTupleTableSlot(desc_of(columns), &TTSOpsVirtual);
+	sifting.moved = bag_create(eval->bags, sifting.row->tts_tupleDescriptor);
+	sifting.rest = delta_create(eval->bags, desc);
+	delta_pair(delta, key_create(desc, steady, true), sift_pair, &sifting);
+	FreeExprContext(sifting.context, true);
+	return sifting;
+}
+
+static Node *
+with_bound(Node *comparison, TupleDesc desc, int attno)
+{
+	Node *copy = copyObject(comparison);
+
+	*bound_side(copy) = (Node *) desc_var(desc, SECOND, attno);
+	return copy;
+}
+
+/* Probe for the rows that meet "common", and the comparison with one bound but not the
+ * other. */
+static Probe *
+probe_between(Bag *moved, List *common, Node *comparison, int meets, int fails)
+{
+	Probe *probe = palloc0(sizeof(Probe));
+
+	probe->rows = moved;
+	probe->conditions = common;
+	if (bound_side(comparison) != NULL)
+		probe->conditions = list_concat_copy(
+			common,
+			list_make2(with_bound(comparison, moved->desc, meets),
+					   negate_clause(with_bound(comparison, moved->desc, fails))));
+	return probe;
+}
+
+/*
+ * Probes for the rows of the watched input's delta in which only bounds have moved.
+ * *delta is replaced by its other rows.  "conditions" are the watch's safe ones.
+ */
+List *
+bounds_probes(Evaluation *eval, const Bounds *bounds, List *conditions, Delta **delta)
+{
+	Sifting sifting = sift_delta(eval, bounds, *delta);
+	int old = (*delta)->inserted->desc->natts + 1;
+	List *common = NIL;
+	List *probes = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+		if (bms_is_subset(expr_columns(lfirst(cell), SECOND), bounds->steady))
+			common = lappend(common, lfirst(cell));
+	foreach(cell, sifting.moved->count > 0 ? bounds->conditions : NIL)
+	{
+		probes = lappend(
+			probes, probe_between(sifting.moved, common, lfirst(cell), old, old + 1));
+		if (bound_side(lfirst(cell)) != NULL)
+			probes = lappend(
+				probes, probe_between(sifting.moved, common, lfirst(cell), old + 1, old));
+		old += 2;
+	}
+	*delta = sifting.rest;
+	return probes;
+}
