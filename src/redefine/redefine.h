@@ -34,7 +34,8 @@ extern List *tables_under(Oid target, LOCKMODE lockmode);
 
 /*
  * The server lets a column be retyped under a view that reads it only as part of a whole
- * row.  Have such views recompute, even if the column gets its old type back first.
+ * row, or in a function.  Have such views recompute, even if the column gets its old type
+ * back first.
  */
 extern void outdate_whole_row_views(Oid relid);
 

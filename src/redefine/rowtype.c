@@ -60,7 +60,8 @@ outdate_whole_row_views(Oid relid)
 		ViewState *state;
 
 		if (!list_member_oid(reader_inputs(view), relid) ||
-			!view_reads_whole_row(view, get_rel_type_id(relid)) ||
+			!(view_reads_whole_row(view, get_rel_type_id(relid)) ||
+			  list_member_oid(observed_inputs(view), relid)) ||
 			(state = view_state_fetch(view, NULL)) == NULL)
 			continue;
 		state->fingerprint = 0;

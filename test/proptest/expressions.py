@@ -7,6 +7,7 @@ pick any of several equal values, the value is first made canonical.
 import re
 from dataclasses import dataclass
 
+from .indirection import CLOCKED, function_call
 from .schema import literal
 
 # In a template, <kind> stands for an expression of that kind.
@@ -151,8 +152,9 @@ def of_kind(scope, kind):
 class Expressions:
     """Generates expressions over a scope, which is a list of Column."""
 
-    def __init__(self, dice, subquery):
+    def __init__(self, dice, subquery, tables):
         self.dice = dice
+        self.tables = tables
         self.subquery = subquery
 
     def leaf(self, kind, scope):
@@ -171,6 +173,10 @@ class Expressions:
         template = STABLE[kind] if stable else dice.choice(SCALARS[kind])
         if kind == "int" and dice.chance(0.2, "user_functions"):
             template = "costly(<int>)"
+        if kind == "int" and dice.chance(0.2, "sql_functions"):
+            template = function_call(dice, self.tables)
+        if kind in CLOCKED and of_kind(scope, "time") and dice.chance(0.3, "clock"):
+            template = dice.choice(CLOCKED[kind])
         text = PLACEHOLDER.sub(lambda match: self.scalar(match[1], scope, depth - 1), template)
         return dice.optional(text, leaf)
 

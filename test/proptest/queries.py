@@ -36,7 +36,7 @@ class Queries:
         self.tables = tables
         self.relations = tables + views
         self.ctes = []
-        self.expressions = Expressions(dice, self.subquery)
+        self.expressions = Expressions(dice, self.subquery, tables)
         # How many more joins and nested queries the view may have.
         self.budget = dice.choice([1, 2, 2, 3, 3, 4, 5, 6])
         # Nested queries that could stand alone; the shrinker tries each as the whole view.
@@ -166,11 +166,7 @@ class Queries:
     def outer_join(self, left):
         text, right = self.right_side()
         kind = self.dice.choice(["LEFT", "LEFT", "RIGHT", "FULL"])
-        # A FULL JOIN's condition needs an equality, and may hold no subquery.
-        withheld = self.budget if kind == "FULL" else 0
-        self.budget -= withheld
         condition = self.condition(left, right, needs_equality=kind == "FULL")
-        self.budget += withheld
         return f" {self.dice.optional(kind, 'INNER')} JOIN {text} ON {condition}", right
 
     def lookups(self, left):
@@ -200,6 +196,9 @@ class Queries:
 
     def function_join(self, left):
         call = f"{self.set_returning(left)} WITH ORDINALITY"
+        if self.dice.chance(0.5, "sql_functions"):
+            argument = self.expressions.leaf("int", left)
+            call = f"{self.dice.choice(self.tables).name}_rows(({argument})::int)"
         text, right = self.named(Relation(call, {"c0": "int", "c1": "int"}))
         return f" {self.dice.choice(['JOIN', 'LEFT JOIN'])} {text}(c0, c1) ON true", right
 
@@ -310,6 +309,8 @@ class Queries:
         source, scope = self.source(outer)
         columns, marks, order = self.total_order(scope)
         count = dice.randint(1, 4)
+        if dice.chance(0.1, "subqueries"):
+            count = f"(SELECT count(*) % 4 FROM {dice.choice(self.tables).name})"
         if dice.chance(0.25):
             rest = f"{self.expressions.sort_key(scope)} FETCH FIRST {count} ROWS WITH TIES"
         else:

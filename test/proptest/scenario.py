@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from .draft import Dice
 from .expressions import USER_FUNCTIONS
+from .indirection import create_barrier, create_functions
 from .queries import Queries
 from .schema import Relation, column_value, many_rows, new_table, row
 
@@ -67,6 +68,13 @@ class Scenario:
         if dice.chance(0.3):
             self.add(f"ANALYZE {table.name}")
         self.tables.append(table)
+        if "sql_functions" in dice.features:
+            for statement in create_functions(dice, table):
+                self.add(statement)
+        if dice.chance(0.2, "barriers"):
+            view, statement = create_barrier(dice, table)
+            self.add(statement)
+            self.upstream.append(view)
 
     def create_view(self):
         dice = self.dice
