@@ -5,9 +5,9 @@ VPATH = $(TOP)
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)$(EXTENSION).control)
 
 # Folders of the server library, each after those it uses.
-FOLDERS = catalog rows changelog tableam translator timetravel apply delta/query \
-	delta/operators delta/normalize delta/compile delta sink refresh fresh stream worker \
-	redefine ddl
+FOLDERS = catalog rows dump changelog tableam translator timetravel apply \
+	delta/query delta/operators delta/normalize delta/compile delta frozen sink refresh \
+	fresh stream worker redefine ddl
 
 MODULE_big = protonbase_ivm
 SOURCES = $(wildcard $(TOP)src/*.c $(FOLDERS:%=$(TOP)src/%/*.c))

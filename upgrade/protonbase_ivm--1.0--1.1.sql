@@ -154,6 +154,10 @@ ALTER TABLE protonbase_store.view_environments ENABLE ROW LEVEL SECURITY;
 CREATE FUNCTION protonbase_store.obstacle(view oid) RETURNS text
     LANGUAGE c STABLE STRICT COST 1000 AS 'MODULE_PATHNAME', 'protonbase_obstacle';
 COMMENT ON FUNCTION protonbase_store.obstacle IS 'a column of protonbase.views';
+CREATE FUNCTION protonbase_store.frozen_facts(view oid, OUT frozen_where text,
+    OUT late_changes bigint, OUT late_inserts bigint, OUT last_late_at timestamptz)
+    LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_frozen_facts';
+COMMENT ON FUNCTION protonbase_store.frozen_facts IS 'some columns of protonbase.views';
 CREATE OR REPLACE VIEW protonbase.views AS
 SELECT f.view::regclass AS view_name, f.refresh_mode,
        protonbase_store.obstacle(f.view) IS NULL AS is_incremental,
@@ -163,8 +167,14 @@ SELECT f.view::regclass AS view_name, f.refresh_mode,
        f.refresh_interval, f.refresh_on_commit, f.upstream::regclass[] AS upstream_views,
        f.last_refresh_at, f.last_duration, f.last_error, f.last_error_at, f.last_read_at,
        protonbase_store.state_bytes(f.view) AS state_bytes,
-       protonbase_store.log_bytes(f.view) AS log_bytes
+       protonbase_store.log_bytes(f.view) AS log_bytes,
+       (protonbase_store.frozen_facts(f.view)).*
 FROM protonbase_store.view_facts() f;
+COMMENT ON COLUMN protonbase.views.frozen_where IS 'the condition on its rows that are final';
+COMMENT ON COLUMN protonbase.views.late_changes IS
+    'changes to frozen periods that its refreshes have left out, an update being two';
+COMMENT ON COLUMN protonbase.views.late_inserts IS 'those of them that added or updated a row';
+COMMENT ON COLUMN protonbase.views.last_late_at IS 'when a refresh last left one out';
 COMMENT ON COLUMN protonbase.views.staleness IS
     'the age of the oldest change that it lacks, or of data_as_of if the change logs cannot tell';
 COMMENT ON COLUMN protonbase.views.last_refresh_at IS 'when its latest successful refresh began';
@@ -422,3 +432,55 @@ CREATE FUNCTION protonbase_store.search_depth(internal) RETURNS bigint
 	AS 'MODULE_PATHNAME', 'protonbase_search_depth' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION protonbase_store.search_depth IS 'the depth in a record of SEARCH BREADTH FIRST';
 GRANT EXECUTE ON FUNCTION protonbase_store.search_depth TO PUBLIC;
+
+-- This stays empty, and open to whoever dumps or restores a database.
+CREATE TABLE protonbase.dumped_data (relation text, kind name, part integer, data text) USING heap;
+GRANT SELECT, INSERT ON protonbase.dumped_data TO PUBLIC;
+COMMENT ON TABLE protonbase.dumped_data IS
+    'always empty: rows that no table holds pass through it into and out of a dump';
+COMMENT ON COLUMN protonbase.dumped_data.relation IS 'the relation that they belong to';
+COMMENT ON COLUMN protonbase.dumped_data.kind IS 'frozen rows or lookups';
+COMMENT ON COLUMN protonbase.dumped_data.part IS 'which set of rows of that kind';
+COMMENT ON COLUMN protonbase.dumped_data.data IS 'one row';
+
+CREATE FUNCTION protonbase.data_to_dump()
+    RETURNS TABLE (relation text, kind name, part integer, data text)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_data_to_dump';
+GRANT EXECUTE ON FUNCTION protonbase.data_to_dump TO PUBLIC;
+COMMENT ON FUNCTION protonbase.data_to_dump IS
+    'the frozen and looked-up rows that you may read, for pg_dump';
+SELECT pg_extension_config_dump('protonbase.dumped_data',
+    'UNION ALL SELECT relation, kind, part, data FROM protonbase.data_to_dump()');
+
+CREATE TABLE protonbase_store.restored_data (
+    relid oid NOT NULL,  -- 0 until the relation is created
+    kind name NOT NULL,
+    part integer NOT NULL,
+    restorer oid NOT NULL,
+    relation text,       -- its name, until then
+    data text NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.restored_data IS 'rows from a dump that have yet to be taken up';
+CREATE INDEX restored_data_by_item ON protonbase_store.restored_data (relid, kind, part);
+ALTER TABLE protonbase_store.restored_data ENABLE ROW LEVEL SECURITY;
+
+CREATE FUNCTION protonbase_store.restore_data() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore_data';
+COMMENT ON FUNCTION protonbase_store.restore_data IS 'puts aside a row of a dump';
+CREATE TRIGGER restore_data BEFORE INSERT ON protonbase.dumped_data
+    FOR EACH ROW EXECUTE FUNCTION protonbase_store.restore_data();
+ALTER TABLE protonbase.dumped_data ENABLE ALWAYS TRIGGER restore_data;
+
+CREATE TABLE protonbase_store.frozen_views (
+    view oid PRIMARY KEY,
+    horizon timestamptz NOT NULL,
+    purged timestamptz NOT NULL,
+    late_changes bigint NOT NULL,
+    late_inserts bigint NOT NULL,
+    last_late_at timestamptz NOT NULL,
+    discrepancy bigint NOT NULL,
+    condition text NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.frozen_views IS 'one row for each view with a frozen_where';
+ALTER TABLE protonbase_store.frozen_views ENABLE ROW LEVEL SECURITY;
+GRANT EXECUTE ON FUNCTION protonbase_store.restore_data, protonbase_store.frozen_facts TO PUBLIC;

@@ -156,6 +156,7 @@ typedef struct RelationOptions
 	bool refresh_on_commit;
 	bool fresh_reads;
 	char *refresh_settings;	 /* NULL if not set */
+	char *frozen_where;		 /* likewise */
 	int64 history_retention; /* microseconds, or -1 if not set */
 } RelationOptions;
 

@@ -31,9 +31,9 @@
 
 #define MIN_REFRESH_INTERVAL (100 * INT64CONST(1000))
 
-static const char *const option_names[] = {"refresh_mode",		"refresh_interval",
-										   "refresh_on_commit", "refresh_settings",
-										   "fresh_reads",		"history_retention"};
+static const char *const option_names[] = {
+	"refresh_mode", "refresh_interval",	 "refresh_on_commit", "refresh_settings",
+	"fresh_reads",	"history_retention", "frozen_where"};
 
 static const char *const mode_names[] = {[REFRESH_MODE_INCREMENTAL] = "incremental",
 										 [REFRESH_MODE_AUTO] = "auto",
@@ -67,8 +67,8 @@ options_is_ours(const DefElem *def)
 static void
 reject_misspelling(const DefElem *def)
 {
-	static const char *const guesses[] = {"refr", "fres", "hist", "incr",
-										  "mode", "inte", "rete"};
+	static const char *const guesses[] = {"refr", "fres", "hist", "incr", "mode",
+										  "inte", "rete", "froz", "free"};
 
 	for (size_t i = 0; i < lengthof(guesses); i++)
 		if (pg_strncasecmp(def->defname, guesses[i], strlen(guesses[i])) == 0)
@@ -78,7 +78,8 @@ reject_misspelling(const DefElem *def)
 				 errmsg("unrecognized parameter \"%s\"", def->defname),
 				 errhint(
 					 "The options of protonbase_ivm are refresh_mode, refresh_interval, "
-					 "refresh_on_commit, refresh_settings, fresh_reads and history_retention.")));
+					 "refresh_on_commit, refresh_settings, fresh_reads, frozen_where and "
+					 "history_retention.")));
 }
 
 /* Move our options out of a list of DefElems, and return them. */
@@ -277,6 +278,8 @@ options_parse(List *definitions, char relkind)
 			options.refresh_on_commit = parse_flag(def);
 		else if (strcmp(def->defname, "fresh_reads") == 0)
 			options.fresh_reads = parse_flag(def);
+		else if (strcmp(def->defname, "frozen_where") == 0)
+			options.frozen_where = defGetString(def);
 		else
 			options.refresh_settings = defGetString(def);
 	}

@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "changelog/internal.h"
+#include "changelog/spare.h"
 
 struct LogWriter
 {
@@ -147,14 +148,17 @@ changelog_writer_close(LogWriter *writer)
 
 /*
  * Log every row of a table as joining (+1) or leaving (-1) a tracked relation,
- * or cut the log if they would not fit.  The caller has locked out writers.
+ * unless nothing needs them, or cut the log if they would not fit.  The caller has locked
+ * out writers.
  */
 void
 writer_log_table(Relation table, Oid relid, int sign)
 {
-	LogWriter *writer =
-		writer_open_route(layout_route(table, relid, log_of(relid).table));
+	LogWriter *writer;
 
+	if (sign < 0 && log_spare_partition(relid, RelationGetRelid(table)))
+		return;
+	writer = writer_open_route(layout_route(table, relid, log_of(relid).table));
 	if (writer == NULL)
 		return;
 	if (log_has_room(relid, table, 1))

@@ -25,6 +25,7 @@
 #include "changelog/changelog.h"
 #include "compat.h"
 #include "ddl/internal.h"
+#include "refresh/freezing.h"
 
 /* Lock a table in the order that DROP TABLE does. */
 static void
@@ -179,6 +180,8 @@ before_drop_extension(void)
 	foreach(cell, catalog_lookup(RelationRelationId, InvalidOid, Anum_pg_class_relam,
 								 get_table_am_oid(ACCESS_METHOD_NAME, false), NULL))
 		convert_to_heap(ROW_OF(FormData_pg_class, lfirst(cell))->oid);
+	foreach(cell, view_state_fetch_all(NULL))
+		thaw_warn_of_release(((ViewState *) lfirst(cell))->view);
 }
 
 static bool

@@ -21,6 +21,7 @@
 #include "changelog/neighbours.h"
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
+#include "refresh/freezing.h"
 #include "refresh/refresh.h"
 #include "sink/sink.h"
 #include "stream/stream.h"
@@ -163,6 +164,18 @@ copy_statement(Utility *utility, const CopyStmt *stmt)
 	utility_run(utility);
 }
 
+static void
+rename_column(const Utility *utility, const RenameStmt *stmt)
+{
+	Oid relid;
+
+	utility_run(utility);
+	CommandCounterIncrement();
+	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	if (!IsBinaryUpgrade && options_of(relid).frozen_where != NULL)
+		freezing_rename_column(relid, stmt->subname, stmt->newname);
+}
+
 static bool
 has_command(const AlterTableStmt *stmt, AlterTableType subtype)
 {
@@ -187,7 +200,10 @@ alter_table(Utility *utility, const AlterTableStmt *stmt)
 	if (IsBinaryUpgrade || !catalog_is_installed())
 		return;
 	if (has_command(stmt, AT_DisableTrigAll) || has_command(stmt, AT_EnableTrigAll))
+	{
 		streams_after_alter(RangeVarGetRelid(stmt->relation, NoLock, true));
+		restore_keep_trigger(RangeVarGetRelid(stmt->relation, NoLock, true));
+	}
 	if (detaches)
 		sink_after_detach(RangeVarGetRelid(
 			castNode(PartitionCmd, linitial_node(AlterTableCmd, stmt->cmds)->def)->name,
@@ -254,6 +270,8 @@ process_utility(PlannedStmt *plan, const char *text, bool read_only_tree,
 		replace_view(&utility, (ViewStmt *) stmt);
 	else if (IsA(stmt, CopyStmt))
 		copy_statement(&utility, (CopyStmt *) stmt);
+	else if (IsA(stmt, RenameStmt) && ((RenameStmt *) stmt)->renameType == OBJECT_COLUMN)
+		rename_column(&utility, (RenameStmt *) stmt);
 	else if (IsA(stmt, CreateTrigStmt))
 		create_trigger(&utility, (CreateTrigStmt *) stmt);
 	else

@@ -21,6 +21,7 @@
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
 #include "ddl/internal.h"
+#include "refresh/freezing.h"
 #include "refresh/refresh.h"
 #include "worker/worker.h"
 
@@ -166,6 +167,8 @@ create_relation(Utility *utility)
 
 	/* Every dump turns check_function_bodies off, for just this kind of reason. */
 	put_in_force(relid, options, !populate && !check_function_bodies);
+	if (is_view && !IsBinaryUpgrade)
+		restored_adopt(relid, !populate && !check_function_bodies);
 	if (populate)
 	{
 		RefreshOutcome outcome = refresh_views(list_make1_oid(relid), true);
@@ -252,6 +255,22 @@ take_changes(AlterTableCmd *command, List *options)
 	return find_option(ours, "refresh_mode") != NULL ? NIL : options;
 }
 
+static bool
+names_option(const AlterTableStmt *stmt, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, stmt->cmds)
+	{
+		List *definitions = (List *) lfirst_node(AlterTableCmd, cell)->def;
+
+		if (changes_options(lfirst(cell)) &&
+			find_option(options_extract(&definitions), name) != NULL)
+			return true;
+	}
+	return false;
+}
+
 /* Check the user's rights and lock the relation; a view against refreshes first. */
 static Oid
 lock_for_alter(AlterTableStmt *stmt)
@@ -276,6 +295,8 @@ alter_relation(Utility *utility)
 	AlterTableStmt *stmt = (AlterTableStmt *) utility_writable_statement(utility);
 	Oid relid = lock_for_alter(stmt);
 	char relkind = get_rel_relkind(relid);
+	bool names_frozen_where = names_option(stmt, "frozen_where");
+	Thaw *thaw = NULL;
 	List *before;
 	List *after;
 	ListCell *cell;
@@ -293,6 +314,9 @@ alter_relation(Utility *utility)
 		if (changes_options(lfirst(cell)))
 			after = take_changes(lfirst(cell), after);
 	check_options(after, relkind);
+	if (relkind == RELKIND_MATVIEW)
+		thaw =
+			thaw_before_alter(relid, options_parse(after, relkind), names_frozen_where);
 	PG_TRY();
 	{
 		/* A new retention keeps the log of a table that leaves the access method. */
@@ -310,6 +334,7 @@ alter_relation(Utility *utility)
 		options_store(relid, after);
 	else
 		put_in_force(relid, after, false);
+	thaw_after_alter(thaw);
 	if (options_parse(after, relkind).refresh_on_commit &&
 		!options_parse(before, relkind).refresh_on_commit && !IsBinaryUpgrade)
 		on_commit_reconsider(relid);

@@ -16,6 +16,7 @@
 
 #include "catalog/extension.h"
 #include "ddl/internal.h"
+#include "refresh/freezing.h"
 #include "refresh/refresh.h"
 
 static Oid
@@ -63,6 +64,9 @@ refresh_managed_view(Utility *utility)
 	Oid view = lock_managed_view(stmt->relation);
 	ObjectAddress address;
 	RefreshOutcome outcome;
+
+	if (OidIsValid(view) && stmt->skipData)
+		thaw_check_emptying(view);
 
 	/* The server empties the view, or raises its own error about CONCURRENTLY. */
 	if (!OidIsValid(view) || stmt->skipData ||

@@ -22,6 +22,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/spare.h"
 #include "compat.h"
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
@@ -205,6 +206,15 @@ touch_named(RangeVar *name, int flags)
 }
 
 static void
+before_detach(AlterTableStmt *stmt, RangeVar *partition)
+{
+	Oid parent = AlterTableLookupRelation(stmt, AccessExclusiveLock);
+
+	if (get_rel_relkind(parent) == RELKIND_PARTITIONED_TABLE)
+		changelog_before_detach(parent, RangeVarGetRelid(partition, NoLock, true));
+}
+
+static void
 before_alter_table(AlterTableStmt *stmt)
 {
 	ListCell *cell;
@@ -225,6 +235,9 @@ before_alter_table(AlterTableStmt *stmt)
 			AlterTableLookupRelation(stmt, ShareUpdateExclusiveLock);
 			touch_named(castNode(PartitionCmd, command->def)->name, ALTERED_PARENTS);
 		}
+		else if (command->subtype == AT_DetachPartition && !XactReadOnly &&
+				 catalog_is_installed())
+			before_detach(stmt, castNode(PartitionCmd, command->def)->name);
 	}
 }
 

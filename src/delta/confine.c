@@ -14,6 +14,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "delta/confine.h"
@@ -30,25 +31,28 @@ is_not_true(Node *condition)
 	return (Node *) test;
 }
 
-/* A temporal join forgets the lookups of the rows that it does not see. */
-static bool
-can_confine(const ViewPlan *plan)
-{
-	return plan->obstacle == NULL && !plan->reads_past;
-}
-
+/*
+ * NIL unless the condition gets as far as an input: nothing would be saved.  A temporal
+ * join is left alone, since it forgets the lookups of the rows that it does not see.
+ */
 static List *
 places_of(const ViewPlan *plan, Node *condition)
 {
-	return can_confine(plan) ?
-			   condition_places(plan->detail->root, condition, PASS_EXPRESSIONS) :
-			   NIL;
+	List *places = NIL;
+	ListCell *cell;
+
+	if (plan->obstacle == NULL && !plan->reads_past)
+		places = condition_places(plan->detail->root, condition, PASS_EXPRESSIONS);
+	foreach(cell, places)
+		if (((ScanPlace *) lfirst(cell))->scan->input != NULL)
+			return places;
+	return NIL;
 }
 
 void
 evaluation_confine(Evaluation *eval, Node *excluded)
 {
-	if (can_confine(eval->plan))
+	if (places_of(eval->plan, excluded) != NIL)
 		operator_impose(eval, eval->plan->detail->root, is_not_true(excluded));
 }
 
@@ -138,6 +142,19 @@ plan_input_origins(const ViewPlan *plan, Oid relid, Node *condition)
 		return NIL;
 	return conditions_at(condition_places(plan->detail->root, condition, PASS_LOOSELY),
 						 relid, &all);
+}
+
+const ViewPlan *
+plan_for_tracing(const ViewPlan *plan)
+{
+	Relation view;
+
+	if (plan->obstacle == NULL)
+		return plan;
+	view = table_open(plan->view, NoLock);
+	plan = query_plan(linitial_node(Query, view->rd_rules->rules[0]->actions));
+	table_close(view, NoLock);
+	return plan;
 }
 
 /* The query that a FROM item stands for, or NULL. */

@@ -37,6 +37,9 @@ extern Node *plan_input_condition(const ViewPlan *plan, Oid relid, Node *conditi
  */
 extern List *plan_input_origins(const ViewPlan *plan, Oid relid, Node *condition);
 
+/* For those two: the plan, or if it is always recomputed, that of its query alone. */
+extern const ViewPlan *plan_for_tracing(const ViewPlan *plan);
+
 /* Is the view's column the result of an aggregate or window function? */
 extern bool plan_column_is_aggregated(const ViewPlan *plan, AttrNumber attno);
 

@@ -80,6 +80,14 @@ extern List *plan_missing_lookups(const ViewPlan *plan, const List *state_tables
 extern Oid create_hidden_table(const char *name, TupleDesc columns, List *names);
 
 /* recalls.c */
+
+/* If the name is the prefix and then a number, that number; else 0. */
+extern Oid number_after(const char *name, const char *prefix);
+extern Oid recalled_relation(Oid table);
+
+/* "values" stand for the instant and the further columns, and "names" for the latter. */
+extern Oid create_recall_table(const ViewPlan *plan, Oid relid, List *names,
+							   List *values);
 extern Query *query_with_recalls(const Query *query, const Select *select);
 
 /* seed.c, sweep.c */

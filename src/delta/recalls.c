@@ -29,15 +29,10 @@
 #include "rows/recast.h"
 #include "timetravel/timetravel.h"
 
-#define TABLE_PREFIX "recall_"
-#define KEY_PREFIX "key_"
-#define COLUMN_PREFIX "column_"
-
 /* A lookup with no key reads all of the relation, where as_of() may use any index. */
 #define MAX_ROWS_WITHOUT_KEY 3000
 
-/* If the name is the prefix and then a number, that number; else 0. */
-static Oid
+Oid
 number_after(const char *name, const char *prefix)
 {
 	return name != NULL && strncmp(name, prefix, strlen(prefix)) == 0 ?
@@ -45,7 +40,7 @@ number_after(const char *name, const char *prefix)
 			   0;
 }
 
-static Oid
+Oid
 recalled_relation(Oid table)
 {
 	return number_after(get_rel_name(table), TABLE_PREFIX);
@@ -214,14 +209,23 @@ create_indexed_table(const ViewPlan *plan, Oid relid, List *names, List *values)
 	return table;
 }
 
+Oid
+create_recall_table(const ViewPlan *plan, Oid relid, List *names, List *values)
+{
+	return create_indexed_table(
+		plan, relid,
+		list_concat(list_make4("hash", "is_row", "departed", "instant"), names),
+		list_concat(list_make3(make_int4(0), makeBoolConst(false, false), make_int8(0)),
+					values));
+}
+
 static Oid
 create_table(const ViewPlan *plan, const Recall *recall, const List *key)
 {
 	Relation relation = table_open(recall->relid, NoLock);
 	Bitmapset *read = columns_read(plan, recall->relid);
-	List *names = list_make4("hash", "is_row", "departed", "instant");
-	List *values = list_make4(make_int4(0), makeBoolConst(false, false), make_int8(0),
-							  recall_instant(recall));
+	List *names = NIL;
+	List *values = list_make1(recall_instant(recall));
 	ListCell *cell;
 
 	foreach(cell, key)
@@ -237,7 +241,7 @@ create_table(const ViewPlan *plan, const Recall *recall, const List *key)
 		values = lappend(values, desc_var(RelationGetDescr(relation), FIRST, attno));
 	}
 	table_close(relation, NoLock);
-	return create_indexed_table(plan, recall->relid, names, values);
+	return create_recall_table(plan, recall->relid, names, values);
 }
 
 /* New lookups would not fill such a column, so a later plan must not find it. */

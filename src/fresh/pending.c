@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "fresh/internal.h"
+#include "refresh/freezing.h"
 
 /* What evaluating a view under some conditions gave. */
 typedef struct Outcome
@@ -84,6 +85,11 @@ survey_as_owner(Oid view, List **surveys)
 		else if (!upstream->is_current)
 			survey->lagging = lappend(survey->lagging, upstream);
 	}
+
+	/* What a view upstream lacks counts as changing now, which may come to be too late.
+	 */
+	survey->reads_clock |=
+		survey->lagging != NIL && options_of(view).frozen_where != NULL;
 	survey->is_current = standing->obstacle == NULL && standing->changed == NIL &&
 						 survey->lagging == NIL && !standing->plan->reads_clock;
 	return survey;
@@ -164,7 +170,9 @@ evaluate(Pass *pass, Survey *survey, const List *conditions, bool is_upstream)
 	ViewState *state = survey->standing.state;
 	Evaluation *eval = evaluation_begin(plan, state->clock, false, pass->budget);
 	Outcome *outcome = palloc0(sizeof(Outcome));
+	Freeze *freeze = freeze_for_reader(plan, state);
 	Constraints keys;
+	ViewChange *change;
 	Target *view;
 	TargetCounts counts;
 
@@ -174,7 +182,10 @@ evaluate(Pass *pass, Survey *survey, const List *conditions, bool is_upstream)
 	evaluation_attach_state(eval, state->state_tables);
 	evaluation_attach_recalls(eval, state->state_tables);
 	evaluation_impose(eval, conditions);
-	if (!read_inputs(pass, survey, eval) && !plan->reads_clock)
+	freeze_confine(freeze, eval);
+
+	/* Changes that cancel out can still fall on either side of a row's freezing. */
+	if (!read_inputs(pass, survey, eval) && !plan->reads_clock && freeze == NULL)
 		return outcome;
 
 	/* The view below relies on the key that the last refresh vouched for. */
@@ -187,14 +198,17 @@ evaluate(Pass *pass, Survey *survey, const List *conditions, bool is_upstream)
 		outcome->delta = delta_create(eval->bags, plan_columns(plan));
 	view = target_open_overlay(eval->bags, plan->view, evaluation_key(eval),
 							   outcome->delta, &outcome->overlay);
-	if (!is_upstream && evaluation_state_will_do(eval))
+	if (!is_upstream && freeze == NULL && evaluation_state_will_do(eval))
 	{
 		overlay_hide_table(outcome->overlay);
 		evaluation_run(eval, sink_into_target, view);
 		target_close(view);
 		return outcome;
 	}
-	view_change_apply(evaluation_derive(eval, keys.all_held, NULL), view);
+	change = evaluation_derive(eval, keys.all_held && freeze == NULL, NULL);
+	if (freeze != NULL)
+		change->delta = freeze_filter(freeze, change->delta);
+	view_change_apply(change, view);
 	counts = target_close(view);
 	if (counts.inserted + counts.deleted == 0)
 		outcome->overlay = NULL;

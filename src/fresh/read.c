@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "fresh/internal.h"
+#include "refresh/freezing.h"
 
 #define DELTA_SHARE 0.4
 
@@ -111,6 +112,22 @@ pass_on_added_rows(Reading *reading)
 	overlay_added(overlay, pass_on_wanted_columns, reading);
 }
 
+/* The frozen rows are among those that the sink gets, as no stored row counts. */
+static void
+run_query_with_frozen_rows(Reading *reading, Evaluation *eval, Freeze *freeze)
+{
+	TupleDesc desc = plan_columns(eval->plan);
+	RowsWanted wanted = {attno_range(1, desc->natts), reading->wanted->conditions};
+	Sifting *sifting = freeze_sift_begin(freeze, eval, pass_on_wanted_columns, reading);
+
+	reading->projected = MakeSingleTupleTableSlot(
+		desc_project(desc, reading->wanted->attnos), &TTSOpsVirtual);
+	evaluation_run_directly(eval, &wanted, reading->survey->standing.is_redefined,
+							freeze_sift, sifting);
+	freeze_sift_end(sifting);
+	evaluation_end(eval);
+}
+
 static void
 read_as_owner(void *arg)
 {
@@ -130,12 +147,16 @@ read_as_owner(void *arg)
 	if (result->reason != NULL)
 	{
 		Evaluation *eval = begin_query(reading);
+		Freeze *freeze = freeze_for_reader(standing->plan, standing->state);
 
 		hide_readers_settings();
 		if (standing->state != NULL)
 			evaluation_attach_recalls(eval, standing->state->state_tables);
-		evaluation_run_directly(eval, reading->wanted, standing->is_redefined,
-								reading->sink, reading->arg);
+		if (freeze != NULL)
+			run_query_with_frozen_rows(reading, eval, freeze);
+		else
+			evaluation_run_directly(eval, reading->wanted, standing->is_redefined,
+									reading->sink, reading->arg);
 	}
 	else if (reading->survey->is_current ||
 			 (reading->wanted->conditions == NIL && !reading->survey->reads_clock))

@@ -19,6 +19,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/effort.h"
+#include "frozen/frozen.h"
 #include "refresh/internal.h"
 
 #define LOAD_OPTIONS (TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN)
@@ -43,6 +44,17 @@ load_row(TupleTableSlot *row, void *arg)
 	progress_count_row();
 }
 
+/* The query's rows, with the frozen ones in the place of those that they overrule. */
+static void
+produce_view(Refresh *refresh, Evaluation *eval, Producer produce, RowSink sink,
+			 void *arg)
+{
+	Sifting *sifting = freeze_sift_begin(refresh->freeze, eval, sink, arg);
+
+	produce(eval, freeze_sift, sifting);
+	freeze_sift_end(sifting);
+}
+
 /* Fill new storage and swap it in, which also builds the indexes. */
 static void
 load_view(Refresh *refresh, Evaluation *eval, Producer produce)
@@ -54,7 +66,7 @@ load_view(Refresh *refresh, Evaluation *eval, Producer produce)
 	Load load = {table_open(heap, AccessExclusiveLock), GetBulkInsertState(),
 				 GetCurrentCommandId(true)};
 
-	produce(eval, load_row, &load);
+	produce_view(refresh, eval, produce, load_row, &load);
 	FreeBulkInsertState(load.bulk);
 	table_finish_bulk_insert(load.heap, LOAD_OPTIONS);
 	table_close(load.heap, NoLock);
@@ -79,7 +91,7 @@ merge_view(Refresh *refresh, Evaluation *eval, Producer produce)
 	Target *view = target_open(eval->bags, refresh->view, evaluation_key(eval), NULL);
 	Merge *merge = merge_begin(view, NULL);
 
-	produce(eval, merge_add, merge);
+	produce_view(refresh, eval, produce, merge_add, merge);
 	progress_enter(PHASE_APPLYING);
 	merge_end(merge);
 	refresh->written = target_close(view);
@@ -134,6 +146,7 @@ recompute(void *arg)
 	Refresh *refresh = arg;
 	Evaluation *eval = begin_evaluation(refresh);
 
+	freeze_confine(refresh->freeze, eval);
 	recompute_state(refresh, eval);
 	write_view(refresh, eval, evaluation_run);
 	end_evaluation(refresh, eval);

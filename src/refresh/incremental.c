@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "delta/query/parsing.h"
+#include "frozen/frozen.h"
 #include "refresh/internal.h"
 
 /* Returns false, with a reason, if it would rather do nothing. */
@@ -19,6 +20,7 @@ catch_up(Refresh *refresh, Evaluation *eval, const List *changed)
 
 	evaluation_attach_state(eval, refresh->state->state_tables);
 	evaluation_attach_recalls(eval, refresh->state->state_tables);
+	freeze_confine(refresh->freeze, eval);
 	progress_enter(PHASE_READING);
 	refresh->reason = strategy_read_changes(refresh, eval, changed);
 	if (refresh->reason != NULL)
@@ -27,7 +29,7 @@ catch_up(Refresh *refresh, Evaluation *eval, const List *changed)
 	progress_enter(PHASE_DERIVING);
 	locator_ensure(refresh->view, evaluation_key(eval));
 	view = target_open(eval->bags, refresh->view, evaluation_key(eval), NULL);
-	change = evaluation_derive(eval, keys.all_hold && keys.all_held,
+	change = evaluation_derive(eval, keys.all_hold && keys.all_held && !refresh->freeze,
 							   target_unique_columns(view));
 	if (change->recomputed_whole != NULL && refresh->plan->is_outdated)
 	{
@@ -35,6 +37,8 @@ catch_up(Refresh *refresh, Evaluation *eval, const List *changed)
 		refresh->reason = "its state is rebuilt for better methods";
 		return false;
 	}
+	if (refresh->freeze != NULL)
+		change->delta = freeze_filter(refresh->freeze, change->delta);
 	progress_enter(PHASE_APPLYING);
 	view_change_apply(change, view);
 	refresh->written = target_close(view);

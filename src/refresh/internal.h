@@ -28,7 +28,8 @@ typedef struct Refresh
 	LogPosition *position; /* NULL if it has none to catch up from */
 	bool without_logs;	   /* it may neither read the logs nor take a position */
 	TimestampTz started_at;
-	Guard *guard; /* while one watches the delta */
+	struct Freeze *freeze; /* NULL without frozen_where */
+	Guard *guard;		   /* while one watches the delta */
 
 	/* What it did. */
 	RefreshAction action;

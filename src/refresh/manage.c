@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "delta/indirect.h"
+#include "refresh/freezing.h"
 #include "refresh/pipeline.h"
 
 bool
@@ -109,7 +110,7 @@ List *
 view_wanted_inputs(const ViewPlan *plan, int level)
 {
 	if (!options_of(plan->view).refresh_on_commit)
-		return plan->obstacle ? NIL : plan->tables;
+		return view_needs_position(plan) ? plan->tables : NIL;
 	return oid_set(list_concat(
 		plan->obstacle ? on_commit_watchable(plan->view, plan->tables, level) :
 						 list_copy(plan->tables),
@@ -307,8 +308,12 @@ view_adopt(Oid view, bool lenient)
 		report_plan(plan, options.refresh_mode, lenient);
 	if (options.refresh_on_commit && !lenient)
 		on_commit_watchable(view, plan->tables, ERROR);
-	if (plan->depends_on_settings && options.refresh_settings == NULL)
+	if ((plan->depends_on_settings || options.frozen_where != NULL) &&
+		options.refresh_settings == NULL)
 		view_fix_settings(view);
+	freezing_adopt(plan);
+	if (options.frozen_where != NULL)
+		state->key_columns = NIL;
 	if (plan_reads_indirectly(plan) && plan->obstacle == NULL)
 		observe_bodies(plan);
 	view_track_inputs(plan);
@@ -336,6 +341,8 @@ view_release(Oid view)
 	drop_tables(state->state_tables);
 	view_state_delete(view);
 	environment_forget(view);
+	frozen_record_delete(view);
+	restored_discard(view, NULL);
 	guard_forget(view);
 	refresh_history_forget(view);
 	observed_forget(view);

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "frozen/frozen.h"
 #include "refresh/pipeline.h"
 
 /* Of protonbase_store.view_facts() */
@@ -219,6 +220,27 @@ protonbase_log_bytes(PG_FUNCTION_ARGS)
 	Oid view = PG_GETARG_OID(0);
 
 	return count_or_null(fcinfo, may_see(view) ? changelog_bytes(view) : -1);
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_frozen_facts);
+Datum
+protonbase_frozen_facts(PG_FUNCTION_ARGS)
+{
+	Oid view = PG_GETARG_OID(0);
+	FrozenRecord *record =
+		may_see(view) ? frozen_record_fetch(view, GetActiveSnapshot()) : NULL;
+	TupleDesc desc;
+
+	if (record == NULL)
+		PG_RETURN_NULL();
+	get_call_result_type(fcinfo, NULL, &desc);
+	return HeapTupleGetDatum(heap_form_tuple(
+		BlessTupleDesc(desc),
+		(Datum[]){CStringGetTextDatum(record->condition),
+				  Int64GetDatum(record->late_changes),
+				  Int64GetDatum(record->late_inserts),
+				  TimestampTzGetDatum(record->last_late_at)},
+		(bool[]){false, false, false, record->last_late_at == DT_NOBEGIN}));
 }
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_running_refreshes);

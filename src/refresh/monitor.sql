@@ -20,6 +20,10 @@ COMMENT ON FUNCTION protonbase_store.state_bytes IS 'a column of protonbase.view
 CREATE FUNCTION protonbase_store.log_bytes(view oid) RETURNS bigint
     LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_log_bytes';
 COMMENT ON FUNCTION protonbase_store.log_bytes IS 'a column of protonbase.views';
+CREATE FUNCTION protonbase_store.frozen_facts(view oid, OUT frozen_where text,
+    OUT late_changes bigint, OUT late_inserts bigint, OUT last_late_at timestamptz)
+    LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_frozen_facts';
+COMMENT ON FUNCTION protonbase_store.frozen_facts IS 'some columns of protonbase.views';
 
 CREATE VIEW protonbase.views AS
 SELECT f.view::regclass AS view_name, f.refresh_mode,
@@ -30,7 +34,8 @@ SELECT f.view::regclass AS view_name, f.refresh_mode,
        f.refresh_interval, f.refresh_on_commit, f.upstream::regclass[] AS upstream_views,
        f.last_refresh_at, f.last_duration, f.last_error, f.last_error_at, f.last_read_at,
        protonbase_store.state_bytes(f.view) AS state_bytes,
-       protonbase_store.log_bytes(f.view) AS log_bytes
+       protonbase_store.log_bytes(f.view) AS log_bytes,
+       (protonbase_store.frozen_facts(f.view)).*
 FROM protonbase_store.view_facts() f;
 GRANT SELECT ON protonbase.views TO PUBLIC;
 
@@ -57,6 +62,11 @@ COMMENT ON COLUMN protonbase.views.last_read_at IS
     'when a query on this server last read it, to the second';
 COMMENT ON COLUMN protonbase.views.state_bytes IS 'the size of the hidden state of its operators';
 COMMENT ON COLUMN protonbase.views.log_bytes IS 'the size of its own change log';
+COMMENT ON COLUMN protonbase.views.frozen_where IS 'the condition on its rows that are final';
+COMMENT ON COLUMN protonbase.views.late_changes IS
+    'changes to frozen periods that its refreshes have left out, an update being two';
+COMMENT ON COLUMN protonbase.views.late_inserts IS 'those of them that added or updated a row';
+COMMENT ON COLUMN protonbase.views.last_late_at IS 'when a refresh last left one out';
 
 CREATE FUNCTION protonbase_store.running_refreshes()
     RETURNS TABLE (pid integer, view_name regclass, phase text, rows_done bigint,

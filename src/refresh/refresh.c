@@ -20,6 +20,8 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "delta/lookups.h"
+#include "refresh/freezing.h"
 #include "refresh/pipeline.h"
 
 void
@@ -35,6 +37,8 @@ refresh_init(void)
 	idle_init();
 	postpone_init();
 	on_commit_init();
+	freezing_init();
+	backup_init();
 }
 
 /*
@@ -90,7 +94,7 @@ prepare_logs(const ViewPlan *plan)
 		return false;
 	}
 	reader_pin(plan->view);
-	if (plan->obstacle != NULL)
+	if (!view_needs_position(plan))
 		reader_wake_logs(plan->view);
 	else if (reader_position(plan->view) == NULL)
 		reader_start(plan->view);
@@ -177,9 +181,11 @@ advance_state(Refresh *refresh)
 	List *key_columns;
 
 	/* The planner trusts even a key that does not hold; no delta may build on that. */
-	if (plan->obstacle == NULL)
+	if (view_needs_position(plan))
 		sound = reader_advance(refresh->view, sound ? GetActiveSnapshot() : NULL);
-	key_columns = sound ? plan_unique_columns(plan) : NIL;
+
+	/* Frozen rows need not keep to a key of the query. */
+	key_columns = sound && refresh->freeze == NULL ? plan_unique_columns(plan) : NIL;
 
 	/* Views downstream rely on this key, and must plan again without it. */
 	if (!equal(key_columns, state->key_columns))
@@ -200,6 +206,8 @@ finish(Refresh *refresh, const LogPosition *before, TimestampTz as_of)
 
 	if (refresh->action != ACTION_NOOP)
 		advance_state(refresh);
+	freeze_finish(refresh->freeze, refresh->plan,
+				  state->obstacle == NULL ? state->state_tables : NIL);
 	state->data_as_of = through_upstream(refresh->plan, as_of);
 	state->refreshes++;
 	view_state_store(state);
@@ -231,8 +239,11 @@ provide_recalls(Refresh *refresh)
 	ViewState *state = refresh->state;
 	List *before = state->state_tables;
 
-	state->state_tables = plan_provide_recalls(
-		refresh->plan, before, state->fingerprint == refresh->plan->fingerprint);
+	if (refresh->plan->reads_past || refresh->plan->obstacle != NULL)
+		state->state_tables = lookups_restore(refresh->plan, before);
+	state->state_tables =
+		plan_provide_recalls(refresh->plan, state->state_tables,
+							 state->fingerprint == refresh->plan->fingerprint);
 	if (!equal(before, state->state_tables))
 		view_state_store(state);
 }
@@ -251,7 +262,7 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	refresh->state = managed_state(refresh->view);
 	if (view_overtook_snapshot(refresh->state))
 		report_concurrent_refresh(refresh->view);
-	if (refresh->plan->obstacle == NULL)
+	if (view_needs_position(refresh->plan))
 	{
 		changelog_check_keys(refresh->plan->tables, GetActiveSnapshot());
 		if (!refresh->without_logs)
@@ -262,6 +273,9 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	before = log_position_of(GetActiveSnapshot());
 
 	error_context_stack = &context;
+	refresh->freeze = freeze_begin((FreezeStart){
+		refresh->plan, refresh->position, refresh->state->clock,
+		recall_tables(refresh->state->state_tables), as_of, .refreshes = true});
 	if (refresh->plan->obstacle != NULL)
 	{
 		refresh->reason = refresh->plan->obstacle;

@@ -12,6 +12,7 @@
 #include "utils/syscache.h"
 
 #include "changelog/onlooker.h"
+#include "frozen/frozen.h"
 #include "refresh/internal.h"
 #include "refresh/standing.h"
 
@@ -26,6 +27,17 @@ hold_state_tables(const List *tables)
 			!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(lfirst_oid(cell))))
 			return false;
 	return true;
+}
+
+/* The state that the snapshot sees may lack what was frozen then. */
+static bool
+was_frozen_otherwise(Oid view, Snapshot snapshot)
+{
+	FrozenRecord *record = frozen_record_fetch(view, snapshot);
+	const char *condition = options_of(view).frozen_where;
+
+	return record != NULL &&
+		   (condition == NULL || strcmp(record->condition, condition) != 0);
 }
 
 static const char *
@@ -44,6 +56,8 @@ find_obstacle(Standing *standing)
 	if (environment_has_changed(plan, snapshot))
 		return ENVIRONMENT_REASON;
 	standing->is_redefined = false;
+	if (was_frozen_otherwise(plan->view, snapshot))
+		return "its frozen_where has changed";
 
 	standing->position = refresh.position = reader_peek(plan->view, snapshot, &inputs);
 	obstacle = standing->state->obstacle ? standing->state->obstacle :

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "frozen/frozen.h"
 #include "refresh/internal.h"
 
 typedef enum Strategy
@@ -70,6 +71,8 @@ strategy_forbids_delta(const Refresh *refresh)
 		return "the view was not populated";
 	if (refresh->state->filenode != class_of(refresh->view).relfilenode)
 		return "the view was rewritten without protonbase_ivm loaded";
+	if (freeze_restores(refresh->freeze))
+		return "its frozen rows were restored from a dump";
 	if (refresh->without_logs)
 		return "the change logs were incomplete during the statement that refreshed it";
 	if (refresh->position == NULL)

@@ -5,6 +5,7 @@
  * The query runs as written, over tables from which the pending changes have been
  * undone.  No delta rule and no operator state takes part, so a fault in those shows.
  * Only what a temporal join has looked up is taken from the view, as history expires.
+ * Frozen rows are right by definition, and count on neither side.
  */
 #include "postgres.h"
 
@@ -21,22 +22,36 @@
 
 #include "catalog/argument.h"
 #include "compat.h"
+#include "refresh/freezing.h"
 #include "refresh/internal.h"
 
-static void
-count_expected(TupleTableSlot *row, void *tally)
+typedef struct Comparison
 {
-	tally_add(tally, row, 1);
+	Tally *tally;
+	Freeze *freeze;
+} Comparison;
+
+static void
+count_row(Comparison *comparison, TupleTableSlot *row, int weight)
+{
+	if (!freeze_holds(comparison->freeze, row))
+		tally_add(comparison->tally, row, weight);
 }
 
 static void
-count_stored(Relation view, Tally *tally)
+count_expected(TupleTableSlot *row, void *comparison)
+{
+	count_row(comparison, row, 1);
+}
+
+static void
+count_stored(Relation view, Comparison *comparison)
 {
 	TableScanDesc scan = table_beginscan(view, GetActiveSnapshot(), 0, NULL);
 	TupleTableSlot *row = table_slot_create(view, NULL);
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
-		tally_add(tally, row, -1);
+		count_row(comparison, row, -1);
 	ExecDropSingleTupleTableSlot(row);
 	table_endscan(scan);
 }
@@ -72,7 +87,7 @@ report_unverifiable(Oid view, const char *why)
 
 /* A view that is being recomputed has no position: it is checked against the present. */
 static void
-count_query(Oid view, Tally *tally)
+count_query(Oid view, Comparison *comparison)
 {
 	ViewPlan *plan = view_plan(view);
 	ViewPlan *literal = plan->obstacle ? NULL : view_plan_literal(view);
@@ -82,11 +97,12 @@ count_query(Oid view, Tally *tally)
 
 	plan_check_privileges(plan);
 	state = push_snapshot(view, &position);
+	comparison->freeze = freeze_for_reader(plan, state);
 	if (literal == NULL || state->obstacle != NULL)
 	{
 		eval = evaluation_begin(plan, state->clock, false, NULL);
 		evaluation_attach_recalls(eval, state->state_tables);
-		evaluation_run_as_written(eval, count_expected, tally);
+		evaluation_run_as_written(eval, count_expected, comparison);
 		return;
 	}
 	changelog_check_settled(plan->tables);
@@ -97,7 +113,7 @@ count_query(Oid view, Tally *tally)
 	evaluation_attach_recalls(eval, state->state_tables);
 	if (evaluation_read_changes(eval, position, plan->tables, false).was_cut)
 		report_unverifiable(view, "A change log has been cut since its last refresh.");
-	evaluation_run_rewound(eval, count_expected, tally);
+	evaluation_run_rewound(eval, count_expected, comparison);
 	evaluation_end(eval);
 }
 
@@ -135,7 +151,7 @@ protonbase_verify(PG_FUNCTION_ARGS)
 	Oid relid = relation_argument(fcinfo, 0, "view");
 	Relation view;
 	TupleDesc desc;
-	Tally *tally;
+	Comparison comparison;
 	Caller caller;
 
 	view_open_to_inspect(relid, true);
@@ -144,12 +160,12 @@ protonbase_verify(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	view = table_open(relid, NoLock);
 	desc = CreateTupleDescCopy(RelationGetDescr(view));
-	tally = tally_begin(desc, key_whole_row(desc));
+	comparison.tally = tally_begin(desc, key_whole_row(desc));
 
 	caller = become_owner(relid);
-	count_query(relid, tally);
-	count_stored(view, tally);
-	report_differences(tally, (ReturnSetInfo *) fcinfo->resultinfo);
+	count_query(relid, &comparison);
+	count_stored(view, &comparison);
+	report_differences(comparison.tally, (ReturnSetInfo *) fcinfo->resultinfo);
 	PopActiveSnapshot();
 	become_caller(caller);
 	table_close(view, NoLock);

@@ -33,17 +33,24 @@ struct RowFilter
 };
 
 /*
- * Raise an error unless the current user, who may read the relation, may read its past.
+ * May the current user, who may read the relation, read its past?
  * Nobody asked for the deleted rows behind a view or stream to stay readable, so those
  * are only for roles that could have kept them with a trigger.
  */
+bool
+may_read_history(Oid relid)
+{
+	return compat_owns_relation(relid, GetUserId()) || history_is_explicit(relid) ||
+		   pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) == ACLCHECK_OK;
+}
+
+/* Raise an error if not. */
 void
 check_may_read_history(Relation relation)
 {
 	Oid relid = RelationGetRelid(relation);
 
-	if (compat_owns_relation(relid, GetUserId()) || history_is_explicit(relid) ||
-		pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) == ACLCHECK_OK)
+	if (may_read_history(relid))
 		return;
 	if (!history_exists(relid))
 		past_report_none(relation);

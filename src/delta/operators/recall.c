@@ -121,6 +121,12 @@ recall_store(RecallTable *table, TupleTableSlot *row)
 			values[column] = slot_getattr(row, lfirst_int(cell), &nulls[column]);
 		column++;
 	}
+	if (table->recall->witness.see != NULL)
+	{
+		table->recall->witness.see(table->recall->table, table->entry,
+								   table->recall->witness.arg);
+		return;
+	}
 	tuple = heap_form_tuple(table->entry->tts_tupleDescriptor, values, nulls);
 	CatalogTupleInsertWithInfo(table->relation, tuple, table->indexes);
 	heap_freetuple(tuple);
@@ -276,8 +282,9 @@ store_results(RecallScan *scan, Tuplestorestate *result)
 {
 	const Recall *recall = scan->table->recall;
 
-	if (recall->read_only ||
-		(!recall->is_fixed && tuplestore_tuple_count(result) > MAX_ROWS_PER_LOOKUP))
+	if (recall->witness.see == NULL &&
+		(recall->read_only ||
+		 (!recall->is_fixed && tuplestore_tuple_count(result) > MAX_ROWS_PER_LOOKUP)))
 		return;
 	recall_store(scan->table, NULL);
 
@@ -371,12 +378,21 @@ protonbase_recall(PG_FUNCTION_ARGS)
 
 /* ---- Calling it ---- */
 
+Witness *
+witness_of(Evaluation *eval)
+{
+	static const char subject;
+
+	return evaluation_note(eval, &subject, sizeof(Witness));
+}
+
 static Node *
 make_recall(Recall *recall, const Select *select)
 {
 	FuncExpr *call = copyObject(recall->call);
 	ListCell *cell;
 
+	recall->witness = *witness_of(select->eval);
 	call->funcid = catalog_function("recall");
 	call->args = list_make3(select_pointer(select, recall), linitial(call->args),
 							copyObject(recall_instant(recall)));

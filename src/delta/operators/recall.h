@@ -21,6 +21,18 @@
 #define RECALL_DEPARTED 3 /* in an entry of its own: see sweep.c */
 #define RECALL_INSTANT 4
 
+/* The table's name, and those of the further columns, are these and then a number. */
+#define TABLE_PREFIX "recall_"
+#define KEY_PREFIX "key_"
+#define COLUMN_PREFIX "column_"
+
+/* One who is shown the entries that an evaluation would store, if it wrote. */
+typedef struct Witness
+{
+	void (*see)(Oid table, TupleTableSlot *entry, void *arg);
+	void *arg;
+} Witness;
+
 /* A condition "column = value" that every row of interest meets. */
 typedef struct Equality
 {
@@ -46,6 +58,7 @@ typedef struct Recall
 	List *key;	  /* of Equality, in the table's order */
 	List *stored; /* the relation's attribute for each further column, or 0 */
 	bool read_only;
+	Witness witness; /* or all zero */
 } Recall;
 
 static inline Node *
@@ -67,6 +80,7 @@ equality_value(const Equality *equality)
 typedef struct RecallTable RecallTable;
 
 extern Node *recall_substitute(Node *exprs, const Select *select);
+extern Witness *witness_of(Evaluation *eval);
 extern RecallTable *recall_table_open(const Recall *recall);
 extern TupleTableSlot *recall_entry(RecallTable *table);
 extern void recall_store(RecallTable *table, TupleTableSlot *row);

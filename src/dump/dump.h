@@ -1,0 +1,53 @@
+/*
+ * dump.h
+ *		The way into pg_dump, and out of a restore, for rows that no table holds.
+ *
+ * An *item* is all the data of one kind that belongs to one relation.  It has numbered
+ * parts, from 1, each a multiset of rows.  Values travel as text, so they must not depend
+ * on OIDs, transaction IDs or attribute numbers.  A restore only puts items aside: their
+ * owner takes them up when it is ready, as a view does at its next refresh.
+ */
+#ifndef PROTONBASE_DUMP_H
+#define PROTONBASE_DUMP_H
+
+#include "rows/rows.h"
+
+/* ---- write.c ---- */
+
+typedef struct Dump Dump;
+
+/*
+ * At startup: have every dump call this, as its user and under its snapshot.  It must
+ * leave out what that user may not read.
+ */
+extern void dump_register(void (*provide)(Dump *dump));
+
+/* Write one item.  That takes no privilege. */
+extern void dump_begin(Dump *dump, Oid relid, const char *kind);
+extern void dump_part(Dump *dump, int part, Bag *rows);
+extern void dump_end(Dump *dump);
+
+/* If the item has been restored and not yet taken up, write it again and return true. */
+extern bool dump_pass_on(Dump *dump, Oid relid, const char *kind);
+
+/* ---- restore.c: under the active snapshot ---- */
+
+/* Has all of the item been restored?  Only the relation's owner can have done that. */
+extern bool restored_exists(Oid relid, const char *kind);
+
+/* Add the rows of a part to a bag, whose columns say how to read them. */
+extern void restored_read(Oid relid, const char *kind, int part, Bag *rows);
+
+/* Forget the item, or with NULL all items of the relation. */
+extern void restored_discard(Oid relid, const char *kind);
+
+/*
+ * The relation has just been created.  A dump may do that after its data, so if we are
+ * "restoring", it gets the items that were left under its name.  Otherwise those go.
+ */
+extern void restored_adopt(Oid relid, bool restoring);
+
+/* Call after ALTER TABLE has enabled or disabled all triggers of a table. */
+extern void restore_keep_trigger(Oid relid);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * internal.h
+ *		What the files of this folder share.
+ */
+#ifndef PROTONBASE_DUMP_INTERNAL_H
+#define PROTONBASE_DUMP_INTERNAL_H
+
+#include "dump/dump.h"
+
+/* Of protonbase.dumped_data */
+enum
+{
+	DUMPED_RELATION,
+	DUMPED_KIND,
+	DUMPED_PART,
+	DUMPED_DATA,
+	DUMPED_COLUMNS
+};
+
+/* The first and the last row of an item are in this part.  Only the last is stored. */
+#define PART_OF_MARKS 0
+#define MARK_BEGIN "begin"
+#define MARK_END "end"
+
+/* Write and read values in a way that loses nothing; pass the result to AtEOXact_GUC().
+ */
+extern int use_portable_formats(void);
+
+/* A registered row type for these columns, with base types in place of domains. */
+extern TupleDesc portable_row_type(TupleDesc columns);
+
+/* The relation's name as a dump has it. */
+extern char *dumped_name(Oid relid);
+
+/* Visit the stored rows of an item, in all its parts. */
+typedef void (*RestoredVisitor)(int part, const char *data, void *arg);
+
+extern void restored_visit(Oid relid, const char *kind, RestoredVisitor visit, void *arg);
+
+#endif

@@ -1,0 +1,170 @@
+/*
+ * write.c
+ *		protonbase.data_to_dump(): the rows that pg_dump gets from us.
+ *
+ * pg_dump copies an extension's data only from a table that its user can read without
+ * row security.  So the table protonbase.dumped_data stays empty, and pg_dump's query of
+ * it is joined with this function, which asks each provider for its items.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "catalog/setting.h"
+#include "compat.h"
+#include "dump/internal.h"
+
+typedef struct Provider
+{
+	void (*provide)(Dump *dump);
+} Provider;
+
+struct Dump
+{
+	ReturnSetInfo *result;
+	MemoryContext row_context;
+
+	/* The item in hand */
+	Datum relation;
+	NameData kind;
+};
+
+static List *providers = NIL;
+
+void
+dump_register(void (*provide)(Dump *dump))
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Provider *provider = palloc(sizeof(Provider));
+
+	provider->provide = provide;
+	providers = lappend(providers, provider);
+	MemoryContextSwitchTo(caller);
+}
+
+int
+use_portable_formats(void)
+{
+	int level = NewGUCNestLevel();
+
+	set_meanwhile("DateStyle", "ISO");
+	set_meanwhile("IntervalStyle", "postgres");
+	set_meanwhile("extra_float_digits", "3");
+	set_meanwhile("array_nulls", "on");
+	set_meanwhile("xmloption", "content");
+	return level;
+}
+
+/* A stored value need not meet the constraints that its domain has today. */
+TupleDesc
+portable_row_type(TupleDesc columns)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(columns->natts);
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		int32 typmod = TupleDescAttr(columns, i)->atttypmod;
+		Oid type = getBaseTypeAndTypmod(TupleDescAttr(columns, i)->atttypid, &typmod);
+
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL, type, typmod, 0);
+	}
+	return BlessTupleDesc(desc);
+}
+
+char *
+dumped_name(Oid relid)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
+									  get_rel_name(relid));
+}
+
+static void
+put_row(Dump *dump, int part, const char *data)
+{
+	text *value = cstring_to_text(data);
+	Datum values[DUMPED_COLUMNS] = {[DUMPED_RELATION] = dump->relation,
+									[DUMPED_KIND] = NameGetDatum(&dump->kind),
+									[DUMPED_PART] = Int32GetDatum(part),
+									[DUMPED_DATA] = PointerGetDatum(value)};
+	bool nulls[DUMPED_COLUMNS] = {false};
+
+	tuplestore_putvalues(dump->result->setResult, dump->result->setDesc, values, nulls);
+	pfree(value);
+}
+
+void
+dump_begin(Dump *dump, Oid relid, const char *kind)
+{
+	dump->relation = CStringGetTextDatum(dumped_name(relid));
+	namestrcpy(&dump->kind, kind);
+	put_row(dump, PART_OF_MARKS, MARK_BEGIN);
+}
+
+void
+dump_part(Dump *dump, int part, Bag *rows)
+{
+	int level = use_portable_formats();
+	TupleDesc desc = portable_row_type(rows->desc);
+	FmgrInfo output;
+
+	fmgr_info(F_RECORD_OUT, &output);
+	foreach_row(scan, rows)
+	{
+		MemoryContext caller;
+		HeapTuple row;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(scan.row);
+		caller = MemoryContextSwitchTo(dump->row_context);
+		row = heap_form_tuple(desc, scan.row->tts_values, scan.row->tts_isnull);
+		put_row(dump, part, OutputFunctionCall(&output, HeapTupleGetDatum(row)));
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(dump->row_context);
+	}
+	AtEOXact_GUC(false, level);
+}
+
+void
+dump_end(Dump *dump)
+{
+	put_row(dump, PART_OF_MARKS, MARK_END);
+}
+
+static void
+pass_on_row(int part, const char *data, void *dump)
+{
+	if (part != PART_OF_MARKS)
+		put_row(dump, part, data);
+}
+
+bool
+dump_pass_on(Dump *dump, Oid relid, const char *kind)
+{
+	if (!restored_exists(relid, kind))
+		return false;
+	dump_begin(dump, relid, kind);
+	restored_visit(relid, kind, pass_on_row, dump);
+	dump_end(dump);
+	return true;
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_data_to_dump);
+Datum
+protonbase_data_to_dump(PG_FUNCTION_ARGS)
+{
+	Dump dump = {(ReturnSetInfo *) fcinfo->resultinfo,
+				 AllocSetContextCreate(CurrentMemoryContext, "protonbase dump",
+									   ALLOCSET_DEFAULT_SIZES)};
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, providers)
+		((Provider *) lfirst(cell))->provide(&dump);
+	return (Datum) 0;
+}

@@ -1,0 +1,292 @@
+/*
+ * freeze.c
+ *		Keeping a view's frozen rows out of a delta, and in a recomputed result.
+ *
+ * The operators know nothing of frozen rows.  They work out how the query's result has
+ * changed, and this stands between that and the view.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/extension.h"
+#include "frozen/internal.h"
+
+/* State is purged at most once in so many microseconds for each of its rows. */
+#define PURGE_PAUSE 1000
+
+Freeze *
+freeze_begin(FreezeStart start)
+{
+	Oid view = start.plan->view;
+	const char *text = options_of(view).frozen_where;
+	FrozenRecord *record;
+	Freeze *freeze;
+
+	if (text == NULL)
+		return NULL;
+	freeze = palloc0(sizeof(Freeze));
+	freeze->start = start;
+	freeze->condition = frozen_where_parse(text, view);
+	freeze->readings = horizon_readings(freeze->condition);
+	freeze->test = timed_test_create(freeze->condition);
+	freeze->is_first = !class_of(view).relispopulated;
+
+	/* A reader's snapshot can be older than the option. */
+	record = frozen_record_fetch(view, start.refreshes ? NULL : GetActiveSnapshot());
+	freeze->record =
+		record ? *record : (FrozenRecord){view, start.as_of, .condition = text};
+	freeze->discrepancy = freeze->record.discrepancy;
+
+	lag_survey(freeze);
+	if (start.refreshes)
+		restored_consider(freeze);
+	return freeze;
+}
+
+bool
+freeze_restores(const Freeze *freeze)
+{
+	return freeze != NULL && freeze->is_restored;
+}
+
+bool
+freeze_holds(const Freeze *freeze, TupleTableSlot *row)
+{
+	return freeze != NULL && timed_test_passes(freeze->test, row, freeze->from);
+}
+
+void
+freeze_confine(const Freeze *freeze, Evaluation *eval)
+{
+	if (freeze != NULL && !freeze->is_first)
+		evaluation_confine(eval, condition_at(freeze->condition, freeze->from));
+}
+
+void
+scan_frozen_rows(const Freeze *freeze, TimestampTz horizon, TimestampTz except,
+				 RowSink sink, void *arg)
+{
+	Relation view = table_open(freeze->record.view, AccessShareLock);
+	TableScanDesc scan = table_beginscan(view, GetActiveSnapshot(), 0, NULL);
+	TupleTableSlot *row = table_slot_create(view, NULL);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (timed_test_passes(freeze->test, row, horizon) &&
+			(except == DT_NOBEGIN || !timed_test_passes(freeze->test, row, except)))
+			sink(row, arg);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	table_close(view, NoLock);
+}
+
+/* ---- A delta ---- */
+
+static void
+note_rows(Freeze *freeze, Bag *rows)
+{
+	if (freeze->steps != NULL)
+		foreach_row(scan, rows)
+			lag_note_row(freeze, scan.row);
+}
+
+static void
+split_rows(const Freeze *freeze, Bag *rows, TimestampTz horizon, Bag *frozen, Bag *others)
+{
+	foreach_row(scan, rows)
+		bag_add(timed_test_passes(freeze->test, scan.row, horizon) ? frozen : others,
+				scan.row);
+}
+
+static uint64
+checksum_of(Bag *rows)
+{
+	Key *image = key_whole_row(rows->desc);
+	uint64 sum = 0;
+
+	foreach_row(scan, rows)
+		sum += key_hash(image, scan.row);
+	return sum;
+}
+
+Delta *
+freeze_filter(Freeze *freeze, Delta *delta)
+{
+	BagPool *bags = delta->inserted->pool;
+	TupleDesc desc = delta->inserted->desc;
+	Delta *settling = delta_create(bags, desc);
+	Delta *taken = delta_create(bags, desc);
+	Delta *late = delta_create(bags, desc);
+	TimestampTz settled;
+
+	note_rows(freeze, delta->inserted);
+	note_rows(freeze, delta->deleted);
+	settled = lag_settle(freeze, settling->inserted);
+	split_rows(freeze, delta->inserted, settled, late->inserted, taken->inserted);
+	split_rows(freeze, delta->deleted, settled, late->deleted, taken->deleted);
+	if (settled != freeze->from)
+	{
+		scan_frozen_rows(freeze, settled, freeze->from, sink_into_bag, settling->deleted);
+		delta_net(settling);
+		bag_add_all(taken->inserted, settling->inserted);
+		bag_add_all(taken->deleted, settling->deleted);
+	}
+	if (!freeze->has_origins)
+	{
+		bag_add_all(late->inserted, settling->deleted);
+		bag_add_all(late->deleted, settling->inserted);
+		delta_net(late);
+		freeze->late_changes = delta_size(late);
+		freeze->late_inserts = late->inserted->count;
+		freeze->discrepancy = freeze->record.discrepancy + checksum_of(late->inserted) -
+							  checksum_of(late->deleted);
+	}
+	return taken;
+}
+
+/* ---- A whole result ---- */
+
+struct Sifting
+{
+	Freeze *freeze; /* NULL if it passes on every row */
+	RowSink sink;
+	void *arg;
+	Evaluation *eval;
+	Bag *freezing; /* rows of the query whose fate lag_settle() decides */
+	Key *image;
+	uint64 discrepancy;
+};
+
+Sifting *
+freeze_sift_begin(Freeze *freeze, Evaluation *eval, RowSink sink, void *arg)
+{
+	Sifting *sifting = palloc(sizeof(Sifting));
+
+	*sifting = (Sifting){NULL, sink, arg, eval};
+	if (freeze != NULL && !freeze->is_first)
+	{
+		sifting->freeze = freeze;
+		sifting->freezing = bag_create(eval->bags, plan_columns(eval->plan));
+		sifting->image = key_whole_row(plan_columns(eval->plan));
+	}
+	return sifting;
+}
+
+void
+freeze_sift(TupleTableSlot *row, void *arg)
+{
+	Sifting *sifting = arg;
+
+	if (freeze_holds(sifting->freeze, row))
+		sifting->discrepancy += key_hash(sifting->image, row);
+	else if (sifting->freeze != NULL && lag_concerns(sifting->freeze, row))
+		bag_add(sifting->freezing, row);
+	else
+		sifting->sink(row, sifting->arg);
+}
+
+static void
+pass_on_frozen_row(TupleTableSlot *row, void *arg)
+{
+	Sifting *sifting = arg;
+
+	sifting->discrepancy -= key_hash(sifting->image, row);
+	sifting->sink(row, sifting->arg);
+}
+
+/*
+ * Where the logs do not show late changes, recomputing cannot count them.  So the view
+ * keeps a checksum of how its query differs from its frozen rows, and notices when that
+ * moves.
+ */
+void
+freeze_sift_end(Sifting *sifting)
+{
+	Freeze *freeze = sifting->freeze;
+	BagPool *bags = sifting->eval->bags;
+	Bag *rows;
+	TimestampTz settled;
+
+	if (freeze == NULL)
+		return;
+	if (freeze->is_restored)
+		restored_produce(freeze, bags, pass_on_frozen_row, sifting);
+	else
+		scan_frozen_rows(freeze, freeze->from, DT_NOBEGIN, pass_on_frozen_row, sifting);
+
+	note_rows(freeze, sifting->freezing);
+	rows = bag_create(bags, sifting->freezing->desc);
+	settled = lag_settle(freeze, rows);
+	foreach_row(scan, rows)
+		pass_on_frozen_row(scan.row, sifting);
+	foreach_row(scan, sifting->freezing)
+		if (timed_test_passes(freeze->test, scan.row, settled))
+			sifting->discrepancy += key_hash(sifting->image, scan.row);
+		else
+			sifting->sink(scan.row, sifting->arg);
+	if (!freeze->has_origins)
+		freeze->discrepancy = sifting->discrepancy;
+}
+
+Bag *
+freeze_final_rows(Freeze *freeze, BagPool *bags, TimestampTz *horizon)
+{
+	Bag *rows = bag_create(bags, plan_columns(freeze->start.plan));
+
+	scan_frozen_rows(freeze, freeze->from, DT_NOBEGIN, sink_into_bag, rows);
+	*horizon = lag_settle(freeze, rows);
+	return rows;
+}
+
+/* ---- Finishing ---- */
+
+/* Purging reads all the state, so it waits until that is a small share of the time. */
+static bool
+purge_is_due(const FrozenRecord *record, const ViewPlan *plan, const List *state_tables)
+{
+	return record->purged == DT_NOBEGIN ||
+		   (record->purged != record->horizon &&
+			(double) (record->horizon - record->purged) >=
+				PURGE_PAUSE * plan_state_rows(plan, state_tables));
+}
+
+void
+freeze_finish(Freeze *freeze, const ViewPlan *plan, const List *state_tables)
+{
+	FrozenRecord record;
+
+	if (freeze == NULL)
+		return;
+	record = freeze->record;
+	record.horizon = freeze->until;
+	record.discrepancy = freeze->discrepancy;
+	record.late_inserts += freeze->late_inserts;
+	record.late_changes +=
+		Max(freeze->late_changes,
+			!freeze->is_restored && record.discrepancy != freeze->record.discrepancy);
+	if (record.late_changes != freeze->record.late_changes)
+		record.last_late_at = GetCurrentTimestamp();
+	if (freeze->is_first)
+		record.purged = DT_NOBEGIN;
+
+	if (state_tables != NIL && purge_is_due(&record, plan, state_tables))
+	{
+		plan_purge_state(plan, state_tables,
+						 condition_at(freeze->condition, record.horizon));
+		record.purged = record.horizon;
+	}
+	if (freeze->has_item)
+		restored_discard(record.view, FROZEN_ROWS_KIND);
+	if (record.horizon != freeze->record.horizon ||
+		record.purged != freeze->record.purged ||
+		record.late_changes != freeze->record.late_changes ||
+		record.discrepancy != freeze->record.discrepancy)
+		frozen_record_store(&record);
+}

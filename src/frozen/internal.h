@@ -1,0 +1,106 @@
+/*
+ * internal.h
+ *		What the files of this folder share.
+ */
+#ifndef PROTONBASE_FROZEN_INTERNAL_H
+#define PROTONBASE_FROZEN_INTERNAL_H
+
+#include "delta/confine.h"
+#include "frozen/frozen.h"
+
+/* ---- trend.c: how an expression responds as a variable rises; false is below true ----
+ */
+
+typedef enum Trend
+{
+	TREND_FLAT,
+	TREND_RISING,  /* or at least never falling */
+	TREND_FALLING, /* likewise */
+	TREND_UNKNOWN
+} Trend;
+
+/* The variable is every node with this tag: T_Param for the clock, or T_Var. */
+extern Trend expr_trend(Node *expr, NodeTag variable);
+extern bool expr_contains(Node *expr, NodeTag tag);
+
+/* ---- horizon.c: conditions at different instants ---- */
+
+typedef struct TimedTest TimedTest;
+
+extern TimedTest *timed_test_create(Node *condition);
+extern bool timed_test_passes(TimedTest *test, TupleTableSlot *row, TimestampTz instant);
+
+/* A copy with a constant for the clock. */
+extern Node *condition_at(Node *condition, TimestampTz instant);
+
+/* What a condition computes from the clock alone, such as current_date - 30. */
+extern List *horizon_readings(Node *condition);
+
+/* The instant, if more rows are frozen then than at the horizon; else the horizon. */
+extern TimestampTz horizon_advance(const List *readings, TimestampTz horizon,
+								   TimestampTz instant);
+
+/* ---- freeze.c, lag.c ---- */
+
+/* The transactions whose changes are pending are *steps*, in commit order. */
+typedef struct Step
+{
+	TimestampTz committed_at; /* DT_NOEND for our own, and for what changes only now */
+	TimestampTz horizon;	  /* then */
+	int64 growth;			  /* the rows that it added, less those that it removed */
+	bool is_untraced;		  /* it may concern rows of any period */
+	bool is_boundary; /* it may be late for rows that froze since the one before */
+} Step;
+
+struct Freeze
+{
+	FreezeStart start;
+	FrozenRecord record;
+	Node *condition;
+	List *readings;
+	TimedTest *test;
+	bool is_first;	  /* it fills an empty view from the query alone */
+	bool is_restored; /* its frozen rows come from a dump */
+	bool has_item;	  /* from a dump, whether or not that is used */
+
+	TimestampTz from;  /* rows that are frozen then take no pending change */
+	TimestampTz until; /* the horizon to come */
+	Step *steps;	   /* NULL unless rows may have frozen between two of them */
+	int nsteps;
+	int last_untraced; /* 0 if no later one is */
+	bool has_origins;  /* the late changes can be told in the logs */
+
+	/* What it has left out */
+	int64 late_changes;
+	int64 late_inserts;
+	uint64 discrepancy;
+};
+
+/* Set the horizons, and if it refreshes, count the late changes in the logs. */
+extern void lag_survey(Freeze *freeze);
+
+/* Was the row frozen by the last step, but not by the first? */
+extern bool lag_concerns(const Freeze *freeze, TupleTableSlot *row);
+
+/* Take note of a row that the query has, or had. */
+extern void lag_note_row(Freeze *freeze, TupleTableSlot *row);
+
+/*
+ * After such notes: add to the bag the rows that froze during the lag and that later
+ * changes may have touched, as they were then.  Returns the horizon up to which it has
+ * done so.  The query's present rows are right for all that is not frozen by that.
+ */
+extern TimestampTz lag_settle(Freeze *freeze, Bag *rows);
+
+/* Pass on the stored rows that are frozen at one horizon, but not at another if given. */
+extern void scan_frozen_rows(const Freeze *freeze, TimestampTz horizon,
+							 TimestampTz except, RowSink sink, void *arg);
+
+/* ---- backup.c ---- */
+
+/* If frozen rows have been restored for the view, and it has none, use those. */
+extern void restored_consider(Freeze *freeze);
+extern void restored_produce(const Freeze *freeze, BagPool *bags, RowSink sink,
+							 void *arg);
+
+#endif

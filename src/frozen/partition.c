@@ -1,0 +1,165 @@
+/*
+ * partition.c
+ *		Telling from its bounds that a partition holds only rows of frozen periods.
+ *
+ * The view's condition is traced to the partition key.  It holds in all of a range if it
+ * can only turn false as the key rises, and is true of the greatest key in the range.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_type.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/extension.h"
+#include "frozen/internal.h"
+
+/* What the partition's rows are to meet. */
+typedef struct Claim
+{
+	Node *condition;
+	TimestampTz horizon;
+	Var *column; /* the only one that it reads */
+	const char *name;
+} Claim;
+
+static bool
+holds_for(const Claim *claim, Const *key)
+{
+	List *columns = NIL;
+
+	while (list_length(columns) < claim->column->varattno)
+		columns = lappend(columns, key);
+	return timed_test_passes(
+		timed_test_create(expr_substitute(claim->condition, columns, NIL)), NULL,
+		claim->horizon);
+}
+
+/* The value just below an upper bound, if the type has one; else the bound. */
+static Const *
+greatest_below(const Const *bound)
+{
+	Const *key = (Const *) copyObjectImpl(bound);
+
+	if (key->consttype == INT2OID && DatumGetInt16(key->constvalue) > PG_INT16_MIN)
+		key->constvalue = Int16GetDatum((int16) (DatumGetInt16(key->constvalue) - 1));
+	else if ((key->consttype == INT4OID || key->consttype == DATEOID) &&
+			 !DATE_NOT_FINITE(DatumGetInt32(key->constvalue)))
+		key->constvalue = Int32GetDatum(DatumGetInt32(key->constvalue) - 1);
+	else if ((key->consttype == INT8OID || key->consttype == TIMESTAMPOID ||
+			  key->consttype == TIMESTAMPTZOID) &&
+			 !TIMESTAMP_NOT_FINITE(DatumGetInt64(key->constvalue)))
+		key->constvalue = Int64GetDatum(DatumGetInt64(key->constvalue) - 1);
+	return key;
+}
+
+/* With more columns in the key, the first can equal its bound. */
+static bool
+holds_in_range(const Claim *claim, const List *upper)
+{
+	PartitionRangeDatum *bound = linitial(upper);
+
+	return bound->kind == PARTITION_RANGE_DATUM_VALUE &&
+		   expr_trend(claim->condition, T_Var) == TREND_FALLING &&
+		   holds_for(claim, list_length(upper) == 1 ?
+								greatest_below((Const *) bound->value) :
+								(Const *) bound->value);
+}
+
+static PartitionBoundSpec *
+bound_of(Oid partition)
+{
+	HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(partition));
+	bool isnull;
+	Datum bound = SysCacheGetAttr(RELOID, row, Anum_pg_class_relpartbound, &isnull);
+
+	return stringToNode(TextDatumGetCString(bound));
+}
+
+/* Is the parent partitioned by the claim's column, in the order that "<" gives it? */
+static bool
+has_key(const Claim *claim, Oid parent)
+{
+	Relation relation = table_open(parent, AccessShareLock);
+	PartitionKey key = RelationGetPartitionKey(relation);
+	bool fits = key->partattrs[0] == get_attnum(parent, claim->name) &&
+				!OidIsValid(key->partcollation[0]) &&
+				key->partopfamily[0] ==
+					lookup_type_cache(claim->column->vartype, TYPECACHE_BTREE_OPFAMILY)
+						->btree_opf;
+
+	table_close(relation, AccessShareLock);
+	return fits;
+}
+
+static bool
+holds_in_partition(const Claim *claim, Oid partition, Oid parent)
+{
+	PartitionBoundSpec *bound = bound_of(partition);
+	ListCell *cell;
+
+	if (bound->is_default || !has_key(claim, parent))
+		return false;
+	if (bound->strategy == PARTITION_STRATEGY_RANGE)
+		return holds_in_range(claim, bound->upperdatums);
+	foreach(cell, bound->listdatums)
+		if (!holds_for(claim, lfirst_node(Const, cell)))
+			return false;
+	return bound->strategy == PARTITION_STRATEGY_LIST;
+}
+
+/* No later refresh will take a change to a row that is frozen at this instant. */
+static TimestampTz
+earliest_pending(const ViewPlan *plan)
+{
+	Snapshot latest = register_latest_snapshot();
+	TimestampTz earliest = GetCurrentTimestamp();
+	List *inputs;
+	LogPosition *position = reader_peek(plan->view, latest, &inputs);
+	ListCell *cell;
+
+	foreach(cell, position != NULL ? inputs : NIL)
+	{
+		Backlog backlog = changelog_backlog(lfirst_oid(cell), position, latest);
+
+		earliest = Min(earliest, backlog.oldest);
+	}
+	UnregisterSnapshot(latest);
+	return earliest;
+}
+
+bool
+frozen_spares_partition(const ViewPlan *plan, Oid relid, Oid partition)
+{
+	FrozenRecord *record = frozen_record_fetch(plan->view, NULL);
+	Node *condition = record ? frozen_where_parse(record->condition, plan->view) : NULL;
+	Claim claim = {condition ? plan_input_condition(plan, relid, condition) : NULL};
+	List *readings;
+
+	if (bms_num_members(expr_columns(claim.condition, FIRST)) != 1)
+		return false;
+	claim.column = linitial(pull_vars_of_level(claim.condition, 0));
+	claim.name = get_attname(relid, claim.column->varattno, false);
+	readings = horizon_readings(condition);
+	claim.horizon = readings == NIL ? record->horizon :
+									  horizon_advance(readings, record->horizon,
+													  earliest_pending(plan));
+
+	while (get_rel_relispartition(partition))
+	{
+		Oid parent = get_partition_parent(partition, true);
+
+		if (holds_in_partition(&claim, partition, parent))
+			return true;
+		partition = parent;
+	}
+	return false;
+}

@@ -1,0 +1,150 @@
+/*
+ * freezing.c
+ *		What the option frozen_where means for a view's logs, readers and monitoring.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "storage/lmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/setting.h"
+#include "changelog/onlooker.h"
+#include "changelog/spare.h"
+#include "refresh/freezing.h"
+#include "refresh/internal.h"
+
+bool
+view_needs_position(const ViewPlan *plan)
+{
+	const char *text;
+
+	if (plan->obstacle == NULL)
+		return true;
+	text = options_of(plan->view).frozen_where;
+	return text != NULL && frozen_where_moves(text, plan->view) &&
+		   view_plan_literal(plan->view)->obstacle == NULL;
+}
+
+Freeze *
+freeze_for_reader(ViewPlan *plan, const ViewState *state)
+{
+	FreezeStart start = {plan, .as_of = GetCurrentTimestamp()};
+	List *inputs;
+
+	if (options_of(plan->view).frozen_where == NULL)
+		return NULL;
+	if (state != NULL && view_needs_position(plan))
+	{
+		start.position = reader_peek(plan->view, GetActiveSnapshot(), &inputs);
+		start.old_clock = state->clock;
+		start.state_tables = state->state_tables;
+	}
+	if (start.position != NULL &&
+		(list_difference_oid(plan->tables, inputs) != NIL ||
+		 onlooker_obstacle(plan->tables, start.position, GetActiveSnapshot()) != NULL))
+		start.position = NULL;
+	return freeze_begin(start);
+}
+
+void
+freezing_adopt(const ViewPlan *plan)
+{
+	const char *text = options_of(plan->view).frozen_where;
+	FrozenRecord *record = frozen_record_fetch(plan->view, NULL);
+	FrozenRecord first = {plan->view, .last_late_at = DT_NOBEGIN};
+
+	if (text == NULL)
+	{
+		if (record != NULL)
+		{
+			frozen_record_delete(plan->view);
+			restored_discard(plan->view, FROZEN_ROWS_KIND);
+		}
+		return;
+	}
+	if (!catalog_is_current())
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("option \"frozen_where\" needs a newer version of the extension"),
+				 errhint("Run ALTER EXTENSION " EXTENSION_NAME " UPDATE.")));
+	frozen_where_check(text, plan);
+	if (record != NULL && strcmp(record->condition, text) == 0)
+		return;
+	record = record ? record : &first;
+	record->condition = text;
+	record->horizon = GetCurrentTimestamp();
+	record->purged = DT_NOBEGIN;
+	frozen_record_store(record);
+}
+
+void
+freezing_rename_column(Oid view, const char *name, const char *new_name)
+{
+	FrozenRecord *record = frozen_record_fetch(view, NULL);
+	List *options = options_stored(view);
+	ListCell *cell;
+
+	if (record == NULL)
+		return;
+	record->condition = frozen_where_rename(record->condition, name, new_name);
+	frozen_record_store(record);
+	foreach(cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "frozen_where") == 0)
+			lfirst_node(DefElem, cell)->arg =
+				(Node *) makeString((char *) record->condition);
+	options_store(view, options);
+}
+
+/* ---- Partitions that need not be logged ---- */
+
+typedef struct Inquiry
+{
+	Oid view;
+	Oid relid;
+	Oid partition;
+	bool spares;
+} Inquiry;
+
+static void
+inquire(void *arg)
+{
+	Inquiry *inquiry = arg;
+	Caller caller = become_owner_to_read(inquiry->view);
+
+	set_meanwhile("lock_timeout", "1ms");
+	LockRelationOid(inquiry->view, AccessShareLock);
+	inquiry->spares = is_managed(inquiry->view) &&
+					  frozen_spares_partition(view_plan(inquiry->view), inquiry->relid,
+											  inquiry->partition);
+
+	/* A timeout that struck as its lock was granted must not outlive us. */
+	CHECK_FOR_INTERRUPTS();
+	become_caller(caller);
+}
+
+/* A view that cannot be planned just now gets the rows. */
+static bool
+view_spares_partition(Oid reader, Oid relid, Oid partition)
+{
+	Inquiry inquiry = {reader, relid, partition};
+	ErrorData *error;
+
+	if (options_of(reader).frozen_where == NULL)
+		return false;
+	error = attempt_and_undo(inquire, &inquiry);
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	return error == NULL && inquiry.spares;
+}
+
+void
+freezing_init(void)
+{
+	reader_spares_partition = view_spares_partition;
+}
