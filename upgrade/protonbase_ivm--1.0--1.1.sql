@@ -484,3 +484,18 @@ CREATE TABLE protonbase_store.frozen_views (
 COMMENT ON TABLE protonbase_store.frozen_views IS 'one row for each view with a frozen_where';
 ALTER TABLE protonbase_store.frozen_views ENABLE ROW LEVEL SECURITY;
 GRANT EXECUTE ON FUNCTION protonbase_store.restore_data, protonbase_store.frozen_facts TO PUBLIC;
+
+CREATE FUNCTION protonbase_store.bit_census_step(bigint[], bigint) RETURNS bigint[]
+	AS 'MODULE_PATHNAME', 'protonbase_bit_census_step' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.bit_census_step IS 'count the one bits of one more value';
+
+CREATE AGGREGATE protonbase_store.bit_census(bigint) (
+	sfunc = protonbase_store.bit_census_step, combinefunc = protonbase_store.census_add,
+	stype = bigint[], initcond = '{}', sspace = 256, parallel = safe);
+COMMENT ON AGGREGATE protonbase_store.bit_census(bigint) IS 'how often each bit is set';
+
+CREATE FUNCTION protonbase_store.census_bits(bigint[], bigint) RETURNS bigint
+	AS 'MODULE_PATHNAME', 'protonbase_census_bits' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.census_bits IS 'bit_and, bit_or or bit_xor from a census of bits';
+GRANT EXECUTE ON FUNCTION protonbase_store.bit_census_step, protonbase_store.bit_census,
+	protonbase_store.census_bits TO PUBLIC;

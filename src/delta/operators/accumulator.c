@@ -9,6 +9,7 @@
  *		  exact variance		a census, a sum and a sum of squares (numeric.c)
  *		aggregates of floats	their exact moments (moments.c)
  *		bool_and, bool_or		a count, and a count of true values
+ *		bit_and, bit_or, bit_xor	a count, and a census of one bits
  *		min, max				the extreme itself
  */
 #include "postgres.h"
@@ -38,7 +39,10 @@ typedef enum Recipe
 	NUMERIC,
 	MOMENTS,
 	ALL_TRUE,
-	ANY_TRUE
+	ANY_TRUE,
+	ALL_BITS,
+	ANY_BITS,
+	ODD_BITS
 } Recipe;
 
 typedef struct Foldable
@@ -80,6 +84,13 @@ static const Foldable foldables[] = {
 	{F_BOOL_OR, ANY_TRUE},
 };
 
+/* A basic plan does not fold these. */
+static const Foldable bitwise[] = {
+	{F_BIT_AND_INT2, ALL_BITS}, {F_BIT_AND_INT4, ALL_BITS}, {F_BIT_AND_INT8, ALL_BITS},
+	{F_BIT_OR_INT2, ANY_BITS},	{F_BIT_OR_INT4, ANY_BITS},	{F_BIT_OR_INT8, ANY_BITS},
+	{F_BIT_XOR_INT2, ODD_BITS}, {F_BIT_XOR_INT4, ODD_BITS}, {F_BIT_XOR_INT8, ODD_BITS},
+};
+
 static const Foldable *
 find_foldable(Oid function)
 {
@@ -88,6 +99,9 @@ find_foldable(Oid function)
 	for (size_t i = 0; i < lengthof(foldables); i++)
 		if (foldables[i].function == function)
 			return &foldables[i];
+	for (size_t i = 0; i < lengthof(bitwise) && may_refine(); i++)
+		if (bitwise[i].function == function)
+			return &bitwise[i];
 	return aggregate_yields_moments(function) ? &moments : NULL;
 }
 
@@ -301,6 +315,18 @@ average(Node *sum, Node *count)
 }
 
 static Node *
+bits_result(Accumulators *set, Recipe recipe, const Aggref *aggregate, Node *count)
+{
+	Node *census = column_of(accumulate(set, catalog_function("bit_census"),
+										cast_to(INT8OID, argument_of(aggregate)),
+										aggregate->aggfilter));
+	Node *least = recipe == ALL_BITS ? count : make_int8(recipe == ANY_BITS ? 1 : 0);
+
+	return cast_to(aggregate->aggtype,
+				   make_call(catalog_function("census_bits"), list_make2(census, least)));
+}
+
+static Node *
 is_positive(Node *count)
 {
 	return make_call(F_INT8GT, list_make2(count, make_int8(0)));
@@ -340,6 +366,8 @@ aggregate_result(Accumulators *set, Aggref *aggregate)
 	else if (foldable->recipe == AVERAGE)
 		part = average(column_of(accumulate(set, foldable->detail, argument, filter)),
 					   count);
+	else if (foldable->recipe >= ALL_BITS)
+		part = bits_result(set, foldable->recipe, aggregate, count);
 	else
 	{
 		part = column_of(accumulate(set, F_COUNT_, NULL, filter_and(filter, argument)));

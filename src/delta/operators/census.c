@@ -13,6 +13,9 @@
 #include "compat.h"
 #include "delta/operators/accumulator.h"
 
+#define INTEGER_BITS 64
+#define bit_of(position) (UINT64CONST(1) << ((position) & (INTEGER_BITS - 1)))
+
 typedef struct Entry
 {
 	int64 class;
@@ -84,6 +87,49 @@ protonbase_census_step(PG_FUNCTION_ARGS)
 		return census_merge(census_open(state), (Census){&one, 1}, 1);
 	entry->count++;
 	return state;
+}
+
+/* Count the positions of an integer's one bits. */
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_bit_census_step);
+Datum
+protonbase_bit_census_step(PG_FUNCTION_ARGS)
+{
+	Datum state = PointerGetDatum(PG_GETARG_ARRAYTYPE_P(0));
+	Census census = census_open(state);
+	uint64 bits = (uint64) PG_GETARG_INT64(1);
+	Entry others[INTEGER_BITS];
+	int count = 0;
+
+	if (AggCheckCallContext(fcinfo, NULL))
+		for (int i = 0; i < census.length; i++)
+		{
+			uint64 bit = bits & bit_of(census.entries[i].class);
+
+			census.entries[i].count += bit != 0;
+			bits ^= bit;
+		}
+	if (bits == 0)
+		return state;
+	for (int position = 0; position < INTEGER_BITS; position++)
+		if (bits & bit_of(position))
+			others[count++] = (Entry){position, 1};
+	return census_merge(census, (Census){others, count}, 1);
+}
+
+/* The integer whose bits were counted at least so often; or with zero, an odd number. */
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_census_bits);
+Datum
+protonbase_census_bits(PG_FUNCTION_ARGS)
+{
+	Census census = census_open(PG_GETARG_DATUM(0));
+	int64 least = PG_GETARG_INT64(1);
+	uint64 bits = 0;
+
+	for (int i = 0; i < census.length; i++)
+		if (least > 0 ? census.entries[i].count >= least :
+						census.entries[i].count % 2 != 0)
+			bits |= bit_of(census.entries[i].class);
+	PG_RETURN_INT64((int64) bits);
 }
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_census_add);

@@ -22,6 +22,19 @@ CREATE AGGREGATE protonbase_store.census(integer) (
 	stype = bigint[], initcond = '{}', sspace = 64, parallel = safe);
 COMMENT ON AGGREGATE protonbase_store.census(integer) IS 'how often each value occurs';
 
+CREATE FUNCTION protonbase_store.bit_census_step(bigint[], bigint) RETURNS bigint[]
+	AS 'MODULE_PATHNAME', 'protonbase_bit_census_step' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.bit_census_step IS 'count the one bits of one more value';
+
+CREATE AGGREGATE protonbase_store.bit_census(bigint) (
+	sfunc = protonbase_store.bit_census_step, combinefunc = protonbase_store.census_add,
+	stype = bigint[], initcond = '{}', sspace = 256, parallel = safe);
+COMMENT ON AGGREGATE protonbase_store.bit_census(bigint) IS 'how often each bit is set';
+
+CREATE FUNCTION protonbase_store.census_bits(bigint[], bigint) RETURNS bigint
+	AS 'MODULE_PATHNAME', 'protonbase_census_bits' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+COMMENT ON FUNCTION protonbase_store.census_bits IS 'bit_and, bit_or or bit_xor from a census of bits';
+
 CREATE FUNCTION protonbase_store.numeric_class(numeric) RETURNS integer
 	AS 'MODULE_PATHNAME', 'protonbase_numeric_class' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
 COMMENT ON FUNCTION protonbase_store.numeric_class IS
