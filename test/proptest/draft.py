@@ -24,6 +24,7 @@ FEATURES = {
     "windows": "window functions",
     "limit": "ORDER BY, LIMIT, OFFSET and WITH TIES",
     "recursion": "recursive CTEs",
+    "spellings": "subqueries by key, filters to push down, and repeated subqueries",
     "clock": "now() in filters and in any expression",
     "stable": "expressions that depend on settings",
     "user_functions": "user-defined functions and aggregates",

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .expressions import Column, Expressions, canonical, of_kind, tie_breaker
 from .recursions import recursive_query
 from .schema import Relation, literal
+from .spellings import rewritable_query
 from .windows import over_peers, over_rows
 
 
@@ -68,6 +69,7 @@ class Queries:
             (2 * nests, "set_operations", self.set_operation),
             (2 * nests * allow_with, "nesting", self.with_query),
             (1 * nests * allow_with, "recursion", self.recursive),
+            (4 * nests * (not outer), "spellings", lambda _: rewritable_query(self)),
         )
         query = shape(outer)
         if not outer and not self.ctes:
