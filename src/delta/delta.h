@@ -122,6 +122,9 @@ typedef struct ChangesRead
 extern ChangesRead evaluation_read_changes(Evaluation *eval, const LogPosition *since,
 										   const List *changed, bool weigh);
 
+/* After reading: an input's delta, to add to, and its columns.  NULL if it is none. */
+extern Delta *evaluation_input_delta(Evaluation *eval, Oid relid, List **attnos);
+
 /* The conditions that every row which is read of this input meets. */
 extern List *evaluation_conditions_on(Evaluation *eval, Oid relid);
 

@@ -232,6 +232,15 @@ evaluation_read_later_changes(Evaluation *eval, const LogPosition *since,
 	return read_changes(eval, since, first_commit, eval->plan->tables, false);
 }
 
+Delta *
+evaluation_input_delta(Evaluation *eval, Oid relid, List **attnos)
+{
+	Input *input = input_of(eval, relid);
+
+	*attnos = input != NULL ? input->attnos : NIL;
+	return input != NULL ? change_of(eval, input)->delta : NULL;
+}
+
 List *
 evaluation_conditions_on(Evaluation *eval, Oid relid)
 {

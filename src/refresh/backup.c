@@ -44,7 +44,7 @@ may_read_lookups(const ViewState *state)
 		Oid relid = lfirst_oid(cell);
 
 		if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
-			!may_read_history(relid) ||
+			!may_read_history(relid, GetUserId()) ||
 			check_enable_rls(relid, InvalidOid, true) == RLS_ENABLED)
 			return false;
 	}

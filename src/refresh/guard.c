@@ -141,9 +141,11 @@ void
 guard_recompute(Refresh *refresh)
 {
 	Limited work = {recompute, refresh, NO_EFFORT_LIMIT};
+	ErrorData *error = attempt(run_limited, &work);
 	Guard guard;
 
-	run_limited(&work);
+	if (error != NULL)
+		rethrow_with_culprit(refresh, error);
 	if (!catalog_is_current())
 		return;
 	guard = fetch_guard(refresh->view);
@@ -163,7 +165,7 @@ try_to_recompute(Refresh *refresh, Guard *guard)
 	before.state_tables = list_copy(before.state_tables);
 	error = attempt(run_limited, &work);
 	if (error != NULL && !work.stopped)
-		ReThrowError(error);
+		rethrow_with_culprit(refresh, error);
 	if (work.stopped)
 	{
 		*refresh->state = before;

@@ -91,10 +91,13 @@ static bool
 try_to_catch_up(Refresh *refresh, const List *changed)
 {
 	CatchUp work = {refresh, changed, false};
-	int sqlstate = failure_in_rows(strategy_is_forced() ?
-									   attempt(run_catch_up, &work) :
-									   guard_attempt(refresh, run_catch_up, &work));
+	ErrorData *error = strategy_is_forced() ? attempt(run_catch_up, &work) :
+											  guard_attempt(refresh, run_catch_up, &work);
+	int sqlstate;
 
+	if (error != NULL && error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION)
+		rethrow_with_culprit(refresh, error);
+	sqlstate = failure_in_rows(error);
 	if (sqlstate == 0)
 		return work.done || refresh->action == ACTION_FULL;
 	refresh->reason =

@@ -29,6 +29,7 @@ typedef struct Refresh
 	bool without_logs;	   /* it may neither read the logs nor take a position */
 	TimestampTz started_at;
 	struct Freeze *freeze; /* NULL without frozen_where */
+	Oid caller;			   /* who asked for it */
 	Guard *guard;		   /* while one watches the delta */
 
 	/* What it did. */
@@ -110,6 +111,12 @@ extern void guard_note_changes(Refresh *refresh);
 /* refresh_fully(), with a record of what it took. */
 extern void guard_recompute(Refresh *refresh);
 extern void guard_forget(Oid view);
+
+/*
+ * culprit.c: raise an error again, after the work that it ended has been undone.  If a
+ * pending change is its cause, the detail says which.
+ */
+extern void rethrow_with_culprit(Refresh *refresh, ErrorData *error);
 
 /* incremental.c, full.c */
 extern bool refresh_incrementally(Refresh *refresh);

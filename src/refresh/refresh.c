@@ -257,6 +257,8 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	Caller caller = become_owner(refresh->view);
 	LogPosition *before;
 
+	refresh->caller = caller.user;
+
 	/* Not the plan from before: refreshing a view upstream may have changed its key. */
 	refresh->plan = view_plan(refresh->view);
 	refresh->state = managed_state(refresh->view);

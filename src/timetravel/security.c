@@ -33,24 +33,23 @@ struct RowFilter
 };
 
 /*
- * May the current user, who may read the relation, read its past?
  * Nobody asked for the deleted rows behind a view or stream to stay readable, so those
  * are only for roles that could have kept them with a trigger.
  */
 bool
-may_read_history(Oid relid)
+may_read_history(Oid relid, Oid role)
 {
-	return compat_owns_relation(relid, GetUserId()) || history_is_explicit(relid) ||
-		   pg_class_aclcheck(relid, GetUserId(), ACL_TRIGGER) == ACLCHECK_OK;
+	return compat_owns_relation(relid, role) || history_is_explicit(relid) ||
+		   pg_class_aclcheck(relid, role, ACL_TRIGGER) == ACLCHECK_OK;
 }
 
-/* Raise an error if not. */
+/* Raise an error unless the current user may. */
 void
 check_may_read_history(Relation relation)
 {
 	Oid relid = RelationGetRelid(relation);
 
-	if (may_read_history(relid))
+	if (may_read_history(relid, GetUserId()))
 		return;
 	if (!history_exists(relid))
 		past_report_none(relation);

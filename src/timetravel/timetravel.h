@@ -56,9 +56,11 @@ extern List *table_key(Relation relation);
 
 /* ---- Privileges and row security ---- */
 
+/* May a role that can read the relation read its past too? */
+extern bool may_read_history(Oid relid, Oid role);
+
 /* Raise an error unless the current user may read the history of every column, or of
  * these. */
-extern bool may_read_history(Oid relid);
 extern void check_may_read_rows(Relation relation);
 extern void check_may_read_columns(Relation relation, const Bitmapset *columns);
 
