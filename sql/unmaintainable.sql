@@ -9,8 +9,6 @@ CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
 CREATE FOREIGN TABLE remote (n int) SERVER nowhere;
 CREATE TABLE parted (n int) PARTITION BY LIST (n);
 CREATE UNLOGGED TABLE part PARTITION OF parted DEFAULT;
-CREATE TABLE parent (n int);
-CREATE TABLE child () INHERITS (parent);
 CREATE FUNCTION peek() RETURNS bigint STABLE LANGUAGE plpgsql
     AS 'BEGIN RETURN count(*) FROM public.t; END';
 
@@ -25,7 +23,7 @@ END $$;
 
 \pset format unaligned
 SELECT query, refusal(query) FROM unnest(ARRAY[
-    'TABLE scratch', 'TABLE plain', 'TABLE remote', 'TABLE parted', 'TABLE ONLY parent',
+    'TABLE scratch', 'TABLE plain', 'TABLE remote', 'TABLE parted', 
     'SELECT last_value FROM counter', 'SELECT relname FROM pg_class',
     'SELECT random() FROM t', 'SELECT peek() FROM t', 'SELECT current_user FROM t',
     'SELECT current_setting(''work_mem'') FROM t', 'SELECT ctid AS place FROM t',
@@ -43,7 +41,7 @@ TABLE v;
 SELECT action, reason FROM protonbase.refresh_history;
 
 SET client_min_messages = warning;
-DROP TABLE t, scratch, parted, parent CASCADE;
+DROP TABLE t, scratch, parted CASCADE;
 DROP SEQUENCE counter;
 DROP FOREIGN DATA WRAPPER nowhere CASCADE;
 DROP FUNCTION peek, refusal;

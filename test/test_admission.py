@@ -128,6 +128,49 @@ def test_a_subquery_in_the_condition_of_a_full_join(db):
     )
 
 
+def test_only_the_rows_of_a_parent(db):
+    db.execute(
+        """CREATE TABLE a () INHERITS (t); CREATE TABLE b (more int, LIKE t);
+           ALTER TABLE b INHERIT t; CREATE TABLE ab () INHERITS (a, b);
+           CREATE TABLE parts (n int) PARTITION BY LIST (n);
+           CREATE TABLE part PARTITION OF parts DEFAULT"""
+    )
+    views = {
+        "own": "SELECT id, name FROM ONLY t",
+        "others": """SELECT b, count(*), (SELECT max(id) FROM ONLY t o WHERE o.b = t.b)
+                     FROM t GROUP BY b""",
+        "none": "SELECT count(*) FROM ONLY parts",
+    }
+    for view, query in views.items():
+        create_view(db, view, query)
+    for change in [
+        "INSERT INTO ab (id, name, b) VALUES (50, 'x', 1); INSERT INTO parts VALUES (1)",
+        "WITH moved AS (DELETE FROM ONLY t WHERE id > 37 RETURNING *) INSERT INTO a TABLE moved",
+        "INSERT INTO b SELECT 0, * FROM ONLY t WHERE id < 9; UPDATE t SET b = 2, name = 'y'"
+        " WHERE id IN (3, 39, 50)",
+        "TRUNCATE ONLY b; DELETE FROM ab",
+    ]:
+        db.execute(change)
+        some = "(SELECT * FROM protonbase.fresh(NULL::own) WHERE id > 30)"
+        check_exact(db, some, f"{views['own']} WHERE id > 30")
+        assert db.execute("SELECT * FROM protonbase.verify('others')").fetchall() == []
+        refresh_and_check(db, views)
+    db.execute("CREATE TABLE c () INHERITS (t); INSERT INTO c (id) VALUES (60)")
+    db.execute("REFRESH MATERIALIZED VIEW own")
+    check_exact(db, "own", views["own"])
+
+
+def test_anonymous_records_need_no_state(db):
+    check_maintained(
+        db,
+        """SELECT b, array_to_json(array_agg(s ORDER BY id))::text
+           FROM (SELECT id, b, name FROM t) s GROUP BY b""",
+        "SELECT array_agg(CASE WHEN b > 0 THEN (id, at) END ORDER BY id)::text FROM t",
+        "SELECT r::text FROM (SELECT DISTINCT (b, c % 2) AS r FROM t) s",
+        "SELECT to_json(r)::text FROM (SELECT ROW(id, name) AS r FROM t ORDER BY id LIMIT 3) s",
+    )
+
+
 def test_a_refusal_names_every_cause_and_its_place(db):
     db.execute(
         """CREATE UNLOGGED TABLE scratch (n int);

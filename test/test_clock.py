@@ -118,6 +118,30 @@ def test_only_the_steps_above_the_clock_run_again(db):
         db.execute("DROP MATERIALIZED VIEW v")
 
 
+def test_a_monotone_condition_on_the_clock_is_a_range(db):
+    db.execute(SCHEMA.format(5000))
+    for condition in [
+        "now() - at < '7 days'",
+        "at + '1 hour' < date_trunc('day', now())",
+        "date_trunc('month', at) = date_trunc('month', now())",
+        "age(at) < '3 days'",
+        "extract(epoch FROM now() - at) < 3600.01",
+        "current_date - at::date BETWEEN 2 AND 5",
+        "now() - at < (SELECT span FROM setting)",
+        "at BETWEEN now() - (SELECT span FROM setting) AND now()",
+    ]:
+        query = f"SELECT id FROM ev WHERE {condition}"
+        create_view(db, "v", query)
+        db.execute("UPDATE ev SET at = now() - interval '59 min 59.999 s' WHERE id = 9")
+        for _ in range(2):
+            action, read = refresh(db, query)
+            assert (action != "full" and action != "whole", read < 200) == (True, True), (
+                query,
+                read,
+            )
+        db.execute("DROP MATERIALIZED VIEW v")
+
+
 def test_a_view_rests_until_its_reading_of_the_clock_moves(db):
     db.execute(SCHEMA.format(300))
     start = value(db, "SELECT now()::text")

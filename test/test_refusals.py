@@ -72,7 +72,7 @@ REFUSALS = {
     ),
     "a_record_in_state": (
         """CREATE MATERIALIZED VIEW w WITH (refresh_mode = incremental) AS
-           SELECT count(*) FROM (SELECT DISTINCT ROW(id, n) FROM t) s""",
+           SELECT count(*) FROM (SELECT ROW(id, n) FROM t UNION SELECT ROW(n, id) FROM t) s""",
         errors.FeatureNotSupported,
         "type record",
     ),

@@ -20,6 +20,7 @@
 #include "compat.h"
 #include "delta/detail.h"
 #include "delta/normalize/inline.h"
+#include "delta/operators/only.h"
 
 /* Limits far above real use, below which a plan takes bounded time and memory. */
 #define MAX_SCANS 500
@@ -66,6 +67,8 @@ register_operator(ViewPlan *plan, DeltaOp *op)
 		((DeltaOp *) lfirst(cell))->readers++;
 		register_operator(plan, lfirst(cell));
 	}
+	foreach(cell, scan ? scan->excluded : NIL)
+		register_operator(plan, ((Excluded *) lfirst(cell))->scan);
 	detail->operators = lappend(detail->operators, op);
 	detail->recalls = list_concat(detail->recalls, find_recalls(op));
 	plan->reads_clock |= op->readings != NIL;

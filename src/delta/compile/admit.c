@@ -10,7 +10,6 @@
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/heap.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -30,6 +29,7 @@
 #include "compat.h"
 #include "delta/compile/compile.h"
 #include "delta/normalize/inline.h"
+#include "delta/operators/only.h"
 #include "delta/query/parsing.h"
 #include "timetravel/timetravel.h"
 
@@ -190,14 +190,18 @@ static void
 admit_table(Admission *admission, RangeTblEntry *rte)
 {
 	Relation relation = table_open(rte->relid, NoLock);
-	const char *name = RelationGetRelationName(relation);
+	ListCell *cell;
 
 	admit_tracked(admission, rte->relid);
 	admission->facts.scans++;
 	refuse_if(admission, rte->tablesample != NULL, "TABLESAMPLE");
-	if (!rte->inh && (rte->relkind == RELKIND_PARTITIONED_TABLE ||
-					  find_inheritance_children(rte->relid, NoLock) != NIL))
-		refuse(admission, psprintf("ONLY on \"%s\", which has child tables", name));
+	foreach(cell, rte->inh || rte->relkind != RELKIND_RELATION ?
+					  NIL :
+					  tables_to_exclude(rte->relid))
+	{
+		admit_tracked(admission, ((Excluded *) lfirst(cell))->relid);
+		admission->facts.reads_indirectly = true;
+	}
 
 	/* These are computed as they are read, so they are part of the query. */
 	for (int attno = 1; attno <= RelationGetNumberOfAttributes(relation); attno++)

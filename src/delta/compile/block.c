@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/operators/levels.h"
 
 static bool
 is_identity(DeltaOp *input, List *columns)
@@ -215,14 +216,14 @@ distinguishing_clauses(Query *query)
 
 /*
  * Add to *exprs what it takes to have an output column after DISTINCT and LIMIT.  One
- * that reads the clock is computed only then, for the rows that are left; so it returns
- * false.
+ * that reads the clock, or cannot be stored, is computed only then; so it returns false.
  */
 static bool
 add_output(Query *query, List **exprs, Node *output, bool drops_rows)
 {
 	bool waits = drops_rows && may_refine() && !query->hasTargetSRFs &&
-				 term_position(*exprs, output) == 0 && expr_reads_clock(output);
+				 term_position(*exprs, output) == 0 &&
+				 (expr_reads_clock(output) || type_is_anonymous(exprType(output)));
 
 	*exprs =
 		waits ? expr_terms(*exprs, output, group_keys(query)) : terms_add(*exprs, output);

@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/operators/only.h"
 #include "delta/operators/bounds.h"
 
 typedef struct Lifting
@@ -254,7 +255,7 @@ compile_entry(Query *query, RangeTblRef *reference, List *needs, int64 ranks)
 	{
 		Relation relation = table_open(rte->relid, NoLock);
 
-		step.op = scan_table(relation, attnos);
+		step.op = rte->inh ? scan_table(relation, attnos) : scan_only(relation, attnos);
 		table_close(relation, NoLock);
 	}
 	else if (rte->rtekind == RTE_SUBQUERY && rte->security_barrier)

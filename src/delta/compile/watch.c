@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/query/monotone.h"
 #include "delta/operators/bounds.h"
 
 typedef struct Rebinding
@@ -209,13 +210,37 @@ differs(Node *condition, BoolTestType type)
 								make_boolean_test(expr_rewind_clock(condition), type)));
 }
 
+/* For "now() - at < '1 day'" and the like, these too are two ranges of an index. */
+static void
+watch_range(Subqueries *subqueries, Node *is, const ColumnRange *range)
+{
+	Node *was = expr_rewind_clock(is);
+	List *nulls = NIL;
+	ListCell *cell;
+
+	add_watch(subqueries, WATCH_CLOCK, list_make2(is, negate_clause(copyObject(was))));
+	add_watch(subqueries, WATCH_CLOCK, list_make2(was, negate_clause(copyObject(is))));
+	foreach(cell, range->operands)
+		if (expr_reads_clock(lfirst(cell)))
+			nulls = list_concat(
+				nulls,
+				list_make2(make_null_test(lfirst(cell), IS_NULL),
+						   make_null_test(expr_rewind_clock(lfirst(cell)), IS_NULL)));
+	if (nulls != NIL)
+		add_watch(subqueries, WATCH_CLOCK, list_make1(make_orclause(nulls)));
+}
+
 /* Watch the rows for which a comparison with the clock changes its mind. */
 static void
 watch_comparison(Subqueries *subqueries, Node *node)
 {
+	ColumnRange *range = monotone_range(node, FIRST);
+
 	if (moving_bound(node) != NULL)
 		watch_bound(subqueries, WATCH_CLOCK, (OpExpr *) node,
 					expr_rewind_clock(moving_bound(node)), moving_bound(node));
+	else if (range != NULL)
+		watch_range(subqueries, node, range);
 	else
 		add_watch(subqueries, WATCH_CLOCK,
 				  list_make1(make_orclause(

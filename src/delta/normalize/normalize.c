@@ -73,6 +73,7 @@ static void
 refine_part(Query *part, List **shared)
 {
 	rewrite_downward(part, inline_clock_rows);
+	rewrite_downward(part, avoid_stored_records);
 	rewrite_downward(part, filter_before_grouping);
 
 	/* History expires, so a temporal join must look up just what it was written to. */

@@ -96,6 +96,10 @@ extern Query *with_explicit_barriers(const Query *query);
 
 extern void inline_clock_rows(Query *query);
 
+/* ---- records.c ---- */
+
+extern void avoid_stored_records(Query *query);
+
 /* ---- having.c ---- */
 
 extern void filter_before_grouping(Query *query);

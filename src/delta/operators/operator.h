@@ -244,6 +244,7 @@ typedef struct TableScan
 	Input *input; /* set once the tree is complete */
 	Stage *stage;
 	bool is_self;
+	List *excluded; /* under ONLY; see only.h */
 
 } TableScan;
 
@@ -254,6 +255,7 @@ extern TableScan *operator_as_scan(DeltaOp *op);
 extern Oid scan_relid(const TableScan *scan, const List *state_tables);
 extern char *describe_columns(Oid relid, const List *attnos);
 extern Delta *scan_delta(Evaluation *eval, TableScan *scan, Delta *source);
+extern Rows scan_emit_table(const TableScan *scan, Select *select);
 extern Rows emit_rewound(TableScan *scan, Select *select, Delta *written);
 extern Rows emit_overlaid(TableScan *scan, Select *select, Overlay *overlay);
 

@@ -201,12 +201,6 @@ emit_amended(Select *select, Select *arm, Rows table, Node *test, Bag *more)
 	return rows;
 }
 
-static Rows
-emit_table(TableScan *scan, Select *select)
-{
-	return select_table(select, scan_relid(scan, select->eval->state_tables), scan->vars);
-}
-
 /* The scan's rows from before a delta that its table shows. */
 Rows
 emit_rewound(TableScan *scan, Select *select, Delta *written)
@@ -226,7 +220,7 @@ emit_rewound(TableScan *scan, Select *select, Delta *written)
 	if (findings->old_rows->all != NULL)
 		return select_bag(select, findings->old_rows->all);
 
-	table = emit_table(scan, arm);
+	table = scan_emit_table(scan, arm);
 	if (written->inserted->count > 0)
 		test = make_call(
 			catalog_function("is_kept"),
@@ -255,7 +249,7 @@ emit_overlaid(TableScan *scan, Select *select, Overlay *overlay)
 {
 	Findings *findings = findings_of(select->eval, &scan->op);
 	Select *arm = select_begin(select);
-	Rows table = emit_table(scan, arm);
+	Rows table = scan_emit_table(scan, arm);
 
 	if (findings->added == NULL)
 	{

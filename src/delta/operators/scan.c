@@ -17,7 +17,7 @@
 
 #include "catalog/extension.h"
 #include "compat.h"
-#include "delta/operators/operator.h"
+#include "delta/operators/only.h"
 
 static Change *
 scan_change(Evaluation *eval, const TableScan *scan)
@@ -35,6 +35,17 @@ written_delta(Evaluation *eval, TableScan *scan)
 											  scan_delta(eval, scan, change->written);
 }
 
+/* The rows that the scan's table shows. */
+Rows
+scan_emit_table(const TableScan *scan, Select *select)
+{
+	Rows rows =
+		select_table(select, scan_relid(scan, select->eval->state_tables), scan->vars);
+
+	llast_node(RangeTblEntry, select->query->rtable)->inh = scan->excluded == NIL;
+	return rows;
+}
+
 static Rows
 emit_version(TableScan *scan, Select *select, Version version)
 {
@@ -50,7 +61,7 @@ emit_version(TableScan *scan, Select *select, Version version)
 	}
 	else if (overlay != NULL)
 		return emit_overlaid(scan, select, overlay);
-	return select_table(select, scan_relid(scan, eval->state_tables), scan->vars);
+	return scan_emit_table(scan, select);
 }
 
 static Rows
@@ -101,6 +112,8 @@ scan_delta(Evaluation *eval, TableScan *scan, Delta *source)
 		delta->deleted = bag_project(source->deleted, positions);
 		delta_net(delta);
 	}
+	if (scan->excluded != NIL)
+		exclude_descendants(eval, scan, delta);
 	if (conditions != NIL && delta_size(delta) > 0)
 	{
 		RowTest *test = row_test_create(conditions);
