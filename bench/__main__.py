@@ -13,6 +13,7 @@ import joins
 import memory
 import pipelines
 import queries
+import replacing
 import sinks
 import strategies
 import writers
@@ -29,6 +30,7 @@ CASES = {
         joins.idle,
         joins.create,
         joins.storage,
+        replacing.replace,
         strategies.sizes,
         strategies.shapes,
         queries.tpch,

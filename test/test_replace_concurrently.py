@@ -1,13 +1,14 @@
 """Who waits while a view gets another query, and what each sees."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 from psycopg import errors
 
-from changing import TABLES, Watched, replace
-from cluster import value, wait_for_a_lock_queue, wait_until
+from changing import TABLES, Watched, columns, replace
+from cluster import TOP, value, wait_for_a_lock_queue, wait_until
 from exact import check_exact, create_view, last_action, refresh_and_check
 
 BASE = "SELECT id, n, repeat(md5(x), 20000) AS long FROM t"
@@ -176,3 +177,16 @@ def test_a_crash_and_a_standby(new_cluster, wal_level):
     view.db = db = primary.connect("test")
     refresh_and_check(db, {"v": query})
     view.check()
+
+
+def test_the_example_of_a_migration_under_load(cluster, db):
+    script = TOP / "examples" / "migration.py"
+    output = cluster.run(sys.executable, script, cluster.conninfo("test")).stdout
+    assert output.endswith("none failed\n0 rows are wrong\n")
+    assert columns(db, "by_shop") == {
+        "shop": "integer",
+        "cents": "bigint",
+        "first_sale": "bigint",
+        "region": "text",
+    }
+    check_exact(db, "total", "SELECT sum(cents) FROM sale WHERE cents > 0")

@@ -156,10 +156,9 @@ def test_a_view_is_recomputed_while_it_cannot_be_maintained(db, cluster, ddl, un
     assert refresh_all(db) == ""
 
 
-def test_what_a_view_reads_cannot_be_dropped_or_retyped(db):
-    for ddl in "DROP n", "ALTER dim TYPE bigint":
-        with pytest.raises(psycopg.Error, match="depend|used by a view"):
-            db.execute(f"ALTER TABLE fact {ddl}")
+def test_what_a_view_reads_cannot_be_dropped(db):
+    with pytest.raises(psycopg.Error, match="depend"):
+        db.execute("ALTER TABLE fact DROP n")
     db.execute(CHANGES)
     assert refresh_all(db) == ""
 

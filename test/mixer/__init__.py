@@ -5,4 +5,11 @@ register.  play.py draws transactions from those, and driver.py interleaves thei
 An action that finds a promise broken raises Failure.
 """
 
-from . import ddl, past, streams, views, writes  # noqa: F401 (they register their actions)
+from . import (  # noqa: F401 (they register their actions)
+    ddl,
+    past,
+    redefine,
+    streams,
+    views,
+    writes,
+)
