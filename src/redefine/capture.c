@@ -12,11 +12,13 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
+#include "utils/wait_event.h"
 
 #include "redefine/internal.h"
 #include "worker/worker.h"
@@ -29,12 +31,21 @@
 
 PGDLLEXPORT void protonbase_capture_main(Datum database);
 
+static void
+pause_briefly(void)
+{
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					 POLL_INTERVAL, PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
 /* ---- In the helper ---- */
 
 static void
-lock_out_writers(void *relid, int round)
+lock_out_writers(LockTry *try, int deadlocks, void *relid)
 {
-	hierarchy_members(*(Oid *) relid, ShareRowExclusiveLock);
+	take_hierarchy(try, *(Oid *) relid, ShareRowExclusiveLock);
 }
 
 static bool
@@ -70,7 +81,7 @@ protonbase_capture_main(Datum database)
 		in_transaction(create_log, relids[i]);
 	for (int i = 0; OidIsValid(relids[i]); i++)
 		while (!in_transaction(changelog_try_release, relids[i]))
-			pause_for(POLL_INTERVAL);
+			pause_briefly();
 }
 
 /* ---- In the session ---- */
@@ -108,7 +119,7 @@ await_log(Oid relid, BackgroundWorkerHandle *helper)
 	{
 		ListCell *cell;
 
-		pause_for(POLL_INTERVAL);
+		pause_briefly();
 		foreach(cell, hierarchy_members(relid, NoLock))
 		{
 			LOCKTAG tag;
@@ -159,5 +170,5 @@ void
 capture_await_undo(BackgroundWorkerHandle *helper)
 {
 	for (int polls = 0; polls < UNDO_POLLS && !has_stopped(helper); polls++)
-		pause_for(POLL_INTERVAL);
+		pause_briefly();
 }

@@ -204,14 +204,16 @@ extern void check_row_type_unstored(Oid view);
 
 /* ---- locks.c ---- */
 
-/*
- * Call "take", which takes locks, until it has them all.  No one queues behind it for
- * long: it gives them back and tries again.  "round" counts the tries from zero.
- */
-extern void lock_politely(void (*take)(void *arg, int round), void *arg);
+typedef struct LockTry LockTry;
 
-/* Sleep for at most so long, and check for interrupts. */
-extern void pause_for(long milliseconds);
+/* Takes locks by the functions below.  It is told how many tries have met a deadlock. */
+typedef void (*LockTaker)(LockTry *try, int deadlocks, void *arg);
+
+/* Call "take" until it has all its locks, so that no one queues behind it for long. */
+extern void lock_politely(LockTaker take, void *arg);
+extern void take_relation(LockTry *try, Oid relid, LOCKMODE mode);
+extern void take_hierarchy(LockTry *try, Oid relid, LOCKMODE mode);
+extern void take_refresh_locks(LockTry *try, List *views);
 
 /* ---- remains.c ---- */
 

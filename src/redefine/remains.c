@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -93,12 +92,12 @@ check_readers(const Remainder *remainder)
 
 /* Each view comes before its parts, as it does for readers. */
 static void
-lock_remains(void *arg, int round)
+lock_remains(LockTry *try, int deadlocks, void *arg)
 {
 	ListCell *cell;
 
 	foreach(cell, remains)
-		LockRelationOid(((Remainder *) lfirst(cell))->relid, AccessExclusiveLock);
+		take_relation(try, ((Remainder *) lfirst(cell))->relid, AccessExclusiveLock);
 }
 
 static void

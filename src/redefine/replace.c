@@ -154,15 +154,17 @@ copy_log(Replacement *replacement, Handover *handover, bool is_first)
  * So either order can deadlock with some, and we try both in turn.
  */
 static void
-lock_watched_view(void *arg, int round)
+lock_watched_view(LockTry *try, int deadlocks, void *arg)
 {
 	const Twin *twin = arg;
+	ListCell *cell;
 
-	if (round % 2 == 1)
-		LockRelationOid(twin->view, AccessExclusiveLock);
-	takeover_lock_writers(twin->view, twin->relid);
-	takeover_lock_refreshes(twin->view);
-	LockRelationOid(twin->view, AccessExclusiveLock);
+	if (deadlocks % 2 == 1)
+		take_relation(try, twin->view, AccessExclusiveLock);
+	foreach(cell, takeover_blocked_tables(twin->view, twin->relid))
+		take_hierarchy(try, lfirst_oid(cell), ShareRowExclusiveLock);
+	take_refresh_locks(try, views_refreshed_with(twin->view));
+	take_relation(try, twin->view, AccessExclusiveLock);
 }
 
 /* Lock all that read the view and must follow, and note what they are now. */

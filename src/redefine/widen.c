@@ -99,7 +99,9 @@ find_views(Widening *widening)
 			list_append_unique(names, makeString(lfirst_node(AlterTableCmd, cell)->name));
 	widening->columns = widening->references = NIL;
 	widening->dependents = NULL;
-	foreach(table, names ? tables_under(widening->target, NoLock) : NIL)
+	foreach(table, names && OidIsValid(widening->target) ?
+					   tables_under(widening->target, NoLock) :
+					   NIL)
 		foreach(cell, names)
 			add_column(widening, lfirst_oid(table), strVal(lfirst(cell)));
 
@@ -112,22 +114,26 @@ find_views(Widening *widening)
 
 /* In the order of a refresh, and then of a reader: from the top down. */
 static void
-lock_views_and_tables(void *arg, int round)
+lock_views_and_tables(LockTry *try, int deadlocks, void *arg)
 {
 	Widening *widening = arg;
 	List *locked = NIL;
 	List *views;
-	ListCell *cell;
 
 	while ((views = list_difference_oid(find_views(widening), locked)) != NIL)
 	{
-		foreach(cell, oid_set(list_copy(views)))
-			if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_MATVIEW)
-				takeover_lock_refreshes(lfirst_oid(cell));
+		List *refreshed = NIL;
+		ListCell *cell;
+
+		foreach(cell, views)
+			refreshed = list_concat(refreshed, views_refreshed_with(lfirst_oid(cell)));
+		take_refresh_locks(try, refreshed);
 		for (int i = list_length(views) - 1; i >= 0; i--)
-			LockRelationOid(list_nth_oid(views, i), AccessExclusiveLock);
+			take_relation(try, list_nth_oid(views, i), AccessExclusiveLock);
+		take_relation(try, widening->target, AccessExclusiveLock);
 		widening->target = AlterTableLookupRelation(widening->stmt, AccessExclusiveLock);
-		tables_under(widening->target, AccessExclusiveLock);
+		foreach(cell, tables_under(widening->target, NoLock))
+			take_relation(try, lfirst_oid(cell), AccessExclusiveLock);
 		locked = list_concat(locked, views);
 	}
 }
@@ -161,8 +167,7 @@ widening_begin(AlterTableStmt *stmt)
 	widening = palloc0(sizeof(Widening));
 	widening->stmt = stmt;
 	widening->target = AlterTableLookupRelation(stmt, NoLock);
-	if (OidIsValid(widening->target) && catalog_is_current() &&
-		find_views(widening) != NIL)
+	if (catalog_is_current() && find_views(widening) != NIL)
 		lock_politely(lock_views_and_tables, widening);
 	if (widening->dependents != NULL)
 		set_views_aside(widening);

@@ -90,34 +90,28 @@ twin_populate(Oid twin, Oid view)
 		refresh_views(list_make1_oid(twin), true);
 }
 
-static List *
-refresh_group(Oid view)
+List *
+views_refreshed_with(Oid view)
 {
-	return oid_set(lappend_oid(watchers_affected(list_make1_oid(view), NIL), view));
+	return list_concat(lappend_oid(watchers_affected(list_make1_oid(view), NIL), view),
+					   watchers_around(view));
 }
 
-void
-takeover_lock_writers(Oid view, Oid twin)
+List *
+takeover_blocked_tables(Oid view, Oid twin)
 {
-	List *inputs = graph_sources(twin);
+	List *inputs = oid_set(graph_sources(twin));
 	ListCell *cell;
 
-	if (equal(oid_set(list_copy(inputs)), oid_set(graph_sources(view))))
-		return;
+	if (equal(inputs, oid_set(graph_sources(view))))
+		return NIL;
 	foreach(cell, watchers_around(view))
 		inputs = list_concat(inputs, reader_inputs(lfirst_oid(cell)));
-	foreach(cell, oid_set(list_concat(inputs, reader_inputs(twin))))
-		if (!is_managed(lfirst_oid(cell)) && changelog_exists(lfirst_oid(cell)))
-			hierarchy_members(lfirst_oid(cell), ShareRowExclusiveLock);
-}
-
-void
-takeover_lock_refreshes(Oid view)
-{
-	ListCell *cell;
-
-	foreach(cell, oid_set(list_concat(refresh_group(view), watchers_around(view))))
-		refresh_lock(lfirst_oid(cell));
+	inputs = oid_set(inputs);
+	foreach(cell, inputs)
+		if (is_managed(lfirst_oid(cell)) || !changelog_exists(lfirst_oid(cell)))
+			inputs = foreach_delete_current(inputs, cell);
+	return inputs;
 }
 
 static void

@@ -23,13 +23,12 @@ extern List *twin_take_options(Oid twin, Oid view);
  * populated. */
 extern void twin_populate(Oid twin, Oid view);
 
-/* For a watched view: lock out the writers who must learn of new inputs, if it has any.
+/* For a watched view: the tables whose writers must learn of new inputs, if it has any.
  */
-extern void takeover_lock_writers(Oid view, Oid twin);
+extern List *takeover_blocked_tables(Oid view, Oid twin);
 
-/* Take the refresh locks of the view, and of those that our commit will refresh with it.
- */
-extern void takeover_lock_refreshes(Oid view);
+/* The view, and those whose refresh locks our commit will need if we change it. */
+extern List *views_refreshed_with(Oid view);
 
 /* What went into the replacement of a view's rows. */
 typedef struct Takeover
