@@ -8,7 +8,8 @@
  * taken out of it.  Ours depends on the rows alone.  Since the view's query itself is
  * changed, deltas, recomputes, fresh reads and verify() all agree to the last bit.
  *
- * An aggregate with its own ORDER BY stays: that fixes how the server rounds.
+ * An aggregate with its own ORDER BY stays: that fixes how the server rounds.  So does
+ * an ordered frame of ROWS, and the usual running frame for as long as it has no peers.
  */
 #include "postgres.h"
 
@@ -22,6 +23,7 @@
 #include "catalog/extension.h"
 #include "delta/normalize/normalize.h"
 #include "delta/operators/moments.h"
+#include "delta/operators/operator.h"
 
 typedef struct FloatAggregate
 {
@@ -60,15 +62,54 @@ static const FloatAggregate float_aggregates[] = {
 	{F_REGR_INTERCEPT, FLOAT_REGR_INTERCEPT},
 };
 
-/* NULL unless the node calls an aggregate that is to be replaced. */
+/* count(*) or dense_rank(), over the window of another call. */
+static Node *
+count_over(const WindowFunc *other, Oid function)
+{
+	WindowFunc *call = makeNode(WindowFunc);
+
+	call->winfnoid = function;
+	call->wintype = INT8OID;
+	call->winref = other->winref;
+	call->winagg = call->winstar = function == F_COUNT_;
+	call->location = -1;
+	return (Node *) call;
+}
+
+/* A condition: no two rows so far, in the call's window, are peers. */
+static Node *
+has_no_peers(const WindowFunc *call)
+{
+	return make_equality(count_over(call, F_COUNT_), count_over(call, F_DENSE_RANK_));
+}
+
+/* Is it a CASE that leaves a call to the server if has_no_peers()? */
+static bool
+is_guarded_call(Node *node)
+{
+	CaseWhen *when = IsA(node, CaseExpr) ? linitial(((CaseExpr *) node)->args) : NULL;
+
+	return when != NULL && IsA(when->result, WindowFunc) &&
+		   equal(when->expr, has_no_peers((WindowFunc *) when->result));
+}
+
+static bool
+has_ordered_rows(const WindowClause *window)
+{
+	return window->orderClause != NIL && (window->frameOptions & FRAMEOPTION_ROWS);
+}
+
+/* NULL unless the node, which is in "query", calls an aggregate that is to be replaced.
+ */
 static const FloatAggregate *
-float_aggregate_of(Node *node)
+float_aggregate_of(Node *node, const Query *query)
 {
 	Oid function;
 
 	if (IsA(node, Aggref) && ((Aggref *) node)->aggorder == NIL)
 		function = ((Aggref *) node)->aggfnoid;
-	else if (IsA(node, WindowFunc))
+	else if (IsA(node, WindowFunc) && !has_ordered_rows(window_clause_of(
+										  query->windowClause, (WindowFunc *) node)))
 		function = ((WindowFunc *) node)->winfnoid;
 	else
 		return NULL;
@@ -78,15 +119,15 @@ float_aggregate_of(Node *node)
 	return NULL;
 }
 
-/* A walker, which ignores its context: would make_floats_exact() replace anything? */
+/* A walker, to be started on a Query: would make_floats_exact() replace anything? */
 bool
 calls_float_aggregate(Node *node, void *context)
 {
-	if (node == NULL)
+	if (node == NULL || is_guarded_call(node))
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, calls_float_aggregate, context, 0);
-	return float_aggregate_of(node) != NULL ||
+		return query_tree_walker((Query *) node, calls_float_aggregate, node, 0);
+	return float_aggregate_of(node, context) != NULL ||
 		   expression_tree_walker(node, calls_float_aggregate, context);
 }
 
@@ -143,34 +184,57 @@ redirect_window_function(WindowFunc *call, Oid function)
 		lfirst(cell) = as_float8(lfirst(cell));
 }
 
+/* Changes the call, and returns the expression that takes its place. */
 static Node *
-replace_aggregates(Node *node, void *context)
+make_exact(Node *call, const FloatAggregate *aggregate)
+{
+	Oid type = exprType(call);
+	Node *result;
+
+	if (IsA(call, Aggref))
+		redirect_aggregate((Aggref *) call, moments_aggregate(aggregate->result));
+	else
+		redirect_window_function((WindowFunc *) call,
+								 moments_aggregate(aggregate->result));
+	result = make_call(catalog_function("float_result"),
+					   list_make2(make_int4(aggregate->result), call));
+	if (type == FLOAT8OID)
+		return result;
+	return make_call(type == FLOAT4OID ? F_FLOAT4_FLOAT8 : F_INT8_FLOAT8,
+					 list_make1(result));
+}
+
+static Node *
+replace_window_function(WindowFunc *call, const FloatAggregate *aggregate,
+						const WindowClause *window)
+{
+	int frame = window->frameOptions & ~(FRAMEOPTION_NONDEFAULT | FRAMEOPTION_BETWEEN);
+	Node *exact = make_exact((Node *) copyObject(call), aggregate);
+
+	if (window->orderClause == NIL || frame != FRAMEOPTION_DEFAULTS)
+		return exact;
+	return make_case(has_no_peers(call), (Node *) call, exact);
+}
+
+/* "query" is the one that the node is in. */
+static Node *
+replace_aggregates(Node *node, Query *query)
 {
 	const FloatAggregate *aggregate;
-	Oid type;
 
-	if (node == NULL)
-		return NULL;
+	if (node == NULL || is_guarded_call(node))
+		return node;
 	if (IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, replace_aggregates, context,
-										   0);
-	node = expression_tree_mutator(node, replace_aggregates, context);
-	aggregate = float_aggregate_of(node);
+		return (Node *) query_tree_mutator((Query *) node, replace_aggregates, node, 0);
+	node = expression_tree_mutator(node, replace_aggregates, query);
+	aggregate = float_aggregate_of(node, query);
 	if (aggregate == NULL)
 		return node;
-
-	type = exprType(node);
 	if (IsA(node, Aggref))
-		redirect_aggregate((Aggref *) node, moments_aggregate(aggregate->result));
-	else
-		redirect_window_function((WindowFunc *) node,
-								 moments_aggregate(aggregate->result));
-	node = make_call(catalog_function("float_result"),
-					 list_make2(make_int4(aggregate->result), node));
-	if (type == FLOAT8OID)
-		return node;
-	return make_call(type == FLOAT4OID ? F_FLOAT4_FLOAT8 : F_INT8_FLOAT8,
-					 list_make1(node));
+		return make_exact(node, aggregate);
+	return replace_window_function(
+		(WindowFunc *) node, aggregate,
+		window_clause_of(query->windowClause, (WindowFunc *) node));
 }
 
 /* Returns the query itself if it has no such aggregate, and else a changed copy. */

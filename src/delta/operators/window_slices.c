@@ -18,6 +18,9 @@
 
 #include "delta/operators/window.h"
 
+/* Enough to pay for starting a query, and few enough to be sorted in memory. */
+#define BATCH_ROWS 2000
+
 /* In place of an address */
 #define NOT_STORED (-1)
 #define IN_MARGIN (-2)
@@ -168,15 +171,6 @@ slices_join(Slices *slices)
 		release(slices, slices->held[i], false);
 }
 
-void
-slices_cut(Slices *slices)
-{
-	release(slices, slices->held[HELD_AFTER], true);
-	slices->number++;
-	release(slices, slices->held[HELD_BEFORE], true);
-	release(slices, slices->held[HELD_WITHIN], false);
-}
-
 /* ---- Computing ---- */
 
 static void
@@ -253,17 +247,35 @@ take_result(TupleTableSlot *result, void *arg)
 		bag_add(slices->changed, result);
 }
 
-void
-slices_end(Slices *slices)
+/* Compute and write the slices so far, which must be complete. */
+static void
+compute_slices(Slices *slices)
 {
-	slices_cut(slices);
-
-	/* Even with no rows, the server checks the offsets of frames. */
-	if (slices->rows->count > 0 ||
-		(slices->state == NULL && slices->window->framed != NIL))
-		run_slices(slices, take_result);
+	run_slices(slices, take_result);
 	bag_clear(slices->rows);
 	foreach_row(scan, slices->changed)
 		target_update(slices->state, unpack(slices, scan.row), slices->new);
 	bag_clear(slices->changed);
+}
+
+void
+slices_cut(Slices *slices)
+{
+	release(slices, slices->held[HELD_AFTER], true);
+	if (slices->rows->count >= BATCH_ROWS)
+		compute_slices(slices);
+	slices->number++;
+	release(slices, slices->held[HELD_BEFORE], true);
+	release(slices, slices->held[HELD_WITHIN], false);
+}
+
+void
+slices_end(Slices *slices)
+{
+	release(slices, slices->held[HELD_AFTER], true);
+
+	/* Even with no rows, the server checks the offsets of frames. */
+	if (slices->rows->count > 0 ||
+		(slices->state == NULL && slices->window->framed != NIL))
+		compute_slices(slices);
 }
