@@ -9,6 +9,7 @@ from . import (  # noqa: F401 (they register their actions)
     ddl,
     past,
     redefine,
+    sinks,
     streams,
     views,
     writes,

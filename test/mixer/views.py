@@ -138,7 +138,12 @@ async def convert_view(session, world):
     cause = world.cause(session, [view], cuts="refresh_mode") + world.cause(session, ["bare"])
     away = dice.choice(["RESET (refresh_mode)", "SET (refresh_mode = full)"])
     for change in [away] * dice.chance(0.6) + ["SET (refresh_mode = auto, fresh_reads)"]:
-        await session.run(f"{cause} ALTER MATERIALIZED VIEW {view} {change}", *ABSENT, *UNTRACKABLE)
+        await session.run(
+            f"{cause} ALTER MATERIALIZED VIEW {view} {change}",
+            "for its sink",
+            *ABSENT,
+            *UNTRACKABLE,
+        )
 
 
 @action(1)
