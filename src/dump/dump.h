@@ -22,6 +22,9 @@ typedef struct Dump Dump;
  */
 extern void dump_register(void (*provide)(Dump *dump));
 
+/* One whose items count as restored at once, as if by their owners. */
+extern Dump *dump_and_restore(void);
+
 /* Write one item.  That takes no privilege. */
 extern void dump_begin(Dump *dump, Oid relid, const char *kind);
 extern void dump_part(Dump *dump, int part, Bag *rows);

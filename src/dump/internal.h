@@ -32,6 +32,8 @@ extern TupleDesc portable_row_type(TupleDesc columns);
 /* The relation's name as a dump has it. */
 extern char *dumped_name(Oid relid);
 
+extern void restored_put(Oid relid, const char *name, Name kind, int part, Datum data);
+
 /* Visit the stored rows of an item, in all its parts. */
 typedef void (*RestoredVisitor)(int part, const char *data, void *arg);
 

@@ -195,7 +195,23 @@ restored_read(Oid relid, const char *kind, int part, Bag *rows)
 	AtEOXact_GUC(false, level);
 }
 
-/* ---- Forgetting and adopting ---- */
+/* ---- Storing, forgetting and adopting ---- */
+
+/* "name" stands in for a relation that does not exist yet, and is otherwise NULL. */
+void
+restored_put(Oid relid, const char *name, Name kind, int part, Datum data)
+{
+	Datum values[RESTORED_COLUMNS] = {[RESTORED_RELID] = ObjectIdGetDatum(relid),
+									  [RESTORED_KIND] = NameGetDatum(kind),
+									  [RESTORED_PART] = Int32GetDatum(part),
+									  [RESTORED_RESTORER] = ObjectIdGetDatum(GetUserId()),
+									  [RESTORED_RELATION] =
+										  CStringGetTextDatum(name ? name : ""),
+									  [RESTORED_DATA] = data};
+	bool nulls[RESTORED_COLUMNS] = {[RESTORED_RELATION] = name == NULL};
+
+	catalog_put(RESTORED, NULL, values, nulls);
+}
 
 static void
 delete_row(Search *search, HeapTuple row, Datum *values, bool *nulls)
@@ -311,17 +327,7 @@ protonbase_restore_data(PG_FUNCTION_ARGS)
 	else if (begins)
 		change_rows(item);
 	else
-	{
-		Datum values[RESTORED_COLUMNS] = {
-			[RESTORED_RELID] = ObjectIdGetDatum(item.relid),
-			[RESTORED_KIND] = dumped[DUMPED_KIND],
-			[RESTORED_PART] = dumped[DUMPED_PART],
-			[RESTORED_RESTORER] = ObjectIdGetDatum(GetUserId()),
-			[RESTORED_RELATION] = CStringGetTextDatum(item.name ? item.name : ""),
-			[RESTORED_DATA] = dumped[DUMPED_DATA]};
-		bool nulls[RESTORED_COLUMNS] = {[RESTORED_RELATION] = item.name == NULL};
-
-		catalog_put(RESTORED, NULL, values, nulls);
-	}
+		restored_put(item.relid, item.name, DatumGetName(dumped[DUMPED_KIND]),
+					 DatumGetInt32(dumped[DUMPED_PART]), dumped[DUMPED_DATA]);
 	return PointerGetDatum(NULL);
 }

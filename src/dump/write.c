@@ -27,10 +27,11 @@ typedef struct Provider
 
 struct Dump
 {
-	ReturnSetInfo *result;
+	ReturnSetInfo *result; /* NULL for dump_and_restore() */
 	MemoryContext row_context;
 
 	/* The item in hand */
+	Oid relid;
 	Datum relation;
 	NameData kind;
 };
@@ -84,6 +85,22 @@ dumped_name(Oid relid)
 									  get_rel_name(relid));
 }
 
+static Dump *
+create_dump(ReturnSetInfo *result)
+{
+	Dump *dump = palloc(sizeof(Dump));
+
+	*dump = (Dump){result, AllocSetContextCreate(CurrentMemoryContext, "protonbase dump",
+												 ALLOCSET_DEFAULT_SIZES)};
+	return dump;
+}
+
+Dump *
+dump_and_restore(void)
+{
+	return create_dump(NULL);
+}
+
 static void
 put_row(Dump *dump, int part, const char *data)
 {
@@ -94,16 +111,22 @@ put_row(Dump *dump, int part, const char *data)
 									[DUMPED_DATA] = PointerGetDatum(value)};
 	bool nulls[DUMPED_COLUMNS] = {false};
 
-	tuplestore_putvalues(dump->result->setResult, dump->result->setDesc, values, nulls);
+	if (dump->result != NULL)
+		tuplestore_putvalues(dump->result->setResult, dump->result->setDesc, values,
+							 nulls);
+	else
+		restored_put(dump->relid, NULL, &dump->kind, part, values[DUMPED_DATA]);
 	pfree(value);
 }
 
 void
 dump_begin(Dump *dump, Oid relid, const char *kind)
 {
+	dump->relid = relid;
 	dump->relation = CStringGetTextDatum(dumped_name(relid));
 	namestrcpy(&dump->kind, kind);
-	put_row(dump, PART_OF_MARKS, MARK_BEGIN);
+	if (dump->result != NULL)
+		put_row(dump, PART_OF_MARKS, MARK_BEGIN);
 }
 
 void
@@ -158,13 +181,11 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_data_to_dump);
 Datum
 protonbase_data_to_dump(PG_FUNCTION_ARGS)
 {
-	Dump dump = {(ReturnSetInfo *) fcinfo->resultinfo,
-				 AllocSetContextCreate(CurrentMemoryContext, "protonbase dump",
-									   ALLOCSET_DEFAULT_SIZES)};
+	Dump *dump = create_dump((ReturnSetInfo *) fcinfo->resultinfo);
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	foreach(cell, providers)
-		((Provider *) lfirst(cell))->provide(&dump);
+		((Provider *) lfirst(cell))->provide(dump);
 	return (Datum) 0;
 }

@@ -17,6 +17,7 @@
 
 #include "catalog/extension.h"
 #include "frozen/internal.h"
+#include "rows/recast.h"
 
 #define PART_TERMS 1 /* one row: the horizon and the condition */
 #define PART_ROWS 2
@@ -31,15 +32,11 @@ create_terms(BagPool *bags)
 	return bag_create(bags, desc);
 }
 
-void
-freeze_dump(Freeze *freeze, Dump *dump)
+static void
+write_item(Dump *dump, Oid view, TimestampTz horizon, Bag *rows)
 {
-	BagPool *bags = bag_pool_begin(NULL);
-	Bag *terms = create_terms(bags);
+	Bag *terms = create_terms(rows->pool);
 	TupleTableSlot *row = MakeSingleTupleTableSlot(terms->desc, &TTSOpsVirtual);
-	Oid view = freeze->record.view;
-	TimestampTz horizon;
-	Bag *rows = freeze_final_rows(freeze, bags, &horizon);
 
 	row->tts_values[0] = TimestampTzGetDatum(horizon);
 	row->tts_values[1] = CStringGetTextDatum(options_of(view).frozen_where);
@@ -50,7 +47,30 @@ freeze_dump(Freeze *freeze, Dump *dump)
 	dump_part(dump, PART_TERMS, terms);
 	dump_part(dump, PART_ROWS, rows);
 	dump_end(dump);
-	bag_pool_end(bags);
+	bag_pool_end(rows->pool);
+}
+
+void
+freeze_dump(Freeze *freeze, Dump *dump)
+{
+	TimestampTz horizon;
+	Bag *rows = freeze_final_rows(freeze, bag_pool_begin(NULL), &horizon);
+
+	write_item(dump, freeze->record.view, horizon, rows);
+}
+
+void
+freeze_bequeath(Freeze *freeze, Oid heir, TupleDesc columns, const AttrNumber *sources)
+{
+	TimestampTz horizon;
+	Bag *rows = freeze_final_rows(freeze, bag_pool_begin(NULL), &horizon);
+	Bag *recast_rows = bag_create(rows->pool, columns);
+	Recast *recast = recast_begin(rows->desc, columns, sources);
+
+	foreach_row(scan, rows)
+		bag_add(recast_rows, recast_row(recast, scan.row));
+	recast_end(recast);
+	write_item(dump_and_restore(), heir, horizon, recast_rows);
 }
 
 /* Under another condition, some rows would be in the view twice or not at all. */

@@ -107,8 +107,15 @@ extern void freeze_finish(Freeze *freeze, const ViewPlan *plan, const List *stat
 
 #define FROZEN_ROWS_KIND "frozen rows"
 
-/* For a view that is populated. */
+/* These are for a view that is populated. */
 extern void freeze_dump(Freeze *freeze, Dump *dump);
+
+/*
+ * Leave the frozen rows for the first fill of an empty view with the same condition.
+ * "sources" are as for recast_begin(), from the one's columns to "columns".
+ */
+extern void freeze_bequeath(Freeze *freeze, Oid heir, TupleDesc columns,
+							const AttrNumber *sources);
 
 /* ---- partition.c ---- */
 

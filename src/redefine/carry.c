@@ -15,6 +15,7 @@
 
 #include "delta/refit.h"
 #include "redefine/internal.h"
+#include "refresh/freezing.h"
 
 static bool
 is_integer(Oid type)
@@ -113,6 +114,7 @@ carry_end(const Carry *carry, bool kept, const Twin *renumbered)
 		(plan->fingerprint == carry->fingerprint || plan_shape(plan) == carry->shape);
 
 	check_still_incremental(plan, state);
+	freezing_adopt(plan);
 	refit_recalls(plan, state, renumbered);
 	state->fingerprint = stands ? plan->fingerprint : 0;
 

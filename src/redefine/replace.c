@@ -25,6 +25,7 @@
 #include "catalog/argument.h"
 #include "compat.h"
 #include "redefine/internal.h"
+#include "refresh/freezing.h"
 #include "timetravel/timetravel.h"
 
 typedef struct Replacement
@@ -121,6 +122,7 @@ fill_twin(const Replacement *replacement)
 	RefreshMatViewStmt *stmt = makeNode(RefreshMatViewStmt);
 
 	twin_copy_indexes(twin);
+	freezing_bequeath(twin->view, twin->relid, twin->after, twin->sources);
 	stmt->relation = makeRangeVar(get_namespace_name(get_rel_namespace(twin->relid)),
 								  get_rel_name(twin->relid), -1);
 	if (replacement->is_managed)
@@ -270,6 +272,8 @@ replace(void *arg)
 	check_replacement(twin);
 	if (replacement->is_managed)
 		capture_ahead(twin_take_options(twin->relid, twin->view), &replacement->helper);
+	if (!replacement->is_watched)
+		freezing_catch_up(replacement->view);
 	if (replacement->is_managed && !replacement->is_watched && !twin_differs(twin))
 		replace_in_place(twin);
 	else

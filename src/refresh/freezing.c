@@ -101,6 +101,58 @@ freezing_rename_column(Oid view, const char *name, const char *new_name)
 	options_store(view, options);
 }
 
+/* ---- Another query ---- */
+
+static void
+refresh_one(void *view)
+{
+	refresh_views(list_make1_oid(*(Oid *) view), false);
+}
+
+/* That the old query fails may be why it is being replaced.  Then the new one settles. */
+void
+freezing_catch_up(Oid view)
+{
+	ErrorData *error = NULL;
+
+	if (options_of(view).frozen_where != NULL && view_is_populated(view))
+		error = attempt(refresh_one, &view);
+	if (error != NULL && obstacle_in_rows(error->sqlerrcode) == NULL)
+		ReThrowError(error);
+}
+
+void
+freezing_bequeath(Oid view, Oid twin, TupleDesc columns, const AttrNumber *sources)
+{
+	Caller caller;
+	ViewPlan *plan;
+
+	if (options_of(view).frozen_where == NULL || !view_is_populated(view))
+		return;
+	caller = become_owner(view);
+	plan = view_plan(view);
+	PushActiveSnapshot(GetLatestSnapshot());
+	freeze_bequeath(freeze_for_reader(plan, view_state_fetch(view, GetActiveSnapshot())),
+					twin, columns, sources);
+	PopActiveSnapshot();
+	become_caller(caller);
+	CommandCounterIncrement();
+}
+
+void
+freezing_succeed(Oid view, Oid twin)
+{
+	FrozenRecord *record = frozen_record_fetch(view, NULL);
+	FrozenRecord *twins = frozen_record_fetch(twin, NULL);
+
+	if (record == NULL)
+		return;
+	record->horizon = twins->horizon;
+	record->purged = twins->purged;
+	record->discrepancy = twins->discrepancy;
+	frozen_record_store(record);
+}
+
 /* ---- Partitions that need not be logged ---- */
 
 typedef struct Inquiry

@@ -24,6 +24,17 @@ extern void freezing_adopt(const ViewPlan *plan);
 /* Does it need a position in the logs: for its deltas, or to tell what was late? */
 extern bool view_needs_position(const ViewPlan *plan);
 
+/*
+ * Call these as any user, when a view is to get another query.  The first, under its
+ * refresh lock, lets the pending changes count under the old one.  The second gives its
+ * frozen rows to an empty twin; see freeze_bequeath().  The third takes over the twin's
+ * horizon.
+ */
+extern void freezing_catch_up(Oid view);
+extern void freezing_bequeath(Oid view, Oid twin, TupleDesc columns,
+							  const AttrNumber *sources);
+extern void freezing_succeed(Oid view, Oid twin);
+
 /* ---- thaw.c: for the owner of a view, under its refresh lock ---- */
 
 typedef struct Thaw Thaw;

@@ -12,6 +12,7 @@
 
 #include "changelog/handover.h"
 #include "delta/refit.h"
+#include "refresh/freezing.h"
 #include "refresh/pipeline.h"
 #include "refresh/takeover.h"
 
@@ -45,6 +46,7 @@ twin_take_options(Oid twin, Oid view)
 	ViewPlan *plan;
 	List *inputs;
 
+	options = list_concat(options, stored_option(view, "frozen_where"));
 	options_store(twin, lappend(options, makeDefElem("history_retention",
 													 (Node *) makeString("0"), -1)));
 	caller = become_owner(twin);
@@ -161,6 +163,7 @@ move_records(Oid view, Oid twin)
 										stored_option(twin, "refresh_settings")));
 	for (size_t i = 0; i < lengthof(query_records); i++)
 		move_record(catalog_relation(query_records[i]), view, twin);
+	freezing_succeed(view, twin);
 	reader_succeed(view, twin);
 }
 

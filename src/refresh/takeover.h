@@ -13,9 +13,9 @@
 extern bool view_is_watched(Oid view);
 
 /*
- * Give an empty twin the view's mode and settings, but no schedule and no history.
- * Returns the relations whose logs the view will read, which view_adopt() would begin to
- * track.
+ * Give an empty twin the view's mode, settings and frozen_where, but no schedule and no
+ * history. Returns the relations whose logs the view will read, which view_adopt() would
+ * begin to track.
  */
 extern List *twin_take_options(Oid twin, Oid view);
 
