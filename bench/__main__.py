@@ -14,6 +14,7 @@ import memory
 import pipelines
 import queries
 import replacing
+import retention
 import sinks
 import strategies
 import writers
@@ -40,6 +41,7 @@ CASES = {
         writers.load,
         pipelines.feed,
         pipelines.chain,
+        retention.retention,
         sinks.sink,
         sinks.sharding,
         freshness.lookups,
