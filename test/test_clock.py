@@ -125,6 +125,7 @@ def test_a_monotone_condition_on_the_clock_is_a_range(db):
         "at + '1 hour' < date_trunc('day', now())",
         "date_trunc('month', at) = date_trunc('month', now())",
         "age(at) < '3 days'",
+        "age(now(), at) >= '2 days'",
         "extract(epoch FROM now() - at) < 3600.01",
         "current_date - at::date BETWEEN 2 AND 5",
         "now() - at < (SELECT span FROM setting)",
@@ -135,11 +136,34 @@ def test_a_monotone_condition_on_the_clock_is_a_range(db):
         db.execute("UPDATE ev SET at = now() - interval '59 min 59.999 s' WHERE id = 9")
         for _ in range(2):
             action, read = refresh(db, query)
-            assert (action != "full" and action != "whole", read < 200) == (True, True), (
+            assert (action in ("incremental", "noop"), read < 200) == (True, True), (
                 query,
                 read,
             )
         db.execute("DROP MATERIALIZED VIEW v")
+
+
+def test_the_range_of_an_age_misses_no_row(db):
+    db.execute(
+        """SET TimeZone = 'Europe/Berlin'; SET enable_seqscan = off;
+           CREATE TABLE day AS SELECT timestamptz '2019-01-01' + i * interval '23 hours' AS at
+           FROM generate_series(0, 2500) i; CREATE INDEX ON day (at);
+           CREATE TABLE setting (t timestamptz, span interval); ANALYZE"""
+    )
+    t, span = "(SELECT t FROM setting)", "(SELECT span FROM setting)"
+    views = {
+        "young": f"SELECT at FROM day WHERE age({t}, at) < {span}",
+        "ahead": f"SELECT at FROM day WHERE age(at::timestamp, {t}::timestamp) >= {span}",
+        "years": f"""SELECT at FROM day
+                     WHERE extract(year FROM age({t}, at)) = extract(year FROM {span})""",
+    }
+    for view, query in views.items():
+        create_view(db, view, query)
+    for instant in ["2024-03-01", "2023-03-31 02:30", "2021-01-31 23:59"]:
+        for length in ["1 hour", "29 days", "1 mon", "-2 mons", "1 year 1 day", "3 years", None]:
+            db.execute("DELETE FROM setting")
+            db.execute("INSERT INTO setting VALUES (%s, %s)", [instant, length])
+            refresh_and_check(db, views)
 
 
 def test_a_view_rests_until_its_reading_of_the_clock_moves(db):

@@ -106,6 +106,9 @@ extern int select_from_hole(Subqueries *subqueries, Query *query, DeltaOp *input
 extern int cut_out_from(Subqueries *subqueries, Query *query, List *items, List **quals);
 extern void cut_out_entry(Subqueries *subqueries, Query *query, int rtindex, List *used);
 
+/* moving.c */
+extern Node *prepare_moving_comparison(Node *comparison, Subqueries *subqueries);
+
 /* watch.c */
 extern void watch_hole(Subqueries *subqueries, int hole, int depth, List *quals,
 					   List *tests);
@@ -117,6 +120,7 @@ extern bool is_plain_comparison(Node *node);
 extern Node *moving_bound(Node *comparison);
 extern void watch_bound(Subqueries *subqueries, WatchKind kind, OpExpr *comparison,
 						Node *old_bound, Node *new_bound);
+extern void watch_range(Subqueries *subqueries, WatchKind kind, Node *was, Node *is);
 extern void watch_clock(Subqueries *subqueries, Node *expr);
 
 #endif

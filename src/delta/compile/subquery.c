@@ -355,6 +355,7 @@ prepare_node(Node *node, Place *place)
 		place->subqueries->erratic = true; /* history expires */
 	if (place->depth == 0 && is_plain_comparison(node) && checkExprHasSubLink(node) &&
 		((result = prepare_threshold(node, place->subqueries)) != NULL ||
+		 (result = prepare_moving_comparison(node, place->subqueries)) != NULL ||
 		 (result = prepare_keyed_threshold(node, place)) != NULL))
 		return result;
 

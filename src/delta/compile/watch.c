@@ -210,37 +210,37 @@ differs(Node *condition, BoolTestType type)
 								make_boolean_test(expr_rewind_clock(condition), type)));
 }
 
-/* For "now() - at < '1 day'" and the like, these too are two ranges of an index. */
-static void
-watch_range(Subqueries *subqueries, Node *is, const ColumnRange *range)
+/*
+ * Watch the rows on which two versions of a comparison differ.  It has a
+ * monotone_range(), so these too are two ranges of an index.
+ */
+void
+watch_range(Subqueries *subqueries, WatchKind kind, Node *was, Node *is)
 {
-	Node *was = expr_rewind_clock(is);
 	List *nulls = NIL;
-	ListCell *cell;
+	ListCell *old;
+	ListCell *new;
 
-	add_watch(subqueries, WATCH_CLOCK, list_make2(is, negate_clause(copyObject(was))));
-	add_watch(subqueries, WATCH_CLOCK, list_make2(was, negate_clause(copyObject(is))));
-	foreach(cell, range->operands)
-		if (expr_reads_clock(lfirst(cell)))
-			nulls = list_concat(
-				nulls,
-				list_make2(make_null_test(lfirst(cell), IS_NULL),
-						   make_null_test(expr_rewind_clock(lfirst(cell)), IS_NULL)));
+	add_watch(subqueries, kind, list_make2(is, negate_clause(copyObject(was))));
+	add_watch(subqueries, kind, list_make2(was, negate_clause(copyObject(is))));
+	forboth(old, monotone_range(was, FIRST)->operands, new,
+			monotone_range(is, FIRST)->operands)
+		if (!equal(lfirst(old), lfirst(new)))
+			nulls = list_concat(nulls, list_make2(make_null_test(lfirst(old), IS_NULL),
+												  make_null_test(lfirst(new), IS_NULL)));
 	if (nulls != NIL)
-		add_watch(subqueries, WATCH_CLOCK, list_make1(make_orclause(nulls)));
+		add_watch(subqueries, kind, list_make1(make_orclause(nulls)));
 }
 
 /* Watch the rows for which a comparison with the clock changes its mind. */
 static void
 watch_comparison(Subqueries *subqueries, Node *node)
 {
-	ColumnRange *range = monotone_range(node, FIRST);
-
 	if (moving_bound(node) != NULL)
 		watch_bound(subqueries, WATCH_CLOCK, (OpExpr *) node,
 					expr_rewind_clock(moving_bound(node)), moving_bound(node));
-	else if (range != NULL)
-		watch_range(subqueries, node, range);
+	else if (monotone_range(node, FIRST) != NULL)
+		watch_range(subqueries, WATCH_CLOCK, expr_rewind_clock(node), node);
 	else
 		add_watch(subqueries, WATCH_CLOCK,
 				  list_make1(make_orclause(

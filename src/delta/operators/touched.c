@@ -39,20 +39,24 @@ watch_rows(int input, List *conditions)
 	return watch;
 }
 
-/* One row: the value that a scalar subquery had, and the one that it has. */
+/* One row: the values that a subquery of one row had, then those that it has. */
 static Bag *
 old_and_new(Evaluation *eval, const Delta *delta)
 {
-	TupleDesc desc = desc_project(delta->inserted->desc, list_make2_int(1, 1));
+	int count = delta->inserted->desc->natts;
+	TupleDesc desc = desc_project(
+		delta->inserted->desc, list_concat(attno_range(1, count), attno_range(1, count)));
 	TupleTableSlot *row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	BagScan sides[2] = {bag_scan(delta->deleted), bag_scan(delta->inserted)};
+	bool found[2] = {bag_next(&sides[0]), bag_next(&sides[1])};
 	Bag *result = bag_create(eval->bags, desc);
 
-	for (int i = 0; i < 2; i++)
+	for (int i = 0; i < desc->natts; i++)
 	{
 		row->tts_isnull[i] = true;
-		if (bag_next(&sides[i]))
-			row->tts_values[i] = slot_getattr(sides[i].row, 1, &row->tts_isnull[i]);
+		if (found[i / count])
+			row->tts_values[i] =
+				slot_getattr(sides[i / count].row, i % count + 1, &row->tts_isnull[i]);
 	}
 	bag_add(result, ExecStoreVirtualTuple(row));
 	return result;

@@ -18,6 +18,7 @@
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/datetime.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #undef SECOND /* a field of a time there, and an input here */
@@ -369,11 +370,51 @@ is_difference_of_times(Node *expr, int varno)
 }
 
 static bool
+is_age(const Call *call)
+{
+	return is_named(call, "age") && list_length(call->arguments) == 2 &&
+		   is_time(call->type);
+}
+
+/* It subtracts local times. */
+static bool
+follow_age(Chain *chain, const Call *call)
+{
+	Node *operand = other_operand(call);
+
+	if (call->type == TIMESTAMPTZOID)
+		operand = make_call(F_TIMESTAMP_TIMESTAMPTZ, list_make1(operand));
+	add_step(chain, STEP_AGE, 0, NULL);
+	add_step(chain, STEP_ADD, call->position == 0 ? -1 : 1, operand);
+	if (call->position == 1)
+		add_step(chain, STEP_MULTIPLY, -1, NULL);
+	add_time_cast(chain, call->type, TIMESTAMPOID);
+	return true;
+}
+
+/* Beside its years, an age has up to 11 months and 31 days. */
+static bool
+follow_years_of_age(Chain *chain, const Call *call)
+{
+	Call inner;
+
+	if (!as_call(call->inner, chain->varno, &inner) || !is_age(&inner))
+		return false;
+	add_step(chain, STEP_ROUND, 0, NULL);
+	add_step(chain, STEP_MULTIPLY,
+			 1.0 / (MONTHS_PER_YEAR * DAYS_PER_MONTH * USECS_PER_DAY), NULL);
+	add_step(chain, STEP_BLUR, 2.0 * USECS_PER_DAY, NULL);
+	return true;
+}
+
+static bool
 follow_extract(Chain *chain, const Call *call)
 {
 	int unit = constant_unit(linitial(call->arguments));
 	bool of_time = is_time(call->type);
 
+	if (!of_time && unit == DTK_YEAR)
+		return follow_years_of_age(chain, call);
 	if (!of_time && !is_difference_of_times(call->inner, chain->varno))
 		return false;
 	if (unit == DTK_YEAR && of_time)
@@ -482,6 +523,8 @@ follow_call(Chain *chain, const Call *call)
 		return follow_product(chain, call);
 	if (is_named(call, "extract") || is_named(call, "date_part"))
 		return follow_extract(chain, call);
+	if (is_age(call))
+		return follow_age(chain, call);
 	if (is_named(call, "to_timestamp") && call->type == FLOAT8OID)
 	{
 		add_step(chain, STEP_BLUR, 1000, NULL);

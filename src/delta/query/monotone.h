@@ -67,6 +67,7 @@ typedef enum MonotoneStep
 	STEP_BIN,			/* x - c <= y <= x */
 	STEP_CUT_TIME,		/* y is x cut down to a multiple of k, counted from a Monday */
 	STEP_CUT_MONTHS,	/* y is x cut down to a multiple of k months */
+	STEP_AGE,			/* y is x as age() gives it, with 30 days to each of its months */
 	STEP_YEAR,			/* y is the year of x */
 	STEP_ADVANCE,		/* y = x + k * c by the calendar, where k is 1 or -1 */
 	STEP_ADVANCE_ZONED, /* the same, in the session's time zone */

@@ -213,6 +213,17 @@ undo_cut_time(double y, double size, int end)
 	return end < 0 ? y : shift(y, size - 1, end);
 }
 
+/*
+ * Months are 30.44 days long on average.  A run of them is within a few days of that, and
+ * a single one within a tenth.
+ */
+static double
+undo_age(double age, int end)
+{
+	return outward(age * (365.2425 / 360) + end * Min(0.15 * fabs(age), 12 * ONE_DAY),
+				   end);
+}
+
 static double
 undo_year(double year, int end)
 {
@@ -374,6 +385,8 @@ undo_end(double y, const Step *step, int end)
 			return undo_cut_time(y, step->number, end);
 		case STEP_CUT_MONTHS:
 			return undo_cut_months(inward(y, 1, end), step->number, end);
+		case STEP_AGE:
+			return undo_age(y, end);
 		case STEP_YEAR:
 			return undo_year(y, end);
 		case STEP_ADVANCE:
