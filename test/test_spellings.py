@@ -100,11 +100,23 @@ SPELLINGS = {
         "SELECT id FROM item WHERE shelf IN (SELECT shelf FROM viewing)",
         "SELECT id FROM item WHERE shelf = ANY (SELECT shelf FROM viewing) OR id < 0",
     ),
+    "semi-join, with no key shown": (
+        1,
+        "SELECT size FROM item JOIN (SELECT shelf FROM viewing GROUP BY 1) d USING (shelf)",
+        "SELECT size FROM item WHERE shelf IN (SELECT shelf FROM viewing)",
+    ),
     "anti-join": (
         1,
         f"SELECT id FROM item i WHERE NOT EXISTS (SELECT {SAME})",
         "SELECT i.id FROM item i LEFT JOIN viewing v USING (shelf) WHERE v.shelf IS NULL",
         "SELECT i.id FROM viewing v RIGHT JOIN item i ON v.shelf = i.shelf WHERE v.id IS NULL",
+    ),
+    "none greater": (
+        2,
+        f"SELECT id FROM viewing i WHERE NOT EXISTS (SELECT {SAME} AND v.secs > i.secs)",
+        """SELECT i.id FROM viewing i LEFT JOIN viewing v ON v.shelf = i.shelf AND i.secs < v.secs
+           WHERE v.id IS NULL""",
+        f"SELECT id FROM viewing i WHERE secs = (SELECT secs {SAME} ORDER BY 1 DESC LIMIT 1)",
     ),
     "not in": (
         3,
@@ -162,6 +174,15 @@ CHEAP = {
     ),
     "array of the top": (
         f"SELECT id, ARRAY(SELECT secs {OWN} ORDER BY secs LIMIT 2 OFFSET 1) FROM shelf s",
+        CHANGES,
+    ),
+    "all": (f"SELECT id FROM viewing i WHERE secs >= ALL (SELECT secs {SAME})", CHANGES),
+    "any": ("SELECT id FROM item WHERE size < ANY (SELECT secs FROM viewing)", CHANGES),
+    "rare rows exist": (f"SELECT id FROM shelf s WHERE EXISTS (SELECT {OWN} AND id < 1)", CHANGES),
+    "correlated not in": (f"SELECT id FROM item i WHERE size NOT IN (SELECT secs {SAME})", CHANGES),
+    "outer key used twice": (
+        f"""SELECT id, (SELECT count(*) {OWN} AND secs > (SELECT avg(size) FROM item WHERE shelf = s.id))
+            FROM shelf s""",
         CHANGES,
     ),
     "row not in": (
@@ -295,6 +316,10 @@ def test_nulls_and_empty_input(db):
         "SELECT k % 2 AS p FROM a GROUP BY k % 2 HAVING k % 2 NOT IN (SELECT k FROM b)",
         "SELECT k FROM a GROUP BY k HAVING count(*) IN (SELECT v FROM b)",
         f"SELECT id FROM a WHERE v IN (SELECT v {own})",
+        f"SELECT id, v NOT IN (SELECT v {own}) AS n, (v, id) IN (SELECT v, w {own}) AS i FROM a",
+        f"SELECT id FROM a WHERE v >= ALL (SELECT v {own}) OR id < ALL (SELECT v FROM b)",
+        f"SELECT id FROM a WHERE v > ALL (SELECT v {own} AND b.w < a.id)",
+        f"SELECT id, EXISTS (SELECT {own} AND b.v <= a.v), v < ANY (SELECT v {own}) AS l FROM a",
         f"SELECT id, (SELECT count(v) + 1 {own} AND a.ok) FROM a",
         f"SELECT id, (SELECT count(*) {own} HAVING count(*) <> 1) FROM a",
         f"SELECT id, (SELECT max(v) IS NULL {own}) FROM a",

@@ -64,12 +64,18 @@ def keyed_test(queries, outer):
     if dice.chance(0.5):
         left = leaf("int", outer)
         return f"({left} {dice.choice(OPERATORS)} {keyed_number(queries, outer)})"
+    rows, inner = keyed_rows(queries, outer)
+    plain = [column for column in outer if column.plain]
+    x, y, operator = leaf("int", plain), leaf("int", inner), dice.choice(OPERATORS)
     if dice.chance(0.4):
-        return f"{negation}EXISTS (SELECT {keyed_rows(queries, outer)[0]})"
-    text, inner = queries.item()
+        return f"{negation}EXISTS (SELECT {rows}{f' AND {x} {operator} {y}' * dice.chance(0.5)})"
+    if dice.chance(0.5):
+        rows = rows.rpartition(" WHERE ")[0]
+    if dice.chance(0.3):
+        return f"({x} {operator} {dice.choice(['ANY', 'ALL'])} (SELECT {y} {rows}))"
     width = dice.randint(1, 3)
     left, right = (", ".join(leaf("int", s) for _ in range(width)) for s in (outer, inner))
-    return f"(({left}) {negation}IN (SELECT {right} FROM {text}))"
+    return f"(({left}) {negation}IN (SELECT {right} {rows}))"
 
 
 def with_subqueries(queries):

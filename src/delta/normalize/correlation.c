@@ -16,12 +16,19 @@
 
 #include "compat.h"
 #include "delta/normalize/correlation.h"
+#include "delta/operators/operator.h"
 
 typedef struct Visit
 {
 	Site site;
 	SubqueryRewrite rewrite;
 } Visit;
+
+typedef struct Substitution
+{
+	List *equalities;
+	int depth;
+} Substitution;
 
 typedef struct Binding
 {
@@ -112,27 +119,52 @@ equality_fits_groups(const OpExpr *equality, Node *operand)
 		   collations_agree(equality->inputcollid, exprCollation(operand));
 }
 
-/* A copy of the condition as "inner = outer"; NULL if it is no such thing. */
-static OpExpr *
-as_key_equality(Node *condition)
+/* A copy of the condition as "inner operator outer"; NULL if it is no such thing. */
+OpExpr *
+as_correlated_comparison(Node *condition)
 {
-	OpExpr *equality;
+	OpExpr *test;
 
 	if (!is_opclause(condition) || list_length(((OpExpr *) condition)->args) != 2)
 		return NULL;
-	equality = copyObject((OpExpr *) condition);
-	if (expr_terms(NIL, get_leftop(equality), NIL) == NIL &&
-		OidIsValid(get_commutator(equality->opno)))
+	test = copyObject((OpExpr *) condition);
+	if (expr_terms(NIL, get_leftop(test), NIL) == NIL &&
+		OidIsValid(get_commutator(test->opno)))
 	{
-		CommuteOpExpr(equality);
-		set_opfuncid(equality);
+		CommuteOpExpr(test);
+		set_opfuncid(test);
 	}
-	return expr_is_closed(get_leftop(equality), 1) &&
-				   !expr_is_dependent(get_leftop(equality)) &&
-				   expr_terms(NIL, get_rightop(equality), NIL) == NIL &&
-				   equality_fits_groups(equality, get_leftop(equality)) ?
-			   equality :
+	return expr_is_closed(get_leftop(test), 1) && !expr_is_dependent(get_leftop(test)) &&
+				   expr_terms(NIL, get_rightop(test), NIL) == NIL ?
+			   test :
 			   NULL;
+}
+
+/* Replace outer columns by keys that have the very same value. */
+static Node *
+use_keys(Node *node, Substitution *substitution)
+{
+	ListCell *cell;
+
+	if (node == NULL ||
+		(IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup > substitution->depth))
+		return node;
+	if (IsA(node, Query))
+		return (Node *) query_tree_mutator(
+			(Query *) node, use_keys,
+			&(Substitution){substitution->equalities, substitution->depth + 1}, 0);
+	foreach(cell, IsA(node, Var) ? substitution->equalities : NIL)
+	{
+		OpExpr *equality = copyObject(lfirst_node(OpExpr, cell));
+		Node *key = get_leftop(equality);
+
+		IncrementVarSublevelsUp((Node *) equality, substitution->depth, 0);
+		if (equal(get_rightop(equality), node) && IsA(key, Var) &&
+			exprType(key) == exprType(node) && exprTypmod(key) == exprTypmod(node) &&
+			exprCollation(key) == exprCollation(node) && equal_means_identical(key))
+			return key;
+	}
+	return expression_tree_mutator(node, use_keys, substitution);
 }
 
 /*
@@ -143,6 +175,7 @@ bool
 split_correlation(Query *subquery, Correlation *correlation)
 {
 	List *quals = NIL;
+	List *others = NIL;
 	ListCell *cell;
 
 	*correlation = (Correlation){0};
@@ -159,15 +192,18 @@ split_correlation(Query *subquery, Correlation *correlation)
 			correlation->local = lappend(correlation->local, condition);
 		else if (expr_terms(NIL, condition, NIL) == NIL)
 			correlation->outer_only = lappend(correlation->outer_only, condition);
-		else if ((equality = as_key_equality(condition)) != NULL)
+		else if ((equality = as_correlated_comparison(condition)) != NULL &&
+				 equality_fits_groups(equality, get_leftop(equality)))
 		{
 			correlation->equalities = lappend(correlation->equalities, equality);
 			correlation->keys = terms_add(correlation->keys, get_leftop(equality));
 		}
 		else
-			return false;
+			others = lappend(others, condition);
 	}
-	return correlation->keys != NIL;
+	others = (List *) use_keys((Node *) others, &(Substitution){correlation->equalities});
+	correlation->local = list_concat(correlation->local, others);
+	return correlation->keys != NIL && expr_is_closed((Node *) others, 1);
 }
 
 /*

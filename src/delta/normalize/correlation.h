@@ -44,6 +44,7 @@ typedef struct Correlation
 
 extern void rewrite_subqueries(Query *level, SubqueryRewrite rewrite, List **shared);
 extern bool equality_fits_groups(const OpExpr *equality, Node *operand);
+extern OpExpr *as_correlated_comparison(Node *condition);
 extern bool split_correlation(Query *subquery, Correlation *correlation);
 extern Query *uncorrelated_rows(const Query *subquery, const Correlation *correlation);
 extern SortGroupClause *add_clause(Query *query, Node *expr, const SortGroupClause *like);
@@ -55,5 +56,12 @@ extern Query *make_lookup(Query *answers, const Correlation *correlation);
 
 extern bool limit_to_demand(Query *answers, const Correlation *correlation,
 							const Site *site);
+
+/* ---- quantifiers.c, extremes.c ---- */
+
+extern bool cover_primary_key(List *exprs, const Query *query, int levels);
+extern bool keeps_some_row(const Query *query);
+extern Query *with_test_inside(Query *original, const Site *site);
+extern Node *compare_with_extreme(Query *query, const Site *site);
 
 #endif

@@ -186,6 +186,19 @@ join_to_keys(Query *answers, const Demand *demand)
 	answers->jointree->quals = (Node *) make_ands_explicit(list_concat(quals, matches));
 }
 
+/* A guess: any are, except tests for a value. */
+static bool
+are_selective(List *filters)
+{
+	ListCell *cell;
+
+	foreach(cell, filters)
+		if (!IsA(lfirst(cell), NullTest) ||
+			lfirst_node(NullTest, cell)->nulltesttype != IS_NOT_NULL)
+			return true;
+	return false;
+}
+
 /*
  * Limit a complete query of answers, if that is wanted and can be done.  Returns false if
  * it might then still fail where the subquery would not, other than by an overflow.
@@ -207,7 +220,7 @@ limit_to_demand(Query *answers, const Correlation *correlation, const Site *site
 	if (expr_risk((Node *) correlation->keys) == RISK_ANY &&
 		expr_risk((Node *) correlation->local) == RISK_ANY)
 		return false;
-	if (risk != RISK_NONE || demand.filters != NIL)
+	if (risk != RISK_NONE || are_selective(demand.filters))
 		join_to_keys(answers, &demand);
 	return true;
 }

@@ -52,6 +52,11 @@ static const Oid harmless[] = {F_NUMERIC_ADD,
 							   F_JSONB_OBJECT_FIELD,
 							   F_JSONB_OBJECT_FIELD_TEXT,
 							   F_CARDINALITY,
+							   F_CONCAT,
+							   F_CONCAT_WS,
+							   F_TEXTANYCAT,
+							   F_ANYTEXTCAT,
+							   F_JSON_OBJECT_FIELD_TEXT,
 							   F_TO_JSON,
 							   F_TO_JSONB,
 							   F_ROW_TO_JSON_RECORD,
@@ -66,10 +71,14 @@ static const Oid harmless[] = {F_NUMERIC_ADD,
 							   F_RANK_,
 							   F_DENSE_RANK_};
 
-/* These can reject their first argument, a unit, but not the other. */
+/* These can reject their first argument, a unit or a zone, but not the other. */
 static const Oid with_unit[] = {
-	F_DATE_TRUNC_TEXT_TIMESTAMP, F_DATE_TRUNC_TEXT_TIMESTAMPTZ, F_EXTRACT_TEXT_DATE,
-	F_EXTRACT_TEXT_TIMESTAMP,	 F_EXTRACT_TEXT_TIMESTAMPTZ,	F_EXTRACT_TEXT_INTERVAL};
+	F_DATE_TRUNC_TEXT_TIMESTAMP, F_DATE_TRUNC_TEXT_TIMESTAMPTZ,
+	F_EXTRACT_TEXT_DATE,		 F_DATE_PART_TEXT_DATE,
+	F_DATE_PART_TEXT_TIMESTAMP,	 F_DATE_PART_TEXT_TIMESTAMPTZ,
+	F_DATE_PART_TEXT_INTERVAL,	 F_TIMEZONE_TEXT_TIMESTAMPTZ,
+	F_TIMEZONE_TEXT_TIMESTAMP,	 F_EXTRACT_TEXT_TIMESTAMP,
+	F_EXTRACT_TEXT_TIMESTAMPTZ,	 F_EXTRACT_TEXT_INTERVAL};
 
 /* These can reject their second argument: a pattern, a divisor or a shift. */
 static const Oid with_operand[] = {F_TEXTLIKE,
@@ -117,10 +126,23 @@ is_fixed(Node *expr)
 		   !checkExprHasSubLink(expr);
 }
 
+/* These reject only a null key. */
+static bool
+builds_object_safely(Oid function, List *arguments)
+{
+	if (function != F_JSON_BUILD_OBJECT_ANY && function != F_JSONB_BUILD_OBJECT_ANY)
+		return false;
+	for (int i = 0; i < list_length(arguments); i += 2)
+		if (!is_fixed(list_nth(arguments, i)))
+			return false;
+	return true;
+}
+
 static Risk
 function_risk(Oid function, List *arguments)
 {
 	if (get_func_leakproof(function) || is_among(function, harmless) ||
+		builds_object_safely(function, arguments) ||
 		(is_among(function, with_unit) && is_fixed(linitial(arguments))) ||
 		(is_among(function, with_operand) && is_fixed(lsecond(arguments))))
 		return RISK_NONE;
@@ -194,6 +216,8 @@ node_risk(Node *node)
 							   castNode(Query, ((SubLink *) node)->subselect)) ?
 					   RISK_NONE :
 					   RISK_ANY;
+		case T_CoerceViaIO:
+			return exprType(node) == TEXTOID ? RISK_NONE : RISK_ANY;
 		case T_ArrayExpr:
 			return ((ArrayExpr *) node)->multidims ? RISK_ANY : RISK_NONE;
 		case T_Var:

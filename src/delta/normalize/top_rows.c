@@ -150,5 +150,6 @@ decorrelate(Query *query, const Site *site)
 void
 decorrelate_top_rows(Query *level)
 {
+	rewrite_subqueries(level, compare_with_extreme, NULL);
 	rewrite_subqueries(level, decorrelate, NULL);
 }

@@ -99,15 +99,34 @@ fusable_input(Evaluation *eval, DeltaOp *op)
 	return found;
 }
 
-static void
-derive(Evaluation *eval, DeltaOp *op, Delta *delta)
+/* The operator from whose delta one query can derive that of "op"; or "op" itself. */
+static DeltaOp *
+foot_of_run(Evaluation *eval, DeltaOp *op)
 {
 	DeltaOp *foot = op;
-	Delta *change;
+	DeltaOp *joined = NULL;
 
 	for (DeltaOp *next = fusable_input(eval, op); next != NULL;
 		 next = fusable_input(eval, next))
+	{
+		if (foot->watches != NIL)
+			joined = next;
 		foot = next;
+	}
+
+	/* A stored row may change only in a count that nothing shows.  Net before joining. */
+	if (joined != NULL && operator_as_scan(foot) != NULL &&
+		operator_as_scan(foot)->stage != NULL)
+		return joined;
+	return foot;
+}
+
+static void
+derive(Evaluation *eval, DeltaOp *op, Delta *delta)
+{
+	DeltaOp *foot = foot_of_run(eval, op);
+	Delta *change;
+
 	if (foot == op)
 	{
 		op->kind->derive(eval, op, delta);
