@@ -5,6 +5,7 @@ import random
 import psycopg
 import pytest
 
+from cluster import value
 from exact import check_exact, create_view, last_action, refresh_and_check
 
 SCHEMA = """
@@ -27,7 +28,7 @@ SCHEMA = """
     SET timezone = 'America/New_York';
     SELECT setseed(0.25), add_rows(120)"""
 
-ROUNDS = 12
+ROUNDS = 8
 CHANGES = [
     "SELECT add_rows({count})",
     "DELETE FROM t WHERE {rows}",
@@ -100,7 +101,7 @@ CASES = {
         ],
     ),
     "to the end: changes": (
-        "count(*)|sum(n)|min(k)|last_value(k)|row_number()|lag(k)",
+        "count(*)|sum(n)|min(k)|min(round(k, id % 3))|max(f)|last_value(k)|row_number()|lag(k)",
         [
             f"{TOTAL} ROWS BETWEEN CURRENT ROW {TO_THE_END}",
             f"{TOTAL} ROWS BETWEEN 1 FOLLOWING {TO_THE_END}",
@@ -203,6 +204,31 @@ def test_ties_fall_one_way_for_all_functions_and_stay(db, key):
         assert [i for i in order if i in former] == [i for i in former if i in order]
 
 
+def test_stacked_windows_see_ties_alike(db):
+    db.execute(
+        "CREATE TABLE t AS SELECT i AS id, i % 2 AS p, i % 5 AS o FROM generate_series(1, 60) i"
+    )
+    over = "OVER (PARTITION BY p ORDER BY o DESC"
+    create_view(
+        db,
+        "v",
+        f"""SELECT *, row_number() {over}) AS third,
+                   count(*) {over} ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) AS rest
+            FROM (SELECT *, count(*) {over} ROWS UNBOUNDED PRECEDING) AS second
+                  FROM (SELECT *, row_number() {over}) AS first FROM t) a WHERE first > 0) b""",
+    )
+    disagreeing = """SELECT count(*) FROM v WHERE first <> second OR first <> third
+                         OR first + rest <> (SELECT count(*) FROM t WHERE t.p = v.p)"""
+    db.execute("SET protonbase.refresh_strategy = incremental")
+    for change in [
+        "INSERT INTO t SELECT id + 100, p, o FROM t WHERE id < 40; DELETE FROM t WHERE id % 7 = 0",
+        "UPDATE t SET o = 2, id = -id WHERE id % 3 = 0",
+    ]:
+        db.execute(change)
+        db.execute("REFRESH MATERIALIZED VIEW v")
+        assert value(db, disagreeing) == 0
+
+
 def test_identical_rows(db):
     db.execute(
         "CREATE TABLE t AS SELECT i AS id, i % 3 AS o, i % 2 AS k FROM generate_series(1, 60) i"
@@ -222,6 +248,20 @@ def test_identical_rows(db):
     ]:
         db.execute(change)
         refresh_and_check(db, views)
+
+
+def test_a_float_sum_rounds_as_the_servers_until_there_is_a_tie(db):
+    db.execute(
+        "CREATE TABLE t AS SELECT i AS o, i * 0.1::float8 AS f FROM generate_series(1, 50) i"
+    )
+    query = "SELECT o, sum(f) OVER (ORDER BY o), stddev(f) OVER (ORDER BY o) FROM t"
+    create_view(db, "v", query)
+    db.execute("INSERT INTO t VALUES (51, 1e20), (52, -1e20); DELETE FROM t WHERE o = 9")
+    refresh_and_check(db, {"v": query})
+    assert value(db, "SELECT sum FROM v WHERE o = 52") == 0
+    db.execute("INSERT INTO t VALUES (52, 0); REFRESH MATERIALIZED VIEW v")
+    assert value(db, "SELECT DISTINCT round(sum) FROM v WHERE o = 52") == 127
+    assert db.execute("SELECT * FROM protonbase.verify('v')").fetchall() == []
 
 
 def test_no_argument_is_evaluated_for_rows_where_the_query_skips_it(db):

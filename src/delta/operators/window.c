@@ -126,19 +126,26 @@ static const StageKind window_kind = {
 
 /*
  * A stage for the calls, and in *results a Var of its scan for each.  Peers are ordered
- * by the clauses "ties", which may be NIL, and then by the stage's own numbers.
+ * by the source's column "ties", unless that is zero, and then by the stage's own
+ * numbers.
  */
 static Window *
-ordered_stage(DeltaOp *source, List *windows, List *calls, List *ties, List **results)
+ordered_stage(DeltaOp *source, List *windows, List *calls, AttrNumber ties,
+			  bool is_backward, List **results)
 {
-	List *order = linitial_node(WindowClause, windows)->orderClause;
+	List *order = list_copy(linitial_node(WindowClause, windows)->orderClause);
 	Window *window = stage_allocate(&window_kind, list_make1(source), source->desc, NIL);
 	Stage *stage = &window->stage;
 
+	window->is_backward = is_backward;
 	*results = window_plan(window, windows, calls);
 	window->nclauses = list_length(order);
-	window->sort_clauses = lappend(list_concat_copy(order, ties),
-								   make_sort_clause(window->tie, Int8LessOperator));
+	if (ties != InvalidAttrNumber)
+		order = lappend(
+			order, make_sort_clause(ties, is_backward ? get_commutator(Int8LessOperator) :
+														Int8LessOperator));
+	window->sort_clauses =
+		lappend(order, make_sort_clause(window->tie, Int8LessOperator));
 	stage->key = key_whole_row(source->desc);
 	stage->source_key = partition_of(windows);
 	stage->rarely_rereads = true;
@@ -152,14 +159,13 @@ ordered_stage(DeltaOp *source, List *windows, List *calls, List *ties, List **re
 
 /*
  * Add a stage in the reverse order.  "input" has the source's columns, then perhaps tie
- * numbers in the column "tie", and any others.  They keep their places.
+ * numbers in the column "ties", and any others.  They keep their places.
  */
 static DeltaOp *
-add_backward_stage(DeltaOp *input, AttrNumber tie, List *windows, List *calls,
+add_backward_stage(DeltaOp *input, AttrNumber ties, List *windows, List *calls,
 				   List **results)
 {
 	List *reversed = NIL;
-	List *ties = NIL;
 	ListCell *cell;
 
 	calls = copyObject(calls);
@@ -171,9 +177,7 @@ add_backward_stage(DeltaOp *input, AttrNumber tie, List *windows, List *calls,
 		reverse_call(lfirst(cell));
 		reversed = list_append_unique(reversed, clause);
 	}
-	if (tie != InvalidAttrNumber)
-		ties = list_make1(make_sort_clause(tie, get_commutator(Int8LessOperator)));
-	return scan_stage(&ordered_stage(input, reversed, calls, ties, results)->stage);
+	return scan_stage(&ordered_stage(input, reversed, calls, ties, true, results)->stage);
 }
 
 /* The operator's first "passed" columns, and then "results". */
@@ -199,8 +203,9 @@ ordered_create(DeltaOp *source, int passed, List *windows, List *calls)
 	List *results = NIL;
 	List *more = NIL;
 	List *columns = NIL;
-	AttrNumber tie = InvalidAttrNumber;
 	DeltaOp *op = source;
+	AttrNumber ties = inherit_ties(&op, partition_of(windows),
+								   linitial_node(WindowClause, windows)->orderClause);
 	ListCell *cell;
 
 	foreach(cell, calls)
@@ -209,16 +214,16 @@ ordered_create(DeltaOp *source, int passed, List *windows, List *calls)
 	forward = list_difference_ptr(calls, backward);
 	if (forward != NIL)
 	{
-		Window *window = ordered_stage(source, windows, forward, NIL, &results);
+		Window *window = ordered_stage(op, windows, forward, ties, false, &results);
 
 		op = scan_stage(&window->stage);
 		if (backward == NIL)
 			return project_results(op, passed, results);
-		tie = window->tie;
-		op = project_results(op, tie, results);
+		ties = window_ties(window);
+		op = project_results(op, window->tie, results);
 		results = last_vars(op, list_length(forward));
 	}
-	op = add_backward_stage(op, tie, windows, backward, &more);
+	op = add_backward_stage(op, ties, windows, backward, &more);
 	foreach(cell, calls)
 	{
 		List **from = list_member_ptr(backward, lfirst(cell)) ? &more : &results;

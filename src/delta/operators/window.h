@@ -73,6 +73,7 @@ typedef struct Running
 
 	/* Of an aggregate */
 	WindowFunc *call;	/* its arguments and filter are columns or constants */
+	bool prepends;		/* a row comes before those so far; only for min() and its like */
 	AttrNumber state;	/* its transition value; may be "result" */
 	AttrNumber started; /* has it had input?  Zero if a null state says that. */
 } Running;
@@ -114,7 +115,8 @@ typedef struct Window
 	int nclauses;		/* of the order, on which peers agree */
 	List *sort_clauses; /* all those of the order */
 	AttrNumber tie;
-	Key *read; /* the source's columns that the order or some function reads */
+	bool is_backward; /* its order is the reverse of the query's */
+	Key *read;		  /* the source's columns that the order or some function reads */
 
 	List *running;
 	Key *running_columns;
@@ -125,6 +127,15 @@ typedef struct Window
 	Span ahead;
 	Oid widest; /* the first function that made a span unbounded, if any */
 } Window;
+
+/* The column that orders peers: the stage's own tie numbers, or those of its source. */
+static inline AttrNumber
+window_ties(const Window *window)
+{
+	const Order *order = window->stage.order;
+
+	return order->columns[order->key->ncolumns + window->nclauses].attno;
+}
 
 /* So many columns come before the framed ones. */
 static inline int
@@ -210,6 +221,14 @@ extern void slices_end(Slices *slices);
 
 extern void window_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg);
 extern void window_maintain(Evaluation *eval, Stage *stage, Target *state);
+
+/* ---- window_ties.c ---- */
+
+/*
+ * If the operator's rows come from a window with this partition and order, replace it by
+ * one that has that window's tie numbers too, and return their column.  Else zero.
+ */
+extern AttrNumber inherit_ties(DeltaOp **op, const List *key, const List *order);
 
 /* ---- window_totals.c ---- */
 

@@ -10,13 +10,14 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_aggregate.h"
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "delta/operators/accumulator.h"
 #include "delta/operators/window.h"
 
 #define FRAME_UNITS (FRAMEOPTION_RANGE | FRAMEOPTION_ROWS | FRAMEOPTION_GROUPS)
@@ -258,6 +259,10 @@ plan_running_aggregate(Planner *planner, WindowFunc *call, const WindowClause *f
 	if (frame->frameOptions & FRAMEOPTION_END_UNBOUNDED_FOLLOWING ||
 		(running = running_aggregate(call, &planner->columns)) == NULL)
 		return NULL;
+
+	/* Of equal extremes, such as 1.0 and 1.00, the query's order decides. */
+	running->prepends =
+		planner->window->is_backward && !aggregate_is_repeatable(call_as_aggregate(call));
 	planner->window->running = lappend(planner->window->running, running);
 	if (!(frame->frameOptions & FRAMEOPTION_END_OFFSET_PRECEDING))
 		return at_end(planner, running->result, frame);
@@ -371,6 +376,14 @@ window_plan(Window *window, List *clauses, List *calls)
 
 /* ---- Frames that end with the partition ---- */
 
+/* Does the order of the rows not matter, or only as that of two arguments? */
+static bool
+is_reversible(const Aggref *aggregate)
+{
+	return aggregate_is_repeatable(aggregate) ||
+		   (aggregate->aggfnoid < FirstNormalObjectId && aggregate_is_extreme(aggregate));
+}
+
 bool
 call_runs_backward(const WindowFunc *call, const WindowClause *clause)
 {
@@ -385,7 +398,7 @@ call_runs_backward(const WindowFunc *call, const WindowClause *clause)
 		return false; /* see add_interval() */
 	return call->winfnoid == F_LAST_VALUE ||
 		   (call->winagg && !(options & FRAMEOPTION_START_UNBOUNDED_PRECEDING) &&
-			aggregate_is_repeatable(call_as_aggregate(call)));
+			is_reversible(call_as_aggregate(call)));
 }
 
 void

@@ -346,6 +346,11 @@ advance(Runner *runner, Transition *transition, NullableDatum state, bool *start
 	*started = true;
 	if (transition->step.fn_strict && is_first && state.isnull)
 		return copy_value(transition, arguments[1]);
+	if (transition->running->prepends)
+	{
+		arguments[0] = arguments[1];
+		arguments[1] = state;
+	}
 	return invoke(runner, &transition->step, call->inputcollid, arguments, count);
 }
 
