@@ -434,3 +434,25 @@ def test_fingerprints_and_row_hashes_are_the_same(oldest, new_cluster):
         assert value(db, fingerprints) == before[0]
         for view, query in views.items():
             check_exact(db, view, query)
+
+
+def test_verify_allows_for_the_rounding_of_floats_that_are_not_yet_exact(oldest, new_cluster):
+    cluster = new_cluster(bindir=oldest)
+    db = cluster.create_database("old")
+    db.execute(
+        """CREATE TABLE t (g int, x float8);
+           INSERT INTO t SELECT g, x FROM generate_series(1, 3) g, unnest('{0.1, 0.2, 0.3}'::float8[]) x;
+           CREATE FUNCTION fickle(g int) RETURNS float8 IMMUTABLE LANGUAGE plpgsql
+               AS $$BEGIN RETURN 1 + current_setting('test.error')::float8 * (g / 3); END$$;
+           SET test.error = 0"""
+    )
+    query = "SELECT sum(x * fickle(g)) FROM t GROUP BY g"
+    create_view(db, "v", query)
+
+    db = restart_with_this_release(cluster)
+    db.execute(f"{UPDATE}; SET test.error = 0; UPDATE t SET x = x WHERE x = 0.1")
+    assert difference(db, "v", query) != []
+    found = "SELECT difference, count FROM protonbase.verify('v') ORDER BY 1"
+    assert db.execute(found).fetchall() == []
+    db.execute("SET test.error = 1e-8")
+    assert db.execute(found).fetchall() == [("extra", 1), ("missing", 1)]

@@ -220,6 +220,7 @@ extern TupleDesc plan_columns(const ViewPlan *plan);
 extern void plan_check_texts(ViewPlan *plan);
 extern void evaluation_check_variances(Evaluation *eval);
 extern bool plan_sorts_state(const ViewPlan *plan);
+extern bool plan_rounds_floats(const ViewPlan *plan);
 extern bool plan_may_fail_alone(const ViewPlan *plan);
 extern const char *obstacle_in_rows(int sqlstate);
 

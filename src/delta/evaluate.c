@@ -195,6 +195,14 @@ evaluation_check_variances(Evaluation *eval)
 	}
 }
 
+/* Does it use the server's float aggregates, whose result depends on the order of rows?
+ */
+bool
+plan_rounds_floats(const ViewPlan *plan)
+{
+	return calls_float_aggregate((Node *) plan->detail->query, NULL);
+}
+
 /* Does recomputing it evaluate anything that its query does not? */
 bool
 plan_may_fail_alone(const ViewPlan *plan)

@@ -24,6 +24,7 @@
 #include "compat.h"
 #include "refresh/freezing.h"
 #include "refresh/internal.h"
+#include "refresh/rounding.h"
 
 typedef struct Comparison
 {
@@ -165,6 +166,8 @@ protonbase_verify(PG_FUNCTION_ARGS)
 	caller = become_owner(relid);
 	count_query(relid, &comparison);
 	count_stored(view, &comparison);
+	if (plan_rounds_floats(view_plan(relid)))
+		comparison.tally = tally_without_rounding(comparison.tally, desc);
 	report_differences(comparison.tally, (ReturnSetInfo *) fcinfo->resultinfo);
 	PopActiveSnapshot();
 	become_caller(caller);

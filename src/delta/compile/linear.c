@@ -84,7 +84,7 @@ equality_clauses(List *columns)
 
 	foreach(cell, columns)
 	{
-		SortGroupClause *clause = make_equality_clause(exprType(lfirst(cell)));
+		SortGroupClause *clause = make_group_clause(exprType(lfirst(cell)));
 
 		if (!clause->hashable)
 			return NIL;

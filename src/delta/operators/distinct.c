@@ -12,7 +12,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/tlist.h"
-#include "parser/parse_oper.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
@@ -37,17 +36,6 @@ arguments_of(const Aggref *aggregate)
 	return get_tlist_exprs(aggregate->args, false);
 }
 
-/* The operators of GROUP BY; the first is invalid if the value cannot be sorted. */
-static SortGroupClause *
-usual_clause(Node *value)
-{
-	SortGroupClause *clause = makeNode(SortGroupClause);
-
-	get_sort_group_operators(exprType(value), false, false, false, &clause->sortop,
-							 &clause->eqop, NULL, &clause->hashable);
-	return clause;
-}
-
 /* No column can hold an anonymous record. */
 bool
 distinct_is_storable(const Aggref *aggregate)
@@ -63,7 +51,7 @@ distinct_is_storable(const Aggref *aggregate)
 	}
 	foreach(cell, fields)
 		if (get_typtype(exprType(lfirst(cell))) == TYPTYPE_PSEUDO ||
-			!OidIsValid(usual_clause(lfirst(cell))->sortop))
+			!OidIsValid(make_group_clause(exprType(lfirst(cell)))->sortop))
 			return false;
 	return fields != NIL;
 }
@@ -95,7 +83,7 @@ distinct_arm(DeltaOp *source, List *clauses, const Aggref *aggregate, List *blan
 		SortGroupClause *clause =
 			equal(fields, arguments) && list_length(fields) == 1 ?
 				copyObject(linitial_node(SortGroupClause, aggregate->aggdistinct)) :
-				usual_clause(lfirst(cell));
+				make_group_clause(exprType(lfirst(cell)));
 
 		clauses = lappend(clauses, clause);
 		clause->tleSortGroupRef = list_length(clauses);

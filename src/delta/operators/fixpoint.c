@@ -10,7 +10,6 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/parse_oper.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/timestamp.h"
@@ -134,16 +133,6 @@ link_reference(Node *node, Linking *linking)
 	return false;
 }
 
-SortGroupClause *
-make_equality_clause(Oid type)
-{
-	SortGroupClause *clause = makeNode(SortGroupClause);
-
-	get_sort_group_operators(type, false, true, false, &clause->sortop, &clause->eqop,
-							 NULL, &clause->hashable);
-	return clause;
-}
-
 /* The body of the WITH query, in which "reference" reads the rows last found. */
 static Query *
 recursive_union(const Levels *levels, DeltaOp *reference, const Select *select)
@@ -167,7 +156,7 @@ recursive_union(const Levels *levels, DeltaOp *reference, const Select *select)
 	{
 		both->all = false;
 		both->groupClauses =
-			lappend(copyObject(levels->clauses), make_equality_clause(INTERVALOID));
+			lappend(copyObject(levels->clauses), make_group_clause(INTERVALOID));
 	}
 	return body;
 }
@@ -238,7 +227,7 @@ count_derivations(Evaluation *eval, const Levels *levels, Bag *result, RowSink s
 	if (!is_plain)
 	{
 		arms = lappend(arms, grouping_arm(levels, constant_create(result), false, true));
-		clauses = lappend(clauses, make_equality_clause(INT4OID));
+		clauses = lappend(clauses, make_group_clause(INT4OID));
 	}
 	for (int i = 0; i < list_length(clauses); i++)
 		list_nth_node(SortGroupClause, clauses, i)->tleSortGroupRef = i + 1;

@@ -48,9 +48,6 @@ extern List *ambiguous_columns(const Levels *levels);
 /* The stage's "compute". */
 extern void fixpoint_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg);
 
-/* A clause that groups by a type, which must have an equality. */
-extern SortGroupClause *make_equality_clause(Oid type);
-
 /* ---- support.c ---- */
 
 typedef struct Support Support;

@@ -8,6 +8,7 @@
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_oper.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
@@ -144,6 +145,17 @@ make_sublink(SubLinkType type, Query *query)
 	sublink->subselect = (Node *) query;
 	sublink->location = -1;
 	return (Node *) sublink;
+}
+
+/* The operators of GROUP BY; each is invalid if the type has none. */
+SortGroupClause *
+make_group_clause(Oid type)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	get_sort_group_operators(type, false, false, false, &clause->sortop, &clause->eqop,
+							 NULL, &clause->hashable);
+	return clause;
 }
 
 /* NULLs go where ORDER BY puts them unless told otherwise. */

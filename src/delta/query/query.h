@@ -53,6 +53,7 @@ extern Node *make_equality(Node *left, Node *right);
 extern Node *make_int4(int32 value);
 extern Node *make_int8(int64 value);
 extern Node *make_sublink(SubLinkType type, Query *query);
+extern SortGroupClause *make_group_clause(Oid type);
 extern SortGroupClause *make_sort_clause(int column, Oid sortop);
 extern Node *make_reference(int rtindex);
 extern Node *make_parameter(int number, Oid type);
