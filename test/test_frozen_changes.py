@@ -83,13 +83,3 @@ def test_widening_a_column(db):
     db.execute("REFRESH MATERIALIZED VIEW daily")
     check_exact(db, "daily", over_kept(DAILY))
     check_verified(db, "daily")
-
-
-def test_a_sink_keeps_them(db):
-    make_sales(db)
-    freeze(db, "daily", DAILY)
-    db.execute("CREATE TABLE copy (LIKE daily); SELECT protonbase.create_sink('daily', 'copy')")
-    db.execute("DROP TABLE jan")
-    change_both(db, "INSERT INTO {} VALUES ('2020-03-05', 1, 1)")
-    db.execute("REFRESH MATERIALIZED VIEW daily")
-    check_exact(db, "copy", over_kept(DAILY))

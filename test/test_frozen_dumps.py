@@ -37,6 +37,7 @@ def furnish(db):
         CREATE TABLE pay (id int PRIMARY KEY, payer int, at timestamptz DEFAULT clock_timestamp());
         INSERT INTO profile VALUES (1, 'old', 'sad'), (2, 'old', NULL)""")
     freeze(db, "daily", DAILY)
+    db.execute("CREATE TABLE sunk (LIKE daily); SELECT protonbase.create_sink('daily', 'sunk')")
     create_view(db, "above", "SELECT shop, sum(total) FROM daily GROUP BY 1")
     db.execute(
         "SET DateStyle = 'SQL, DMY'; SET IntervalStyle = sql_standard; SET extra_float_digits = -3"
@@ -73,7 +74,8 @@ def check_restored(db, expected):
         db.execute("UPDATE sale SET amount = amount; SELECT protonbase.refresh_all()")
         assert last_action(db, "daily") == last_action(db, "paid") == strategy
     assert {view: rows(db, view) for view in VIEWS} == expected
-    check_exact(db, "daily", over_kept(DAILY))
+    for table in "daily", "sunk":
+        check_exact(db, table, over_kept(DAILY))
     for view in VIEWS:
         check_verified(db, view)
 
