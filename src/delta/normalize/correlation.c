@@ -150,9 +150,11 @@ use_keys(Node *node, Substitution *substitution)
 		(IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup > substitution->depth))
 		return node;
 	if (IsA(node, Query))
-		return (Node *) query_tree_mutator(
-			(Query *) node, use_keys,
-			&(Substitution){substitution->equalities, substitution->depth + 1}, 0);
+	{
+		Substitution inside = {substitution->equalities, substitution->depth + 1};
+
+		return (Node *) query_tree_mutator((Query *) node, use_keys, &inside, 0);
+	}
 	foreach(cell, IsA(node, Var) ? substitution->equalities : NIL)
 	{
 		OpExpr *equality = copyObject(lfirst_node(OpExpr, cell));
