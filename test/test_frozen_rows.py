@@ -1,13 +1,16 @@
 """Rows for which frozen_where is true are final, whatever becomes of the rows behind them."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from psycopg import errors
 
-from cluster import value
+from cluster import value, wait_for_a_lock_queue
 from exact import check_exact, create_view, last_action
 from fresh import check_fresh, reason_for_query
 from rollups import (
     DAILY,
+    JANUARY,
     change_both,
     check_verified,
     freeze,
@@ -286,6 +289,31 @@ def test_a_plain_view_is_frozen_as_it_stands(db):
     live_changes(db, 1)
     db.execute("""ALTER MATERIALIZED VIEW daily SET (refresh_mode = auto, frozen_where = $$day < '2020-02-01'$$);
                   REFRESH MATERIALIZED VIEW daily""")
+    check_exact(db, "daily", KEPT)
+
+
+def test_a_plain_refresh_that_waited_for_the_conversion_fails(db, cluster):
+    make_sales(db)
+    db.execute(f"CREATE MATERIALIZED VIEW daily AS {DAILY}; DROP TABLE jan")
+    with ThreadPoolExecutor() as pool:
+        with db.transaction():
+            db.execute(f"ALTER TABLE daily SET (refresh_mode = auto, frozen_where = '{JANUARY}')")
+            refresh = pool.submit(
+                cluster.connect("test").execute, "REFRESH MATERIALIZED VIEW daily"
+            )
+            wait_for_a_lock_queue(db)
+        assert isinstance(refresh.exception(), errors.SerializationFailure)
+    check_exact(db, "daily", KEPT)
+
+
+def test_a_refresh_knows_of_a_conversion_since_its_transaction_began(db, cluster):
+    make_sales(db)
+    db.execute(f"CREATE MATERIALIZED VIEW daily AS {DAILY}; DROP TABLE jan")
+    other = cluster.connect("test")
+    other.execute("SELECT FROM daily")
+    with other.transaction():
+        db.execute(f"ALTER TABLE daily SET (refresh_mode = auto, frozen_where = '{JANUARY}')")
+        other.execute("REFRESH MATERIALIZED VIEW daily")
     check_exact(db, "daily", KEPT)
 
 

@@ -22,8 +22,11 @@
 static Oid
 find_managed_view(const RangeVar *name)
 {
-	Oid view = catalog_is_installed() ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+	Oid view;
 
+	/* With no lock, the lookup would miss what has committed since we last took one. */
+	AcceptInvalidationMessages();
+	view = catalog_is_installed() ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
 	return options_of(view).refresh_mode != REFRESH_MODE_NONE ? view : InvalidOid;
 }
 
@@ -45,14 +48,25 @@ lock_managed_view(const RangeVar *name)
 	return view;
 }
 
-/* After the server's own REFRESH, during whose wait the view may have gained a mode. */
+/*
+ * After the server's own REFRESH, during whose wait the view may have gained a mode.
+ * "locked" is the view if it had one before.
+ */
 static void
-note_native_refresh(const RangeVar *name)
+note_native_refresh(const RangeVar *name, Oid locked)
 {
 	Oid view;
 
 	CommandCounterIncrement();
 	view = find_managed_view(name);
+	if (view != locked && options_of(view).frozen_where != NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			 errmsg(
+				 "materialized view \"%s\" gained a frozen_where while its refresh waited",
+				 get_rel_name(view)),
+			 errhint("Retry the transaction.")));
 	if (OidIsValid(view))
 		view_overwritten(view);
 }
@@ -73,7 +87,7 @@ refresh_managed_view(Utility *utility)
 		(stmt->concurrent && !view_is_populated(view)))
 	{
 		utility_run_part(utility);
-		note_native_refresh(stmt->relation);
+		note_native_refresh(stmt->relation, view);
 		return;
 	}
 
@@ -95,6 +109,6 @@ refresh_statement(Utility *utility)
 	else
 	{
 		utility_run(utility);
-		note_native_refresh(name);
+		note_native_refresh(name, InvalidOid);
 	}
 }
