@@ -64,17 +64,8 @@ typedef struct Anchor
 	Bitmapset *shape; /* the sources that decide how many rows a key has */
 } Anchor;
 
-/* An index that a refresh would look rows up through. */
-typedef struct Lookup
-{
-	TableScan *scan;
-	List *attnos;
-	bool for_join;
-} Lookup;
-
 extern void keyed_derive(Evaluation *eval, const Bitmapset *unique_columns,
 						 ViewChange *change);
-extern List *plan_missing_lookups(const ViewPlan *plan, const List *state_tables);
 
 /* state.c */
 extern Oid create_hidden_table(const char *name, TupleDesc columns, List *names);

@@ -7,7 +7,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
-#include "delta/detail.h"
+#include "delta/advice.h"
 
 typedef struct Explanation
 {
@@ -66,6 +66,7 @@ plan_explain(ViewPlan *plan, const List *state_tables)
 {
 	Explanation explanation = {0};
 	List *missing = plan_missing_indexes(plan, state_tables, false);
+	ListCell *cell;
 
 	if (plan->obstacle != NULL)
 		return list_make1(
@@ -73,6 +74,9 @@ plan_explain(ViewPlan *plan, const List *state_tables)
 					 plan->obstacle));
 	explanation.lines = list_make1(explain_apply(plan, plan_key(plan, state_tables)));
 	explain_operator(&explanation, plan->detail->root, 1);
+	foreach(cell, plan_warnings(plan))
+		explanation.lines =
+			lappend(explanation.lines, psprintf("Warning: %s", (char *) lfirst(cell)));
 	if (missing != NIL)
 		explanation.lines =
 			list_concat(lappend(explanation.lines, "Missing indexes:"), missing);

@@ -13,7 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
-#include "delta/detail.h"
+#include "delta/advice.h"
 
 /* A table for values of a view's query.  With no "names", the columns are numbered. */
 Oid
@@ -46,35 +46,6 @@ create_hidden_table(const char *name, TupleDesc columns, List *names)
 	return relid;
 }
 
-/* A value of any length fits a hash index, though that takes just one column. */
-static void
-create_lookup_index(Oid relid, const Lookup *lookup)
-{
-	Stage *stage = lookup->scan->stage;
-	List *elements = NIL;
-	ListCell *cell;
-
-	foreach(cell, lookup->attnos)
-	{
-		Form_pg_attribute column = TupleDescAttr(stage->desc, lfirst_int(cell) - 1);
-		TypeCacheEntry *type = lookup_type_cache(
-			column->atttypid, TYPECACHE_BTREE_OPFAMILY | TYPECACHE_HASH_PROC);
-		IndexElem *element = makeNode(IndexElem);
-
-		element->name = psprintf("c%d", lfirst_int(cell));
-		if (column->attlen > 0 && OidIsValid(type->btree_opf) &&
-			list_length(elements) < INDEX_MAX_KEYS)
-			elements = lappend(elements, element);
-		else if (elements == NIL && OidIsValid(type->hash_proc))
-		{
-			store_create_index(relid, "hash", list_make1(element));
-			return;
-		}
-	}
-	if (elements != NIL)
-		store_create_index(relid, "btree", elements);
-}
-
 static void
 create_ordered_indexes(Oid relid, const Stage *stage)
 {
@@ -103,34 +74,14 @@ plan_sorts_state(const ViewPlan *plan)
 	return false;
 }
 
-/* Each index made may serve other lookups, so ask again after it. */
 static void
 create_indexes(const Evaluation *eval, const Stage *stage)
 {
 	Oid relid = stage_relid(stage, eval->state_tables);
-	List *tried = NIL;
-	bool again = true;
 
 	create_ordered_indexes(relid, stage);
 	locator_ensure(relid, stage->key);
-	while (again)
-	{
-		ListCell *cell;
-
-		again = false;
-		foreach(cell, plan_missing_lookups(eval->plan, eval->state_tables))
-		{
-			Lookup *lookup = lfirst(cell);
-
-			if (!again && lookup->scan->stage == stage &&
-				!list_member(tried, lookup->attnos))
-			{
-				tried = lappend(tried, lookup->attnos);
-				create_lookup_index(relid, lookup);
-				again = true;
-			}
-		}
-	}
+	create_lookup_indexes(eval, stage);
 }
 
 /* Autovacuum would get to it, but the next stage's plan needs statistics now. */

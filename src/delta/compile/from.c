@@ -62,6 +62,31 @@ take_conditions(List **conditions, const Bitmapset *relids)
 	return taken;
 }
 
+/*
+ * Is it read by only some arms of an OR?  In "t.id = a.x OR t.id = b.y", a and b must be
+ * joined before t, or else one of them would be paired with every row of t.
+ */
+static bool
+should_lead(const Piece *item, List *conditions)
+{
+	ListCell *cell;
+	ListCell *arm;
+
+	foreach(cell, conditions)
+	{
+		Piece *condition = lfirst(cell);
+
+		if (!is_orclause(condition->node) ||
+			!bms_overlap(condition->relids, item->relids))
+			continue;
+		foreach(arm, ((BoolExpr *) condition->node)->args)
+			if (bms_num_members(expr_varnos(lfirst(arm))) > 1 &&
+				!bms_overlap(expr_varnos(lfirst(arm)), item->relids))
+				return true;
+	}
+	return false;
+}
+
 /* How good a next item it is; negative if it needs one that has not been placed. */
 static int
 attraction(const Piece *item, List *conditions, const Bitmapset *placed)
@@ -72,6 +97,8 @@ attraction(const Piece *item, List *conditions, const Bitmapset *placed)
 
 	if (terms_among(item->terms, placed, false) != NIL)
 		return -1;
+	if (placed == NULL)
+		return may_refine() && should_lead(item, conditions);
 	foreach(cell, conditions)
 	{
 		Piece *condition = lfirst(cell);

@@ -16,6 +16,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "delta/operators/recall.h"
+#include "delta/operators/search.h"
 
 #define HOLE "hole"
 
@@ -60,10 +61,57 @@ dependent_init(DeltaOp *op, Node *exprs, const Subqueries *subqueries)
 	}
 }
 
+/* The watch on an input, if it has but one, and that is of its rows. */
+static Watch *
+sole_watch(const DeltaOp *op, int input)
+{
+	Watch *found = NULL;
+	ListCell *cell;
+
+	foreach(cell, op->watches)
+	{
+		Watch *watch = lfirst(cell);
+
+		if (watch->input != input || watch->kind == WATCH_CLOCK)
+			continue;
+		if (found != NULL || watch->kind != WATCH_ROWS)
+			return NULL;
+		found = watch;
+	}
+	return found;
+}
+
+/*
+ * An input; or just its rows that matter to the few rows of the first, where the planner
+ * would read all of it for each of them.
+ */
+static DeltaOp *
+hole_contents(const Filling *filling, int input)
+{
+	Evaluation *eval = filling->select->eval;
+	DeltaOp *first = operator_input(filling->op, 0);
+	DeltaOp *hole = operator_input(filling->op, input);
+	Watch *watch = first->narrow ? sole_watch(filling->op, input) : NULL;
+	Probe probe = {0};
+	Bag *rows;
+
+	if (watch == NULL ||
+		!conditions_need_splitting(hole, watch_conditions(watch), SECOND))
+		return hole;
+	probe.rows = bag_create(eval->bags, first->desc);
+	probe.conditions = (List *) expr_substitute((Node *) watch_conditions(watch),
+												desc_vars(first->desc, SECOND),
+												desc_vars(hole->desc, FIRST));
+	operator_collect(eval, first, filling->version, probe.rows);
+	rows = bag_create(eval->bags, hole->desc);
+	operator_collect(eval, operator_restrict(hole, &probe), filling->version, rows);
+	return constant_create(rows);
+}
+
 static void
 fill_hole(RangeTblEntry *rte, const Filling *filling)
 {
-	DeltaOp *input = operator_input(filling->op, (int) rte->enrtuples);
+	DeltaOp *input = hole_contents(filling, (int) rte->enrtuples);
 
 	rte->rtekind = RTE_SUBQUERY;
 	rte->subquery = operator_query(input, filling->select, filling->version);
@@ -84,6 +132,50 @@ fill_holes(Node *node, Filling *filling)
 	if (((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE)
 		fill_hole((RangeTblEntry *) node, filling);
 	return false;
+}
+
+typedef struct HoleSearch
+{
+	int input;
+	int number; /* in the range table of the query that is found */
+	Query *query;
+} HoleSearch;
+
+static bool
+find_hole(Node *node, HoleSearch *search)
+{
+	ListCell *cell;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, find_hole, search);
+	foreach(cell, ((Query *) node)->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		if (rte->rtekind == RTE_NAMEDTUPLESTORE && (int) rte->enrtuples == search->input)
+		{
+			search->query = (Query *) node;
+			search->number = foreach_current_index(cell) + 1;
+			return true;
+		}
+	}
+	return query_tree_walker((Query *) node, find_hole, search, 0);
+}
+
+/* The subquery of a map or lateral that reads an input, and its entry for that; or NULL.
+ */
+Query *
+dependent_query_of_hole(const DeltaOp *op, int input, int *number)
+{
+	HoleSearch search = {input};
+
+	find_hole(operator_is_lateral(op) ? lateral_query(op) :
+										(Node *) list_make2(op->quals, op->columns),
+			  &search);
+	*number = search.number;
+	return search.query;
 }
 
 /* A copy of the operator's expressions over these columns, reading one version. */

@@ -43,8 +43,11 @@ limit_stage(DeltaOp *source, Query *template, List *order, const Query *limits)
 		stage_label(stage, STAGE_BOUNDED_LIMIT, "Limit",
 					"picks again from the leading rows; keeps its result");
 	else
+	{
 		stage_label(stage, STAGE_WHOLE_LIMIT, "Limit without a bound or an order",
 					"RECOMPUTES WHOLE when its input changes; keeps its result");
+		stage_warn(stage, "reads its whole input for each change");
+	}
 	return stage;
 }
 

@@ -243,6 +243,9 @@ prefix_create(DeltaOp *source, List *groups, List *order, int64 wanted)
 				 "remain; keeps up to %lld rows%s",
 				 key ? "a group" : "its whole input", (long long) prefix->wanted,
 				 (long long) prefix->capacity, key ? " a group" : ""));
+	if (key != NIL)
+		stage_warn(&prefix->stage,
+				   "reads a whole group when deletes use up its spare rows");
 	return scan_stage(&prefix->stage);
 }
 

@@ -28,5 +28,6 @@ rerun_create(DeltaOp *source, const char *name)
 	stage->key = key_whole_row(source->desc);
 	stage_label(stage, STAGE_RERUN, name,
 				"RECOMPUTES WHOLE when its input changes; keeps its result");
+	stage_warn(stage, "reads its whole input for each change");
 	return scan_stage(stage);
 }

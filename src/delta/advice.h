@@ -1,0 +1,90 @@
+/*
+ * advice.h
+ *		How a plan looks rows up, and which indexes that takes.
+ */
+#ifndef PROTONBASE_ADVICE_H
+#define PROTONBASE_ADVICE_H
+
+#include "delta/detail.h"
+#include "delta/operators/search.h"
+
+/* A step of a plan, as it looks rows up. */
+typedef struct Purpose
+{
+	const char *step;
+	const char *aim; /* "to ..." */
+	bool for_join;	 /* it is for a join or a subquery */
+	bool is_rare;	 /* so a state table gets no index for it */
+} Purpose;
+
+/* The Searches by which one table is read.  Their keys are in its attribute numbers. */
+typedef struct Lookup
+{
+	Purpose purpose;
+	DeltaOp *op;	 /* a scan; or if there are no searches, whatever is read whole */
+	TableScan *scan; /* NULL if there are no searches */
+	List *equal;	 /* a btree should begin with all these... */
+	List *last;		 /* ...and go on with one of these, the best of which is first */
+	List *others;	 /* for GIN or GiST; any one will do */
+	List *facts;	 /* what the rows are known to meet, for a partial index */
+} Lookup;
+
+/* ---- probing.c ---- */
+
+/* All the Lookups of a plan that has no obstacle. */
+extern List *plan_lookups(const ViewPlan *plan);
+
+/* How its description begins, as "Left join". */
+extern char *operator_name(const DeltaOp *op);
+
+/* ---- indexes.c ---- */
+
+typedef struct IndexColumn
+{
+	Node *key;
+	Oid family;
+	Oid collation;
+	Oid class; /* only of an index that is yet to be made */
+} IndexColumn;
+
+/* An index that exists, or could. */
+typedef struct IndexShape
+{
+	Oid relid;
+	Oid method;
+	List *columns;
+	bool is_unique;
+	List *predicate;
+} IndexShape;
+
+/* The access method to make an index with for the search; InvalidOid if none takes it. */
+extern Oid search_method(const Search *search);
+
+/* Could an index be made for this search, whose key is simplified? */
+extern bool search_is_indexable(const Search *search);
+
+/*
+ * The indexes that the lookup lacks, on its table or on that table's children, given
+ * those that exist and the IndexShapes in "planned".  Sets *helped if some index serves
+ * it in part.
+ */
+extern List *lookup_missing_indexes(const Lookup *lookup, Oid relid, const List *planned,
+									bool *helped);
+
+/* The CREATE INDEX statement, with its semicolon. */
+extern char *index_statement(const IndexShape *index);
+
+/* ---- advice.c ---- */
+
+/* Sentences, as C strings, on each step that can read much for a small change. */
+extern List *plan_warnings(const ViewPlan *plan);
+
+/* ---- state_indexes.c ---- */
+
+/* Can we make an index for this search on a state table, whatever values it will hold? */
+extern bool state_can_index(const Search *search);
+
+/* Give a stage's table the indexes that the plan looks its rows up through. */
+extern void create_lookup_indexes(const Evaluation *eval, const Stage *stage);
+
+#endif

@@ -1,0 +1,470 @@
+/*
+ * probing.c
+ *		Following each lookup of a plan down to the tables that it reads.
+ *
+ * A watch looks rows up in both directions, and a stage by its key.  Their conditions go
+ * down the tree as they do in a refresh: split into ways, through maps, into each arm of
+ * a union, and into one input of a join, from which that join's own lookup goes on.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "delta/advice.h"
+
+typedef struct Trace
+{
+	Purpose purpose;
+	Probe probe; /* of whose bag only the columns are known */
+	List *facts; /* the conditions of the maps just above */
+} Trace;
+
+static List *trace_lookups(DeltaOp *op, Trace trace);
+
+static bool
+is_old_clock(Node *node, void *context)
+{
+	return node != NULL &&
+		   (IsA(node, Param) || expression_tree_walker(node, is_old_clock, context));
+}
+
+/* Does what it asks for differ from one lookup to the next? */
+static bool
+is_moving(Node *condition)
+{
+	return bms_is_member(SECOND, expr_varnos(condition)) || expr_reads_clock(condition) ||
+		   is_old_clock(condition, NULL);
+}
+
+/* ---- At a table ---- */
+
+static Search *
+search_with_key(const List *searches, const Node *key)
+{
+	ListCell *cell;
+
+	foreach(cell, searches)
+		if (equal(((Search *) lfirst(cell))->key, key))
+			return lfirst(cell);
+	return NULL;
+}
+
+static List *
+indexable_searches(const TableScan *scan, Node *condition)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, condition_searches(condition, FIRST))
+	{
+		Search *search = lfirst(cell);
+
+		search->key =
+			eval_const_expressions(NULL, expr_substitute(search->key, scan->vars, NIL));
+		while (IsA(search->key, RelabelType))
+			search->key = (Node *) ((RelabelType *) search->key)->arg;
+		if (search_is_indexable(search) &&
+			(scan->stage == NULL || state_can_index(search)))
+			result = lappend(result, search);
+	}
+	return result;
+}
+
+static void
+add_condition(Lookup *lookup, Node *condition)
+{
+	List *searches = indexable_searches(lookup->scan, condition);
+	ListCell *cell;
+
+	foreach(cell, searches)
+	{
+		Search *search = lfirst(cell);
+		Search *same = search_with_key(lookup->last, search->key);
+
+		if (search->kind == SEARCH_OPERATOR || search->kind == SEARCH_FUNCTION)
+			lookup->others = lappend(lookup->others, search);
+		else if (search->kind == SEARCH_EQUAL && list_length(searches) == 1)
+		{
+			if (search_with_key(lookup->equal, search->key) == NULL)
+				lookup->equal = lappend(lookup->equal, search);
+		}
+		else if (same == NULL)
+			lookup->last = lappend(lookup->last, search);
+		else
+		{
+			same->has_low |= search->has_low;
+			same->has_high |= search->has_high;
+		}
+	}
+}
+
+/* A closed range beats an open one, and a column, which has more uses, an expression. */
+static int
+merit(const Search *search)
+{
+	bool is_closed =
+		search->kind == SEARCH_EQUAL || (search->has_low && search->has_high);
+
+	return 4 * is_closed + 2 * IsA(search->key, Var) + search->is_point;
+}
+
+static List *
+best_ranges(const Lookup *lookup)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	for (int wanted = 7;
+		 wanted >= 0 && (wanted >= 4 || result == NIL || merit(linitial(result)) < 4);
+		 wanted--)
+		foreach(cell, lookup->last)
+			if (merit(lfirst(cell)) == wanted &&
+				search_with_key(lookup->equal, ((Search *) lfirst(cell))->key) == NULL)
+				result = lappend(result, lfirst(cell));
+	return result;
+}
+
+static bool
+has_searches(const Lookup *lookup)
+{
+	return lookup->equal != NIL || lookup->last != NIL || lookup->others != NIL;
+}
+
+/* Is it only for the rare key that is NULL? */
+static bool
+is_for_nulls(const List *conditions)
+{
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		Node *test = is_orclause(lfirst(cell)) ?
+						 linitial(((BoolExpr *) lfirst(cell))->args) :
+						 lfirst(cell);
+
+		if (IsA(test, NullTest) && ((NullTest *) test)->nulltesttype == IS_NULL &&
+			!bms_is_member(FIRST, expr_varnos(lfirst(cell))))
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_one_row(DeltaOp *op)
+{
+	return list_member_ptr(operator_keys(op, true), NULL);
+}
+
+/* The lookup that no condition narrows, unless that costs nothing to speak of. */
+static List *
+whole_read(DeltaOp *op, const Trace *trace)
+{
+	Lookup *lookup = palloc(sizeof(Lookup));
+
+	*lookup = (Lookup){trace->purpose, op};
+	return operator_scans(op, NIL) == NIL || has_one_row(op) ? NIL : list_make1(lookup);
+}
+
+/* Beside a moving condition, one that is always the same counts only as the arm of an OR.
+ */
+static bool
+narrows_first(Node *condition, const Probe *probe)
+{
+	return is_moving(condition) || (probe->ways > 0 && !IsA(condition, NullTest));
+}
+
+static List *
+trace_scan(TableScan *scan, const Trace *trace)
+{
+	Lookup *lookup = palloc(sizeof(Lookup));
+	ListCell *cell;
+
+	if (has_one_row(&scan->op))
+		return NIL;
+	*lookup = (Lookup){trace->purpose, &scan->op, scan};
+	for (int pass = 0; pass < 2 && !has_searches(lookup); pass++)
+		foreach(cell, trace->probe.conditions)
+			if (narrows_first(lfirst(cell), &trace->probe) == (pass == 0))
+				add_condition(lookup, lfirst(cell));
+	if (!has_searches(lookup))
+		return whole_read(&scan->op, trace);
+
+	lookup->last = best_ranges(lookup);
+	foreach(cell, list_concat_copy(trace->facts, trace->probe.conditions))
+		if (!expr_is_dependent(lfirst(cell)))
+			lookup->facts =
+				lappend(lookup->facts,
+						expr_substitute(lfirst(cell), scan->vars,
+										desc_vars(trace->probe.rows->desc, SECOND)));
+	return list_make1(lookup);
+}
+
+/* ---- On the way down ---- */
+
+/* Those conditions that the first input of a map or lateral could check, bound to it. */
+static List *
+conditions_below(const DeltaOp *op, const List *conditions, const Trace *trace)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		Bitmapset *read = expr_columns(lfirst(cell), FIRST);
+		bool passes = true;
+
+		for (int i = -1; (i = bms_next_member(read, i)) >= 0;)
+			passes &= !expr_is_dependent(list_nth(op->columns, i - 1)) &&
+					  !expr_is_large(list_nth(op->columns, i - 1)) &&
+					  !bms_is_member(SECOND, expr_varnos(list_nth(op->columns, i - 1)));
+		if (passes && !expr_is_large(lfirst(cell)))
+			result = lappend(result,
+							 expr_substitute(lfirst(cell), op->columns,
+											 desc_vars(trace->probe.rows->desc, SECOND)));
+	}
+	return result;
+}
+
+/* How ready the tables are for some lookups, from worst to best. */
+typedef enum Readiness
+{
+	READ_WHOLE,
+	LACKS_INDEX,
+	IS_STATE, /* which we index ourselves */
+	HAS_INDEX
+} Readiness;
+
+static Readiness
+readiness(const List *lookups)
+{
+	Readiness least = HAS_INDEX;
+	bool helped;
+	ListCell *cell;
+
+	foreach(cell, lookups)
+	{
+		Lookup *lookup = lfirst(cell);
+
+		if (lookup->scan == NULL)
+			return READ_WHOLE;
+		if (lookup->scan->stage != NULL)
+			least = Min(least, IS_STATE);
+		else if (lookup_missing_indexes(lookup, lookup->scan->relid, NIL, &helped) != NIL)
+			least = LACKS_INDEX;
+	}
+	return least;
+}
+
+/* One input is enough to start from. */
+static List *
+trace_join(DeltaOp *op, const Trace *trace)
+{
+	List *best = NIL;
+	int highest = -1;
+
+	for (int side = 0; side < 2; side++)
+	{
+		Trace part = {trace->purpose, join_probe_of_input(op, &trace->probe, side)};
+		List *lookups;
+		int score;
+
+		if (part.probe.conditions == NIL)
+			continue;
+		lookups = trace_lookups(operator_input(op, side), part);
+		score = (int) readiness(lookups);
+		score += score > READ_WHOLE && is_moving((Node *) part.probe.conditions) ?
+					 HAS_INDEX :
+					 0;
+		if (score > highest && (lookups != NIL || !has_one_row(operator_input(op, side))))
+		{
+			best = lookups;
+			highest = score;
+		}
+	}
+	return highest >= 0 ? best : whole_read(op, trace);
+}
+
+static List *
+trace_lookups(DeltaOp *op, Trace trace)
+{
+	List *ways = probe_ways(&trace.probe);
+	List *lookups = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (ways != NIL)
+	{
+		trace.probe.ways = Max(trace.probe.ways, 1) * list_length(ways);
+		foreach(cell, ways)
+		{
+			trace.probe.conditions = lfirst(cell);
+			lookups = list_concat(lookups, trace_lookups(op, trace));
+		}
+		return lookups;
+	}
+	if (!bms_is_member(FIRST, expr_varnos((Node *) trace.probe.conditions)))
+		return is_for_nulls(trace.probe.conditions) ? NIL : whole_read(op, &trace);
+	if (operator_as_scan(op) != NULL)
+		return trace_scan(operator_as_scan(op), &trace);
+	if (operator_is_map(op) || operator_is_lateral(op))
+	{
+		trace.probe.conditions = conditions_below(op, trace.probe.conditions, &trace);
+		trace.facts = list_concat(conditions_below(op, trace.facts, &trace), op->quals);
+		return trace_lookups(operator_input(op, 0), trace);
+	}
+	if (!operator_is_union(op))
+		return op->inputs != NIL ? trace_join(op, &trace) : NIL;
+	foreach(cell, op->inputs)
+		lookups = list_concat(lookups, trace_lookups(lfirst(cell), trace));
+	return lookups;
+}
+
+/* ---- Where lookups begin ---- */
+
+/* A bag with no rows, but with the SECOND columns that the conditions read. */
+static Bag *
+bag_for(List *conditions)
+{
+	Bag *bag = palloc0(sizeof(Bag));
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, expr_terms(NIL, (Node *) conditions, NIL))
+	{
+		Var *column = lfirst_node(Var, cell);
+
+		while (column->varno == SECOND && list_length(columns) < column->varattno)
+			columns = lappend(columns, make_int4(0));
+		if (column->varno == SECOND)
+			lfirst(list_nth_cell(columns, column->varattno - 1)) = column;
+	}
+	bag->desc = desc_of(columns);
+	return bag;
+}
+
+static List *
+look_up(DeltaOp *op, List *conditions, Purpose purpose)
+{
+	return trace_lookups(op, (Trace){purpose, {bag_for(conditions), conditions}});
+}
+
+/* Stands for reading a column in the order of a clause; NIL if no plain index has that.
+ */
+static List *
+order_condition(const SortGroupClause *clause, Node *column)
+{
+	Oid less = lookup_type_cache(exprType(column), TYPECACHE_LT_OPR)->lt_opr;
+	Node *start = make_parameter(OLD_CLOCK_PARAM, exprType(column));
+
+	if (!OidIsValid(less) ||
+		clause->sortop != (clause->nulls_first ? get_commutator(less) : less))
+		return NIL;
+	return list_make1(make_opclause(less, BOOLOID, false, (Expr *) column, (Expr *) start,
+									InvalidOid, exprCollation(column)));
+}
+
+/* For a subquery that wants only the first rows of its hole, in the order of a column. */
+static List *
+order_of_hole(const DeltaOp *op, int input)
+{
+	int hole;
+	Query *query = dependent_query_of_hole(op, input, &hole);
+	Var *column;
+
+	if (query == NULL || query->limitCount == NULL || query->sortClause == NIL ||
+		query->hasWindowFuncs)
+		return NIL;
+	column = expr_as_column(
+		get_sortgroupclause_expr(linitial(query->sortClause), query->targetList));
+	if (column == NULL || column->varno != hole || column->varattno <= 0)
+		return NIL;
+	return order_condition(
+		linitial(query->sortClause),
+		(Node *) desc_var(operator_input(op, input)->desc, FIRST, column->varattno));
+}
+
+char *
+operator_name(const DeltaOp *op)
+{
+	char *description = op->kind->describe(op);
+
+	return pnstrdup(description, strcspn(description, ":"));
+}
+
+static List *
+watch_lookups(DeltaOp *op, const Watch *watch)
+{
+	bool is_join = !operator_is_map(op) && !operator_is_lateral(op);
+	Purpose purpose = {operator_name(op), "to find the partners of a changed row",
+					   watch->kind == WATCH_ROWS};
+	List *conditions = watch_conditions(watch);
+	DeltaOp *first = operator_input(op, 0);
+	DeltaOp *watched = operator_input(op, watch->input);
+	List *lookups = NIL;
+
+	if (!is_join)
+		purpose.aim = watch->kind == WATCH_CLOCK ? "as time passes" :
+												   "when the input of a subquery changes";
+	if (watch->kind == WATCH_CLOCK || operator_scans(watched, NIL) != NIL)
+		lookups = look_up(first, conditions, purpose);
+	if (watch->kind != WATCH_ROWS || operator_scans(first, NIL) == NIL)
+		return lookups;
+
+	conditions =
+		(List *) expr_substitute((Node *) conditions, desc_vars(first->desc, SECOND),
+								 desc_vars(watched->desc, FIRST));
+	if (!is_join)
+	{
+		purpose.aim = "to run a subquery for a changed row";
+		conditions = list_concat(conditions, order_of_hole(op, watch->input));
+	}
+	return list_concat(lookups, look_up(watched, conditions, purpose));
+}
+
+static List *
+stage_lookups(const Stage *stage)
+{
+	DeltaOp *source = linitial(stage->sources);
+	Purpose purpose = {stage->name, "to reread a group"};
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, stage->source_key)
+		conditions = lappend(
+			conditions,
+			make_equality((Node *) desc_var(source->desc, FIRST, lfirst_int(cell)),
+						  (Node *) desc_var(source->desc, SECOND, lfirst_int(cell))));
+	if (conditions == NIL && stage->rule == STAGE_PREFIX &&
+		stage->template->sortClause != NIL)
+	{
+		SortGroupClause *clause = linitial(stage->template->sortClause);
+		Var *column = desc_var(source->desc, FIRST, (int) clause->tleSortGroupRef);
+
+		return look_up(source, order_condition(clause, (Node *) column),
+					   (Purpose){stage->name, "when deletes use up its spare rows",
+								 .is_rare = true});
+	}
+	return conditions ? look_up(source, conditions, purpose) : NIL;
+}
+
+List *
+plan_lookups(const ViewPlan *plan)
+{
+	List *lookups = NIL;
+	ListCell *watch;
+	ListCell *cell;
+
+	foreach(cell, plan->detail->operators)
+		foreach(watch, ((DeltaOp *) lfirst(cell))->watches)
+			lookups = list_concat(lookups, watch_lookups(lfirst(cell), lfirst(watch)));
+	foreach(cell, plan->detail->stages)
+		if (!((Stage *) lfirst(cell))->rarely_rereads)
+			lookups = list_concat(lookups, stage_lookups(lfirst(cell)));
+	return lookups;
+}

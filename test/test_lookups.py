@@ -1,0 +1,164 @@
+"""Touched rows are found through the indexes that explain() proposes, whatever the condition.
+
+No table has an index but its primary key until the advice is followed.
+"""
+
+import pytest
+
+from cluster import Cluster
+from exact import check_exact, create_view, last_action
+from test_rows_read import rows_read_by_refresh
+
+SCHEMA = """
+    CREATE TABLE a (id int PRIMARY KEY, k int, j int, g int, tenant int, at timestamptz,
+                    tags int[], names varchar[], span int4range, host inet, body text);
+    INSERT INTO a SELECT i, nullif(i, 7), CASE WHEN i % 3 > 0 THEN 1200 - i END, i % 2 * i, i % 3,
+                         timestamptz '2024-01-01Z' + i * interval '1 hour', ARRAY[i, i + 1],
+                         ARRAY['n' || i], int4range(i, i + 3), inet '10.0.0.0' + i, 'w' || i || ' x'
+                  FROM generate_series(1, 1200) i;
+    CREATE TABLE b (id bigint PRIMARY KEY, k int, tenant int, at timestamptz, day date, name varchar,
+                    span int4range, net cidr, query tsquery, v int);
+    INSERT INTO b SELECT i, nullif(i + 50, 70), i % 3, timestamptz '2024-01-01Z' + i * interval '61 min',
+                         date '2024-01-01' + i, 'n' || i, int4range(i, i + 2),
+                         set_masklen(inet '10.0.0.0' + i * 4, 30), ('w' || i)::tsquery, i
+                  FROM generate_series(1, 1200) i;
+    CREATE TABLE title AS SELECT i AS id, 'title ' || i AS name FROM generate_series(200, 1200) i;
+    ANALYZE"""
+
+TOUCH_A = "UPDATE a SET id = -id WHERE id IN (100, 900)"
+TOUCH_B = "UPDATE b SET v = 0 WHERE id IN (100, 101, 900)"
+BOTH = f"{TOUCH_A}; {TOUCH_B}"
+TITLE = "INSERT INTO title VALUES (100, 'new'), (150, 'new'), (150, 'new')"
+AB = "a JOIN b ON b.id = a.id"
+
+# Of a and b
+CONDITIONS = {
+    "or": "b.id = a.k OR b.id = a.j",
+    "or, guarded": "a.tenant = b.tenant AND (b.v < 0 OR a.k = b.id OR a.j = b.k)",
+    "in a list": "b.id IN (a.k, a.j)",
+    "not distinct": "a.k IS NOT DISTINCT FROM b.k",
+    "coalesce": "b.id = coalesce(a.j, a.k)",
+    "case": "b.id = CASE WHEN a.tenant = 1 THEN a.j ELSE a.k END",
+    "any": "b.id = ANY (a.tags)",
+    "any text": "b.name = ANY (a.names)",
+    "overlap": "a.span && b.span",
+    "element": "b.span @> a.k",
+    "network": "a.host <<= b.net",
+    "skew": "a.g = b.tenant AND a.k = b.id + 2",
+    "difference": "a.k - b.id = 2",
+    "near": "abs(a.k - b.k) <= 1",
+    "cast": "b.day = a.at::date",
+    "between": "a.tenant = b.tenant AND a.at BETWEEN b.at - interval '3 hours' AND b.at",
+    "expression": "upper(b.name) = 'N' || a.k",
+}
+SHAPES = {
+    "keyed": "SELECT a.id, v FROM a LEFT JOIN b ON {}",
+    "counted": "SELECT count(*), sum(a.id) AS ids, sum(v) FROM b LEFT JOIN a ON {}",
+    "exists": "SELECT a.tenant FROM a WHERE EXISTS (SELECT FROM b WHERE ({}) AND v > 0)",
+}
+CASES = {
+    f"{name}, {shape}": (text.format(condition), BOTH)
+    for name, condition in CONDITIONS.items()
+    for shape, text in SHAPES.items()
+} | {
+    "text search": (
+        "SELECT a.id, v FROM a JOIN b ON to_tsvector('simple', body) @@ query WHERE b.id < 150",
+        TOUCH_B,
+    ),
+    "day": (
+        "SELECT tenant, date_trunc('day', at), array_agg(id ORDER BY k) FROM a GROUP BY 1, 2",
+        TOUCH_A,
+    ),
+    "partition": (
+        "SELECT id, array_agg(id) OVER (PARTITION BY tenant, k / 30 ORDER BY id) FROM a",
+        TOUCH_A,
+    ),
+    "or of two tables": (
+        f"SELECT a.id, t.name FROM {AB} LEFT JOIN title t ON t.id = a.k OR t.id = b.k",
+        TITLE,
+    ),
+    "or of two tables, no key": (
+        f"SELECT t.name FROM {AB} LEFT JOIN title t ON t.id = a.k OR t.id = b.k",
+        f"{TITLE}; {TOUCH_A}",
+    ),
+    "or of two tables, inner": (
+        f"SELECT t.name FROM {AB} JOIN title t ON t.id = a.k OR t.id = b.k",
+        TITLE,
+    ),
+    "or of two tables, which come last": (
+        "SELECT t.name FROM title t, a, b WHERE b.id = a.id AND (t.id = a.k OR t.id = b.k)",
+        TITLE,
+    ),
+    "or, reached from above": (
+        f"""SELECT a.tenant, c.v FROM {AB} JOIN title t ON t.id = a.k OR t.id = b.k
+            JOIN (SELECT id, sum(v) AS v FROM b GROUP BY id) c ON c.id = t.id""",
+        "UPDATE b SET v = 0 WHERE id = 300",
+    ),
+    "using": (
+        "SELECT k, array_agg(a.id ORDER BY a.id), max(v) FROM a FULL JOIN b USING (k) GROUP BY k",
+        f"{BOTH}; UPDATE b SET v = 1 WHERE id IN (20, 1190)",
+    ),
+    "using, three tables": (
+        """SELECT k, a.id, string_agg(t.name, '') OVER (PARTITION BY k)
+           FROM a FULL JOIN b USING (k) FULL JOIN title t (k) USING (k)""",
+        f"{BOTH}; {TITLE}",
+    ),
+    "join to a full join": (
+        """SELECT t.name, f.v FROM title t
+           LEFT JOIN (SELECT k, v FROM a FULL JOIN b USING (k)) f ON f.k = t.id""",
+        f"{TITLE}; {TOUCH_B}",
+    ),
+    "default of a left join": (
+        """SELECT coalesce(t.name, 'none'), array_agg(a.id ORDER BY a.id)
+           FROM a LEFT JOIN title t ON t.id = a.k GROUP BY 1""",
+        "UPDATE a SET id = 0 WHERE id = 300",
+    ),
+    "range into a union": (
+        """SELECT t.name FROM title t JOIN (SELECT k FROM a UNION ALL SELECT k FROM b) u
+           ON u.k BETWEEN t.id AND t.id + 1""",
+        TITLE,
+    ),
+    "the clock, with a default": (
+        "SELECT id FROM a WHERE coalesce(at, 'infinity') < now()",
+        TOUCH_A,
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def loaded():
+    with Cluster() as cluster:
+        cluster.init({"autovacuum": "off", "max_parallel_workers_per_gather": "0", "jit": "off"})
+        cluster.start()
+        db = cluster.create_database("work")
+        db.execute(SCHEMA)
+        yield cluster, db
+
+
+@pytest.fixture
+def db(loaded):
+    with loaded[1].transaction(force_rollback=True):
+        yield loaded[1]
+
+
+def advice(db, query):
+    lines = db.execute("SELECT * FROM protonbase.explain_query(%s)", [query]).fetchall()
+    return [line for (line,) in lines if line.startswith("CREATE INDEX")]
+
+
+def check_reads_little(db, query, change, allowance=300):
+    for statement in advice(db, query):
+        db.execute(statement)
+    assert advice(db, query) == []
+    create_view(db, "v", query)
+    db.execute(change)
+    db.execute("SET LOCAL protonbase.refresh_strategy = incremental")
+    read = rows_read_by_refresh(db, ["public", "protonbase_store"])
+    assert last_action(db, "v") == "incremental"
+    check_exact(db, "v", query)
+    assert read <= allowance
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_reads_little(db, case):
+    check_reads_little(db, *CASES[case])
