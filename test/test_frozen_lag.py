@@ -10,7 +10,7 @@ import pytest
 
 from cluster import value
 from exact import create_view, last_action
-from rollups import check_verified, freeze, late, rows
+from rollups import check_verified, freeze, late, rows, warnings_of
 
 SCHEMA = """
     CREATE TABLE sale (at timestamptz, shop int, amount int) PARTITION BY RANGE (at)
@@ -131,6 +131,34 @@ def test_a_partition_is_logged_while_a_view_has_yet_to_settle_it(cluster, lags):
     db.execute("UPDATE protonbase_store.frozen_views SET purged = purged - interval '1h'")
     db.execute("REFRESH MATERIALIZED VIEW totals")
     assert rows(db, state) == []
+
+
+def test_without_a_log_rows_freeze_as_they_were_and_a_difference_is_reported(cluster):
+    def scenario(db, pause):
+        period = first_period(db, pause)
+        db.execute(f"INSERT INTO sale VALUES ('{period}', 1, 1), ('{period}', 2, 2)")
+        for shop in 1, 2:
+            freeze(db, f"cut{shop}", f"{TOTALS} HAVING shop = {shop}", CONDITIONS[0])
+            freeze(
+                db,
+                f"volatile{shop}",
+                f"{TOTALS} HAVING shop = {shop} AND random() < 2",
+                CONDITIONS[0],
+            )
+        return let_freeze(db, period, [TOTALS])[TOTALS]
+
+    db, expected = with_time_enough(cluster, scenario)
+    db.execute("DELETE FROM sale WHERE shop = 1; INSERT INTO sale VALUES (now() + '1h', 3, 3)")
+    db.execute("SELECT protonbase.purge_history('sale')")
+    for kind, shop in itertools.product(["cut", "volatile"], [1, 2]):
+        view = f"{kind}{shop}"
+        assert (
+            len(warnings_of(db, f"REFRESH MATERIALIZED VIEW {view}"))
+            == late(db, view)[0]
+            == 2 - shop
+        )
+        assert warnings_of(db, f"REFRESH MATERIALIZED VIEW {view}") == []
+        assert rows(db, view) == [expected[shop - 1]]
 
 
 def test_changes_in_time_cost_no_query_of_the_table(db):

@@ -33,8 +33,7 @@ extern double plan_state_rows(const ViewPlan *plan, const List *state_tables);
  */
 extern Node *plan_input_condition(const ViewPlan *plan, Oid relid, Node *condition);
 
-/* Likewise, for each way in which the input yields the values that the condition reads.
- */
+/* Likewise, for each way in which the input yields the values that it reads. */
 extern List *plan_input_origins(const ViewPlan *plan, Oid relid, Node *condition);
 
 /* For those two: the plan, or if it is always recomputed, that of its query alone. */

@@ -353,8 +353,7 @@ layout_value(const ViewPlan *plan, char **fields)
 	return (Node *) makeNullConst(type, -1, get_typcollation(type));
 }
 
-/* Create the table, and describe it in *recall for entries of the type that is returned.
- */
+/* Create the table, describe it in *recall, and return the type of its entries. */
 static TupleDesc
 import_layout(const ViewPlan *plan, Bag *layout, Recall *recall)
 {

@@ -22,8 +22,7 @@ enum
 #define MARK_BEGIN "begin"
 #define MARK_END "end"
 
-/* Write and read values in a way that loses nothing; pass the result to AtEOXact_GUC().
- */
+/* Have values lose nothing as text.  Pass the result to AtEOXact_GUC(). */
 extern int use_portable_formats(void);
 
 /* A registered row type for these columns, with base types in place of domains. */

@@ -86,8 +86,7 @@ survey_as_owner(Oid view, List **surveys)
 			survey->lagging = lappend(survey->lagging, upstream);
 	}
 
-	/* What a view upstream lacks counts as changing now, which may come to be too late.
-	 */
+	/* What a view upstream lacks counts as changing now, which may become too late. */
 	survey->reads_clock |=
 		survey->lagging != NIL && options_of(view).frozen_where != NULL;
 	survey->is_current = standing->obstacle == NULL && standing->changed == NIL &&

@@ -139,7 +139,7 @@ restored_consider(Freeze *freeze)
 	}
 	freeze->from = freeze->until = restored_horizon(freeze);
 	freeze->is_restored = true;
-	freeze->is_first = false;
+	freeze->is_first = freeze->is_blind = false;
 	freeze->steps = NULL;
 	freeze->late_changes = freeze->late_inserts = 0;
 }

@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -64,7 +65,9 @@ void
 freeze_confine(const Freeze *freeze, Evaluation *eval)
 {
 	if (freeze != NULL && !freeze->is_first)
-		evaluation_confine(eval, condition_at(freeze->condition, freeze->from));
+		evaluation_confine(
+			eval, condition_at(freeze->condition,
+							   freeze->is_blind ? freeze->record.horizon : freeze->from));
 }
 
 void
@@ -162,6 +165,7 @@ struct Sifting
 	Bag *freezing; /* rows of the query whose fate lag_settle() decides */
 	Key *image;
 	uint64 discrepancy;
+	uint64 missed; /* the part of that in rows that have frozen blindly */
 };
 
 Sifting *
@@ -179,13 +183,25 @@ freeze_sift_begin(Freeze *freeze, Evaluation *eval, RowSink sink, void *arg)
 	return sifting;
 }
 
+/* "sign" is 1 for a row of the query, and -1 for one of the view. */
+static void
+weigh_frozen_row(Sifting *sifting, TupleTableSlot *row, int64 sign)
+{
+	const Freeze *freeze = sifting->freeze;
+	uint64 weight = (uint64) (sign * key_hash(sifting->image, row));
+
+	sifting->discrepancy += weight;
+	if (freeze->is_blind && !timed_test_passes(freeze->test, row, freeze->record.horizon))
+		sifting->missed += weight;
+}
+
 void
 freeze_sift(TupleTableSlot *row, void *arg)
 {
 	Sifting *sifting = arg;
 
 	if (freeze_holds(sifting->freeze, row))
-		sifting->discrepancy += key_hash(sifting->image, row);
+		weigh_frozen_row(sifting, row, 1);
 	else if (sifting->freeze != NULL && lag_concerns(sifting->freeze, row))
 		bag_add(sifting->freezing, row);
 	else
@@ -197,7 +213,7 @@ pass_on_frozen_row(TupleTableSlot *row, void *arg)
 {
 	Sifting *sifting = arg;
 
-	sifting->discrepancy -= key_hash(sifting->image, row);
+	weigh_frozen_row(sifting, row, -1);
 	sifting->sink(row, sifting->arg);
 }
 
@@ -228,11 +244,12 @@ freeze_sift_end(Sifting *sifting)
 		pass_on_frozen_row(scan.row, sifting);
 	foreach_row(scan, sifting->freezing)
 		if (timed_test_passes(freeze->test, scan.row, settled))
-			sifting->discrepancy += key_hash(sifting->image, scan.row);
+			weigh_frozen_row(sifting, scan.row, 1);
 		else
 			sifting->sink(scan.row, sifting->arg);
 	if (!freeze->has_origins)
 		freeze->discrepancy = sifting->discrepancy;
+	freeze->has_missed = sifting->missed != 0;
 }
 
 Bag *
@@ -257,6 +274,27 @@ purge_is_due(const FrozenRecord *record, const ViewPlan *plan, const List *state
 				PURGE_PAUSE * plan_state_rows(plan, state_tables));
 }
 
+/* A difference that no log explains counts as one. */
+static int64
+count_late_changes(const Freeze *freeze)
+{
+	bool differs =
+		freeze->has_missed ||
+		(!freeze->is_restored && freeze->discrepancy != freeze->record.discrepancy);
+
+	if (freeze->has_missed)
+		ereport(
+			WARNING,
+			(errmsg(
+				 "rows of materialized view \"%s\" are frozen as its last refresh left them",
+				 get_rel_name(freeze->record.view)),
+			 errdetail(
+				 "Its query now gives others, and no change log shows whether they changed before they froze."),
+			 errhint(
+				 "Have frozen_where wait until a period has been refreshed for the last time.")));
+	return Max(freeze->late_changes, differs);
+}
+
 void
 freeze_finish(Freeze *freeze, const ViewPlan *plan, const List *state_tables)
 {
@@ -268,9 +306,7 @@ freeze_finish(Freeze *freeze, const ViewPlan *plan, const List *state_tables)
 	record.horizon = freeze->until;
 	record.discrepancy = freeze->discrepancy;
 	record.late_inserts += freeze->late_inserts;
-	record.late_changes +=
-		Max(freeze->late_changes,
-			!freeze->is_restored && record.discrepancy != freeze->record.discrepancy);
+	record.late_changes += count_late_changes(freeze);
 	if (record.late_changes != freeze->record.late_changes)
 		record.last_late_at = GetCurrentTimestamp();
 	if (freeze->is_first)

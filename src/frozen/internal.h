@@ -8,8 +8,7 @@
 #include "delta/confine.h"
 #include "frozen/frozen.h"
 
-/* ---- trend.c: how an expression responds as a variable rises; false is below true ----
- */
+/* ---- trend.c: how an expression follows a variable; false is below true ---- */
 
 typedef enum Trend
 {
@@ -68,12 +67,15 @@ struct Freeze
 	Step *steps;	   /* NULL unless rows may have frozen between two of them */
 	int nsteps;
 	int last_untraced; /* 0 if no later one is */
-	bool has_origins;  /* the late changes can be told in the logs */
+	bool is_blind; /* rows have frozen since the last refresh, and no log says when they
+					  changed */
+	bool has_origins; /* the late changes can be told in the logs */
 
 	/* What it has left out */
 	int64 late_changes;
 	int64 late_inserts;
 	uint64 discrepancy;
+	bool has_missed; /* if it is blind: such rows differ from the query's */
 };
 
 /* Set the horizons, and if it refreshes, count the late changes in the logs. */

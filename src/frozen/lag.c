@@ -267,6 +267,7 @@ lag_survey(Freeze *freeze)
 	has_logs =
 		freeze->start.position != NULL &&
 		(freeze->from == freeze->record.horizon || find_steps(freeze, traced, now));
+	freeze->is_blind = !has_logs && freeze->from != freeze->record.horizon;
 	if (freeze->steps == NULL && !freeze->start.refreshes)
 		return;
 	foreach(cell, freeze->start.plan->tables)

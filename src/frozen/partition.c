@@ -140,10 +140,14 @@ bool
 frozen_spares_partition(const ViewPlan *plan, Oid relid, Oid partition)
 {
 	FrozenRecord *record = frozen_record_fetch(plan->view, NULL);
-	Node *condition = record ? frozen_where_parse(record->condition, plan->view) : NULL;
-	Claim claim = {condition ? plan_input_condition(plan, relid, condition) : NULL};
+	Node *condition;
+	Claim claim;
 	List *readings;
 
+	if (record == NULL)
+		return false;
+	condition = frozen_where_parse(record->condition, plan->view);
+	claim.condition = plan_input_condition(plan, relid, condition);
 	if (bms_num_members(expr_columns(claim.condition, FIRST)) != 1)
 		return false;
 	claim.column = linitial(pull_vars_of_level(claim.condition, 0));

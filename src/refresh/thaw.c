@@ -169,10 +169,14 @@ thaw_before_alter(Oid view, RelationOptions after, bool is_explicit)
 		 is_same_text(before.refresh_settings, after.refresh_settings)))
 		return NULL;
 
-	/* What has committed so far did so under the old condition. */
+	/*
+	 * What has committed so far did so under the old condition.  But rows that have just
+	 * been thawed, or taken over from a plain view, are frozen as they stand.
+	 */
 	if (after.frozen_where == NULL)
 		warn_of_thaw(view);
-	else if (view_is_populated(view) && reader_position(view) != NULL)
+	else if (view_is_populated(view) &&
+			 (before.frozen_where != NULL || reader_position(view) != NULL))
 		refresh_views(list_make1_oid(view), false);
 	if (before.frozen_where == NULL)
 		return NULL;

@@ -7,6 +7,7 @@ import psycopg
 
 from proptest.draft import Dice
 
+from . import frozen
 from .driver import Driver, Failure, Refused
 from .views import create_statement, lens_statement
 from .world import ACTIONS, FINAL_CHECKS, KEYS, QUERY_FEATURES, SCHEMA, TABLES, World
@@ -102,7 +103,7 @@ class Play:
         self.driver.start(gid, lambda session: self.resolve(session, gid))
 
     async def set_up(self, session):
-        await session.run(f"{SCHEMA}; {lens_statement(self.dice, self.world)}")
+        await session.run(f"{SCHEMA}; {frozen.SCHEMA}; {lens_statement(self.dice, self.world)}")
         for table in TABLES:
             rows = f"SELECT i, i % 5, i % 3, 'x' FROM generate_series(0, {KEYS - 1}, 2) i"
             await session.run(f"INSERT INTO {table} {rows}")

@@ -239,8 +239,7 @@ places_in_union(DeltaOp *op, Node *condition, Passage passage)
 	return places;
 }
 
-/* Are the columns that it reads of the types that it expects, and passed on as it needs?
- */
+/* Have its columns the types that it expects, and can it move through them? */
 static bool
 fits_columns(const DeltaOp *op, Node *condition, Passage passage)
 {
