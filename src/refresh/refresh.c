@@ -10,6 +10,7 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
@@ -229,7 +230,8 @@ refresh_context(void *view)
 		geterrcode() == ERRCODE_UNDEFINED_TABLE ||
 		geterrcode() == ERRCODE_UNDEFINED_OBJECT)
 		errhint(
-			"A refresh runs with search_path = pg_catalog, pg_temp. Qualify the name with its schema, or use ALTER FUNCTION ... SET search_path.");
+			"A refresh runs with search_path = %s. Qualify the name with its schema, or use ALTER FUNCTION ... SET search_path.",
+			namespace_search_path);
 }
 
 /* Store the list at once: a refresh that changes nothing does not. */

@@ -240,6 +240,31 @@ limit_to_one_row(Query *query)
 	query->limitOption = LIMIT_OPTION_COUNT;
 }
 
+/*
+ * Sort by hidden copies of its columns.  Else a column that needs a cast gets that in a
+ * further level, which would hide the ORDER BY from those who count on it.
+ */
+static void
+hide_sort_columns(Query *query)
+{
+	ListCell *cell;
+
+	if (query->setOperations || query->distinctClause || query->hasTargetSRFs)
+		return;
+	foreach(cell, query->sortClause)
+	{
+		TargetEntry *shown = get_sortgroupclause_tle(lfirst(cell), query->targetList);
+		TargetEntry *hidden = copyObject(shown);
+
+		if (shown->resjunk)
+			continue;
+		hidden->resjunk = true;
+		hidden->resno = (AttrNumber) (list_length(query->targetList) + 1);
+		query->targetList = lappend(query->targetList, hidden);
+		shown->ressortgroupref = 0;
+	}
+}
+
 static void
 parse_body(void *arg)
 {
@@ -266,6 +291,7 @@ parse_body(void *arg)
 
 		if (!reading->call->funcretset)
 			limit_to_one_row(linitial(queries));
+		hide_sort_columns(linitial(queries));
 		body->is_spread = compat_check_function_result(
 			queries, reading->call->funcresulttype, body->columns);
 		body->query = linitial_node(Query, queries);

@@ -394,10 +394,11 @@ inline_call(FuncExpr *call, const Inlining *inlining)
 
 	if (query == NULL)
 		return NULL;
-	if (call->funcretset && (type == RECORDOID || !OidIsValid(get_array_type(type))))
+	if (call->funcretset && ((type == RECORDOID && body->columns == NULL) ||
+							 !OidIsValid(get_array_type(type))))
 	{
 		body->obstacle =
-			"which returns records or arrays, and does not stand alone in FROM";
+			"which returns arrays or undeclared records, and does not stand alone in FROM";
 		return NULL;
 	}
 	template = value_of(call, body, query);
@@ -483,6 +484,61 @@ inline_in_entry(RangeTblEntry *rte, Inlining *inlining)
 															  inline_node, inlining, 0));
 }
 
+/* Has it a call to inline on the result of a window or set-returning function? */
+static bool
+has_late_call(Node *node, Inlining *inlining)
+{
+	FuncExpr *call = (FuncExpr *) node;
+
+	if (node == NULL || IsA(node, SubLink) || IsA(node, WindowFunc) ||
+		(IsA(node, FuncExpr) && call->funcretset) ||
+		(IsA(node, OpExpr) && ((OpExpr *) node)->opretset))
+		return false;
+	return (IsA(node, FuncExpr) && should_inline(call, inlining) &&
+			is_bound_to_level((Node *) call->args)) ||
+		   expression_tree_walker(node, has_late_call, inlining);
+}
+
+static Query *
+without_late_calls(Query *query, Inlining *inlining)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (entry->ressortgroupref == 0 && has_late_call((Node *) entry, inlining))
+			columns = bms_add_member(columns, entry->resno);
+	}
+	return columns ? compute_one_level_up(query, columns) : query;
+}
+
+/* A column definition list for the result, which only the function itself could describe.
+ */
+static void
+define_columns(RangeTblFunction *item, Node *call)
+{
+	TupleDesc columns;
+
+	if (item->funccolnames != NIL || exprType(call) != RECORDOID ||
+		equal(item->funcexpr, call) ||
+		get_expr_result_type(call, NULL, &columns) != TYPEFUNC_COMPOSITE)
+		return;
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		item->funccolnames =
+			lappend(item->funccolnames, makeString(pstrdup(NameStr(column->attname))));
+		item->funccoltypes = lappend_oid(item->funccoltypes, column->atttypid);
+		item->funccoltypmods = lappend_int(item->funccoltypmods, column->atttypmod);
+		item->funccolcollations =
+			lappend_oid(item->funccolcollations, column->attcollation);
+	}
+}
+
 static Query *
 inline_in_query(Query *original, Inlining *inlining)
 {
@@ -490,6 +546,7 @@ inline_in_query(Query *original, Inlining *inlining)
 	Query *query = makeNode(Query);
 	ListCell *cell;
 
+	original = without_late_calls(original, inlining);
 	*query = *original;
 	query->rtable = NIL;
 	query_tree_mutator(query, inline_node, inlining, QTW_DONT_COPY_QUERY);
@@ -522,6 +579,7 @@ as_call(Node *node)
 static Node *
 inline_node(Node *node, Inlining *inlining)
 {
+	Node *original = node;
 	FuncExpr *call;
 	Node *inlined;
 
@@ -530,6 +588,9 @@ inline_node(Node *node, Inlining *inlining)
 	if (IsA(node, Query))
 		return (Node *) inline_in_query((Query *) node, inlining);
 	node = expression_tree_mutator(node, inline_node, inlining);
+	if (IsA(node, RangeTblFunction))
+		define_columns((RangeTblFunction *) node,
+					   ((RangeTblFunction *) original)->funcexpr);
 	call = as_call(node);
 	if (call == NULL || !should_inline(call, inlining))
 		return node;

@@ -49,6 +49,14 @@ extern bool query_depends_on_path(Query *query, const char *path);
  */
 extern Query *inline_functions(const Query *query, List **bodies);
 
+/* ---- late_calls.c ---- */
+
+/*
+ * A level above a copy of the query, with the same result.  It computes these columns, by
+ * which nothing may be sorted or grouped, from their terms.
+ */
+extern Query *compute_one_level_up(const Query *query, const Bitmapset *columns);
+
 /* ---- group_keys.c ---- */
 
 /* Make a column of each grouping expression that one of the level's subqueries uses. */

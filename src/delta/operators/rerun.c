@@ -29,5 +29,6 @@ rerun_create(DeltaOp *source, const char *name)
 	stage_label(stage, STAGE_RERUN, name,
 				"RECOMPUTES WHOLE when its input changes; keeps its result");
 	stage_warn(stage, "reads its whole input for each change");
+	stage_warn(stage, "reads its whole input when any of that changes");
 	return scan_stage(stage);
 }
