@@ -168,6 +168,22 @@ def test_extremes_that_use_up_the_spares_are_found_by_index(large, beside):
         check_exact(large, "v", query)
 
 
+@pytest.mark.parametrize(
+    ("query", "advice"),
+    [
+        ("SELECT acct, min(at), max(at) FROM ev GROUP BY 1", None),
+        ("SELECT acct, mode() WITHIN GROUP (ORDER BY amt) FROM ev GROUP BY 1", None),
+        ("SELECT acct, max(amt) FROM ev GROUP BY 1", "CREATE INDEX ON public.ev (acct, amt);"),
+        ("SELECT min(amt) FROM ev", "CREATE INDEX ON public.ev (amt);"),
+        ("SELECT a.acct, max(b.at) FROM ev a JOIN ev b USING (id) GROUP BY 1", "a whole group"),
+        ("SELECT acct, count(*), array_agg(id) FROM ev GROUP BY 1", "a whole group for array_agg"),
+    ],
+)
+def test_explain_says_what_reads_a_group(large, query, advice):
+    lines = value(large, "SELECT string_agg(l, ' ') FROM protonbase.explain_query(%s) l", [query])
+    assert advice in lines if advice else "Warning" not in lines
+
+
 def test_spare_extremes_are_found_by_parallel_workers(large):
     query = "SELECT acct, min(amt), max(tag || id) FROM ev GROUP BY acct"
     with large.transaction():

@@ -169,7 +169,8 @@ is_open_range(const Lookup *lookup)
 	Search *range = lookup->last ? linitial(lookup->last) : NULL;
 
 	return lookup->purpose.for_join && lookup->equal == NIL && lookup->others == NIL &&
-		   range->kind == SEARCH_RANGE && range->has_low != range->has_high;
+		   range != NULL && range->kind == SEARCH_RANGE &&
+		   range->has_low != range->has_high;
 }
 
 /* NULL if the lookup reads what it finds and little else. */
@@ -180,6 +181,9 @@ lookup_warning(const Lookup *lookup)
 	char *sources = describe_sources(lookup->op);
 	bool helped;
 
+	if (lookup->scan == NULL && purpose->reads_group)
+		return psprintf("%s reads a whole group of %s %s", purpose->step, sources,
+						purpose->aim);
 	if (lookup->scan == NULL || (purpose->is_rare && !is_of_input(lookup)))
 		return psprintf("%s reads all of %s %s, which no index can help", purpose->step,
 						sources, purpose->aim);

@@ -12,9 +12,10 @@
 typedef struct Purpose
 {
 	const char *step;
-	const char *aim; /* "to ..." */
-	bool for_join;	 /* it is for a join or a subquery */
-	bool is_rare;	 /* so a state table gets no index for it */
+	const char *aim;  /* "to ..." */
+	bool for_join;	  /* it is for a join or a subquery */
+	bool is_rare;	  /* so a state table gets no index for it */
+	bool reads_group; /* if no condition narrows it, other lookups still find the group */
 } Purpose;
 
 /* The Searches by which one table is read.  Their keys are in its attribute numbers. */

@@ -427,11 +427,31 @@ watch_lookups(DeltaOp *op, const Watch *watch)
 	return list_concat(lookups, look_up(watched, conditions, purpose));
 }
 
+/* The first rows of a group in an order.  One index must have its key and that order. */
+static List *
+spare_lookups(const Stage *stage, List *by_key, const SortGroupClause *clause)
+{
+	DeltaOp *source = linitial(stage->sources);
+	Var *column = desc_var(source->desc, FIRST, (int) clause->tleSortGroupRef);
+	Purpose purpose = {stage->name, "when deletes use up its spare extremes",
+					   .is_rare = true, .reads_group = by_key != NIL};
+	List *lookups = look_up(
+		source, list_concat_copy(by_key, order_condition(clause, (Node *) column)),
+		purpose);
+	Lookup *only = list_length(lookups) == 1 ? linitial(lookups) : NULL;
+
+	if (only != NULL && only->scan != NULL && only->scan->stage == NULL &&
+		only->last != NIL && list_length(only->equal) == list_length(by_key))
+		return lookups;
+	return whole_read(source, &(Trace){purpose});
+}
+
 static List *
 stage_lookups(const Stage *stage)
 {
 	DeltaOp *source = linitial(stage->sources);
 	Purpose purpose = {stage->name, "to reread a group"};
+	List *lookups = NIL;
 	List *conditions = NIL;
 	ListCell *cell;
 
@@ -450,7 +470,9 @@ stage_lookups(const Stage *stage)
 					   (Purpose){stage->name, "when deletes use up its spare rows",
 								 .is_rare = true});
 	}
-	return conditions ? look_up(source, conditions, purpose) : NIL;
+	foreach(cell, stage->source_orders)
+		lookups = list_concat(lookups, spare_lookups(stage, conditions, lfirst(cell)));
+	return list_concat(lookups, conditions ? look_up(source, conditions, purpose) : NIL);
 }
 
 List *

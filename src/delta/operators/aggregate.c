@@ -527,6 +527,7 @@ create_stage(DeltaOp *source, DeltaOp *folded, List *clauses, const Accumulators
 	aggregate->stage.source_key = key;
 	aggregate->stage.key_is_unique = aggregate->stage.key->is_unique = true;
 	aggregate->stage.rarely_rereads = extremes == NIL;
+	aggregate->stage.source_orders = extreme_orders(extremes, set->nkeys);
 	foreach(cell, methods)
 		adopt_method(&aggregate->stage, lfirst(cell));
 	return &aggregate->stage;

@@ -85,6 +85,9 @@ typedef struct Extreme
 /* With a valid "attno", it may take that column; see whether it did. */
 extern Extreme *extreme_create(Accumulator *best, AttrNumber attno);
 
+/* Clauses for the columns of the source from which spares are read, beyond the key. */
+extern List *extreme_orders(const List *extremes, int nkeys);
+
 /*
  * Set its columns in "row", for a group that now has "count" rows.  Any of the other rows
  * may be NULL.  Returns false if the group must be read.  Leaks.

@@ -74,6 +74,26 @@ extreme_create(Accumulator *best, AttrNumber attno)
 	return extreme;
 }
 
+List *
+extreme_orders(const List *extremes, int nkeys)
+{
+	List *clauses = NIL;
+	ListCell *cell;
+
+	foreach(cell, extremes)
+	{
+		const Extreme *extreme = lfirst(cell);
+		Var *value =
+			(Var *) linitial_node(TargetEntry, extreme->best->partial->args)->expr;
+
+		if (extreme->attno != InvalidAttrNumber && IsA(value, Var) &&
+			value->varattno > nkeys)
+			clauses = lappend(clauses,
+							  make_sort_clause(value->varattno, extreme->best->precedes));
+	}
+	return clauses;
+}
+
 static bool
 precedes(Extreme *extreme, Datum a, Datum b)
 {

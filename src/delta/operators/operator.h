@@ -408,6 +408,7 @@ struct Stage
 	Key *key;			 /* rows are found by it */
 	Order *order;		 /* its table is indexed for walks in this order; or NULL */
 	List *source_key;	 /* columns of the first source by which it is reread */
+	List *source_orders; /* clauses by which it reads the first rows of such a group */
 	bool rarely_rereads; /* so no index is worth having for that */
 	bool key_is_unique;
 	int passed;		 /* this many columns are the first source's, each row at most once */
