@@ -100,8 +100,6 @@ def test_the_view_is_as_if_it_had_been_created_so(cluster, db, role, options, qu
     other.execute(f"{TABLES}; CREATE MATERIALIZED VIEW v {options} AS {query}; {ATTACHED}")
     db.execute(f"CREATE MATERIALIZED VIEW v {options} AS {BASE}; {ATTACHED}")
     db.execute("COMMENT ON COLUMN v.g IS 'goes'" if " m " in query else "SELECT")
-    indexes = "SELECT 'by_id'::regclass::oid, 'by_x'::regclass::oid"
-    before = db.execute(indexes).fetchall()
     try:
         replace(db, "v", query)
         dump = ["pg_dump", "--schema-only", "--restrict-key=k"]
@@ -110,7 +108,6 @@ def test_the_view_is_as_if_it_had_been_created_so(cluster, db, role, options, qu
             assert db.execute(check).fetchall() == other.execute(check).fetchall()
     finally:
         other.execute("DROP OWNED BY keeper")
-    assert db.execute(indexes).fetchall() == before
     db.execute("SET enable_seqscan = off; REFRESH MATERIALIZED VIEW CONCURRENTLY v; ANALYZE v")
     assert value(db, "SELECT count(*) FROM v WHERE lower(x) LIKE 'x1%' AND n > 3") == 10
     check_exact(db, "v", query)
@@ -196,6 +193,47 @@ def test_several_changes_in_one_transaction(db):
         db.execute("DROP MATERIALIZED VIEW v")
     leftovers = "SELECT relname FROM pg_class WHERE relname ~ 'retired|^(log|state)_[0-9]'"
     assert db.execute(leftovers).fetchall() == []
+
+
+def test_indexes_serve_the_rest_of_the_transaction(db):
+    db.execute("CREATE EXTENSION amcheck; BEGIN")
+    create_view(db, "v", BASE)
+    db.execute("CREATE INDEX by_id ON v (id); CREATE INDEX by_x ON v (x) WHERE n > 1")
+    oid = value(db, "SELECT 'by_id'::regclass::oid")
+    check = """UPDATE t SET n = n + 1, x = x || '!'; REFRESH MATERIALIZED VIEW v;
+               SELECT bt_index_check(indexrelid, true) FROM pg_index
+               WHERE indrelid = 'v'::regclass AND indislive;
+               CLUSTER v USING by_id"""
+    with db.transaction(force_rollback=True):
+        replace(db, "v", "SELECT id, n::bigint, x FROM t")
+        db.execute(check)
+    db.execute(check)
+    replace(db, "v", "SELECT id, n, x, id AS again FROM t")
+    db.execute(f"{check}; COMMIT; {check}")
+    assert value(db, "SELECT 'by_id'::regclass::oid") == oid
+
+
+@pytest.mark.parametrize("added", ["", ", -n AS m"])
+def test_a_sink_gets_only_the_rows_that_differ(db, added):
+    create_view(db, "v", BASE)
+    db.execute(
+        "CREATE TABLE sink (LIKE t INCLUDING ALL); SELECT protonbase.create_sink('v', 'sink')"
+    )
+    with pytest.raises(errors.DependentObjectsStillExist, match='sink "sink"'):
+        replace(db, "v", "SELECT id, n, x FROM t")
+    with pytest.raises(errors.InvalidObjectDefinition, match="own sink"):
+        replace(db, "v", f"SELECT *{added} FROM sink")
+    db.execute("ALTER TABLE sink DROP g" if added else "SELECT")
+    kept = "id, n" if added else "id, g, n"
+    with db.transaction():
+        replace(db, "v", f"SELECT {kept} + (id = 3)::int AS n, x{added} FROM t WHERE id <> 9")
+    written = "SELECT array_agg(id) FROM sink WHERE age(xmin) < (SELECT max(age(xmin)) FROM sink)"
+    assert value(db, written) == [3]
+    check_exact(db, "sink", f"SELECT {kept}, x FROM v")
+
+    db.execute("ALTER TABLE t ALTER n TYPE bigint; UPDATE t SET n = 0 WHERE id < 5")
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    check_exact(db, "sink", f"SELECT {kept}, x FROM v")
 
 
 def test_whole_rows_count_as_reading_every_column(db):

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "redefine/internal.h"
+#include "sink/sink.h"
 
 /* Does a stored query read the view, through any views and functions? */
 static bool
@@ -136,11 +137,32 @@ check_unread(const Twin *twin, int attnum)
 				 "uses it.")));
 }
 
+static void
+check_not_in_sinks(const Twin *twin, const char *column)
+{
+	ListCell *cell;
+
+	foreach(cell, sinks_of(twin->view))
+		if (get_attnum(lfirst_oid(cell), column) != InvalidAttrNumber)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				 errmsg(
+					 "cannot remove column \"%s\" from materialized view \"%s\", because "
+					 "it is used by sink \"%s\"",
+					 column, get_rel_name(twin->view), get_rel_name(lfirst_oid(cell))),
+				 errhint("Drop the column from that table first.")));
+}
+
 void
 check_lost_columns(const Twin *twin)
 {
 	for (int attnum = -1; (attnum = bms_next_member(twin->lost, attnum)) >= 0;)
+	{
 		check_unread(twin, attnum);
+		check_not_in_sinks(twin,
+						   NameStr(TupleDescAttr(twin->before, attnum - 1)->attname));
+	}
 	if (twin->lost != NULL || twin->retyped != NULL)
 		check_row_type_unstored(twin->view);
 }

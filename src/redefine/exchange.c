@@ -4,8 +4,7 @@
  *
  * The server has commands for some of this, but each would lock out readers from then
  * until the commit, and none takes a materialized view.  So we edit the catalogs, and
- * remains.c takes the lock.  The relation and its indexes keep their OIDs, and all that
- * hangs on them.
+ * remains.c takes the lock.  The relation keeps its OID, and all that hangs on it.
  */
 #include "postgres.h"
 
@@ -14,11 +13,11 @@
 #include "access/toast_internals.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_rewrite.h"
+#include "commands/comment.h"
 #include "rewrite/rewriteSupport.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
@@ -251,12 +250,11 @@ take_files(Pair pair)
 
 /* For an index or a TOAST table, which has no row type. */
 static void
-set_name(Oid relid, Oid schema, const char *name)
+set_name(Oid relid, const char *name)
 {
 	HeapTuple row = copy_of_row(RELOID, relid);
 
 	namestrcpy(&ROW_OF(FormData_pg_class, row)->relname, name);
-	ROW_OF(FormData_pg_class, row)->relnamespace = schema;
 	update_row(row);
 	CommandCounterIncrement();
 }
@@ -265,9 +263,8 @@ static void
 name_toast_table(Oid toast, const char *name)
 {
 	LockRelationOid(toast, ShareUpdateExclusiveLock);
-	set_name(toast, get_rel_namespace(toast), name);
-	set_name(toast_get_valid_index(toast, AccessShareLock), get_rel_namespace(toast),
-			 psprintf("%s_index", name));
+	set_name(toast, name);
+	set_name(toast_get_valid_index(toast, AccessShareLock), psprintf("%s_index", name));
 }
 
 /* Readers lock the former TOAST table, so it cannot be dropped yet. */
@@ -316,47 +313,98 @@ retire_index(Oid index)
 	ObjectAddressSet(table, RelationRelationId, form->indrelid);
 	deleteDependencyRecordsFor(RelationRelationId, index, false);
 	recordDependencyOn(&dependent, &table, DEPENDENCY_AUTO);
-	set_name(index, get_rel_namespace(index), psprintf("protonbase_retired_%u", index));
+	set_name(index, psprintf("protonbase_retired_%u", index));
 	drop_at_commit(index);
 }
 
-/* Give an index of the relation the definition and the file of one of the twin's. */
-static void
-take_index_contents(Pair indexes, Pair relations)
+/* Of two indexes that were made from one text: have they the same columns and types? */
+static bool
+have_same_definition(Pair indexes)
 {
-	HeapTuple former = copy_of_row(INDEXRELID, indexes.relid);
-	HeapTuple row = copy_of_row(INDEXRELID, indexes.twin);
-	Form_pg_index form = ROW_OF(FormData_pg_index, row);
-	AttrNumber same[INDEX_MAX_KEYS];
+	Relation a = index_open(indexes.relid, AccessShareLock);
+	Relation b = index_open(indexes.twin, AccessShareLock);
+	bool same = equal(RelationGetIndexExpressions(a), RelationGetIndexExpressions(b)) &&
+				equal(RelationGetIndexPredicate(a), RelationGetIndexPredicate(b));
 
-	for (int i = 0; i < form->indnatts; i++)
-		same[i] = (AttrNumber) (i + 1);
-	form->indexrelid = indexes.relid;
-	form->indrelid = relations.relid;
-	form->indisclustered = ROW_OF(FormData_pg_index, former)->indisclustered;
-	row->t_self = former->t_self;
-	update_row(row);
-	copy_dependencies(RelationRelationId, indexes, relations, false);
-	take_columns(indexes, same);
-	take_files(indexes);
-	RemoveStatistics(indexes.relid, 0);
+	for (int i = 0; i < a->rd_index->indnatts; i++)
+		same &= a->rd_index->indkey.values[i] == b->rd_index->indkey.values[i] &&
+				!types_differ(TupleDescAttr(a->rd_att, i), TupleDescAttr(b->rd_att, i));
+	index_close(a, NoLock);
+	index_close(b, NoLock);
+	return same;
 }
 
-/* Make an index of the twin one of the relation. */
 static void
-take_index(Oid index, Pair relations)
+take_index_file(Pair indexes, bool is_clustered)
 {
-	HeapTuple row = copy_of_row(INDEXRELID, index);
-	Oid schema = get_rel_namespace(relations.relid);
+	HeapTuple row = copy_of_row(INDEXRELID, indexes.relid);
+	Form_pg_index form = ROW_OF(FormData_pg_index, row);
 
-	ROW_OF(FormData_pg_index, row)->indrelid = relations.relid;
+	form->indisvalid = form->indisready = true;
+	form->indisclustered = is_clustered;
+	form->indcheckxmin =
+		ROW_OF(FormData_pg_index, copy_of_row(INDEXRELID, indexes.twin))->indcheckxmin;
 	update_row(row);
-	CacheInvalidateRelcacheByRelid(relations.relid);
-	CacheInvalidateRelcacheByRelid(relations.twin);
-	copy_dependencies(RelationRelationId, (Pair){index, index}, relations, false);
-	set_name(
-		index, schema,
-		ChooseRelationName(get_rel_name(relations.relid), NULL, "ivm", schema, false));
+	CacheInvalidateRelcacheByRelid(form->indrelid);
+	take_files(indexes);
+}
+
+/* Give the relation a new index, with the definition and the file of one of the twin's.
+ */
+static Oid
+take_index(Pair relations, Oid given, const char *name, bool is_clustered)
+{
+	Relation relation = table_open(relations.relid, NoLock);
+	Pair indexes = {
+		index_concurrently_create_copy(relation, given, get_rel_tablespace(given), name),
+		given};
+
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+	copy_dependencies(RelationRelationId, indexes, relations, false);
+	take_index_file(indexes, is_clustered);
+	return indexes.relid;
+}
+
+static void
+copy_statistics_targets(Oid from, Oid to)
+{
+	for (AttrNumber attnum = 1; attnum <= class_of(from).relnatts; attnum++)
+	{
+		HeapTuple row = attribute_row(to, attnum);
+		Datum values[Natts_pg_attribute];
+		bool nulls[Natts_pg_attribute];
+
+		catalog_deform(row, values, nulls);
+		values[Anum_pg_attribute_attstattarget - 1] = SysCacheGetAttr(
+			ATTNUM, attribute_row(from, attnum), Anum_pg_attribute_attstattarget,
+			&nulls[Anum_pg_attribute_attstattarget - 1]);
+		catalog_put(AttributeRelationId, row, values, nulls);
+	}
+}
+
+/*
+ * The relation cache takes the definition of an index for fixed.  So if that changes, as
+ * in ALTER COLUMN TYPE, there must be a new index.
+ */
+static void
+follow_users_index(Pair relations, Pair indexes)
+{
+	bool is_clustered = get_index_isclustered(indexes.relid);
+	char *name = get_rel_name(indexes.relid);
+	Oid index;
+
+	if (have_same_definition(indexes))
+	{
+		take_index_file(indexes, is_clustered);
+		return;
+	}
+	retire_index(indexes.relid);
+	index = take_index(relations, indexes.twin, name, is_clustered);
+	CreateComments(index, RelationRelationId, 0,
+				   GetComment(indexes.relid, RelationRelationId, 0));
+	copy_statistics_targets(indexes.relid, index);
+	CommandCounterIncrement();
 }
 
 /* Users' indexes have their counterparts by name.  Ours are simply replaced. */
@@ -375,12 +423,15 @@ take_indexes(Pair pair)
 			retire_index(index);
 		else
 		{
-			take_index_contents((Pair){index, twin}, pair);
+			follow_users_index(pair, (Pair){index, twin});
 			unmatched = list_delete_oid(unmatched, twin);
 		}
 	}
 	foreach(cell, unmatched)
-		take_index(lfirst_oid(cell), pair);
+		take_index(pair, lfirst_oid(cell),
+				   ChooseRelationName(get_rel_name(pair.relid), NULL, "ivm",
+									  get_rel_namespace(pair.relid), false),
+				   false);
 }
 
 void
