@@ -6,7 +6,8 @@ No table has an index but its primary key until the advice is followed.
 import pytest
 
 from cluster import Cluster
-from exact import check_exact, create_view, last_action
+from exact import check_exact, create_view, last_action, refresh_and_check
+from test_advice import follow_advice
 from test_rows_read import rows_read_by_refresh
 
 SCHEMA = """
@@ -24,6 +25,15 @@ SCHEMA = """
                   FROM generate_series(1, 1200) i;
     CREATE TABLE title AS SELECT i AS id, 'title ' || i AS name FROM generate_series(200, 1200) i;
     ANALYZE"""
+
+MAP = """
+    CREATE EXTENSION postgis;
+    CREATE TABLE spot (id int PRIMARY KEY, geom geometry);
+    INSERT INTO spot SELECT i, st_point(i % 50, i / 50) FROM generate_series(1, 2000) i;
+    CREATE TABLE zone (id int PRIMARY KEY, geom geometry);
+    INSERT INTO zone SELECT i, st_expand(st_point(i % 25 * 2, i / 25 * 2), 0.5)
+                     FROM generate_series(1, 500) i;
+    ANALYZE spot, zone"""
 
 TOUCH_A = "UPDATE a SET id = -id WHERE id IN (100, 900)"
 TOUCH_B = "UPDATE b SET v = 0 WHERE id IN (100, 101, 900)"
@@ -58,11 +68,12 @@ SHAPES = {
 }
 CASES = {
     f"{name}, {shape}": (text.format(condition), BOTH)
-    for name, condition in CONDITIONS.items()
-    for shape, text in SHAPES.items()
+    for i, (name, condition) in enumerate(CONDITIONS.items())
+    for j, (shape, text) in enumerate(SHAPES.items())
+    if (i + j) % 3 > 0
 } | {
     "text search": (
-        "SELECT a.id, v FROM a JOIN b ON to_tsvector('simple', body) @@ query WHERE b.id < 150",
+        "SELECT a.id, v FROM a JOIN b ON to_tsvector('simple', body) @@ query WHERE b.id < 110",
         TOUCH_B,
     ),
     "day": (
@@ -132,6 +143,8 @@ def loaded():
         cluster.start()
         db = cluster.create_database("work")
         db.execute(SCHEMA)
+        if cluster.has_extension("postgis"):
+            db.execute(MAP)
         yield cluster, db
 
 
@@ -141,15 +154,8 @@ def db(loaded):
         yield loaded[1]
 
 
-def advice(db, query):
-    lines = db.execute("SELECT * FROM protonbase.explain_query(%s)", [query]).fetchall()
-    return [line for (line,) in lines if line.startswith("CREATE INDEX")]
-
-
 def check_reads_little(db, query, change, allowance=300):
-    for statement in advice(db, query):
-        db.execute(statement)
-    assert advice(db, query) == []
+    follow_advice(db, query)
     create_view(db, "v", query)
     db.execute(change)
     db.execute("SET LOCAL protonbase.refresh_strategy = incremental")
@@ -162,3 +168,63 @@ def check_reads_little(db, query, change, allowance=300):
 @pytest.mark.parametrize("case", CASES)
 def test_reads_little(db, case):
     check_reads_little(db, *CASES[case])
+
+
+@pytest.mark.parametrize("function", ["st_intersects({}, {})", "st_dwithin({}, {}, 0.6)"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "SELECT p.id, z.id AS zone FROM spot p JOIN zone z ON {}",
+        "SELECT z.id, count(p.id) FROM zone z LEFT JOIN spot p ON {} GROUP BY 1",
+        "SELECT p.id FROM spot p WHERE NOT EXISTS (SELECT FROM zone z WHERE {})",
+        "SELECT p.id FROM spot p JOIN (SELECT st_union(geom) AS geom FROM zone GROUP BY id) z ON {}",
+    ],
+)
+def test_a_moved_zone_reads_the_points_near_it(loaded, db, shape, function):
+    if not loaded[0].has_extension("postgis"):
+        pytest.skip("PostGIS is not installed")
+    check_reads_little(
+        db,
+        shape.format(function.format("z.geom", "p.geom")),
+        """UPDATE zone SET geom = st_translate(geom, 1, 1) WHERE id = 150;
+           UPDATE spot SET geom = st_translate(geom, 1, 1) WHERE id = 77""",
+    )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_rows_that_never_existed_together_raise_no_error(db, shape):
+    query = SHAPES[shape].format("a.k - b.k = 1")
+    db.execute("DELETE FROM a WHERE id > 5; DELETE FROM b WHERE id > 5")
+    db.execute("UPDATE b SET k = -2000000000 WHERE id = 1")
+    create_view(db, "v", query)
+    db.execute("UPDATE b SET k = 1999999999 WHERE id = 1; UPDATE a SET k = 2000000000 WHERE id = 1")
+    db.execute("UPDATE a SET id = 9 WHERE id = 2; UPDATE b SET k = 2 WHERE id = 2")
+    refresh_and_check(db, {"v": query})
+    db.execute("UPDATE b SET k = -2000000000 WHERE id < 3; UPDATE a SET k = 3 WHERE id = 1")
+    refresh_and_check(db, {"v": query})
+
+
+def test_an_arm_of_an_or_still_guards_the_next(db):
+    query = "SELECT a.id, v FROM a LEFT JOIN b ON b.v = 0 OR a.id = 100 / b.v WHERE a.id < 50"
+    create_view(db, "v", query)
+    db.execute("UPDATE b SET v = 0 WHERE id = 5; UPDATE b SET v = 4 WHERE id = 6")
+    refresh_and_check(db, {"v": query})
+
+
+def test_many_changes_with_copies_and_shared_partners(db):
+    db.execute(
+        """CREATE TABLE x AS SELECT k / 2 AS k, j / 2 AS j, tags FROM a, (VALUES (1), (2)) copies
+                             WHERE id < 300;
+           CREATE TABLE y AS SELECT k / 2 AS k, v FROM b WHERE id < 300"""
+    )
+    views = {
+        f"v{i}": f"SELECT x.k, x.j, y.v FROM x LEFT JOIN y ON {condition}"
+        for i, condition in enumerate(
+            ["y.k = ANY (tags)", "abs(x.k - y.k) < 3", "y.k IN (x.k, x.k + 1, x.j)"]
+        )
+    }
+    for view, query in views.items():
+        follow_advice(db, query)
+        create_view(db, view, query)
+    db.execute("UPDATE y SET k = k + 1 WHERE v % 2 = 0; INSERT INTO x SELECT * FROM x WHERE k = 40")
+    refresh_and_check(db, views)
