@@ -122,7 +122,7 @@ is_for_join(const IndexShape *index, const List *planned, const List *lookups)
 
 /* CREATE INDEX statements for the view's inputs. */
 List *
-plan_missing_indexes(const ViewPlan *plan, const List *state_tables, bool joins_only)
+plan_missing_indexes(const ViewPlan *plan, bool joins_only)
 {
 	List *lookups = NIL;
 	List *statements = NIL;

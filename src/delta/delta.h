@@ -78,15 +78,14 @@ typedef struct Constraints
 extern Constraints plan_constraints(const ViewPlan *plan, const List *before);
 
 /*
- * ---- anchor.c, explain.c, indexes.c ----
+ * ---- anchor.c, explain.c, advice.c ----
  *
  * "state_tables" are locked and fit the plan, or are NIL.  The last two return strings.
  */
 extern const Key *plan_key(ViewPlan *plan, const List *state_tables);
 extern List *plan_unique_columns(ViewPlan *plan);
 extern List *plan_explain(ViewPlan *plan, const List *state_tables);
-extern List *plan_missing_indexes(const ViewPlan *plan, const List *state_tables,
-								  bool joins_only);
+extern List *plan_missing_indexes(const ViewPlan *plan, bool joins_only);
 
 /* ---- recalls.c: the tables in which a view keeps the past that it has looked up ---- */
 

@@ -65,7 +65,7 @@ List *
 plan_explain(ViewPlan *plan, const List *state_tables)
 {
 	Explanation explanation = {0};
-	List *missing = plan_missing_indexes(plan, state_tables, false);
+	List *missing = plan_missing_indexes(plan, false);
 	ListCell *cell;
 
 	if (plan->obstacle != NULL)

@@ -207,7 +207,7 @@ advise_indexes(const ViewPlan *plan)
 	ListCell *cell;
 
 	initStringInfo(&statements);
-	foreach(cell, plan_missing_indexes(plan, NIL, true))
+	foreach(cell, plan_missing_indexes(plan, true))
 		appendStringInfo(&statements, "%s%s", statements.len > 0 ? "\n" : "",
 						 (char *) lfirst(cell));
 	if (statements.len > 0)
