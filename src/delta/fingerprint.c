@@ -227,11 +227,22 @@ text_search_checksum(void)
 	return hash;
 }
 
+/* A view with frozen_where has settings even if only that condition needs them. */
+static const char *
+settings_of_query(const ViewPlan *plan)
+{
+	RelationOptions options = options_of(plan->view);
+
+	return options.frozen_where == NULL || plan->depends_on_settings ?
+			   options.refresh_settings :
+			   NULL;
+}
+
 int64
 plan_fingerprint(const ViewPlan *plan)
 {
 	const PlanDetail *detail = plan->detail;
-	const char *settings = options_of(plan->view).refresh_settings;
+	const char *settings = settings_of_query(plan);
 	uint64 hash = 0;
 	ListCell *cell;
 
