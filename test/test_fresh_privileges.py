@@ -179,7 +179,7 @@ def test_row_security_is_that_of_the_owner(db, reader):
         UPDATE private.item SET public = true""")
     for session in db, reader:
         assert session.execute("SELECT id FROM v ORDER BY 1").fetchall() == [(2,), (3,)]
-    assert "row-level security" in fresh_node(reader, "TABLE v")["Ran Its Query"]
+    assert "has changed" in fresh_node(reader, "TABLE v")["Ran Its Query"]
 
 
 def test_a_reader_cannot_make_the_owner_write(db):

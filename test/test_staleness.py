@@ -26,7 +26,8 @@ def pipeline(db):
     [
         ("CREATE OR REPLACE VIEW plain AS SELECT n + 1 AS n FROM t", True),
         ("CREATE OR REPLACE FUNCTION f(n int) RETURNS int IMMUTABLE RETURN -n", True),
-        ("ALTER FUNCTION f VOLATILE", False),
+        ("ALTER FUNCTION f VOLATILE", True),
+        ("CREATE OR REPLACE FUNCTION f(n int) RETURNS int RETURN n + random()", False),
     ],
 )
 def test_a_redefinition_shows_at_once_and_downstream(db, pipeline, change, incremental):
