@@ -287,6 +287,12 @@ def test_a_filter_stays_outside(db, case):
     assert state_sizes(db) == [5]
 
 
+def test_a_bound_by_key_is_advised_an_index(db):
+    query = f"SELECT id FROM viewing i WHERE rate > (SELECT avg(rate) {SAME})"
+    lines = db.execute("SELECT * FROM protonbase.explain_query(%s)", [query]).fetchall()
+    assert ("CREATE INDEX ON public.viewing (shelf, rate);",) in lines
+
+
 SMALL = """CREATE TABLE a (id int PRIMARY KEY, k int, v int, ok bool);
            CREATE TABLE b (k int, v int, w numeric, t text);
            INSERT INTO a VALUES (1, 1, 1, true), (2, 2, NULL, true), (3, NULL, 3, true),

@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "delta/advice.h"
+#include "delta/operators/bounds.h"
 
 typedef struct Trace
 {
@@ -408,11 +409,18 @@ watch_lookups(DeltaOp *op, const Watch *watch)
 	DeltaOp *watched = operator_input(op, watch->input);
 	List *lookups = NIL;
 
+	/* When a bare yes or no turns, the result changes for all the rows that ask. */
+	if (!is_join && watch->kind == WATCH_ROWS && watched->desc->natts == 0 &&
+		conditions != NIL)
+		return NIL;
 	if (!is_join)
 		purpose.aim = watch->kind == WATCH_CLOCK ? "as time passes" :
 												   "when the input of a subquery changes";
 	if (watch->kind == WATCH_CLOCK || operator_scans(watched, NIL) != NIL)
-		lookups = look_up(first, conditions, purpose);
+		lookups = look_up(
+			first,
+			list_concat_copy(conditions, watch->bounds ? watch->bounds->conditions : NIL),
+			purpose);
 	if (watch->kind != WATCH_ROWS || operator_scans(first, NIL) == NIL)
 		return lookups;
 

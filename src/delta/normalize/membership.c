@@ -84,6 +84,20 @@ exists_in(Query *rows, List *common, List *quals)
 					  select_filter(from, copyObject(list_concat_copy(common, quals)))));
 }
 
+/*
+ * exists_in(), for conditions that ignore the outer row, but only for outer rows that
+ * pass "gate".  Those alone are touched, and only when the answer changes.
+ */
+static Node *
+any_for(Query *rows, List *quals, Node *gate)
+{
+	Query *answer = make_query();
+
+	answer->jointree->quals = exists_in(rows, NIL, quals);
+	answer->hasSubLinks = true;
+	return exists_in(answer, NIL, list_make1(gate));
+}
+
 /* Is the left (0) or right (1) operand of any of these equalities NULL? */
 static Node *
 any_is_null(List *equalities, int side)
@@ -121,11 +135,14 @@ unknown_cases(Query *keys, List *common, List *equalities, List **shared)
 	Node *lacks_first = any_is_null(first, 1);
 	Query *partial;
 
+	if (rest == NIL && common == NIL)
+		return list_make2(any_for(keys, list_make1(any_is_null(first, 0)),
+								  (Node *) make_notclause((Expr *) lacks_first)),
+						  any_for(keys, NIL, lacks_first));
 	if (rest == NIL)
 		return list_make2(
 			exists_in(keys, common, list_make1(any_is_null(first, 0))),
-			only_if(lacks_first,
-					exists_in(keys, common, common ? list_make1(lacks_first) : NIL)));
+			only_if(lacks_first, exists_in(keys, common, list_make1(lacks_first))));
 
 	partial = select_finish(
 		select, select_filter(select_subquery(select, copyObject(keys), false),
