@@ -62,6 +62,8 @@ QUERIES = [
     """WITH RECURSIVE r AS (SELECT id, now() AS t FROM usr WHERE id = 9
                             UNION SELECT id - 1, t - (now() - '2020-01-01') FROM r WHERE id > 6)
        TABLE r""",
+    "SELECT now() AS t, usr, max(n), sum(n) FROM ev GROUP BY 1, 2 HAVING now() > min(at)",
+    "SELECT now() - '2020-01-01' AS t, count(*) FROM ev WHERE n = 99 GROUP BY 1",
 ]
 ROWS_READ = """SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class
                WHERE relname ~ '^ev(_|$)'"""
@@ -107,6 +109,7 @@ def test_only_the_steps_above_the_clock_run_again(db):
         QUERIES[11],
         QUERIES[16],
         QUERIES[17],
+        "SELECT now() AS t, usr, count(*) FROM ev GROUP BY 1, 2",
         "SELECT id, now() - at AS age FROM ev ORDER BY n, id LIMIT 4",
         "WITH p AS (SELECT now() - interval '99 days' AS t) SELECT id FROM ev, p WHERE at > t",
         "SELECT ev.id, born FROM ev LEFT JOIN usr u ON usr = u.id AND at > now() - '1d'::interval",

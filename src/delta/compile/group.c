@@ -99,6 +99,37 @@ bind_aggregate(Grouping *grouping, Node *term, List **exprs)
 	return (Node *) call;
 }
 
+/*
+ * A key such as now() tells no rows apart, so NULL can stand for it until the groups are
+ * made.  Returns the key's definition if it is one of those; else NULL.
+ */
+static Node *
+clock_key(Query *query, const Grouping *grouping, int position)
+{
+	Node *key = compat_group_definition(query, list_nth(grouping->keys, position));
+	ListCell *cell;
+
+	if (!may_refine() || query->groupingSets != NIL || !is_clock_reading(key))
+		return NULL;
+	foreach(cell, grouping->aggregates)
+		if (IsA(lfirst(cell), Aggref) &&
+			contain_var_clause((Node *) lfirst_node(Aggref, cell)->aggdirectargs))
+			return NULL;
+	return key;
+}
+
+static DeltaOp *
+restore_clock_keys(Query *query, const Grouping *grouping, DeltaOp *groups)
+{
+	Step step = {groups, desc_vars(groups->desc, FIRST)};
+	List *columns = list_copy(step.provides);
+
+	for (int i = 0; i < list_length(grouping->keys); i++)
+		if (clock_key(query, grouping, i) != NULL)
+			lfirst(list_nth_cell(columns, i)) = clock_key(query, grouping, i);
+	return compile_map(step, NIL, columns).op;
+}
+
 static Grouping
 analyze_grouping(Query *query, List *terms)
 {
@@ -118,6 +149,9 @@ analyze_grouping(Query *query, List *terms)
 	}
 
 	exprs = list_copy((List *) compat_group_definition(query, (Node *) grouping.keys));
+	foreach(cell, exprs)
+		if (clock_key(query, &grouping, foreach_current_index(cell)) != NULL)
+			lfirst(cell) = make_null_like(lfirst(cell));
 	foreach(cell, grouping.aggregates)
 	{
 		grouping.bound =
@@ -237,7 +271,7 @@ compile_grouping(Query *query, List *needs)
 
 	foreach(cell, grouping_sets(query))
 		arms = lappend(arms, compile_set(&grouping, lfirst(cell)));
-	step.op = union_create(arms);
+	step.op = restore_clock_keys(query, &grouping, union_create(arms));
 	step.provides =
 		list_concat(list_concat_copy(grouping.keys, grouping.aggregates), grouping.masks);
 	return query->havingQual ? compile_map(step, list_make1(query->havingQual), needs) :
