@@ -133,6 +133,14 @@ def test_a_refusal_names_the_view_and_changes_nothing(db, obstacle, change, mess
     refresh_and_check(db, VIEWS)
 
 
+def test_a_snapshot_that_is_older_than_the_rows_of_a_view(cluster, db):
+    create_view(db, "v", "SELECT id, n FROM t")
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    cluster.connect("test").execute("DELETE FROM t WHERE id = 1; REFRESH MATERIALIZED VIEW v")
+    with pytest.raises(errors.SerializationFailure):
+        db.execute("ALTER TABLE t ALTER n TYPE bigint")
+
+
 def test_a_view_must_stay_incremental(db):
     db.execute(
         """CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN 1;

@@ -289,12 +289,11 @@ create_twin(Node *select, const char *sql, void *arg)
 static void
 convert_stored_view(const Twin *twin)
 {
-	ViewState *state = view_state_fetch(twin->view, NULL);
-	bool is_current =
-		state != NULL && state->filenode == class_of(twin->view).relfilenode;
+	Oid filenode = class_of(twin->view).relfilenode;
+	bool is_managed = view_state_fetch(twin->view, NULL) != NULL;
 	Handover handover = handover_begin(twin->view, twin->relid);
-	Caller caller =
-		state ? become_owner(twin->view) : become_role(class_of(twin->view).relowner);
+	Caller caller = is_managed ? become_owner(twin->view) :
+								 become_role(class_of(twin->view).relowner);
 	Recast *recast = recast_begin(twin->before, twin->after, twin->sources);
 	Snapshot latest = register_latest_snapshot();
 
@@ -305,13 +304,8 @@ convert_stored_view(const Twin *twin)
 	become_caller(caller);
 	twin_copy_indexes(twin);
 	twin_hand_over(twin, &handover);
-	if (!is_current)
-		return;
-	state = view_state_fetch(twin->view, NULL);
-	state->filenode = class_of(twin->view).relfilenode;
-	state->changed_in = GetTopFullTransactionId();
-	view_state_store(state);
-	CommandCounterIncrement();
+	if (is_managed)
+		view_rewritten(twin->view, filenode);
 }
 
 static void

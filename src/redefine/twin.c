@@ -282,21 +282,24 @@ check_not_in_use(Oid view)
 	relation_close(relation, NoLock);
 }
 
-/* So that autovacuum comes to analyze it. */
+/* So that autovacuum comes to analyze it.  Only building an index counts the rows. */
 static void
-count_as_loaded(Oid view)
+count_as_loaded(Oid view, float4 former_rows)
 {
 	Relation relation = table_open(view, NoLock);
+	float4 rows =
+		relation->rd_rel->reltuples >= 0 ? relation->rd_rel->reltuples : former_rows;
 
 	pgstat_count_truncate(relation);
-	pgstat_count_heap_insert(relation,
-							 (PgStat_Counter) Max(relation->rd_rel->reltuples, 0));
+	pgstat_count_heap_insert(relation, (PgStat_Counter) Max(rows, 0));
 	table_close(relation, NoLock);
 }
 
 void
 twin_hand_over(const Twin *twin, const Handover *handover)
 {
+	float4 former_rows = class_of(twin->view).reltuples;
+
 	take_query(twin->view, twin->relid);
 	take_contents(twin->view, twin->relid, twin->sources);
 	renumber_attachments(twin);
@@ -305,7 +308,7 @@ twin_hand_over(const Twin *twin, const Handover *handover)
 	if (OidIsValid(handover->log))
 		take_contents(handover->log, handover->heirs_log, NULL);
 	handover_end(handover);
-	count_as_loaded(twin->view);
+	count_as_loaded(twin->view, former_rows);
 	if (twin->lost != NULL || twin->retyped != NULL)
 		outdate_whole_row_views(twin->view);
 }

@@ -201,6 +201,22 @@ view_take_over(Oid view, Oid twin, const Takeover *takeover)
 }
 
 void
+view_rewritten(Oid view, Oid former_filenode)
+{
+	ViewState *state = managed_state(view);
+
+	if (view_overtook_snapshot(state))
+		report_concurrent_refresh(view);
+
+	/* Otherwise it has been rewritten unseen, which its next refresh must notice. */
+	if (state->filenode == former_filenode)
+		state->filenode = class_of(view).relfilenode;
+	state->changed_in = GetTopFullTransactionId();
+	view_state_store(state);
+	CommandCounterIncrement();
+}
+
+void
 view_recompute_anew(Oid view)
 {
 	ViewState *state = managed_state(view);

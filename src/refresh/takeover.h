@@ -45,6 +45,9 @@ typedef struct Takeover
  */
 extern List *view_take_over(Oid view, Oid twin, const Takeover *takeover);
 
+/* The view, whose refresh lock we hold, has the latest rows of this file in a new one. */
+extern void view_rewritten(Oid view, Oid former_filenode);
+
 /* The view, whose refresh lock we hold, has another query.  Bring its rows to that. */
 extern void view_recompute_anew(Oid view);
 

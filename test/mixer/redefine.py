@@ -8,7 +8,7 @@ from .views import differences, expect_none
 from .world import ABSENT, TYPE_DROPPED, UNTRACKABLE, action
 
 
-@action(4)
+@action(1.5)
 async def replace_query(session, world):
     """By way of other rows or another column, whose traces must cancel out."""
     dice, view = session.dice, session.dice.choice(list(world.views))
@@ -25,7 +25,7 @@ async def replace_query(session, world):
         expect_none(world, rows)
 
 
-@action(3)
+@action(1)
 async def widen_column(session, world):
     dice, table = session.dice, session.dice.choice(world.tables)
     column, wide, usual = dice.choice([("b", "bigint", "int"), ("note", "varchar", "text")])
