@@ -421,19 +421,34 @@ def test_fingerprints_and_row_hashes_are_the_same(oldest, new_cluster):
     views = {f"v{i}": query for i, query in enumerate(RULES)}
     for view, query in views.items():
         create_view(db, view, query)
-    fingerprints = "SELECT sum(fingerprint) FROM protonbase_store.view_states"
+    fingerprints = "SELECT view::regclass::text, fingerprint FROM protonbase_store.view_states"
     hashes = """SELECT sum(protonbase.row_hash(u, ARRAY[u], -n, n::int2, label, 1.50)),
                        sum(protonbase.key_hash(-n, label, 1.50, n::money)) FROM u"""
-    before = value(db, fingerprints), db.execute(hashes).fetchone()
+    before = set(db.execute(fingerprints)), db.execute(hashes).fetchone()
 
     db = restart_with_this_release(cluster)
     assert db.execute(hashes).fetchone() == before[1]
-    for step in "SELECT", UPDATE:
+
+    def renewed_after(step):
         db.execute(f"{step}; UPDATE u SET n = n + 1 WHERE id % 3 = 0")
         db.execute("SELECT protonbase.refresh_all()")
-        assert value(db, fingerprints) == before[0]
         for view, query in views.items():
             check_exact(db, view, query)
+        return {views[view] for view, _ in before[0] - set(db.execute(fingerprints))}
+
+    # A view takes new methods only when it is recomputed, as one with a whole window always was.
+    assert renewed_after("SELECT") == set()
+    renewed = renewed_after(UPDATE)
+    recomputed = (
+        "SELECT view_name::text FROM protonbase.refresh_history WHERE reason ~ 'better methods'"
+    )
+    assert renewed == {views[view] for (view,) in db.execute(recomputed)}
+    assert any("rank()" in query for query in renewed)
+    assert any(
+        "min(id)" in query
+        for query in renewed_after("SET protonbase.refresh_strategy = full") - renewed
+    )
+    renewed_after("RESET protonbase.refresh_strategy")
 
 
 def test_verify_allows_for_the_rounding_of_floats_that_are_not_yet_exact(oldest, new_cluster):
