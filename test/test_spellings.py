@@ -347,6 +347,50 @@ def test_nulls_and_empty_input(db):
     check_through(db, queries, changes)
 
 
+def test_subqueries_in_every_place(db):
+    own = "FROM b WHERE b.k = a.k"
+    count = f"(SELECT count(*) {own})"
+    lateral = f"LATERAL (SELECT count(*) AS n, max(v) + a.id AS m {own}) l"
+    nested = "1"
+    for i in range(12, 0, -1):
+        nested = f"(SELECT sum(v * {nested}) FROM b b{i} WHERE k = b{i - 1}.k AND v < 9)"
+    queries = [
+        f"SELECT n, sum(id) FROM a, {lateral} GROUP BY n",
+        f"SELECT n, m, count(*) FROM a, {lateral} GROUP BY ROLLUP (n, m)",
+        f"SELECT n, (SELECT count(*) FROM b WHERE v = n) FROM a, {lateral} GROUP BY n",
+        f"SELECT id, to_jsonb(l) FROM a LEFT JOIN {lateral} ON n > 1",
+        f"SELECT id, x FROM a, {lateral}, LATERAL (SELECT sum(w) AS x FROM b WHERE v = l.n) s",
+        f"SELECT b.t, n FROM b LEFT JOIN (a CROSS JOIN {lateral}) ON a.id = b.v",
+        f"SELECT * FROM (a JOIN LATERAL (SELECT count(*) AS v {own}) l USING (v)) j",
+        f"SELECT a.id, c.id AS c FROM a LEFT JOIN a c ON c.id > {count}",
+        f"SELECT {count}, sum({count}) FROM a GROUP BY 1",
+        f"SELECT k, {count} FROM a GROUP BY k HAVING count(*) <= {count}",
+        f"SELECT id, rank() OVER (ORDER BY {count}) FROM a",
+        f"SELECT id FROM a WHERE (1, 2) = (SELECT min(v), max(v) {own})",
+        f"SELECT id, ARRAY(SELECT count(*) {own} GROUP BY w ORDER BY w DESC) FROM a",
+        f"SELECT id, (SELECT jsonb_agg(b ORDER BY t) {own}) FROM a",
+        f"SELECT id, (SELECT to_jsonb(b) {own} ORDER BY t LIMIT 1) FROM a",
+        f"""SELECT id, (SELECT json_agg(s)::text FROM (SELECT t, v {own} ORDER BY t LIMIT 2) s)
+            FROM a""",
+        f"SELECT id, (SELECT sum(count(*)) OVER () {own} GROUP BY t LIMIT 1) FROM a",
+        "SELECT id, (SELECT count(*) FROM b WHERE ARRAY[b.k] = ARRAY[a.k]) FROM a",
+        'SELECT id, (SELECT count(*) FROM b WHERE t::varchar(9) = id::text COLLATE "C") FROM a',
+        """WITH RECURSIVE r AS (SELECT 1::bigint AS k UNION
+                                 SELECT k + (SELECT count(*) FROM b WHERE b.k = r.k) FROM r
+                                 WHERE k IN (SELECT v FROM b)) TABLE r""",
+        f"SELECT k, {nested} FROM b b0",
+        "SELECT id, (SELECT sum(v - (SELECT max(v) FROM b)) FROM b) FROM a",
+        """SELECT * FROM (SELECT w, sum(k) FROM b GROUP BY w, w::text) g
+           WHERE w::text <> '1.00' AND w < 3""",
+    ]
+    changes = [
+        "INSERT INTO b VALUES (5, 1, 3, '4'), (NULL, 3, 3, '5'), (2, 1, 4, '6')",
+        "UPDATE a SET k = 1 WHERE id = 3; DELETE FROM b WHERE t = '2'",
+        "DELETE FROM b",
+    ]
+    check_through(db, queries, changes)
+
+
 def test_rows_that_nobody_asks_for_raise_no_error(db):
     own = "FROM b WHERE b.k = a.k"
     queries = [

@@ -30,12 +30,13 @@ typedef struct Repeat
 
 static bool find_repeats(Node *node, List **repeats);
 
+/* Can it take on the select list of its like?  A subquery there might be that like. */
 static bool
 only_aggregates(const Query *query)
 {
 	return is_grouped(query) && !query->hasWindowFuncs && !query->hasTargetSRFs &&
 		   !query->distinctClause && !query->limitCount && !query->limitOffset &&
-		   !query->sortClause;
+		   !query->sortClause && !checkExprHasSubLink((Node *) query->targetList);
 }
 
 static bool
@@ -99,7 +100,6 @@ shared_column(SharedQuery *shared, const TargetEntry *entry)
 		lfirst_node(TargetEntry, cell)->resjunk = false;
 	query->targetList = add_to_flat_tlist(query->targetList, list_make1(entry->expr));
 	query->hasAggs |= contain_aggs_of_level((Node *) entry->expr, 0);
-	query->hasSubLinks |= checkExprHasSubLink((Node *) entry->expr);
 	return tlist_member(entry->expr, query->targetList)->resno;
 }
 
