@@ -98,15 +98,45 @@ def test_the_message_is_that_of_the_row_named(db):
     check_exact(db, "v", "SELECT s::int FROM item")
 
 
-def test_a_duplicate_in_the_views_own_index(db):
+SINK = "CREATE TABLE copy (id int, n {}); SELECT protonbase.create_sink('v', 'copy')"
+
+
+@pytest.mark.parametrize(
+    ("objection", "sqlstate"),
+    [
+        ("CREATE UNIQUE INDEX ON v (id)", "23505"),
+        ("CREATE UNIQUE INDEX ON v (abs(id)) WHERE id < 9", "23505"),
+        ("CREATE INDEX ON v ((1 / (n - 50000)))", "22012"),
+        (SINK.format("int CHECK (n < 9)"), "23514"),
+        (SINK.format("smallint"), "22003"),
+        (SINK.format("int REFERENCES kind INITIALLY DEFERRED"), "23503"),
+        (SINK.format("int, PRIMARY KEY (id)"), "23505"),
+    ],
+)
+def test_a_row_that_the_view_or_its_sink_will_not_take(db, objection, sqlstate):
     db.execute(SCHEMA)
     create_view(db, "v", "SELECT id, n FROM item")
-    db.execute("CREATE UNIQUE INDEX ON v (id)")
-    xid = write(db, "INSERT INTO item VALUES ('z', 6, 1, 2)")
+    db.execute(objection)
+    db.execute(NOISE)
+    xid = write(db, "INSERT INTO item VALUES ('z', 6, 1, 50000)")
     db.execute(NOISE)
     error = failure(db)
-    assert error.sqlstate == "23505"
+    assert error.sqlstate == sqlstate
     assert f"(z, 6) of public.item, which transaction {xid} wrote" in error.message_detail
+    db.execute("DELETE FROM item WHERE shop = 'z'; REFRESH MATERIALIZED VIEW v")
+    check_exact(db, "v", "SELECT id, n FROM item")
+
+
+@pytest.mark.parametrize(("column", "sqlstate"), [("n::present", "23502"), ("fussy(n)", "XX000")])
+def test_an_error_of_any_class(db, column, sqlstate):
+    db.execute(f"""{SCHEMA}; CREATE DOMAIN present int NOT NULL;
+                   CREATE FUNCTION fussy(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+                   $$ BEGIN IF n IS NULL THEN RAISE internal_error; END IF; RETURN n; END $$""")
+    create_view(db, "v", f"SELECT {column} FROM item")
+    db.execute(f"UPDATE item SET n = NULL WHERE id = 5; {NOISE}")
+    error = failure(db)
+    assert error.sqlstate == sqlstate
+    assert "(a, 5) of public.item" in error.message_detail
 
 
 def test_at_commit(db):

@@ -109,10 +109,79 @@ def test_only_differences_are_written_and_updates_are_in_place(db):
 def test_rows_may_trade_unique_values(db):
     db.execute("CREATE TABLE t AS SELECT i AS id, i AS place FROM generate_series(1, 4) i")
     create_view(db, "v", "TABLE t")
-    db.execute("CREATE TABLE copy (id int PRIMARY KEY, place int UNIQUE)")
+    db.execute("""CREATE TABLE copy (id int PRIMARY KEY, remark text, place int UNIQUE,
+                                     twice int GENERATED ALWAYS AS (2 * place) STORED)""")
+    db.execute("SELECT protonbase.create_sink('v', 'copy'); UPDATE copy SET remark = id")
+    trade = "UPDATE t SET place = 5 - place; REFRESH MATERIALIZED VIEW v"
+    db.execute(trade)
+    check_exact(db, "(SELECT remark::int, place FROM copy)", "TABLE t")
+
+    db.execute("CREATE TABLE below (id int REFERENCES copy ON DELETE CASCADE)")
+    db.execute("INSERT INTO below VALUES (1)")
+    with pytest.raises(errors.UniqueViolation, match="DEFERRABLE"):
+        db.execute(trade)
+    db.execute("ALTER TABLE copy DROP CONSTRAINT copy_place_key, ADD UNIQUE (place) DEFERRABLE")
+    db.execute(trade)
+    check_exact(db, "(SELECT remark::int, place FROM copy)", "TABLE t")
+    assert value(db, "SELECT count(*) FROM below") == 1
+
+
+def test_a_key_that_is_spelled_anew_is_updated_in_place(db):
+    db.execute("CREATE TABLE t AS SELECT 1.0 AS id")
+    create_view(db, "v", "TABLE t")
+    db.execute("CREATE TABLE copy (id numeric PRIMARY KEY, remark text)")
+    db.execute("SELECT protonbase.create_sink('v', 'copy'); UPDATE copy SET remark = 'kept'")
+    db.execute("UPDATE t SET id = 1.00; REFRESH MATERIALIZED VIEW v")
+    assert db.execute("SELECT id::text, remark FROM copy").fetchall() == [("1.00", "kept")]
+
+
+def test_a_key_with_nulls_finds_its_row(db):
+    db.execute("CREATE TABLE t AS SELECT i AS a, i AS b, 1 AS n FROM generate_series(1, 500) i")
+    create_view(db, "v", "SELECT a, b, sum(n) FROM t GROUP BY CUBE (a, b)")
+    db.execute("CREATE TABLE copy (LIKE v, UNIQUE (a, b))")
     db.execute("SELECT protonbase.create_sink('v', 'copy')")
-    db.execute("UPDATE t SET place = 5 - place; REFRESH MATERIALIZED VIEW v")
-    check_exact(db, "copy", "TABLE t")
+    with db.transaction():
+        read = "SELECT pg_stat_get_xact_tuples_returned('copy_a_b_key'::regclass)"
+        before = value(db, read)
+        db.execute("UPDATE t SET n = 2 WHERE a = 400; REFRESH MATERIALIZED VIEW v")
+        assert 0 < value(db, read) - before < 10
+    check_exact(db, "copy", "TABLE v")
+
+
+def test_constraints_that_are_deferred_in_other_ways(db):
+    make(db, TABLES["partitions"])
+    db.execute("""CREATE TABLE known AS SELECT generate_series(0, 20) AS id;
+                  ALTER TABLE known ADD PRIMARY KEY (id);
+                  ALTER TABLE rest ADD FOREIGN KEY (city) REFERENCES known INITIALLY DEFERRED;
+                  ALTER TABLE copy ADD FOREIGN KEY (n) REFERENCES known DEFERRABLE""")
+    db.execute(f"SET CONSTRAINTS ALL DEFERRED; {CHANGE}")
+    check(db)
+
+
+def test_a_writer_needs_no_right_to_the_sink_and_learns_nothing_of_it(new_cluster):
+    db = new_cluster().create_database("test")
+    make(db, f"({COLUMNS} CHECK (total < 999), UNIQUE (city) INITIALLY DEFERRED)")
+    db.execute("""CREATE SCHEMA private; ALTER TABLE copy SET SCHEMA private;
+                  ALTER MATERIALIZED VIEW v SET (refresh_on_commit = true);
+                  CREATE ROLE clerk; GRANT INSERT ON sale TO clerk; SET ROLE clerk""")
+    db.execute("INSERT INTO sale VALUES (50, 1, 1)")
+    with pytest.raises(errors.CheckViolation) as caught:
+        db.execute("INSERT INTO sale VALUES (51, 1, 1000)")
+    assert caught.value.diag.message_detail is None
+    db.execute("RESET ROLE; SET search_path = public, private")
+    check(db)
+
+
+def test_a_purge_reaches_the_history_of_a_sink(db):
+    make(db)
+    db.execute("ALTER TABLE copy SET (history_retention = '1 day')")
+    then = value(db, "SELECT clock_timestamp()")
+    change(db)
+    past = "SELECT count(*) FROM protonbase.as_of(NULL::copy, %s)"
+    assert value(db, past, [then]) == 5
+    db.execute("SELECT protonbase.purge_history('sale')")
+    with pytest.raises(errors.InvalidParameterValue):
+        db.execute(past, [then])
 
 
 @pytest.mark.parametrize("timing", ["", "DEFERRABLE INITIALLY DEFERRED"])
@@ -181,6 +250,13 @@ def test_columns_of_its_own_are_anybodys(db):
         "ALTER TABLE copy ALTER total TYPE numeric USING total + 1",
         "ALTER TABLE copy DROP n, ADD n bigint",
         "DROP TABLE low",
+        "ALTER TABLE copy RENAME n TO m; UPDATE copy SET m = 0; ALTER TABLE copy RENAME m TO n",
+        "ALTER TABLE v RENAME n TO m; UPDATE copy SET n = 0; ALTER TABLE v RENAME m TO n",
+        """ALTER TABLE low DISABLE TRIGGER ALL; REFRESH MATERIALIZED VIEW v; COMMIT;
+           ALTER TABLE low DISABLE TRIGGER ALL; DELETE FROM low""",
+        """ALTER TABLE low ENABLE TRIGGER protonbase_sink; REFRESH MATERIALIZED VIEW v;
+           ALTER TABLE low DISABLE TRIGGER ALL; DELETE FROM low;
+           ALTER TABLE low ENABLE ALWAYS TRIGGER protonbase_sink""",
         """ALTER TABLE copy DETACH PARTITION low; DELETE FROM low;
            ALTER TABLE copy ATTACH PARTITION low FOR VALUES FROM (MINVALUE) TO (3)""",
     ],
@@ -253,6 +329,11 @@ def test_under_an_old_snapshot(db, cluster):
         ('ALTER TABLE copy RENAME n TO "N"; {sink}', errors.UndefinedColumn),
         ("ALTER TABLE copy ALTER n TYPE date USING NULL; {sink}", errors.DatatypeMismatch),
         ("{sink}; {sink}", errors.DuplicateObject),
+        ("{sink}; CREATE TABLE child () INHERITS (copy)", errors.WrongObjectType),
+        (
+            "ALTER TABLE copy ALTER n SET NOT NULL, ALTER n ADD GENERATED ALWAYS AS IDENTITY; {sink}",
+            errors.GeneratedAlways,
+        ),
         (
             "{sink}; ALTER MATERIALIZED VIEW v RESET (refresh_mode)",
             errors.DependentObjectsStillExist,

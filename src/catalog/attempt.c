@@ -25,6 +25,12 @@ attempt_note_commit(bool under_way)
 	is_committing = under_way;
 }
 
+bool
+commit_is_under_way(void)
+{
+	return is_committing;
+}
+
 static ErrorData *
 run_in_subtransaction(void (*action)(void *), void *arg, bool keep)
 {

@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -66,6 +67,8 @@ note_object_access(ObjectAccessType access, Oid class, Oid object, int subobject
 		streams_before_drop_role(object);
 	if (class == TriggerRelationId && access == OAT_DROP)
 		sink_before_drop_trigger(object);
+	if (class == InheritsRelationId && access == OAT_POST_ALTER)
+		sink_after_inherit(((ObjectAccessPostAlter *) arg)->auxiliary_id);
 	if (class != RelationRelationId || subobject != 0)
 		return;
 	if (access == OAT_TRUNCATE)

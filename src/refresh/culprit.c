@@ -6,11 +6,14 @@
  * changes to one row as a *suspect*, order the suspects by their last change, and bisect:
  * each trial runs the query over tables from which the later ones have been undone.  That
  * needs no knowledge of operators, and finds a deleted row or the last term of a sum too.
+ * If the query itself does not fail, a trial also writes its rows to the view and the
+ * sinks, whose indexes, constraints and triggers may.  Every trial is rolled back.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -21,6 +24,7 @@
 #include "utils/timestamp.h"
 
 #include "refresh/internal.h"
+#include "sink/sink.h"
 #include "timetravel/timetravel.h"
 
 #define MAX_VALUE_LENGTH 64
@@ -41,12 +45,11 @@ typedef struct Search
 	Refresh *refresh;
 	ErrorData *error;
 	ViewPlan *plan;
-	List *unique; /* columns of the view, if the error is a duplicate in those */
+	bool writes; /* do the trials? */
 	Suspect *suspects;
 	int count;
 	int capacity;
 	int applied; /* in this trial: so many suspects */
-	bool found_duplicate;
 	const Suspect *culprit;
 	char *key;	  /* its key as text, if the caller may see that */
 	bool is_gone; /* its last change left no row */
@@ -221,23 +224,24 @@ undo_if_later(Search *search, Pass *pass, TupleTableSlot *row, int sign)
 						pass->attnos);
 }
 
-typedef struct Keys
-{
-	const List *attnos;
-	Bag *rows;
-} Keys;
-
 static void
-keep_key(TupleTableSlot *row, void *arg)
+ignore_row(TupleTableSlot *row, void *arg)
 {
-	Keys *keys = arg;
+}
+
+/* The view's log now has rows that no sink could take, and their retractions. */
+static void
+try_sinks(const Refresh *refresh)
+{
+	Oid owner;
+	int context;
 	ListCell *cell;
 
-	foreach(cell, keys->attnos)
-		if (slot_attisnull(row, lfirst_int(cell)))
-			return;
-	if (keys->attnos != NIL)
-		bag_add_columns(keys->rows, row, keys->attnos);
+	GetUserIdAndSecContext(&owner, &context);
+	SetUserIdAndSecContext(refresh->caller, context);
+	foreach(cell, sinks_of(refresh->view))
+		sink_deliver(refresh->view, lfirst_oid(cell), true);
+	SetUserIdAndSecContext(owner, context);
 }
 
 static void
@@ -245,15 +249,41 @@ run_trial(void *arg)
 {
 	Search *search = arg;
 	Evaluation *eval = visit_changes(search, undo_if_later);
-	TupleDesc desc = desc_project(plan_columns(search->plan), search->unique);
-	Keys keys = {search->unique, bag_create(eval->bags, desc)};
 
-	evaluation_run_rewound(eval, keep_key, &keys);
-	search->found_duplicate =
-		keys.rows->count > 0 &&
-		bag_distinct(keys.rows, key_create(desc, attno_range(1, desc->natts), false))
-				->count < keys.rows->count;
+	if (search->writes)
+	{
+		Target *view =
+			target_open(eval->bags, search->refresh->view, evaluation_key(eval), NULL);
+		Merge *merge = merge_begin(view, NULL);
+
+		evaluation_run_rewound(eval, merge_add, merge);
+		merge_end(merge);
+		target_close(view);
+		try_sinks(search->refresh);
+	}
+	else
+		evaluation_run_rewound(eval, ignore_row, NULL);
 	evaluation_end(eval);
+}
+
+/* A user's function can raise any code, so rule out just what no value brings about. */
+static bool
+may_lie_in_rows(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return !error_is_transient(error->sqlerrcode) &&
+		   category != ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION &&
+		   category != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
+}
+
+/* Part of a transaction can break constraints that the whole of it keeps. */
+static bool
+is_same_objection(const ErrorData *a, const ErrorData *b)
+{
+	return a->sqlerrcode == b->sqlerrcode &&
+		   strcmp(a->constraint_name ? a->constraint_name : "",
+				  b->constraint_name ? b->constraint_name : "") == 0;
 }
 
 /* Does it fail with so many suspects?  Another row than at first may give the error. */
@@ -265,9 +295,13 @@ fails_with(Search *search, int applied)
 	search->applied = applied;
 	error = attempt_and_undo(run_trial, search);
 	if (error == NULL)
-		return search->found_duplicate;
-	if (obstacle_in_rows(error->sqlerrcode) == NULL)
+		return false;
+	if (!may_lie_in_rows(error))
 		ReThrowError(error);
+	if (search->writes && !is_same_objection(error, search->error))
+		return false;
+	if (search->writes && error->hint == NULL)
+		error->hint = search->error->hint;
 	search->error = error;
 	return true;
 }
@@ -363,11 +397,49 @@ describe_culprit(Search *search)
 	return NULL;
 }
 
+/* The fewest suspects with which it fails, or 0 if they make no difference. */
+static int
+bisect(Search *search)
+{
+	int passes = 0;
+	int fails = search->count;
+
+	if (fails == 0)
+		return 0;
+	search->writes = !fails_with(search, fails);
+	if (search->writes && !fails_with(search, fails))
+		return 0;
+	while (fails - passes > 1)
+	{
+		int middle = passes + (fails - passes) / 2;
+
+		*(fails_with(search, middle) ? &fails : &passes) = middle;
+	}
+	return passes == 0 && fails_with(search, 0) ? 0 : fails;
+}
+
+/* The server has described a row that breaks a constraint to the owner of its table. */
+static void
+hide_stored_row(const Search *search, ErrorData *error)
+{
+	Oid relid;
+
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) !=
+			ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
+		error->schema_name == NULL || error->table_name == NULL)
+		return;
+	relid =
+		get_relname_relid(error->table_name, get_namespace_oid(error->schema_name, true));
+	if (OidIsValid(relid) &&
+		(!caller_may_read(search, relid, NIL) ||
+		 check_enable_rls(relid, search->refresh->caller, true) == RLS_ENABLED))
+		error->detail = NULL;
+}
+
 static void
 run_search(void *arg)
 {
 	Search *search = arg;
-	int passes = 0;
 	int fails;
 	char *cause;
 
@@ -375,15 +447,7 @@ run_search(void *arg)
 	if (search->plan->obstacle != NULL)
 		return;
 	list_suspects(search);
-	fails = search->count;
-	while (fails - passes > 1)
-	{
-		int middle = passes + (fails - passes) / 2;
-
-		*(fails_with(search, middle) ? &fails : &passes) = middle;
-	}
-	if (fails == 0 || (passes == 0 && fails_with(search, 0)) ||
-		(fails == search->count && !fails_with(search, fails)))
+	if ((fails = bisect(search)) == 0)
 		return;
 
 	search->culprit = search->suspects;
@@ -391,6 +455,7 @@ run_search(void *arg)
 		search->culprit++;
 	if ((cause = describe_culprit(search)) == NULL)
 		return;
+	hide_stored_row(search, search->error);
 	search->error->detail =
 		search->error->detail ? psprintf("%s\n%s", search->error->detail, cause) : cause;
 	if (search->error->hint == NULL)
@@ -399,32 +464,14 @@ run_search(void *arg)
 	search->is_solved = true;
 }
 
-/* The columns of the view's own index that the error names, or NIL. */
-static List *
-violated_key(Oid view, const ErrorData *error)
-{
-	Relation relation;
-	List *columns = NIL;
-	Oid index;
-
-	if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION || error->constraint_name == NULL)
-		return NIL;
-	index = get_relname_relid(error->constraint_name, get_rel_namespace(view));
-	relation = table_open(view, NoLock);
-	if (list_member_oid(RelationGetIndexList(relation), index))
-		columns = index_key(relation, index);
-	table_close(relation, NoLock);
-	return columns;
-}
-
 void
 rethrow_with_culprit(Refresh *refresh, ErrorData *error)
 {
-	Search search = {refresh, error, .unique = violated_key(refresh->view, error)};
+	Search search = {refresh, error};
 	ErrorData *failure;
 
-	if (refresh->position == NULL ||
-		(search.unique == NIL && obstacle_in_rows(error->sqlerrcode) == NULL))
+	hide_stored_row(&search, error);
+	if (refresh->position == NULL || !may_lie_in_rows(error))
 		ReThrowError(error);
 	failure = attempt_and_undo(run_search, &search);
 	if (failure != NULL && failure->sqlerrcode == ERRCODE_QUERY_CANCELED)

@@ -95,7 +95,7 @@ try_to_catch_up(Refresh *refresh, const List *changed)
 											  guard_attempt(refresh, run_catch_up, &work);
 	int sqlstate;
 
-	if (error != NULL && error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION)
+	if (error != NULL && obstacle_in_rows(error->sqlerrcode) == NULL)
 		rethrow_with_culprit(refresh, error);
 	sqlstate = failure_in_rows(error);
 	if (sqlstate == 0)

@@ -114,9 +114,12 @@ extern void guard_forget(Oid view);
 
 /*
  * culprit.c: raise an error again, after the work that it ended has been undone.  If a
- * pending change is its cause, the detail says which.
+ * pending change is its cause, the detail says which.  Call this as the view's owner.
  */
 extern void rethrow_with_culprit(Refresh *refresh, ErrorData *error);
+
+/* sinks.c: view_feed_sinks(), with an error that names its cause */
+extern void refresh_feed_sinks(Refresh *refresh);
 
 /* incremental.c, full.c */
 extern bool refresh_incrementally(Refresh *refresh);

@@ -36,6 +36,7 @@
 #include "changelog/erase.h"
 #include "compat.h"
 #include "refresh/internal.h"
+#include "sink/sink.h"
 
 /* The share of deadlock_timeout for which a purge may keep others waiting in vain. */
 #define PATIENCE_DIVISOR 4
@@ -110,12 +111,16 @@ add_dependent_views(List *relids, Oid class, Oid object, List **functions)
 	return relids;
 }
 
-/* Add the relation's parents and the views on it.  Time travel names it by row type. */
+/* Add its parents, its sinks and the views on it.  Time travel names it by row type. */
 static List *
 add_copies(List *relids, Oid relid)
 {
 	List *functions = NIL;
+	ListCell *cell;
 
+	foreach(cell, sinks_of(relid))
+		relids =
+			list_concat_unique_oid(relids, hierarchy_members(lfirst_oid(cell), NoLock));
 	relids = list_concat_unique_oid(relids, hierarchy_above(relid));
 	relids = add_dependent_views(relids, RelationRelationId, relid, &functions);
 	return add_dependent_views(relids, TypeRelationId, get_rel_type_id(relid),

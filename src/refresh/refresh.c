@@ -293,6 +293,6 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	if (record_noop || refresh->action != ACTION_NOOP)
 		finish(refresh, before, as_of);
 	become_caller(caller);
-	view_feed_sinks(refresh->view);
+	refresh_feed_sinks(refresh);
 	see_own_writes();
 }

@@ -15,7 +15,7 @@
 static void
 deliver(Oid view, Oid table)
 {
-	if (!sink_deliver(view, table))
+	if (!sink_deliver(view, table, false))
 		return;
 
 	/* If we are committing, the views that watch what we wrote have been chosen already.
@@ -31,6 +31,28 @@ view_feed_sinks(Oid view)
 
 	foreach(cell, sinks_of(view))
 		deliver(view, lfirst_oid(cell));
+}
+
+static void
+feed_sinks(void *refresh)
+{
+	view_feed_sinks(((Refresh *) refresh)->view);
+}
+
+void
+refresh_feed_sinks(Refresh *refresh)
+{
+	ErrorData *error;
+
+	if (sinks_of(refresh->view) == NIL)
+		return;
+	if (refresh->action == ACTION_NOOP)
+		feed_sinks(refresh);
+	else if ((error = attempt(feed_sinks, refresh)) != NULL)
+	{
+		become_owner(refresh->view); /* until the error is rolled back */
+		rethrow_with_culprit(refresh, error);
+	}
 }
 
 void

@@ -12,6 +12,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_inherits.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -20,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "apply/apply.h"
+#include "catalog/attempt.h"
 #include "catalog/setting.h"
 #include "changelog/changelog.h"
 #include "sink/internal.h"
@@ -29,6 +31,7 @@ typedef struct Delivery
 {
 	Mapping *mapping;
 	List *members;
+	bool whole; /* compare them, whatever the log says */
 	BagPool *bags;
 	bool wrote;
 } Delivery;
@@ -111,37 +114,62 @@ catch_up(Delivery *delivery, const LogPosition *position)
 					 "alter a column that the view has.")));
 }
 
-/* The table's constraints that would be checked at commit, by whoever commits. */
+/* Add the name of the trigger's constraint. */
 static List *
-deferred_constraints(Relation table)
+add_constraint(List *names, const Trigger *trigger)
 {
-	List *names = NIL;
+	HeapTuple row =
+		SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint));
+	Form_pg_constraint form = ROW_OF(FormData_pg_constraint, row);
 
-	for (int i = 0; i < table->trigdesc->numtriggers; i++)
-	{
-		const Trigger *trigger = &table->trigdesc->triggers[i];
-		HeapTuple row =
-			trigger->tginitdeferred ?
-				SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(trigger->tgconstraint)) :
-				NULL;
-
-		if (row != NULL)
-			names = list_append_unique(
-				names,
-				makeRangeVar(
-					get_namespace_name(ROW_OF(FormData_pg_constraint, row)->connamespace),
-					NameStr(ROW_OF(FormData_pg_constraint, row)->conname), -1));
-	}
-	return names;
+	return list_append_unique(names, makeRangeVar(get_namespace_name(form->connamespace),
+												  NameStr(form->conname), -1));
 }
 
+/* With NIL, all of them. */
 static void
 set_constraints(List *names, bool deferred)
 {
 	ConstraintsSetStmt stmt = {T_ConstraintsSetStmt, names, deferred};
 
-	if (names != NIL)
-		AfterTriggerSetState(&stmt);
+	AfterTriggerSetState(&stmt);
+}
+
+/*
+ * A deferred check would run as whoever commits, so the server allows us none.  Make the
+ * tables' constraints immediate, and return those to defer again afterwards.
+ */
+static List *
+hasten_constraints(const List *members)
+{
+	List *deferrable = NIL;
+	List *deferred = NIL;
+	ListCell *cell;
+
+	/* Nothing is deferred any longer, and a writer may have no right to name them. */
+	if (commit_is_under_way())
+	{
+		set_constraints(NIL, false);
+		return NIL;
+	}
+	foreach(cell, members)
+	{
+		Relation member = table_open(lfirst_oid(cell), NoLock);
+
+		for (int i = 0; i < member->trigdesc->numtriggers; i++)
+		{
+			const Trigger *trigger = &member->trigdesc->triggers[i];
+
+			if (trigger->tgdeferrable)
+				deferrable = add_constraint(deferrable, trigger);
+			if (trigger->tginitdeferred)
+				deferred = add_constraint(deferred, trigger);
+		}
+		table_close(member, NoLock);
+	}
+	if (deferrable != NIL)
+		set_constraints(deferrable, false);
+	return deferred;
 }
 
 static void
@@ -153,7 +181,7 @@ follow_view(Delivery *delivery)
 	SinkState state = {table, mapping->desc->natts};
 	LogPosition *position = reader_position(table);
 
-	delivery->members = watch_members(mapping, &state.stamp);
+	state.stamp = watch_members(mapping, delivery->members);
 	if (state.ncolumns < before.ncolumns)
 		ereport(WARNING,
 				(errcode(ERRCODE_UNDEFINED_COLUMN),
@@ -176,7 +204,7 @@ follow_view(Delivery *delivery)
 
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
-	catch_up(delivery, state.stamp == before.stamp ? position : NULL);
+	catch_up(delivery, state.stamp == before.stamp && !delivery->whole ? position : NULL);
 	if (delivery->wrote || position == NULL || state.stamp != before.stamp ||
 		changelog_pending(RelationGetRelid(mapping->view), position, GetActiveSnapshot(),
 						  1) != 0)
@@ -193,10 +221,10 @@ sink_context(void *table)
 }
 
 /* The table's triggers and casts are its owner's, and must not run as anyone else. */
-static bool
-deliver_as_owner(Relation view, Relation table, const char *search_path)
+static void
+deliver_as_owner(Delivery *delivery, Relation view, Relation table,
+				 const char *search_path)
 {
-	Delivery delivery = {.bags = bag_pool_begin(NULL)};
 	int level = NewGUCNestLevel();
 	Oid user;
 	int context;
@@ -209,37 +237,39 @@ deliver_as_owner(Relation view, Relation table, const char *search_path)
 				  psprintf("%s%spg_temp", search_path, *search_path ? ", " : ""));
 	set_unless_equal("row_security", "on");
 	set_unless_equal(AS_OF_SETTING, "");
-	delivery.mapping = mapping_create(view, table);
-	follow_view(&delivery);
-	bag_pool_end(delivery.bags);
+	delivery->bags = bag_pool_begin(NULL);
+	delivery->mapping = mapping_create(view, table);
+	follow_view(delivery);
+	bag_pool_end(delivery->bags);
 	AtEOXact_GUC(false, level);
 	SetUserIdAndSecContext(user, context);
-	return delivery.wrote;
 }
 
 bool
-sink_deliver(Oid view_oid, Oid relid)
+sink_deliver(Oid view_oid, Oid relid, bool whole)
 {
 	Relation table = try_table_open(relid, RowExclusiveLock);
 	const Trigger *trigger = table ? sink_trigger(table) : NULL;
 	ErrorContextCallback context = {error_context_stack, sink_context, table};
-	bool wrote = false;
+	Delivery delivery = {.whole = whole};
 
 	/* It may have been dropped while we waited. */
 	if (trigger != NULL && trigger->tgconstrrelid == view_oid)
 	{
 		char *search_path = pstrdup(trigger->tgargs[0]);
-		List *deferred = deferred_constraints(table);
 		Relation view = table_open(view_oid, AccessShareLock);
+		List *deferred;
 
-		set_constraints(deferred, false);
+		delivery.members = find_all_inheritors(relid, RowExclusiveLock, NULL);
+		deferred = hasten_constraints(delivery.members);
 		error_context_stack = &context;
-		wrote = deliver_as_owner(view, table, search_path);
+		deliver_as_owner(&delivery, view, table, search_path);
 		error_context_stack = context.previous;
-		set_constraints(deferred, true);
+		if (deferred != NIL)
+			set_constraints(deferred, true);
 		table_close(view, NoLock);
 	}
 	if (table != NULL)
 		table_close(table, NoLock);
-	return wrote;
+	return delivery.wrote;
 }

@@ -66,11 +66,11 @@ extern Writing *current_writing;
 extern void report_foreign_write(Oid table, Oid view);
 
 /*
- * Lock the table's partitions, and return them with it.  *stamp changes with anything
- * that could have altered its rows unseen by the trigger, which this enables again if
- * need be.
+ * Given the table and its partitions, all locked, return a stamp that changes with
+ * anything that could have altered their rows unseen by the trigger.  Enables that again
+ * if need be.
  */
-extern List *watch_members(const Mapping *mapping, int64 *stamp);
+extern int64 watch_members(const Mapping *mapping, const List *members);
 
 /* ---- write.c: as the table's owner ---- */
 

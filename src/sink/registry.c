@@ -316,3 +316,14 @@ sink_before_truncate(Oid table)
 	if (OidIsValid(view))
 		report_foreign_write(table, view);
 }
+
+/* A child's rows would show in the table, and no trigger would watch them. */
+void
+sink_after_inherit(Oid parent)
+{
+	if (get_rel_relkind(parent) == RELKIND_RELATION && OidIsValid(sink_source(parent)))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("cannot inherit from \"%s\", which is a sink",
+							   get_rel_name(parent)),
+						errhint("Use LIKE, or call protonbase.drop_sink() first.")));
+}

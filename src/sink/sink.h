@@ -37,6 +37,7 @@ extern void sink_after_detach(Oid table);
 /* For the object access hook. */
 extern void sink_before_drop_trigger(Oid trigger);
 extern void sink_before_truncate(Oid table);
+extern void sink_after_inherit(Oid parent);
 
 /* ---- mapping.c ---- */
 
@@ -47,8 +48,9 @@ extern void sink_check_columns(Oid view, Oid table);
 
 /*
  * Bring the table into line with the view, which is populated, and return whether that
- * wrote anything.  The caller holds the view's refresh lock.
+ * wrote anything.  The caller holds the view's refresh lock.  With "whole", the view's
+ * log is not read.
  */
-extern bool sink_deliver(Oid view, Oid table);
+extern bool sink_deliver(Oid view, Oid table, bool whole);
 
 #endif

@@ -9,11 +9,12 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_inherits.h"
+#include "access/xact.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "sink/internal.h"
 
@@ -92,36 +93,55 @@ add_number(int64 *stamp, uint32 number)
 	*stamp = (int64) hash_bytes_uint32_extended(number, (uint64) *stamp);
 }
 
-/* Its row has a new xmin after each change. */
-static TransactionId
-enabled_trigger_version(Oid relid, Oid trigger)
+/* Each change to a row of a catalog gives it another place, or another xmin. */
+static void
+add_version(int64 *stamp, HeapTuple row)
 {
-	HeapTuple row = linitial(catalog_lookup(TriggerRelationId, TriggerOidIndexId,
-											Anum_pg_trigger_oid, trigger, NULL));
+	add_number(stamp, HeapTupleHeaderGetRawXmin(row->t_data));
+	add_number(stamp, ItemPointerGetBlockNumber(&row->t_self));
+	add_number(stamp, ItemPointerGetOffsetNumber(&row->t_self));
+}
+
+/* While a column has another name, anyone may update it. */
+static void
+add_column(int64 *stamp, Relation relation, int attno)
+{
+	HeapTuple row = SearchSysCacheAttNum(RelationGetRelid(relation), (int16) attno);
+
+	add_version(stamp, row);
+	ReleaseSysCache(row);
+}
+
+static HeapTuple
+fetch_trigger(Oid trigger)
+{
+	return linitial(catalog_lookup(TriggerRelationId, TriggerOidIndexId,
+								   Anum_pg_trigger_oid, trigger, NULL));
+}
+
+static HeapTuple
+enable_trigger(Oid trigger)
+{
+	HeapTuple row = fetch_trigger(trigger);
 	Form_pg_trigger form = ROW_OF(FormData_pg_trigger, row);
 
 	if (form->tgenabled == TRIGGER_FIRES_ALWAYS)
-		return HeapTupleHeaderGetRawXmin(row->t_data);
-	store_alter_table(relid, AT_EnableAlwaysTrig, NameStr(form->tgname), NULL);
-	return InvalidTransactionId;
+		return row;
+	store_alter_table(form->tgrelid, AT_EnableAlwaysTrig, NameStr(form->tgname), NULL);
+	CommandCounterIncrement();
+	return fetch_trigger(trigger);
 }
 
-List *
-watch_members(const Mapping *mapping, int64 *stamp)
+int64
+watch_members(const Mapping *mapping, const List *members)
 {
-	Oid table = RelationGetRelid(mapping->table);
-	List *members = mapping->table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE ?
-						find_all_inheritors(table, RowExclusiveLock, NULL) :
-						list_make1_oid(table);
+	int64 stamp = 0;
 	ListCell *cell;
 
-	*stamp = 0;
 	for (int i = 0; i < mapping->desc->natts; i++)
 	{
-		add_number(stamp, list_nth_int(mapping->view_attnos, i));
-		add_number(stamp, list_nth_int(mapping->table_attnos, i));
-		add_number(stamp, TupleDescAttr(mapping->desc, i)->atttypid);
-		add_number(stamp, TupleDescAttr(mapping->desc, i)->atttypmod);
+		add_column(&stamp, mapping->view, list_nth_int(mapping->view_attnos, i));
+		add_column(&stamp, mapping->table, list_nth_int(mapping->table_attnos, i));
 	}
 	foreach(cell, members)
 	{
@@ -133,10 +153,9 @@ watch_members(const Mapping *mapping, int64 *stamp)
 							errmsg("sink \"%s\" is unlogged, so a crash would empty it",
 								   RelationGetRelationName(member)),
 							errhint("Use ALTER TABLE ... SET LOGGED.")));
-		add_number(stamp, member->rd_rel->relfilenode);
-		add_number(stamp, trigger);
+		add_number(&stamp, member->rd_rel->relfilenode);
 		table_close(member, NoLock);
-		add_number(stamp, enabled_trigger_version(lfirst_oid(cell), trigger));
+		add_version(&stamp, enable_trigger(trigger));
 	}
-	return members;
+	return stamp;
 }

@@ -2,12 +2,13 @@
  * write.c
  *		Changing a sink's table by ordinary statements.
  *
- * A delta becomes at most four: two kinds of DELETE, an UPDATE and an INSERT, each joined
- * to a bag of shared rows.  Their AFTER triggers fire when all have run, so that foreign
- * keys and deferrable constraints see only the end result.
+ * A delta becomes a few: kinds of DELETE, an UPDATE and an INSERT, each joined to a bag
+ * of shared rows.  Their AFTER triggers fire when all have run, so that foreign keys and
+ * deferrable constraints see only the end result.
  */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
@@ -15,6 +16,7 @@
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -23,6 +25,7 @@
 #include "apply/apply.h"
 #include "catalog/attempt.h"
 #include "catalog/setting.h"
+#include "delta/operators/operator.h"
 #include "sink/internal.h"
 
 /* In the order in which they run */
@@ -31,26 +34,37 @@ typedef enum Verb
 	DELETE_BY_KEY,
 	DELETE_BY_IMAGE, /* each row of the bag ends with how many copies are to go */
 	UPDATE_BY_KEY,
-	INSERT_ROWS,
-	VERBS
+	REPLACE_BY_KEY, /* the same, by deleting all the rows and then inserting them */
+	INSERT_ROWS
 } Verb;
+
+/* What decides the text of a statement, besides the table's definition. */
+typedef struct Shape
+{
+	Oid table;
+	Verb verb;
+	uint32 nulls; /* a bit for each column of the key that is null in all the rows */
+} Shape;
+
+typedef struct Statement
+{
+	Shape shape;
+	Bag *rows;
+} Statement;
 
 typedef struct Job
 {
 	const Mapping *mapping;
 	const Delta *delta;
 	Key *key;
-	bool in_place;
-	Bag *rows[VERBS];
+	Verb update; /* for rows that keep their key */
+	BagPool *bags;
+	List *statements;
 } Job;
 
 typedef struct KeptPlan
 {
-	struct
-	{
-		Oid table;
-		Verb verb;
-	} key;
+	Shape shape;
 	char *text; /* in TopMemoryContext, or NULL */
 	SPIPlanPtr plan;
 } KeptPlan;
@@ -95,50 +109,55 @@ column_list(const Mapping *mapping, const char *prefix, int count)
 }
 
 static void
-append_same_key(StringInfo text, const Mapping *mapping)
+append_same_key(StringInfo text, const Mapping *mapping, uint32 nulls)
 {
 	ListCell *cell;
 
 	foreach(cell, mapping->key)
 	{
 		Oid type = TupleDescAttr(mapping->desc, lfirst_int(cell) - 1)->atttypid;
+		char *stored = psprintf("t.%s", column_name(mapping, lfirst_int(cell)));
 
 		appendStringInfoString(text,
 							   foreach_current_index(cell) > 0 ? " AND " : " WHERE ");
-		generate_operator_clause(text,
-								 psprintf("t.%s", column_name(mapping, lfirst_int(cell))),
-								 type, lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
-								 psprintf("d.c%d", lfirst_int(cell)), type);
+		if (nulls & 1U << foreach_current_index(cell))
+			appendStringInfo(text, "%s IS NOT DISTINCT FROM NULL", stored);
+		else
+			generate_operator_clause(text, stored, type,
+									 lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
+									 psprintf("d.c%d", lfirst_int(cell)), type);
 	}
 }
 
 /* Such rows have a null in the key, or else an index on their hash finds them. */
 static void
-append_delete_by_image(StringInfo text, const Mapping *mapping)
+append_delete_by_image(StringInfo text, const Mapping *mapping, uint32 nulls)
 {
-	ListCell *cell;
-
 	appendStringInfo(
-		text,
-		"DELETE FROM %s t USING d, LATERAL (SELECT tableoid, ctid FROM %s s WHERE (",
+		text, "DELETE FROM %s gone USING d, LATERAL (SELECT tableoid, ctid FROM %s t",
 		table_name(mapping), table_name(mapping));
-	foreach(cell, mapping->key)
-		appendStringInfo(text, "%ss.%s IS NOT DISTINCT FROM NULL",
-						 foreach_current_index(cell) > 0 ? " OR " : "",
-						 column_name(mapping, lfirst_int(cell)));
+	append_same_key(text, mapping, nulls);
 	if (mapping->key == NIL)
 		appendStringInfo(text,
-						 PUBLIC_SCHEMA
+						 " WHERE " PUBLIC_SCHEMA
 						 ".row_hash(%s) OPERATOR(pg_catalog.=) " PUBLIC_SCHEMA
 						 ".row_hash(%s)",
-						 column_list(mapping, "s.", MAX_HASHED_COLUMNS),
+						 column_list(mapping, "t.", MAX_HASHED_COLUMNS),
 						 column_list(mapping, NULL, MAX_HASHED_COLUMNS));
 	appendStringInfo(
 		text,
-		") AND pg_catalog.record_image_eq(ROW(%s), ROW(%s)) LIMIT d.copies) found "
-		"WHERE t.ctid OPERATOR(pg_catalog.=) found.ctid "
-		"AND t.tableoid OPERATOR(pg_catalog.=) found.tableoid",
-		column_list(mapping, "s.", INT_MAX), column_list(mapping, NULL, INT_MAX));
+		" AND pg_catalog.record_image_eq(ROW(%s), ROW(%s)) LIMIT d.copies) found "
+		"WHERE gone.ctid OPERATOR(pg_catalog.=) found.ctid "
+		"AND gone.tableoid OPERATOR(pg_catalog.=) found.tableoid",
+		column_list(mapping, "t.", INT_MAX), column_list(mapping, NULL, INT_MAX));
+}
+
+/* Can it differ between two rows with equal keys?  A key can, as 1.0 does from 1.00. */
+static bool
+may_differ(const Mapping *mapping, int column)
+{
+	return !list_member_int(mapping->key, column) ||
+		   !equal_means_identical((Node *) desc_var(mapping->desc, 1, column));
 }
 
 static void
@@ -148,31 +167,68 @@ append_update(StringInfo text, const Mapping *mapping)
 
 	appendStringInfo(text, "UPDATE %s t ", table_name(mapping));
 	for (int i = 1; i <= mapping->desc->natts; i++)
-		if (!list_member_int(mapping->key, i))
+		if (may_differ(mapping, i))
 		{
 			appendStringInfo(text, "%s %s = d.c%d", separator, column_name(mapping, i),
 							 i);
 			separator = ",";
 		}
 	appendStringInfoString(text, " FROM d");
-	append_same_key(text, mapping);
+	append_same_key(text, mapping, 0);
 }
 
-static char *
-statement_text(const Mapping *mapping, Verb verb)
+/* The columns that are neither shared nor generated, each after a comma and the prefix.
+ */
+static const char *
+own_columns(const Mapping *mapping, const char *prefix)
 {
 	StringInfoData text;
 
 	initStringInfo(&text);
-	if (verb == DELETE_BY_KEY)
+	for (int i = 0; i < RelationGetNumberOfAttributes(mapping->table); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(mapping->table), i);
+
+		if (!column->attisdropped && !column->attgenerated &&
+			!list_member_int(mapping->table_attnos, column->attnum))
+			appendStringInfo(&text, ", %s%s", prefix,
+							 quote_identifier(NameStr(column->attname)));
+	}
+	return text.data;
+}
+
+/* Counting the deleted rows completes that before the first is inserted. */
+static void
+append_replace(StringInfo text, const Mapping *mapping)
+{
+	appendStringInfo(text, "WITH gone AS (DELETE FROM %s t USING d", table_name(mapping));
+	append_same_key(text, mapping, 0);
+	appendStringInfo(text,
+					 " RETURNING d.*%s) INSERT INTO %s (%s%s) OVERRIDING SYSTEM VALUE "
+					 "SELECT * FROM gone WHERE (SELECT pg_catalog.count(*) FROM gone) "
+					 "IS NOT NULL",
+					 own_columns(mapping, "t."),
+					 qualified_name(RelationGetRelid(mapping->table)),
+					 column_list(mapping, "", INT_MAX), own_columns(mapping, ""));
+}
+
+static char *
+statement_text(const Mapping *mapping, Shape shape)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	if (shape.verb == DELETE_BY_KEY)
 	{
 		appendStringInfo(&text, "DELETE FROM %s t USING d", table_name(mapping));
-		append_same_key(&text, mapping);
+		append_same_key(&text, mapping, 0);
 	}
-	else if (verb == DELETE_BY_IMAGE)
-		append_delete_by_image(&text, mapping);
-	else if (verb == UPDATE_BY_KEY)
+	else if (shape.verb == DELETE_BY_IMAGE)
+		append_delete_by_image(&text, mapping, shape.nulls);
+	else if (shape.verb == UPDATE_BY_KEY)
 		append_update(&text, mapping);
+	else if (shape.verb == REPLACE_BY_KEY)
+		append_replace(&text, mapping);
 	else
 		appendStringInfo(
 			&text, "INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM d",
@@ -185,21 +241,20 @@ statement_text(const Mapping *mapping, Verb verb)
 
 /* When a column gets another type, the server parses the text again, with the new bag. */
 static SPIPlanPtr
-prepare(const Mapping *mapping, Verb verb)
+prepare(const Mapping *mapping, Shape shape)
 {
-	KeptPlan wanted = {{RelationGetRelid(mapping->table), verb}};
-	char *text = statement_text(mapping, verb);
+	char *text = statement_text(mapping, shape);
 	KeptPlan *kept;
 	bool found;
 
 	if (kept_plans == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(wanted.key), .entrysize = sizeof(KeptPlan)};
+		HASHCTL control = {.keysize = sizeof(Shape), .entrysize = sizeof(KeptPlan)};
 
 		kept_plans =
 			hash_create("protonbase sink plans", 16, &control, HASH_ELEM | HASH_BLOBS);
 	}
-	kept = hash_search(kept_plans, &wanted.key, HASH_ENTER, &found);
+	kept = hash_search(kept_plans, &shape, HASH_ENTER, &found);
 	if (found && kept->text != NULL && strcmp(kept->text, text) == 0)
 		return kept->plan;
 	if (found && kept->text != NULL)
@@ -207,7 +262,7 @@ prepare(const Mapping *mapping, Verb verb)
 		SPI_freeplan(kept->plan);
 		pfree(kept->text);
 	}
-	*kept = wanted;
+	*kept = (KeptPlan){shape};
 	kept->plan = SPI_prepare(text, 0, NULL);
 	SPI_keepplan(kept->plan);
 	kept->text = MemoryContextStrdup(TopMemoryContext, text);
@@ -229,7 +284,7 @@ plan_lookups(SPIPlanPtr plan)
 }
 
 static void
-run_statement(const Mapping *mapping, Verb verb, Bag *rows)
+run_statement(const Mapping *mapping, Shape shape, Bag *rows)
 {
 	EphemeralNamedRelationData bag = {{.name = "d",
 									   .tupdesc = rows->desc,
@@ -240,8 +295,8 @@ run_statement(const Mapping *mapping, Verb verb, Bag *rows)
 
 	SPI_connect();
 	SPI_register_relation(&bag);
-	plan = prepare(mapping, verb);
-	if (verb != INSERT_ROWS)
+	plan = prepare(mapping, shape);
+	if (shape.verb != INSERT_ROWS)
 		plan_lookups(plan);
 	SPI_execute_snapshot(plan, NULL, NULL, GetActiveSnapshot(), InvalidSnapshot, false,
 						 false, 0);
@@ -278,13 +333,41 @@ sink_read_rows(const Mapping *mapping, Bag *rows)
 
 /* ---- Sorting a delta by verb ---- */
 
+static uint32
+nulls_in_key(const Job *job, TupleTableSlot *row)
+{
+	uint32 nulls = 0;
+
+	for (int i = 0; i < job->key->ncolumns; i++)
+		if (slot_attisnull(row, job->key->columns[i].attno))
+			nulls |= 1U << i;
+	return nulls;
+}
+
 static bool
 is_found_by_key(const Job *job, TupleTableSlot *row)
 {
-	for (int i = 0; i < job->key->ncolumns; i++)
-		if (slot_attisnull(row, job->key->columns[i].attno))
-			return false;
-	return job->key->ncolumns > 0;
+	return job->key->ncolumns > 0 && nulls_in_key(job, row) == 0;
+}
+
+static void
+add_row(Job *job, Verb verb, TupleTableSlot *row)
+{
+	Shape shape = {RelationGetRelid(job->mapping->table), verb,
+				   verb == DELETE_BY_IMAGE ? nulls_in_key(job, row) : 0};
+	Statement *statement = NULL;
+	ListCell *cell;
+
+	foreach(cell, job->statements)
+		if (memcmp(lfirst(cell), &shape, sizeof(Shape)) == 0)
+			statement = lfirst(cell);
+	if (statement == NULL)
+	{
+		statement = palloc(sizeof(Statement));
+		*statement = (Statement){shape, bag_create(job->bags, job->mapping->desc)};
+		job->statements = lappend(job->statements, statement);
+	}
+	bag_add(statement->rows, row);
 }
 
 static void
@@ -292,15 +375,10 @@ sort_pair(TupleTableSlot *deleted, TupleTableSlot *inserted, void *arg)
 {
 	Job *job = arg;
 
-	if (deleted != NULL && inserted != NULL && job->in_place)
-	{
-		bag_add(job->rows[UPDATE_BY_KEY], inserted);
-		return;
-	}
-	if (deleted != NULL)
-		bag_add(job->rows[DELETE_BY_KEY], deleted);
-	if (inserted != NULL)
-		bag_add(job->rows[INSERT_ROWS], inserted);
+	if (inserted == NULL)
+		add_row(job, DELETE_BY_KEY, deleted);
+	else
+		add_row(job, deleted != NULL ? job->update : INSERT_ROWS, inserted);
 }
 
 static Bag *
@@ -333,47 +411,84 @@ count_copies(Bag *rows)
 	return result;
 }
 
-static void
-sort_delta(Job *job, BagPool *pool)
+static int
+compare_verbs(const ListCell *a, const ListCell *b)
 {
-	TupleDesc desc = job->mapping->desc;
-	Delta *keyed = delta_create(pool, desc);
-	Bag *keyless = bag_create(pool, desc);
+	return (int) ((Statement *) lfirst(a))->shape.verb -
+		   (int) ((Statement *) lfirst(b))->shape.verb;
+}
 
-	for (Verb verb = 0; verb < VERBS; verb++)
-		job->rows[verb] = bag_create(pool, desc);
+static void
+sort_delta(Job *job)
+{
+	Delta *keyed = delta_create(job->bags, job->mapping->desc);
+
+	job->statements = NIL;
 	foreach_row(scan, job->delta->deleted)
-		bag_add(is_found_by_key(job, scan.row) ? keyed->deleted : keyless, scan.row);
+		if (is_found_by_key(job, scan.row))
+			bag_add(keyed->deleted, scan.row);
+		else
+			add_row(job, DELETE_BY_IMAGE, scan.row);
 	foreach_row(scan, job->delta->inserted)
-		bag_add(keyed->deleted->count > 0 && is_found_by_key(job, scan.row) ?
-					keyed->inserted :
-					job->rows[INSERT_ROWS],
-				scan.row);
+		if (keyed->deleted->count > 0 && is_found_by_key(job, scan.row))
+			bag_add(keyed->inserted, scan.row);
+		else
+			add_row(job, INSERT_ROWS, scan.row);
 	if (keyed->deleted->count > 0)
 		delta_pair(keyed, job->key, sort_pair, job);
-	if (keyless->count > 0)
-		job->rows[DELETE_BY_IMAGE] = count_copies(keyless);
+	list_sort(job->statements, compare_verbs);
 }
 
 static void
 run_job(void *arg)
 {
 	Job *job = arg;
-	BagPool *pool = bag_pool_begin(NULL);
 	EState *estate = CreateExecutorState();
+	ListCell *cell;
 
-	sort_delta(job, pool);
+	job->bags = bag_pool_begin(NULL);
+	sort_delta(job);
 	current_writing->checksum = 0;
 	AfterTriggerBeginQuery();
-	for (Verb verb = 0; verb < VERBS; verb++)
-		if (job->rows[verb]->count > 0)
-			run_statement(job->mapping, verb, job->rows[verb]);
+	foreach(cell, job->statements)
+	{
+		const Statement *statement = lfirst(cell);
+
+		run_statement(job->mapping, statement->shape,
+					  statement->shape.verb == DELETE_BY_IMAGE ?
+						  count_copies(statement->rows) :
+						  statement->rows);
+	}
 	see_own_writes();
 	AfterTriggerEndQuery(estate);
 	ExecCloseResultRelations(estate);
 	ExecResetTupleTable(estate->es_tupleTable, false);
 	FreeExecutorState(estate);
-	bag_pool_end(pool);
+	bag_pool_end(job->bags);
+}
+
+/* Would a foreign key delete or change other rows, if a row of these were deleted? */
+static bool
+deletes_spread(const List *members)
+{
+	bool spreads = false;
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		Relation member = table_open(lfirst_oid(cell), NoLock);
+
+		for (int i = 0; i < member->trigdesc->numtriggers; i++)
+		{
+			Oid function = member->trigdesc->triggers[i].tgfoid;
+
+			spreads |= function == F_RI_FKEY_CASCADE_DEL ||
+					   function == F_RI_FKEY_SETNULL_DEL ||
+					   function == F_RI_FKEY_SETDEFAULT_DEL;
+		}
+		table_close(member, NoLock);
+	}
+	return spreads;
 }
 
 /* Rows can trade the values of another key, which no order of updates allows. */
@@ -389,7 +504,13 @@ run_job_somehow(Job *job)
 		if (error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION &&
 			error->sqlerrcode != ERRCODE_EXCLUSION_VIOLATION)
 			ReThrowError(error);
-		job->in_place = false;
+		if (deletes_spread(current_writing->members))
+		{
+			error->hint = pstrdup(
+				"If the sink's rows trade values, make this constraint DEFERRABLE.");
+			ReThrowError(error);
+		}
+		job->update = REPLACE_BY_KEY;
 	}
 	run_job(job);
 }
@@ -397,9 +518,11 @@ run_job_somehow(Job *job)
 bool
 sink_write(const Mapping *mapping, List *members, const Delta *delta)
 {
-	Job job = {mapping, delta, key_create(mapping->desc, mapping->key, true), true};
+	Job job = {mapping, delta, key_create(mapping->desc, mapping->key, false),
+			   UPDATE_BY_KEY};
 	Key *image = key_whole_row(mapping->desc);
 	Writing writing = {members};
+	Writing *outer = current_writing;
 
 	current_writing = &writing;
 	PG_TRY();
@@ -408,7 +531,7 @@ sink_write(const Mapping *mapping, List *members, const Delta *delta)
 	}
 	PG_FINALLY();
 	{
-		current_writing = NULL;
+		current_writing = outer;
 	}
 	PG_END_TRY();
 
