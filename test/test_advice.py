@@ -47,6 +47,12 @@ ADVICE = {
     "its expression": (DAYS, "CREATE INDEX ON t (date_trunc('day', local), k)", []),
     "expression": (JOIN + "lower(t.name) = s.name", "", ["t ((lower(name)))"]),
     "not immutable": (JOIN + "to_char(t.at, 'YYYY') = s.name", "", []),
+    "costly, behind a fence": (
+        "SELECT s.id FROM s JOIN (SELECT to_tsvector('simple', name) FROM t OFFSET 0) t (words) "
+        "ON words @@ plainto_tsquery('simple', s.name)",
+        "",
+        [],
+    ),
     "unused column": (JOIN + "t.k = s.id", "CREATE INDEX ON t (j) INCLUDE (k)", ["t (k)"]),
     "partial": (LIVE, "CREATE INDEX ON t (k) WHERE live", []),
     "other partial": (LIVE, "CREATE INDEX ON t (k) WHERE NOT live", ["t (k)"]),
@@ -68,7 +74,7 @@ ADVICE = {
     "names": (
         """SELECT s.id FROM s JOIN "a b"."T;" ON "x""y" = s.id AND "select" || ';' = name COLLATE "a b".bytes""",
         "",
-        ['''"a b"."T;" ("x""y", (("select" || ';'::text)) COLLATE "a b".bytes)'''],
+        [""""a b"."T;" ("x""y", (("select" || ';'::text)) COLLATE "a b".bytes)"""],
     ),
     "partitions": (
         "SELECT s.id FROM s JOIN p ON p.k = s.id AND p.j = s.k",

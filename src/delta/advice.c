@@ -12,7 +12,7 @@
 static bool
 is_of_input(const Lookup *lookup)
 {
-	return lookup->scan != NULL && lookup->scan->stage == NULL;
+	return lookup->scan != NULL && lookup->scan->input != NULL;
 }
 
 static List *

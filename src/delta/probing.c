@@ -22,8 +22,9 @@
 typedef struct Trace
 {
 	Purpose purpose;
-	Probe probe; /* of whose bag only the columns are known */
-	List *facts; /* the conditions of the maps just above */
+	Probe probe;	/* of whose bag only the columns are known */
+	List *facts;	/* the conditions of the maps just above */
+	bool is_fenced; /* so the planner does not see into heavy columns */
 } Trace;
 
 static List *trace_lookups(DeltaOp *op, Trace trace);
@@ -221,9 +222,11 @@ conditions_below(const DeltaOp *op, const List *conditions, const Trace *trace)
 		bool passes = true;
 
 		for (int i = -1; (i = bms_next_member(read, i)) >= 0;)
-			passes &= !expr_is_dependent(list_nth(op->columns, i - 1)) &&
-					  !expr_is_large(list_nth(op->columns, i - 1)) &&
-					  !bms_is_member(SECOND, expr_varnos(list_nth(op->columns, i - 1)));
+			passes &=
+				!expr_is_dependent(list_nth(op->columns, i - 1)) &&
+				!(trace->is_fenced && expr_is_heavy(list_nth(op->columns, i - 1))) &&
+				!expr_is_large(list_nth(op->columns, i - 1)) &&
+				!bms_is_member(SECOND, expr_varnos(list_nth(op->columns, i - 1)));
 		if (passes && !expr_is_large(lfirst(cell)))
 			result = lappend(result,
 							 expr_substitute(lfirst(cell), op->columns,
@@ -254,7 +257,7 @@ readiness(const List *lookups)
 
 		if (lookup->scan == NULL)
 			return READ_WHOLE;
-		if (lookup->scan->stage != NULL)
+		if (lookup->scan->input == NULL)
 			least = Min(least, IS_STATE);
 		else if (lookup_missing_indexes(lookup, lookup->scan->relid, NIL, &helped) != NIL)
 			least = LACKS_INDEX;
@@ -275,6 +278,7 @@ trace_join(DeltaOp *op, const Trace *trace)
 		List *lookups;
 		int score;
 
+		part.is_fenced = trace->is_fenced;
 		if (part.probe.conditions == NIL)
 			continue;
 		lookups = trace_lookups(operator_input(op, side), part);
@@ -299,6 +303,7 @@ trace_lookups(DeltaOp *op, Trace trace)
 	ListCell *cell;
 
 	check_stack_depth();
+	trace.is_fenced |= op->fence != FENCE_NONE;
 	if (ways != NIL)
 	{
 		trace.probe.ways = Max(trace.probe.ways, 1) * list_length(ways);

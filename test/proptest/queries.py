@@ -7,6 +7,7 @@ enclosing query, when this one is correlated with it.
 from dataclasses import dataclass
 
 from .expressions import Column, Expressions, canonical, of_kind, tie_breaker
+from .lookups import lookup_condition, lookup_key
 from .recursions import recursive_query
 from .schema import Relation, literal
 from .spellings import rewritable_query
@@ -137,6 +138,8 @@ class Queries:
     def condition(self, left, right, needs_equality=False):
         dice, expressions = self.dice, self.expressions
         equality = expressions.equality(left, right)
+        if not needs_equality and dice.chance(0.15):
+            return dice.optional(lookup_condition(self, left, right), equality)
         if not needs_equality and dice.chance(0.2):
             alternatives = [
                 expressions.scalar("bool", left + right),
@@ -257,6 +260,8 @@ class Queries:
 
     def group_keys(self, scope):
         keys = self.dice.some([column for column in scope if column.kind != "json"], 0, 2)
+        if of_kind(scope, "int") and self.dice.chance(0.12):
+            return [lookup_key(self, scope), *keys[:1]]
         return [
             Column(f"({key.sql} % 2)", "int", plain=False)
             if key.kind == "int" and self.dice.chance(0.15)
