@@ -79,6 +79,7 @@ extern void guard_init(void);
 extern Oid store_create_table(const char *name, TupleDesc columns);
 extern void store_alter_table(Oid relid, AlterTableType subtype, char *column,
 							  void *definition);
+extern bool store_may_analyze(Oid type);
 extern void store_skip_statistics(Oid relid, AttrNumber attnum);
 extern void store_drop_table(Oid relid);
 extern Oid store_create_index(Oid relid, const char *method, List *elements);

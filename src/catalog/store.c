@@ -72,9 +72,17 @@ store_alter_table(Oid relid, AlterTableType subtype, char *column, void *definit
 }
 
 /*
- * Have ANALYZE skip a column.  It runs as the owner of a hidden table, a superuser, and
- * for a range it calls a function that the type's creator chose.
+ * ANALYZE runs as the owner of a hidden table, a superuser, and for a range it calls a
+ * function that the type's creator chose.
  */
+bool
+store_may_analyze(Oid type)
+{
+	type = getBaseType(type);
+	return type < FirstNormalObjectId ||
+		   !(type_is_range(type) || type_is_multirange(type));
+}
+
 void
 store_skip_statistics(Oid relid, AttrNumber attnum)
 {

@@ -36,13 +36,8 @@ create_hidden_table(const char *name, TupleDesc columns, List *names)
 	relid = store_create_table(name, desc);
 
 	for (int i = 0; i < desc->natts; i++)
-	{
-		Oid type = getBaseType(TupleDescAttr(desc, i)->atttypid);
-
-		if (type >= FirstNormalObjectId &&
-			(type_is_range(type) || type_is_multirange(type)))
+		if (!store_may_analyze(TupleDescAttr(desc, i)->atttypid))
 			store_skip_statistics(relid, (AttrNumber) (i + 1));
-	}
 	return relid;
 }
 

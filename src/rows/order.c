@@ -8,6 +8,7 @@
 #include "nodes/parsenodes.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
 #include "compat.h"
 #include "rows/rows.h"
 #include "rows/scratch.h"
@@ -22,7 +23,10 @@ add_column(Order *order, TupleDesc desc, AttrNumber attno, Oid sortop, bool null
 	column->sortop = sortop;
 	column->nulls_first = nulls_first;
 	column->collation = TupleDescAttr(desc, attno - 1)->attcollation;
-	if (!compat_ordering_operator(sortop, &column->family, &column->type,
+
+	/* An index by this order has the value as an expression, which ANALYZE looks at. */
+	if (!store_may_analyze(TupleDescAttr(desc, attno - 1)->atttypid) ||
+		!compat_ordering_operator(sortop, &column->family, &column->type,
 								  &column->descending))
 		return false;
 	fmgr_info(get_opfamily_proc(column->family, column->type, column->type, BTORDER_PROC),
