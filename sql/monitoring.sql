@@ -38,7 +38,9 @@ SELECT view_name, last_read_at > :'after' AS was_read FROM protonbase.views ORDE
 
 -- An error can quote a table's rows, so readers of the view do not see it.
 INSERT INTO t VALUES (3, 0);
+\set VERBOSITY terse
 REFRESH MATERIALIZED VIEW up;
+\set VERBOSITY default
 CREATE ROLE regress_watcher;
 GRANT SELECT ON up TO regress_watcher;
 SET ROLE regress_watcher;

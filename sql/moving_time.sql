@@ -42,7 +42,7 @@ ALTER MATERIALIZED VIEW daily SET (refresh_settings = 'TimeZone=UTC');
 REFRESH MATERIALIZED VIEW daily;
 TABLE daily;
 \set VERBOSITY terse
-ALTER MATERIALIZED VIEW daily SET (refresh_settings = 'search_path=public');
+ALTER MATERIALIZED VIEW daily SET (refresh_settings = 'work_mem=1MB');
 
 SET client_min_messages = warning;
 DROP TABLE event CASCADE;

@@ -42,7 +42,9 @@ TABLE last;
 
 -- An error of the query itself fails the refresh, and loses nothing.
 UPDATE r SET weight = 10 WHERE id = 1;
+\set VERBOSITY terse
 REFRESH MATERIALIZED VIEW ratio;
+\set VERBOSITY default
 UPDATE r SET weight = 12 WHERE id = 1;
 REFRESH MATERIALIZED VIEW ratio;
 SELECT * FROM ratio ORDER BY 1;

@@ -23,7 +23,9 @@ TABLE whole;
 -- An error in a view fails the commit.
 BEGIN;
 INSERT INTO t VALUES (3, 0);
+\set VERBOSITY terse
 COMMIT;
+\set VERBOSITY default
 SELECT count(*) FROM t;
 
 -- Deferred triggers come first, and the writer needs no rights on the views.

@@ -53,7 +53,9 @@ WHERE view_name = 'v'::regclass;
 -- The user's indexes are kept up, and their constraints hold.
 CREATE UNIQUE INDEX one_sum ON v (sum);
 INSERT INTO t VALUES (4, 10);
+\set VERBOSITY terse
 REFRESH MATERIALIZED VIEW v;
+\set VERBOSITY default
 UPDATE t SET n = 40 WHERE id = 4;
 REFRESH MATERIALIZED VIEW v;
 SET enable_seqscan = off;
