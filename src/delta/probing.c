@@ -106,30 +106,38 @@ add_condition(Lookup *lookup, Node *condition)
 	}
 }
 
+static bool
+is_closed(const Search *search)
+{
+	return search->kind == SEARCH_EQUAL || (search->has_low && search->has_high);
+}
+
 /* A closed range beats an open one, and a column, which has more uses, an expression. */
 static int
 merit(const Search *search)
 {
-	bool is_closed =
-		search->kind == SEARCH_EQUAL || (search->has_low && search->has_high);
-
-	return 4 * is_closed + 2 * IsA(search->key, Var) + search->is_point;
+	return 4 * is_closed(search) + 2 * IsA(search->key, Var) + search->is_point;
 }
 
+/* The closed ones, or the open ones if there are no others; the best is first. */
 static List *
 best_ranges(const Lookup *lookup)
 {
-	List *result = NIL;
+	List *ranges[2] = {NIL, NIL};
 	ListCell *cell;
 
-	for (int wanted = 7;
-		 wanted >= 0 && (wanted >= 4 || result == NIL || merit(linitial(result)) < 4);
-		 wanted--)
-		foreach(cell, lookup->last)
-			if (merit(lfirst(cell)) == wanted &&
-				search_with_key(lookup->equal, ((Search *) lfirst(cell))->key) == NULL)
-				result = lappend(result, lfirst(cell));
-	return result;
+	foreach(cell, lookup->last)
+	{
+		Search *search = lfirst(cell);
+		List **kind = &ranges[is_closed(search)];
+
+		if (search_with_key(lookup->equal, search->key) != NULL)
+			continue;
+		*kind = *kind != NIL && merit(search) > merit(linitial(*kind)) ?
+					lcons(search, *kind) :
+					lappend(*kind, search);
+	}
+	return ranges[true] != NIL ? ranges[true] : ranges[false];
 }
 
 static bool

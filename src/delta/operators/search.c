@@ -121,6 +121,8 @@ direct_search(Node *condition, int varno)
 		condition =
 			is_key_among(test->args, 1, varno) ? containment_of(condition, varno) : NULL;
 	}
+	if (condition == NULL)
+		return NULL;
 	if (is_funcclause(condition))
 		return search_by_call((FuncExpr *) condition, varno);
 	if (is_opclause(condition) && list_length(((OpExpr *) condition)->args) == 2)
@@ -143,15 +145,13 @@ condition_searches(Node *condition, int varno)
 	Search *search = direct_search(condition, varno);
 	List *searches = search ? list_make1(search) : NIL;
 	ColumnRange *range = monotone_range(condition, varno);
-	ListCell *cell;
 
-	if (range == NULL)
-		return searches;
-	search = direct_search(linitial(range->conditions), varno);
-	foreach(cell, search ? range->conditions : NIL)
-		search->has_high |= direct_search(lfirst(cell), varno)->has_high;
+	search = range ? direct_search(linitial(range->conditions), varno) : NULL;
 	if (search == NULL)
 		return searches;
+
+	/* Of two bounds, the low one is first. */
+	search->has_high |= list_length(range->conditions) == 2;
 	search->is_point = range->is_point;
 	return lappend(searches, search);
 }

@@ -444,6 +444,8 @@ static bool
 follow_time_function(Chain *chain, const Call *call)
 {
 	bool is_unary = list_length(call->arguments) == 1;
+	bool is_cast = is_named(call, "date") || is_named(call, "timestamp") ||
+				   is_named(call, "timestamptz");
 
 	if (is_named(call, "date_trunc"))
 		return follow_date_trunc(chain, call);
@@ -451,12 +453,9 @@ follow_time_function(Chain *chain, const Call *call)
 		return follow_time_zone(chain, call);
 	if (is_named(call, "date_bin") && call->position == 1)
 		add_step(chain, STEP_BIN, 0, linitial(call->arguments));
-	else if (!is_named(call, "date") && !is_named(call, "timestamp") &&
-			 !is_named(call, "timestamptz"))
-		return false;
-	else if (is_unary)
+	else if (is_cast && is_unary)
 		add_time_cast(chain, call->type, call->result);
-	else if (call->type == call->result)
+	else if (is_cast && call->type == call->result)
 		add_step(chain, STEP_BLUR, USECS_PER_SEC, NULL);
 	else
 		return false;
