@@ -1,12 +1,13 @@
 """A sink equals its view after every refresh, by ordinary writes and by nobody else's."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 from psycopg import errors
 
-from cluster import value
+from cluster import value, wait_for_a_lock_queue
 from exact import check_exact, create_view
 
 QUERY = "SELECT city, count(*) AS n, sum(amount) AS total FROM sale GROUP BY city"
@@ -380,7 +381,7 @@ def test_it_takes_both_owners_and_writes_as_the_tables(new_cluster):
 @pytest.mark.parametrize(("form", "table"), [("plain", "no key"), ("directory", "partitions")])
 def test_survives_dump_and_restore(db, cluster, form, table):
     make(db, TABLES[table])
-    audit(db)
+    db.execute("ALTER TABLE copy ADD remark text; UPDATE copy SET remark = 'kept'")
     db.execute("DELETE FROM sale WHERE city = 4")
     dump = cluster.dir / f"sink-{form}"
     cluster.run("pg_dump", f"--format={form}", f"--file={dump}", "test")
@@ -390,7 +391,23 @@ def test_survives_dump_and_restore(db, cluster, form, table):
     else:
         cluster.run("pg_restore", "--exit-on-error", "--jobs=2", "-d", "restored", dump)
     check(restored)
-    assert audited(restored) == {"DELETE": 1}
+    assert value(restored, "SELECT count(remark) FROM copy") == 4
     change(restored)
     with pytest.raises(errors.ObjectNotInPrerequisiteState):
         restored.execute("DELETE FROM copy")
+
+
+def test_it_can_be_loaded_until_the_first_refresh(db, cluster):
+    make(db, TABLES["partitions"])
+    loader = cluster.create_database("restored", extension=False)
+    cluster.psql(cluster.run("pg_dump", "--schema-only", "test").stdout, "restored")
+    loader.execute("INSERT INTO sale VALUES (1, 1, 1)")
+    loader.execute("BEGIN; TRUNCATE low; COMMIT; BEGIN; INSERT INTO low VALUES (2, 2, 2)")
+    with ThreadPoolExecutor() as pool:
+        refresh = pool.submit(cluster.connect("restored").execute, "REFRESH MATERIALIZED VIEW v")
+        wait_for_a_lock_queue(db)
+        loader.execute("COMMIT")
+        refresh.result()
+    check(loader)
+    with pytest.raises(errors.ObjectNotInPrerequisiteState):
+        loader.execute("DELETE FROM low")

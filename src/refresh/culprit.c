@@ -43,7 +43,8 @@ typedef struct Suspect
 typedef struct Search
 {
 	Refresh *refresh;
-	ErrorData *error;
+	ErrorData *original;
+	ErrorData *error; /* of the last trial that failed, or the original */
 	ViewPlan *plan;
 	bool writes; /* do the trials? */
 	Suspect *suspects;
@@ -277,13 +278,18 @@ may_lie_in_rows(const ErrorData *error)
 		   category != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE;
 }
 
+static bool
+same_text(const char *a, const char *b)
+{
+	return strcmp(a ? a : "", b ? b : "") == 0;
+}
+
 /* Part of a transaction can break constraints that the whole of it keeps. */
 static bool
 is_same_objection(const ErrorData *a, const ErrorData *b)
 {
 	return a->sqlerrcode == b->sqlerrcode &&
-		   strcmp(a->constraint_name ? a->constraint_name : "",
-				  b->constraint_name ? b->constraint_name : "") == 0;
+		   same_text(a->constraint_name, b->constraint_name);
 }
 
 /* Does it fail with so many suspects?  Another row than at first may give the error. */
@@ -456,6 +462,11 @@ run_search(void *arg)
 	if ((cause = describe_culprit(search)) == NULL)
 		return;
 	hide_stored_row(search, search->error);
+
+	/* That has the context of the real refresh. */
+	if (same_text(search->error->message, search->original->message) &&
+		same_text(search->error->detail, search->original->detail))
+		search->error = search->original;
 	search->error->detail =
 		search->error->detail ? psprintf("%s\n%s", search->error->detail, cause) : cause;
 	if (search->error->hint == NULL)
@@ -467,7 +478,7 @@ run_search(void *arg)
 void
 rethrow_with_culprit(Refresh *refresh, ErrorData *error)
 {
-	Search search = {refresh, error};
+	Search search = {refresh, error, error};
 	ErrorData *failure;
 
 	hide_stored_row(&search, error);

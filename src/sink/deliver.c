@@ -248,7 +248,10 @@ deliver_as_owner(Delivery *delivery, Relation view, Relation table,
 bool
 sink_deliver(Oid view_oid, Oid relid, bool whole)
 {
-	Relation table = try_table_open(relid, RowExclusiveLock);
+	/* The first time, wait for those who were still free to write. */
+	LOCKMODE mode =
+		sink_state_fetch(relid).ncolumns > 0 ? RowExclusiveLock : ShareRowExclusiveLock;
+	Relation table = try_table_open(relid, mode);
 	const Trigger *trigger = table ? sink_trigger(table) : NULL;
 	ErrorContextCallback context = {error_context_stack, sink_context, table};
 	Delivery delivery = {.whole = whole};
@@ -260,7 +263,7 @@ sink_deliver(Oid view_oid, Oid relid, bool whole)
 		Relation view = table_open(view_oid, AccessShareLock);
 		List *deferred;
 
-		delivery.members = find_all_inheritors(relid, RowExclusiveLock, NULL);
+		delivery.members = find_all_inheritors(relid, mode, NULL);
 		deferred = hasten_constraints(delivery.members);
 		error_context_stack = &context;
 		deliver_as_owner(&delivery, view, table, search_path);

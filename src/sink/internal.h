@@ -28,6 +28,12 @@ typedef struct SinkState
 extern SinkState sink_state_fetch(Oid table);
 extern void sink_state_store(const SinkState *state);
 
+/*
+ * Has this sink, or the one that it is a partition of, ever been brought into line? Until
+ * then anyone may write to it: a parallel restore can load a partition after the trigger.
+ */
+extern bool sink_has_begun(Oid table);
+
 /* ---- mapping.c ---- */
 
 /* The columns that a view and its sink share.  A *shared row* has just those. */

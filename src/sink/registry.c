@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
@@ -147,6 +148,17 @@ sink_state_store(const SinkState *state)
 
 	catalog_put(states, catalog_fetch(states, state->table, NULL), values, NULL);
 	CommandCounterIncrement();
+}
+
+bool
+sink_has_begun(Oid table)
+{
+	ListCell *cell;
+
+	foreach(cell, lcons_oid(table, get_partition_ancestors(table)))
+		if (sink_state_fetch(lfirst_oid(cell)).ncolumns > 0)
+			return true;
+	return false;
 }
 
 /* ---- Coming and going ---- */
@@ -313,7 +325,7 @@ sink_before_truncate(Oid table)
 {
 	Oid view = sink_source(table);
 
-	if (OidIsValid(view))
+	if (OidIsValid(view) && sink_has_begun(table))
 		report_foreign_write(table, view);
 }
 

@@ -25,6 +25,7 @@ typedef struct Watched
 {
 	Key *shared; /* those columns, by image */
 	bool is_ours;
+	bool is_refused; /* if it changes those */
 } Watched;
 
 void
@@ -50,6 +51,7 @@ begin_watching(Relation table, Oid view_oid)
 		true);
 	watched->is_ours = current_writing != NULL &&
 					   list_member_oid(current_writing->members, RelationGetRelid(table));
+	watched->is_refused = !watched->is_ours && sink_has_begun(RelationGetRelid(table));
 	table_close(view, NoLock);
 	return watched;
 }
@@ -80,8 +82,9 @@ protonbase_keep_sink(PG_FUNCTION_ARGS)
 	if (watched->is_ours)
 		current_writing->checksum += (new ? key_hash(watched->shared, new) : 0) -
 									 (old ? key_hash(watched->shared, old) : 0);
-	else if (old == NULL || new == NULL ||
-			 !key_match(watched->shared, old, watched->shared, new))
+	else if (watched->is_refused &&
+			 (old == NULL || new == NULL ||
+			  !key_match(watched->shared, old, watched->shared, new)))
 		report_foreign_write(RelationGetRelid(event->tg_relation),
 							 event->tg_trigger->tgconstrrelid);
 	return PointerGetDatum(NULL);
