@@ -52,7 +52,8 @@ DROP TABLE big, kind CASCADE;
 
 -- An operator that had to recompute the whole query says so.
 CREATE MATERIALIZED VIEW ranks WITH (refresh_mode = incremental) AS
-    SELECT id, cume_dist() OVER (ORDER BY n) FROM t;
+    SELECT id, sum(id) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
+                             EXCLUDE CURRENT ROW) FROM t;
 DELETE FROM t WHERE id = 5000;
 REFRESH MATERIALIZED VIEW ranks;
 SELECT action, reason, rows_inserted, rows_deleted FROM protonbase.refresh_history

@@ -276,23 +276,17 @@ compile_clauses(Query *query, List *columns, int64 ranks)
 					  compile_map((Step){op, exprs}, NIL, outputs).op;
 }
 
-/* The operators of a shared query, compiled once for each number of ranks. */
+/* The operators of a shared query.  There is one set, so all readers see ties alike. */
 static DeltaOp *
-shared_operators(SharedQuery *shared, int64 ranks)
+shared_operators(SharedQuery *shared)
 {
-	int wanted = shared->is_stored ? ALL_RANKS : (int) ranks;
 	DeltaOp *op;
-	ListCell *cell;
 
-	foreach(cell, shared->ranks)
-		if (lfirst_int(cell) == wanted)
-			return list_nth(shared->compiled, foreach_current_index(cell));
-	op = compile_query(shared->query, shared->columns, wanted);
-	if (shared->is_stored)
-		op = scan_stage(shared_create(op));
-	shared->ranks = lappend_int(shared->ranks, wanted);
-	shared->compiled = lappend(shared->compiled, op);
-	return op;
+	if (shared->compiled != NULL)
+		return shared->compiled;
+	op = compile_query(shared->query, shared->columns,
+					   shared->is_stored ? ALL_RANKS : shared->ranks);
+	return shared->compiled = shared->is_stored ? scan_stage(shared_create(op)) : op;
 }
 
 /* A copy of the operators down to their scans, which read the same stages. */
@@ -311,7 +305,7 @@ operator_copy(const DeltaOp *op)
 
 /* compile_query(), for a stub.  Readers have stages in common, and nothing above them. */
 static DeltaOp *
-compile_stub(const Query *stub, List *columns, int64 ranks)
+compile_stub(const Query *stub, List *columns)
 {
 	SharedQuery *shared = shared_query_of(stub);
 	List *positions = NIL;
@@ -327,7 +321,7 @@ compile_stub(const Query *stub, List *columns, int64 ranks)
 				positions = lappend_int(positions, foreach_current_index(column) + 1);
 	}
 	Assert(list_length(positions) == list_length(columns));
-	return project_columns(operator_copy(shared_operators(shared, ranks)), positions);
+	return project_columns(operator_copy(shared_operators(shared)), positions);
 }
 
 /*
@@ -344,7 +338,7 @@ compile_query(Query *query, List *columns, int64 ranks)
 
 	check_stack_depth();
 	if (shared_query_of(query) != NULL)
-		return compile_stub(query, columns, ranks);
+		return compile_stub(query, columns);
 	if (query->cteList != NIL)
 		return compile_recursion(query, columns);
 	if (verbatim_construct(query) != NULL)

@@ -42,8 +42,6 @@ typedef struct Step
 } Step;
 
 /* block.c */
-#define ALL_RANKS (-1)
-
 extern DeltaOp *compile_query(Query *query, List *columns, int64 ranks);
 extern Step compile_select_list(Query *query, List *exprs, int64 ranks);
 extern Step compile_map(Step input, List *quals, List *exprs);
@@ -65,6 +63,10 @@ extern Step join_laterally(Query *query, Step input, Node *node, List *quals, Li
 /* elements.c: how many of a group's first rows decide what the query makes of a term */
 extern int elements_wanted(Query *query, Node *term);
 
+/* A subquery of FROM, with each ordered array cut to the elements that the level reads.
+ */
+extern Query *with_elements_read(Query *level, int rtindex);
+
 /* group.c */
 extern Step compile_grouping(Query *query, List *needs);
 
@@ -72,7 +74,6 @@ extern Step compile_grouping(Query *query, List *needs);
 extern List *window_inputs(Query *query, List *needs, List *keys);
 extern Step compile_windows(Query *query, Step input, List *needs, List *keys,
 							int64 ranks);
-extern int64 ranks_wanted(Query *subquery, List *quals);
 
 /* sets.c */
 extern bool limit_cuts_sets(Query *query);

@@ -158,13 +158,9 @@ compile_filtered_item(Query *query, const Piece *item, List *quals, List *needs)
 	int64 ranks = ALL_RANKS;
 
 	if (IsA(item->node, RangeTblRef))
-	{
-		Query *subquery =
-			rt_fetch(((RangeTblRef *) item->node)->rtindex, query->rtable)->subquery;
-		SharedQuery *shared = subquery ? shared_query_of(subquery) : NULL;
-
-		ranks = ranks_wanted(shared ? shared->query : subquery, quals);
-	}
+		ranks = ranks_wanted(
+			rt_fetch(((RangeTblRef *) item->node)->rtindex, query->rtable)->subquery,
+			quals);
 	needs = terms_among(needs, item->relids, true);
 	return filter(
 		compile_item(query, item->node, expr_terms(needs, (Node *) quals, NIL), ranks),

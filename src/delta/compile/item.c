@@ -260,6 +260,9 @@ compile_entry(Query *query, RangeTblRef *reference, List *needs, int64 ranks)
 	}
 	else if (rte->rtekind == RTE_SUBQUERY && rte->security_barrier)
 		step.op = barrier_create(compile_query(rte->subquery, attnos, ALL_RANKS));
+	else if (rte->rtekind == RTE_SUBQUERY && may_refine())
+		step.op = compile_query(with_elements_read(query, reference->rtindex), attnos,
+								ranks_read(query, reference->rtindex));
 	else if (rte->rtekind == RTE_SUBQUERY)
 		step.op = compile_query(rte->subquery, attnos, ranks);
 	else if (rte->rtekind == RTE_CTE)

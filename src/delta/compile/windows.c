@@ -7,10 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "delta/compile/compile.h"
@@ -197,70 +194,4 @@ compile_windows(Query *query, Step input, List *needs, List *keys, int64 ranks)
 			keys, ranks);
 	}
 	return input;
-}
-
-/* Do all its window functions rank rows, in one order?  Then later rows never matter. */
-static bool
-only_ranks(Query *query)
-{
-	List *calls = window_calls(expr_terms(NIL, (Node *) query->targetList, NIL));
-	WindowClause *first = calls ? window_of(query, linitial(calls)) : NULL;
-	ListCell *cell;
-
-	if (first == NULL || first->orderClause == NIL || query->distinctClause ||
-		query->limitCount || query->limitOffset)
-		return false;
-	foreach(cell, calls)
-	{
-		WindowFunc *call = lfirst(cell);
-
-		if (call->winref != first->winref ||
-			(call->winfnoid != F_ROW_NUMBER && call->winfnoid != F_RANK_ &&
-			 call->winfnoid != F_DENSE_RANK_))
-			return false;
-	}
-	return true;
-}
-
-/* For "rank <= n" and the like, n; else ALL_RANKS. */
-static int64
-rank_bound(Query *subquery, Node *qual)
-{
-	OpExpr *comparison = (OpExpr *) qual;
-	Var *column;
-	Const *bound;
-	WindowFunc *call;
-	Oid estimator;
-
-	if (!is_opclause(qual) || list_length(comparison->args) != 2 ||
-		comparison->opno >= FirstUnpinnedObjectId)
-		return ALL_RANKS;
-	column = linitial(comparison->args);
-	bound = lsecond(comparison->args);
-	if (!IsA(column, Var) || column->varattno <= 0 || !IsA(bound, Const) ||
-		bound->constisnull || bound->consttype != INT4OID)
-		return ALL_RANKS;
-
-	call = (WindowFunc *) list_nth_node(TargetEntry, subquery->targetList,
-										column->varattno - 1)
-			   ->expr;
-	estimator = get_oprrest(comparison->opno);
-	if (!IsA(call, WindowFunc) || call->winfnoid == F_DENSE_RANK_ ||
-		(estimator != F_EQSEL && estimator != F_SCALARLTSEL &&
-		 estimator != F_SCALARLESEL))
-		return ALL_RANKS;
-	return Max(DatumGetInt32(bound->constvalue), 1);
-}
-
-/* How many rows of each partition can pass these conditions on a subquery, if any? */
-int64
-ranks_wanted(Query *subquery, List *quals)
-{
-	ListCell *cell;
-
-	foreach(cell,
-			subquery && subquery->hasWindowFuncs && only_ranks(subquery) ? quals : NIL)
-		if (rank_bound(subquery, lfirst(cell)) != ALL_RANKS)
-			return rank_bound(subquery, lfirst(cell));
-	return ALL_RANKS;
 }

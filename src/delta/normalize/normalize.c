@@ -79,6 +79,8 @@ refine_part(Query *part, List **shared)
 	/* History expires, so a temporal join must look up just what it was written to. */
 	if (!reads_past((Node *) part, NULL))
 	{
+		rewrite_downward(part, group_distinct_partitions);
+		rewrite_downward(part, count_for_distributions);
 		rewrite_downward(part, move_conditions);
 		rewrite_downward(part, decorrelate_aggregates);
 		rewrite_downward(part, decorrelate_top_rows);

@@ -50,6 +50,14 @@ typedef enum Risk
 
 extern Risk expr_risk(Node *expr);
 
+/* ---- ranks.c ---- */
+
+#define ALL_RANKS (-1)
+
+extern int64 ranks_wanted(Query *subquery, List *quals);
+extern int64 ranks_read(Query *level, int rtindex);
+extern int64 ranks_for_both(int64 a, int64 b);
+
 /* ---- sharing.c, repeats.c ---- */
 
 typedef struct SharedQuery
@@ -59,8 +67,8 @@ typedef struct SharedQuery
 	bool is_ordered; /* see returns_ordered_rows() */
 	bool is_stored;	 /* in a stage of its own; else it has only those that it needs */
 	Query *shape;	 /* if it is not, what queries must look like to share it */
-	List *ranks;	 /* for the compiler: each number of ranks that was wanted... */
-	List *compiled;	 /* ...and the operators for it */
+	int64 ranks;	 /* if it is not stored, the most that any reader wants */
+	struct DeltaOp *compiled; /* for the compiler */
 } SharedQuery;
 
 extern Query *make_stub(SharedQuery *shared, Query *like);
@@ -99,6 +107,11 @@ extern void inline_clock_rows(Query *query);
 /* ---- records.c ---- */
 
 extern void avoid_stored_records(Query *query);
+
+/* ---- partitions.c ---- */
+
+extern void group_distinct_partitions(Query *level);
+extern void count_for_distributions(Query *level);
 
 /* ---- having.c ---- */
 

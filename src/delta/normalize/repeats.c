@@ -15,11 +15,12 @@
 #include "compat.h"
 #include "delta/normalize/normalize.h"
 
-/* A place in which a subquery stands, and the columns that are read there. */
+/* A place in which a subquery stands, and the columns and ranks that are read there. */
 typedef struct Use
 {
 	Query **place;
 	List *columns;
+	int64 ranks;
 } Use;
 
 typedef struct Repeat
@@ -119,17 +120,19 @@ find_or_add(Query *query, Query *shape, List **shared)
 	return entry;
 }
 
-/* A stub for a closed query, of which only these columns may be read. */
+/* A stub for a closed query, of which only so much may be read. */
 static Query *
-share_columns(Query *query, Query *shape, List *columns, List **shared)
+share_columns(const Use *use, Query *shape, List **shared)
 {
+	Query *query = *use->place;
 	SharedQuery *entry = find_or_add(query, shape, shared);
 	Query *stub = make_stub(entry, query);
 	ListCell *cell;
 
 	if (query_is_materialized(query))
 		query_mark_materialized(entry->query);
-	foreach(cell, columns)
+	entry->ranks = ranks_for_both(entry->ranks, use->ranks);
+	foreach(cell, use->columns)
 	{
 		int place = lfirst_int(cell) - 1;
 		AttrNumber attno = shared_column(entry, list_nth(query->targetList, place));
@@ -144,19 +147,20 @@ share_columns(Query *query, Query *shape, List *columns, List **shared)
 Query *
 share_state(Query *query, List **shared)
 {
-	return share_columns(query, shape_of(query), query_columns(query), shared);
+	return share_columns(&(Use){&query, query_columns(query), ALL_RANKS}, shape_of(query),
+						 shared);
 }
 
 /* Note a use.  Only the first of its kind will be compiled, and so is looked into. */
 static void
-note_use(Query **place, List *columns, List **repeats)
+note_use(Query **place, List *columns, int64 ranks, List **repeats)
 {
 	Use *use = palloc(sizeof(Use));
 	Query *shape = shape_of(*place);
 	Repeat *repeat;
 	ListCell *cell;
 
-	*use = (Use){place, columns};
+	*use = (Use){place, columns, ranks};
 	foreach(cell, *repeats)
 	{
 		repeat = lfirst(cell);
@@ -207,7 +211,7 @@ find_repeats(Node *node, List **repeats)
 		sublink->subLinkType != EXISTS_SUBLINK && can_share((Query *) sublink->subselect))
 	{
 		note_use((Query **) &sublink->subselect,
-				 query_columns((Query *) sublink->subselect), repeats);
+				 query_columns((Query *) sublink->subselect), ALL_RANKS, repeats);
 		return find_repeats(sublink->testexpr, repeats);
 	}
 	if (!IsA(node, Query))
@@ -219,7 +223,7 @@ find_repeats(Node *node, List **repeats)
 
 		if (rte->rtekind == RTE_SUBQUERY && can_share(rte->subquery))
 			note_use(&rte->subquery, columns_read(query, foreach_current_index(cell) + 1),
-					 repeats);
+					 ranks_read(query, foreach_current_index(cell) + 1), repeats);
 		else if (rte->rtekind == RTE_SUBQUERY)
 			find_repeats((Node *) rte->subquery, repeats);
 	}
@@ -249,7 +253,7 @@ share_repeats(Query *query, List **shared)
 		{
 			Use *use = list_nth(repeat->uses, i);
 
-			*use->place = share_columns(*use->place, repeat->shape, use->columns, shared);
+			*use->place = share_columns(use, repeat->shape, shared);
 		}
 	}
 }

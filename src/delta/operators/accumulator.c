@@ -105,18 +105,32 @@ find_foldable(Oid function)
 	return aggregate_yields_moments(function) ? &moments : NULL;
 }
 
-/* The operator in whose order the aggregate's result comes first, if there is one. */
-static Oid
-sort_operator(Oid function)
+/* The fixed part of its row in pg_aggregate. */
+static FormData_pg_aggregate
+aggregate_form(Oid function)
 {
 	HeapTuple tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function));
-	Oid result;
+	FormData_pg_aggregate result;
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for aggregate %u", function);
-	result = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggsortop;
+	result = *(Form_pg_aggregate) GETSTRUCT(tuple);
 	ReleaseSysCache(tuple);
 	return result;
+}
+
+/* The operator in whose order the aggregate's result comes first, if there is one. */
+Oid
+aggregate_sort_operator(Oid function)
+{
+	return aggregate_form(function).aggsortop;
+}
+
+/* Does the server keep from it the rows in which an argument is NULL? */
+bool
+aggregate_is_strict(Oid function)
+{
+	return func_strict(aggregate_form(function).aggtransfn);
 }
 
 static Node *
@@ -130,7 +144,7 @@ bool
 aggregate_is_extreme(const Aggref *aggregate)
 {
 	return aggregate->aggorder == NIL && find_foldable(aggregate->aggfnoid) == NULL &&
-		   OidIsValid(sort_operator(aggregate->aggfnoid));
+		   OidIsValid(aggregate_sort_operator(aggregate->aggfnoid));
 }
 
 bool
@@ -349,7 +363,7 @@ aggregate_result(Accumulators *set, Aggref *aggregate)
 	{
 		Accumulator *extreme = add_accumulator(set, aggregate);
 
-		extreme->precedes = sort_operator(aggregate->aggfnoid);
+		extreme->precedes = aggregate_sort_operator(aggregate->aggfnoid);
 		return column_of(extreme);
 	}
 	if (foldable->recipe == NUMERIC)

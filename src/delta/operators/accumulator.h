@@ -31,6 +31,8 @@ typedef struct Accumulators
 /* accumulator.c */
 extern Accumulator *accumulate(Accumulators *set, Oid function, Node *argument,
 							   Expr *filter);
+extern Oid aggregate_sort_operator(Oid function);
+extern bool aggregate_is_strict(Oid function);
 extern bool aggregate_is_extreme(const Aggref *aggregate);
 extern Node *aggregate_result(Accumulators *set, Aggref *aggregate);
 

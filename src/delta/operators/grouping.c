@@ -2,8 +2,8 @@
  * grouping.c
  *		GROUP BY: choosing the method for each aggregate.
  *
- *		count, sum, min and the like	folded (aggregate.c); with DISTINCT, see
- * distinct.c percentiles						cursors on counted values (percentile.c)
+ *		count, sum, min and the like	folded (aggregate.c, distinct.c)
+ *		percentiles						cursors on counted values (percentile.c)
  *		mode, first, last, DISTINCT		an excerpt of counted values (excerpt.c)
  *		any other						read again (reread.c)
  *
@@ -101,12 +101,19 @@ reverse_clause(SortGroupClause *clause)
 	return descending;
 }
 
+/* Of an aggregate for which first rows are enough.  The transition function tells. */
+static bool
+skips_nulls(const Aggref *call)
+{
+	return call->aggfnoid == F_STRING_AGG_TEXT_TEXT ||
+		   aggregate_is_strict(call->aggfnoid);
+}
+
 /* The order is made to begin ascending, so that first and last can share their values. */
 static Team
 team_on_first_rows(Aggref *call, int wanted)
 {
-	Team team =
-		team_on_values(BY_FIRST_ROWS, call, call->aggfnoid == F_STRING_AGG_TEXT_TEXT);
+	Team team = team_on_values(BY_FIRST_ROWS, call, skips_nulls(call));
 	List *reversed = copyObject(team.order);
 	bool descends = false;
 	ListCell *cell;
@@ -115,6 +122,55 @@ team_on_first_rows(Aggref *call, int wanted)
 		descends |= reverse_clause(lfirst(cell)) && cell == list_head(reversed);
 	team.order = descends ? reversed : team.order;
 	team.wanted = descends ? -wanted : wanted;
+	return team;
+}
+
+/* Is the column computed from those of a window, so that no index of ours finds it? */
+static bool
+is_computed_from_window(DeltaOp *op, int attno, bool is_computed)
+{
+	Node *column = operator_is_map(op) ? list_nth(op->columns, attno - 1) : NULL;
+	Bitmapset *read = expr_columns(column, FIRST);
+
+	if (operator_as_scan(op) != NULL)
+		return is_computed && operator_as_scan(op)->stage != NULL &&
+			   operator_as_scan(op)->stage->rule == STAGE_ORDERED_WINDOW;
+	for (int below = -1; (below = bms_next_member(read, below)) >= 0;)
+		if (is_computed_from_window(operator_input(op, 0), below,
+									is_computed || !IsA(column, Var)))
+			return true;
+	return false;
+}
+
+/* Is it a min() or max() that could neither keep spares nor read its group cheaply? */
+static bool
+needs_sorted_values(DeltaOp *source, int nkeys, Node *term)
+{
+	Aggref *call = (Aggref *) term;
+	bool needs;
+
+	if (!may_refine() || !IsA(term, Aggref) || !aggregate_is_extreme(call) ||
+		call->aggfnoid >= FirstNormalObjectId ||
+		!IsA(linitial_node(TargetEntry, call->args)->expr, Var))
+		return false;
+	needs = type_is_array(call->aggtype);
+	for (int attno = 1; attno <= nkeys; attno++)
+		needs |= is_computed_from_window(source, attno, false);
+	return needs;
+}
+
+/* min(x) is the first row in the order of x, and max(x) the last. */
+static Team
+team_on_extreme(Aggref *call)
+{
+	Team team = team_on_values(BY_FIRST_ROWS, call, true);
+	SortGroupClause *clause = make_sort_clause(linitial_int(team.attnos),
+											   aggregate_sort_operator(call->aggfnoid));
+
+	team.order = list_make1(clause);
+	team.wanted = clause->nulls_first ? -1 : 1;
+	if (team.wanted < 0)
+		reverse_clause(clause);
 	return team;
 }
 
@@ -135,6 +191,12 @@ best_way(DeltaOp *source, int nkeys, Node *term, int wanted, int *fractions)
 	Team team = {BY_REREADING};
 	int own;
 
+	if (needs_sorted_values(source, nkeys, term))
+	{
+		team = team_on_extreme(call);
+		if (values_are_storable(source, nkeys, team.attnos, team.order))
+			return team;
+	}
 	if (can_fold(term))
 		return (Team){BY_FOLDING};
 	if (!IsA(term, Aggref))
@@ -345,7 +407,8 @@ aggregate_create(DeltaOp *source, List *clauses, List *aggregates, const List *w
 	ListCell *cell;
 
 	foreach(cell, aggregates)
-		foldable &= can_fold(lfirst(cell));
+		foldable &= can_fold(lfirst(cell)) &&
+					!needs_sorted_values(source, list_length(clauses), lfirst(cell));
 	if (foldable)
 		return fold_with_methods(source, clauses, aggregates, NIL);
 	return may_refine() ? combine_methods(source, clauses, aggregates, wanted) :

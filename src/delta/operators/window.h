@@ -24,6 +24,9 @@ typedef struct Span
 /* The value of an offset, or NULL if that is null or cannot be known in advance. */
 extern Const *constant_offset(Node *expr);
 
+/* 1 for lead(), -1 for lag(), and zero for any other function. */
+extern int window_offset_direction(Oid function);
+
 /* Widen the spans to hold the start, or the end, of the frame. */
 extern void spans_add_bound(Span *behind, Span *ahead, const WindowClause *frame,
 							bool is_start);

@@ -160,6 +160,16 @@ span_partition(Planner *planner)
 	planner->window->behind.is_unbounded = planner->window->ahead.is_unbounded = true;
 }
 
+int
+window_offset_direction(Oid function)
+{
+	if (function == F_LAG_ANYELEMENT || function == F_LAG_ANYELEMENT_INT4 ||
+		function == F_LAG_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE)
+		return -1;
+	return function == F_LEAD_ANYELEMENT || function == F_LEAD_ANYELEMENT_INT4 ||
+		   function == F_LEAD_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE;
+}
+
 /* lag() or lead(), which look at one other row whatever the frame. */
 static void
 span_offset(Planner *planner, const WindowFunc *call, bool is_lag)
@@ -180,12 +190,8 @@ span_call(Planner *planner, const WindowFunc *call, const WindowClause *frame)
 {
 	Oid function = call->winfnoid;
 
-	if (function == F_LAG_ANYELEMENT || function == F_LAG_ANYELEMENT_INT4 ||
-		function == F_LAG_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE)
-		span_offset(planner, call, true);
-	else if (function == F_LEAD_ANYELEMENT || function == F_LEAD_ANYELEMENT_INT4 ||
-			 function == F_LEAD_ANYCOMPATIBLE_INT4_ANYCOMPATIBLE)
-		span_offset(planner, call, false);
+	if (window_offset_direction(function) != 0)
+		span_offset(planner, call, window_offset_direction(function) < 0);
 	else if (call->winagg || function == F_FIRST_VALUE || function == F_LAST_VALUE ||
 			 function == F_NTH_VALUE)
 	{

@@ -110,6 +110,23 @@ make_call(Oid function, List *arguments)
 								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
+/* array[lower:upper], or with no lower bound the element array[upper]. */
+Node *
+make_subscript(Node *array, Node *lower, Node *upper)
+{
+	SubscriptingRef *node = makeNode(SubscriptingRef);
+
+	node->refcontainertype = exprType(array);
+	node->refelemtype = get_element_type(node->refcontainertype);
+	node->refrestype = lower != NULL ? node->refcontainertype : node->refelemtype;
+	node->reftypmod = exprTypmod(array);
+	node->refcollid = exprCollation(array);
+	node->refupperindexpr = list_make1(upper);
+	node->reflowerindexpr = lower != NULL ? list_make1(lower) : NIL;
+	node->refexpr = (Expr *) array;
+	return (Node *) node;
+}
+
 /* The equality of GROUP BY, between two values of one type. */
 Node *
 make_equality(Node *left, Node *right)

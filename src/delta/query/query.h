@@ -50,6 +50,7 @@ extern Node *make_case(Node *condition, Node *then, Node *otherwise);
 extern Node *make_coalesce(Node *value, Node *otherwise);
 extern Node *make_call(Oid function, List *arguments);
 extern Node *make_equality(Node *left, Node *right);
+extern Node *make_subscript(Node *array, Node *lower, Node *upper);
 extern Node *make_int4(int32 value);
 extern Node *make_int8(int64 value);
 extern Node *make_sublink(SubLinkType type, Query *query);
