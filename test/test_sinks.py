@@ -136,6 +136,23 @@ def test_a_key_that_is_spelled_anew_is_updated_in_place(db):
     assert db.execute("SELECT id::text, remark FROM copy").fetchall() == [("1.00", "kept")]
 
 
+def test_a_key_of_unusual_types(db):
+    db.execute("""CREATE TYPE mood AS ENUM ('ok'); CREATE DOMAIN humour mood;
+                  CREATE TYPE pair AS (a int, b int);
+                  CREATE TABLE t AS SELECT i, 1 AS n, 'ok'::mood, 'ok'::humour, (NULL, 1)::pair AS p,
+                      '{ab}'::char(3)[] AS codes, 'x'::tsvector, int4range(1, 2)
+                  FROM generate_series(1, 3) i""")
+    create_view(db, "v", "TABLE t")
+    db.execute(
+        "CREATE TABLE copy (LIKE v, UNIQUE (mood, humour, p, codes, tsvector, int4range, i))"
+    )
+    db.execute("SELECT protonbase.create_sink('v', 'copy')")
+    audit(db)
+    db.execute("UPDATE t SET n = 2; DELETE FROM t WHERE i = 1; REFRESH MATERIALIZED VIEW v")
+    check_exact(db, "copy", "TABLE t")
+    assert audited(db) == {"UPDATE": 2, "DELETE": 1}
+
+
 def test_a_key_with_nulls_finds_its_row(db):
     db.execute("CREATE TABLE t AS SELECT i AS a, i AS b, 1 AS n FROM generate_series(1, 500) i")
     create_view(db, "v", "SELECT a, b, sum(n) FROM t GROUP BY CUBE (a, b)")

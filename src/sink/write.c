@@ -108,6 +108,24 @@ column_list(const Mapping *mapping, const char *prefix, int count)
 	return text.data;
 }
 
+/* The server would cast to a polymorphic type, which fails for a domain or a typmod. */
+static void
+append_equality(StringInfo text, const char *left, const char *right, Oid type)
+{
+	TypeCacheEntry *entry = lookup_type_cache(type, TYPECACHE_EQ_OPR);
+
+	if (IsPolymorphicType(entry->btree_opintype))
+	{
+		const char *base = format_type_extended(
+			getBaseType(type), -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+
+		left = psprintf("%s::%s", left, base);
+		right = psprintf("%s::%s", right, base);
+		type = entry->btree_opintype;
+	}
+	generate_operator_clause(text, left, type, entry->eq_opr, right, type);
+}
+
 static void
 append_same_key(StringInfo text, const Mapping *mapping, uint32 nulls)
 {
@@ -123,9 +141,7 @@ append_same_key(StringInfo text, const Mapping *mapping, uint32 nulls)
 		if (nulls & 1U << foreach_current_index(cell))
 			appendStringInfo(text, "%s IS NOT DISTINCT FROM NULL", stored);
 		else
-			generate_operator_clause(text, stored, type,
-									 lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr,
-									 psprintf("d.c%d", lfirst_int(cell)), type);
+			append_equality(text, stored, psprintf("d.c%d", lfirst_int(cell)), type);
 	}
 }
 
