@@ -81,7 +81,7 @@ def test_a_forced_delta_is_not_stopped(db):
 
 def test_waiting_is_no_effort(db):
     db.execute("""CREATE FUNCTION nap(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
-                  $$ BEGIN PERFORM pg_sleep(0.1); RETURN n; END $$;
+                  $$ BEGIN PERFORM pg_sleep(0.5); RETURN n; END $$;
                   CREATE TABLE t (n int)""")
     create_view(db, "v", "SELECT nap(n) FROM t")
     db.execute("INSERT INTO t VALUES (1); REFRESH MATERIALIZED VIEW v")

@@ -85,7 +85,7 @@ write_row(TableTarget *table, ItemPointer tid, TupleTableSlot *row)
 	TupleTableSlot *written = ExecCopySlot(table->written, row);
 	MemoryContext caller;
 
-	effort_pause();
+	effort_pause_to_write();
 	note_change(table, row, 1);
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(table->estate));
 	if (tid == NULL)
@@ -117,7 +117,7 @@ table_insert(Target *target, TupleTableSlot *row)
 static void
 table_delete(Target *target, TupleTableSlot *stored)
 {
-	effort_pause();
+	effort_pause_to_write();
 	note_change((TableTarget *) target, stored, -1);
 	simple_table_tuple_delete(target->relation, &stored->tts_tid, GetActiveSnapshot());
 	effort_resume();
@@ -130,7 +130,7 @@ table_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row)
 
 	if (key_match(table->unique, stored, table->unique, row))
 	{
-		effort_pause();
+		effort_pause_to_write();
 		note_change(table, stored, -1);
 		write_row(table, &stored->tts_tid, row);
 	}

@@ -17,6 +17,7 @@
 #include "portability/instr_time.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 #include "catalog/effort.h"
 
@@ -26,6 +27,8 @@
 /* Once the limit can have passed, the timer looks again after this share of it. */
 #define CHECKS_PER_LIMIT 32
 
+#define WAIT_CLASS_MASK 0xFF000000
+
 typedef struct Meter
 {
 	int depth;
@@ -33,7 +36,9 @@ typedef struct Meter
 	double processor; /* likewise */
 	double paused;	  /* by the wall clock, before the present pause */
 	double pause;	  /* when that began, or 0 */
+	double asleep; /* the processor's clock, if the timer last found us waiting; or 0 */
 	double limit;
+	bool counts_writing;
 	sig_atomic_t has_cancelled;
 } Meter;
 
@@ -82,6 +87,13 @@ effort_pause(void)
 }
 
 void
+effort_pause_to_write(void)
+{
+	if (!meter.counts_writing)
+		effort_pause();
+}
+
+void
 effort_resume(void)
 {
 	if (meter.pause != 0)
@@ -91,10 +103,24 @@ effort_resume(void)
 	}
 }
 
+/* Waking up for the timer would add up to much over a long wait for a lock. */
+static void
+discount_waking(void)
+{
+	uint32 class = *my_wait_event_info & WAIT_CLASS_MASK;
+	double now =
+		class == PG_WAIT_LOCK || class == PG_WAIT_TIMEOUT ? processor_clock() : 0;
+
+	if (now != 0 && meter.asleep != 0)
+		meter.processor += now - meter.asleep;
+	meter.asleep = now;
+}
+
 /* In a signal handler.  A cancellation that is somebody else's stays theirs. */
 static void
 check_limit(void)
 {
+	discount_waking();
 	if (meter.has_cancelled || QueryCancelPending || effort_so_far() <= meter.limit)
 		return;
 	meter.has_cancelled = true;
@@ -118,7 +144,10 @@ effort_leave_at_most(double effort)
 	double spent = effort_so_far();
 
 	if (meter.depth == 1 && spent + effort < meter.limit)
+	{
+		meter.counts_writing = true;
 		set_limit(spent, effort);
+	}
 }
 
 static void

@@ -8,6 +8,8 @@
  *
  * After a stop, changes about as large get only a brief try for a while.  That still lets
  * the cheap ones through, as after CREATE INDEX, which a rule by size alone would not.
+ * Writing counts in such a try, since the rows that it leaves dead slow the
+ * recomputation.
  *
  * Recomputing can be far dearer than we think, as when the view was made on empty tables.
  * So it has a limit too, and the two take turns with rising limits until one finishes.
