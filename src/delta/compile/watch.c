@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "access/stratnum.h"
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -19,6 +21,7 @@
 #include "delta/compile/compile.h"
 #include "delta/query/monotone.h"
 #include "delta/operators/bounds.h"
+#include "delta/operators/search.h"
 
 typedef struct Rebinding
 {
@@ -232,19 +235,123 @@ watch_range(Subqueries *subqueries, WatchKind kind, Node *was, Node *is)
 		add_watch(subqueries, kind, list_make1(make_orclause(nulls)));
 }
 
-/* Watch the rows for which a comparison with the clock changes its mind. */
+/* One end of a range: an argument of its constructor, or else a call on it. */
+static Node *
+range_end(Node *range, bool is_upper)
+{
+	FuncExpr *call = (FuncExpr *) range;
+	Oid element = get_range_subtype(exprType(range));
+
+	if (IsA(range, FuncExpr) && call->funcid < FirstGenbkiObjectId &&
+		list_length(call->args) >= 2 && exprType(linitial(call->args)) == element)
+		return list_nth(call->args, is_upper);
+	return (Node *) makeFuncExpr(is_upper ? F_UPPER_ANYRANGE : F_LOWER_ANYRANGE, element,
+								 list_make1(range), InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
+static Node *
+compare_by(StrategyNumber strategy, Node *left, Node *right)
+{
+	Oid type = exprType(left);
+	Oid family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+	Expr *test = make_opclause(get_opfamily_member(family, type, type, strategy), BOOLOID,
+							   false, copyObject((Expr *) left),
+							   copyObject((Expr *) right), InvalidOid, InvalidOid);
+
+	set_opfuncid((OpExpr *) test);
+	return (Node *) test;
+}
+
+static Node *
+extreme_of(MinMaxOp op, List *values)
+{
+	MinMaxExpr *extreme = makeNode(MinMaxExpr);
+
+	extreme->minmaxtype = exprType(linitial(values));
+	extreme->op = op;
+	extreme->args = values;
+	extreme->location = -1;
+	return (Node *) extreme;
+}
+
+/* For "during @> now()", watch the rows with an end that the clock has passed. */
+static void
+watch_containment(Subqueries *subqueries, Node *node, Node *changes)
+{
+	Oid function = is_opclause(node) ? get_opcode(((OpExpr *) node)->opno) : InvalidOid;
+	bool range_is_left = function == F_RANGE_CONTAINS_ELEM;
+	Node *range;
+	Node *instant;
+	List *both;
+
+	if (!range_is_left && function != F_ELEM_CONTAINED_BY_RANGE)
+		return;
+	range = range_is_left ? get_leftop(node) : get_rightop(node);
+	instant = range_is_left ? get_rightop(node) : get_leftop(node);
+	if (exprType(range) >= FirstGenbkiObjectId || expr_reads_clock(range) ||
+		!is_clock_reading(instant))
+		return;
+
+	both = list_make2(expr_rewind_clock(instant), instant);
+	for (int is_upper = 0; is_upper < 2; is_upper++)
+		add_watch(
+			subqueries, WATCH_CLOCK,
+			list_make3(compare_by(BTGreaterEqualStrategyNumber,
+								  range_end(range, is_upper), extreme_of(IS_LEAST, both)),
+					   compare_by(BTLessEqualStrategyNumber, range_end(range, is_upper),
+								  extreme_of(IS_GREATEST, both)),
+					   changes));
+	add_watch(subqueries, WATCH_CLOCK,
+			  list_make1(make_orclause(list_make2(make_null_test(linitial(both), IS_NULL),
+												  make_null_test(instant, IS_NULL)))));
+}
+
+/* Could any index find its rows?  One that asks nothing of a row needs none. */
+static bool
+can_be_searched(const Watch *watch)
+{
+	ListCell *condition;
+	ListCell *cell;
+
+	foreach(condition, watch->conditions)
+		foreach(cell, condition_searches(lfirst(condition), FIRST))
+			if (!contain_mutable_functions(((Search *) lfirst(cell))->key))
+				return true;
+	return !bms_is_member(FIRST, expr_varnos((Node *) watch->conditions)) ||
+		   conditions_split(watch->conditions, FIRST) != NIL;
+}
+
+/*
+ * Watch the rows for which a comparison with the clock changes its mind: by ranges, or
+ * where no index could have those, by trying each row once.
+ */
 static void
 watch_comparison(Subqueries *subqueries, Node *node)
 {
+	Node *changes = (Node *) make_orclause(
+		list_make2(differs(node, IS_TRUE), differs(node, IS_UNKNOWN)));
+	int before = list_length(subqueries->watches);
+	bool has_ranges;
+	ListCell *cell;
+
 	if (moving_bound(node) != NULL)
 		watch_bound(subqueries, WATCH_CLOCK, (OpExpr *) node,
 					expr_rewind_clock(moving_bound(node)), moving_bound(node));
 	else if (monotone_range(node, FIRST) != NULL)
 		watch_range(subqueries, WATCH_CLOCK, expr_rewind_clock(node), node);
 	else
-		add_watch(subqueries, WATCH_CLOCK,
-				  list_make1(make_orclause(
-					  list_make2(differs(node, IS_TRUE), differs(node, IS_UNKNOWN)))));
+		watch_containment(subqueries, node, changes);
+
+	has_ranges = list_length(subqueries->watches) > before;
+	for_each_from(cell, subqueries->watches, before)
+		has_ranges &= can_be_searched(lfirst(cell));
+	if (has_ranges)
+		return;
+	subqueries->watches = list_truncate(subqueries->watches, before);
+	add_watch(subqueries, WATCH_CLOCK, list_make1(changes));
+	((Watch *) llast(subqueries->watches))->tries_all =
+		bms_is_member(FIRST, expr_varnos(node));
 }
 
 /* Where in an operator's expressions we are. */

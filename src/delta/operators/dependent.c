@@ -254,13 +254,14 @@ dependent_clock_touches_all(Evaluation *eval, const DeltaOp *op)
 	{
 		Watch *watch = lfirst(cell);
 
-		if (watch->conditions == NIL && readings_moved(eval, watch->readings))
+		if ((watch->conditions == NIL || watch->tries_all) &&
+			readings_moved(eval, watch->readings))
 			return true;
 	}
 	return false;
 }
 
-/* Fingerprints have dependent_reach(), which does not count fallible conditions. */
+/* Fingerprints have dependent_reach(), which asks only if there are conditions. */
 static Reach
 true_reach(const DeltaOp *op)
 {
@@ -271,6 +272,9 @@ true_reach(const DeltaOp *op)
 		if (watch_conditions(lfirst(cell)) == NIL)
 			return ((Watch *) lfirst(cell))->kind == WATCH_CLOCK ? REACH_ALL_BY_CLOCK :
 																   reach;
+	foreach(cell, op->watches)
+		if (((Watch *) lfirst(cell))->tries_all)
+			return REACH_ALL_BY_CLOCK;
 	return reach == REACH_ALL_BY_SUBQUERY ? REACH_TOUCHED : reach;
 }
 

@@ -60,6 +60,7 @@ typedef struct Watch
 	List *readings;		   /* of the clock: it finds nothing until one of these moves */
 	List *fallible;		   /* more conditions, for rows that existed together only */
 	struct Bounds *bounds; /* which of the changed rows touch fewer; or NULL */
+	bool tries_all;		   /* no index could serve its conditions on the clock */
 } Watch;
 
 static inline List *
