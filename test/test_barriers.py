@@ -49,7 +49,8 @@ def db(db):
     db.execute("CREATE ROLE ann; CREATE ROLE auditor")
     db.execute(SCHEMA)
     yield db
-    db.execute("ROLLBACK; RESET ROLE; DROP OWNED BY ann, auditor CASCADE; DROP ROLE ann, auditor")
+    db.execute("ROLLBACK; RESET ROLE; ALTER DATABASE test OWNER TO current_user")
+    db.execute("DROP OWNED BY ann, auditor CASCADE; DROP ROLE ann, auditor")
 
 
 @pytest.mark.parametrize("barrier", BARRIERS)
@@ -89,6 +90,7 @@ def test_rows_behind_a_barrier_are_looked_up_by_index(db):
         "CREATE POLICY q ON doc AS RESTRICTIVE USING (id < 100)",
         "DROP POLICY p ON doc",
         "GRANT auditor TO ann",
+        "ALTER DATABASE test OWNER TO ann",
         "ALTER ROLE ann BYPASSRLS",
         "ALTER TABLE doc NO FORCE ROW LEVEL SECURITY",
         "GRANT auditor TO ann; ALTER TABLE doc OWNER TO auditor",
@@ -96,7 +98,8 @@ def test_rows_behind_a_barrier_are_looked_up_by_index(db):
 )
 def test_a_change_of_who_sees_what_recomputes(db, change):
     query = "SELECT d.id, d::text AS whole FROM doc d"
-    db.execute(f"{BARRIERS['policy']}; CREATE POLICY a ON doc TO auditor USING (team = 0)")
+    db.execute(BARRIERS["policy"])
+    db.execute("CREATE POLICY a ON doc TO auditor, pg_database_owner USING (team = 0)")
     db.execute(
         f"""SET ROLE ann; CREATE MATERIALIZED VIEW eager
             WITH (refresh_mode = incremental, refresh_on_commit) AS {query}"""

@@ -77,7 +77,8 @@ delta_init(void)
 {
 	static const int caches[] = {PROCOID,	  TYPEOID,	 ENUMOID,		   OPEROID,
 								 AMOPOPID,	  COLLOID,	 AUTHOID,		   AUTHMEMROLEMEM,
-								 TSCONFIGMAP, TSDICTOID, CASTSOURCETARGET, NAMESPACEOID};
+								 TSCONFIGMAP, TSDICTOID, CASTSOURCETARGET, NAMESPACEOID,
+								 DATABASEOID};
 
 	on_relation_change(relation_changed);
 	for (size_t i = 0; i < lengthof(caches); i++)

@@ -117,7 +117,8 @@ extern void on_commit_request(Oid relid);
 
 /*
  * The on-commit views, or those upstream of one, that can again watch something that they
- * could not; with "definitions", also those under which a definition has changed.
+ * could not, or in whose functions a name means another object; with "definitions", also
+ * those under which a definition has changed.
  */
 extern List *on_commit_behind(bool definitions);
 

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/setting.h"
 #include "refresh/pipeline.h"
 
 /* One that is recomputed, and does not watch for itself, is not ours to refresh. */
@@ -25,6 +26,15 @@ is_behind(const ViewState *state, Depth depth)
 	return outlook.may_run &&
 		   (outlook.lacks_inputs ||
 			(outlook.is_redefined && reader_inputs(state->view) != NIL));
+}
+
+/* Can an object that merely comes or goes change its plan? */
+static bool
+is_unsettled(const ViewState *state)
+{
+	const char *settings = options_of(state->view).refresh_settings;
+
+	return state->obstacle != NULL || (settings != NULL && settings_have_path(settings));
 }
 
 List *
@@ -44,7 +54,7 @@ on_commit_behind(bool definitions)
 		ViewState *state = view_state_fetch(lfirst_oid(cell), NULL);
 
 		if (state != NULL && view_is_ready(state->view) &&
-			(definitions || state->obstacle != NULL) &&
+			(definitions || is_unsettled(state)) &&
 			is_behind(state, definitions ? DEPTH_ENVIRONMENT : DEPTH_PLAN))
 			behind = lappend_oid(behind, state->view);
 	}
@@ -102,17 +112,41 @@ may_redefine(const Node *stmt)
 	}
 }
 
+/* May it remove an obstacle, or give a name in the body of a function to another object?
+ */
 static bool
-may_remove_obstacle(const Node *stmt)
+may_unsettle(const Node *stmt)
 {
-	return IsA(stmt, DropStmt) || IsA(stmt, GrantStmt);
+	switch (nodeTag(stmt))
+	{
+		case T_CreateStmt:
+			return ((const CreateStmt *) stmt)->relation->relpersistence !=
+				   RELPERSISTENCE_TEMP;
+		case T_CreateTableAsStmt:
+			return ((const CreateTableAsStmt *) stmt)->into->rel->relpersistence !=
+				   RELPERSISTENCE_TEMP;
+		case T_CompositeTypeStmt:
+		case T_CreateCastStmt:
+		case T_CreateDomainStmt:
+		case T_CreateEnumStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreateFunctionStmt:
+		case T_CreateSchemaStmt:
+		case T_DefineStmt:
+		case T_DropStmt:
+		case T_GrantStmt:
+		case T_ViewStmt:
+			return true;
+		default:
+			return false;
+	}
 }
 
 static List *
 behind_around(const Node *stmt)
 {
-	if (!(may_redefine(stmt) || may_remove_obstacle(stmt)) || IsBinaryUpgrade ||
-		XactReadOnly || InSecurityRestrictedOperation())
+	if (!(may_redefine(stmt) || may_unsettle(stmt)) || IsBinaryUpgrade || XactReadOnly ||
+		InSecurityRestrictedOperation())
 		return NIL;
 	CommandCounterIncrement();
 	return on_commit_behind(may_redefine(stmt));
