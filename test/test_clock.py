@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from psycopg import errors
 
 from cluster import value
 from exact import check_exact, create_view, last_action, refresh_and_check
@@ -133,6 +134,8 @@ def test_a_monotone_condition_on_the_clock_is_a_range(db):
         "current_date - at::date BETWEEN 2 AND 5",
         "now() - at < (SELECT span FROM setting)",
         "at BETWEEN now() - (SELECT span FROM setting) AND now()",
+        "tstzrange(at, closed) @> now() - interval '1 hour'",
+        "now() - interval '1 hour' <@ tstzrange(at, at + '1 day', '(]')",
     ]:
         query = f"SELECT id FROM ev WHERE {condition}"
         create_view(db, "v", query)
@@ -144,6 +147,40 @@ def test_a_monotone_condition_on_the_clock_is_a_range(db):
                 read,
             )
         db.execute("DROP MATERIALIZED VIEW v")
+
+
+def test_rows_enter_and_leave_their_ranges(db):
+    db.execute("CREATE TABLE term (id int, during tstzrange)")
+    views = {
+        "stored": "SELECT id FROM term WHERE during @> now()",
+        "made": "SELECT id, now() <@ tstzrange(lower(during), upper(during), '(]') FROM term",
+    }
+    for view, query in views.items():
+        create_view(db, view, query)
+    with db.transaction():
+        db.execute(
+            """INSERT INTO term VALUES (1, NULL), (2, 'empty'), (3, '(,)');
+               INSERT INTO term SELECT 4, tstzrange(NULL, now(), b) FROM unnest('{(],()}'::text[]) b;
+               INSERT INTO term SELECT 5, tstzrange(now(), NULL, b) FROM unnest('{[),()}'::text[]) b;
+               INSERT INTO term VALUES (6, tstzrange(now(), now(), '[]'))"""
+        )
+        refresh_and_check(db, views)
+    refresh_and_check(db, views)
+
+
+def test_the_time_of_the_statement_moves_within_a_transaction(db):
+    db.execute("CREATE TABLE ev (at timestamptz DEFAULT clock_timestamp())")
+    query = "SELECT count(*) FROM ev WHERE at <= statement_timestamp()"
+    create_view(db, "v", query)
+    with db.transaction():
+        for _ in range(2):
+            db.execute("INSERT INTO ev DEFAULT VALUES; REFRESH MATERIALIZED VIEW v")
+            assert db.execute("SELECT * FROM protonbase.verify('v')").fetchall() == []
+            check_fresh(db, "protonbase.fresh(NULL::v)", query)
+            refresh_and_check(db, {"v": query})
+    refresh_and_check(db, {"v": query})
+    with pytest.raises(errors.FeatureNotSupported, match="statement_timestamp.. together with"):
+        create_view(db, "w", "SELECT statement_timestamp() - now()")
 
 
 def test_the_range_of_an_age_misses_no_row(db):
@@ -188,6 +225,8 @@ def test_a_view_rests_until_its_reading_of_the_clock_moves(db):
     ("query", "action", "changes"),
     [
         (f"SELECT id, {TICK} - at AS age FROM ev", "whole", True),
+        (f"SELECT id FROM ev WHERE at + n * interval '1 year' > {TICK}", "whole", False),
+        (f"SELECT id FROM ev WHERE (at, closed) OVERLAPS ({TICK}, 'infinity')", "whole", False),
         (f"SELECT usr, {TICK} - max(at) AS age FROM ev GROUP BY usr", "incremental", True),
         (f"SELECT usr, least({TICK}, min(at)) FROM ev GROUP BY usr", "incremental", False),
     ],

@@ -71,9 +71,9 @@ CHANGES = {
         CALL,
         "ALTER TEXT SEARCH CONFIGURATION search DROP MAPPING FOR uint",
     ),
-    "a_table": (function('SELECT r.n FROM (VALUES (1)) o, "public".RATE r'), CALL, RATE),
+    "a_table": (function('SELECT 1; SELECT r.n FROM (VALUES (1)) o, "public".RATE r'), CALL, RATE),
     "a_table_in_a_parsed_body": (
-        "CREATE FUNCTION f(int) RETURNS int IMMUTABLE RETURN (SELECT n FROM rate)",
+        "CREATE FUNCTION f(int) RETURNS int IMMUTABLE BEGIN ATOMIC SELECT; SELECT n FROM rate; END",
         CALL,
         "UPDATE rate SET n = NULL, other = 10",
     ),
@@ -83,7 +83,7 @@ CHANGES = {
         RATE,
     ),
     "a_replaced_table": (
-        function("SELECT r.n FROM public.rate r"),
+        function("SELECT 1; SELECT r.n FROM public.rate r"),
         CALL,
         "DROP TABLE rate CASCADE; CREATE TABLE rate AS SELECT 30 AS n",
     ),

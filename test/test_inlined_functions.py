@@ -114,6 +114,33 @@ def test_a_change_under_a_function_reads_only_the_rows_that_it_touches(db):
     assert last_action(db, "v") == "incremental"
 
 
+IMMUTABLE = """ALTER FUNCTION factor IMMUTABLE; CREATE FUNCTION doubled(r int) RETURNS numeric
+               IMMUTABLE LANGUAGE sql AS 'SELECT 2 * factor(r)'"""
+
+
+def test_an_immutable_function_that_reads_a_table_is_maintained_too(db):
+    db.execute(IMMUTABLE)
+    views = {"v": QUERY, "w": "SELECT id, doubled(rate), doubled(2) AS folded FROM sale"}
+    for view, query in views.items():
+        create_view(db, view, query)
+    for change in CHANGES:
+        db.execute(change)
+        for view, query in views.items():
+            assert db.execute("SELECT * FROM protonbase.verify(%s)", [view]).fetchall() == []
+            check_exact(db, f"protonbase.fresh(NULL::{view})", query)
+        refresh_and_check(db, views)
+
+
+def test_an_immutable_function_stays_a_call_if_its_table_cannot_be_tracked(db):
+    db.execute(f"{IMMUTABLE}; ALTER TABLE rate SET UNLOGGED")
+    create_view(db, "v", QUERY)
+    db.execute(CHANGES[0])
+    refresh_and_check(db, {"v": QUERY})
+    db.execute(f"{CHANGES[1]}; REFRESH MATERIALIZED VIEW v")
+    assert last_action(db, "v") == "full"
+    check_exact(db, "v", QUERY)
+
+
 def test_a_costly_argument_is_evaluated_once(db):
     db.execute(
         """CREATE FUNCTION loud(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
@@ -174,6 +201,30 @@ def test_names_mean_what_they_meant_to_the_creator(db, cluster):
 
     other.execute("""ALTER TABLE other.rate SET SCHEMA "a;b"; REFRESH MATERIALIZED VIEW v""")
     assert value(db, "SELECT max(gross) FROM v") == 0
+
+
+def test_an_on_commit_view_follows_a_name_to_another_object(db):
+    db.execute("CREATE SCHEMA app; SET search_path = app, public")
+    db.execute(
+        "CREATE FUNCTION public.outermost(r int) RETURNS numeric LANGUAGE sql AS 'SELECT factor(r)'"
+    )
+    query = "SELECT id, outermost(rate) FROM sale"
+    db.execute(
+        f"CREATE MATERIALIZED VIEW v WITH (refresh_mode = auto, refresh_on_commit) AS {query}"
+    )
+    for change in [
+        "CREATE TABLE app.rate AS SELECT id, factor * 2 AS factor FROM rate",
+        "UPDATE app.rate SET factor = 3",
+        "DROP TABLE app.rate",
+        "CREATE VIEW app.rate AS SELECT id, factor + 1 AS factor FROM rate",
+        "DROP VIEW app.rate",
+        "CREATE FUNCTION app.factor(r int) RETURNS numeric RETURN r",
+        "DROP FUNCTION app.factor",
+        "CREATE TABLE app.rate (id int, factor numeric)",
+    ]:
+        db.execute(change)
+        db.execute("DISCARD PLANS")
+        check_exact(db, "v", query)
 
 
 def test_a_restored_view_finds_the_same_names(db, cluster, tmp_path):

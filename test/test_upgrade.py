@@ -239,12 +239,14 @@ def test_rows_that_it_got_wrong_are_put_right(oldest, new_cluster):
            INSERT INTO raw VALUES (1, 'now', 5e-500 - 1e-16383), (1, 'epoch', 0), (2, 'epoch', 1);
            CREATE TABLE rates AS SELECT 2 AS r;
            CREATE FUNCTION rate() RETURNS int IMMUTABLE LANGUAGE plpgsql AS
-               'BEGIN RETURN (SELECT r FROM public.rates); END'"""
+               'BEGIN RETURN (SELECT r FROM public.rates); END';
+           CREATE FUNCTION in_sql() RETURNS int IMMUTABLE LANGUAGE sql AS 'TABLE public.rates'"""
     )
     views = {
         "parsed": "SELECT s::timestamptz, count(*) FROM raw GROUP BY 1",
         "spread": "SELECT g, var_samp(n), rank() OVER (ORDER BY var_samp(n)) FROM raw GROUP BY g",
         "rated": "SELECT g * rate() FROM raw",
+        "inlined": "SELECT g * in_sql() FROM raw",
     }
     for view, query in views.items():
         create_view(db, view, query)

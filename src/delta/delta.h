@@ -40,6 +40,7 @@ typedef struct ViewPlan
 extern ViewPlan *view_plan(Oid view);
 extern ViewPlan *view_plan_literal(Oid view);
 extern ViewPlan *query_plan(Query *query);
+extern TimestampTz plan_clock(const ViewPlan *plan);
 extern void plan_check_privileges(const ViewPlan *plan);
 extern bool plan_functions_were_changed(const ViewPlan *plan);
 

@@ -23,6 +23,7 @@ evaluation_begin(ViewPlan *plan, TimestampTz old_clock, bool writes, Budget *bud
 						 .plans = &plan->detail->plans,
 						 .bags = bag_pool_begin(budget),
 						 .old_clock = old_clock,
+						 .clock = plan_clock(plan),
 						 .writes = writes,
 						 .rewind_memory = (int64) maintenance_work_mem * 1024};
 	return eval;

@@ -259,8 +259,8 @@ static void
 export_pending(void *arg)
 {
 	Pending *pending = arg;
-	Evaluation *eval = evaluation_begin(
-		pending->plan, GetCurrentTransactionStartTimestamp(), false, NULL);
+	Evaluation *eval =
+		evaluation_begin(pending->plan, plan_clock(pending->plan), false, NULL);
 	RowsWanted all = {attno_range(1, plan_columns(pending->plan)->natts)};
 
 	*witness_of(eval) = (Witness){export_entry, pending->exports};

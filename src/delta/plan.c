@@ -238,7 +238,7 @@ wants_exact_floats(Oid view, Purpose purpose)
 
 /* The plan goes into a context of its own, under the current one. */
 static ViewPlan *
-build_plan(Oid view, Query *definition, Purpose purpose)
+build_plan(Oid view, Query *definition, Purpose purpose, bool readers_too)
 {
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase view plan", ALLOCSET_DEFAULT_SIZES);
@@ -253,8 +253,8 @@ build_plan(Oid view, Query *definition, Purpose purpose)
 		AllocSetContextCreate(context, "protonbase delta plans", ALLOCSET_DEFAULT_SIZES);
 	detail->query = rewrite_select(query);
 	detail->desc = ExecCleanTypeFromTL(detail->query->targetList);
-	detail->facts =
-		query_facts(&detail->query, purpose != FOR_RECOMPUTING && catalog_is_current());
+	detail->facts = query_facts(
+		&detail->query, purpose != FOR_RECOMPUTING && catalog_is_current(), readers_too);
 	find_relations(plan);
 	if (wants_exact_floats(view, purpose))
 		detail->query = make_floats_exact(detail->query);
@@ -275,6 +275,24 @@ build_plan(Oid view, Query *definition, Purpose purpose)
 	return plan;
 }
 
+/*
+ * An immutable function that reads a table is best inlined.  If that leads to an obstacle
+ * it stays a call, and environment.c watches the table.
+ */
+static ViewPlan *
+build_with_readers(Oid view, Query *definition, Purpose purpose)
+{
+	ViewPlan *plan = build_plan(view, definition, purpose,
+								purpose == FOR_REWINDING ?
+									view_plan(view)->detail->facts.takes_readers :
+									may_refine());
+
+	if (plan->obstacle == NULL || !plan->detail->facts.takes_readers)
+		return plan;
+	MemoryContextDelete(plan->detail->context);
+	return build_plan(view, definition, purpose, false);
+}
+
 static ViewPlan *
 build_variant(Oid view, Query *definition, Purpose purpose, bool refined)
 {
@@ -283,7 +301,7 @@ build_variant(Oid view, Query *definition, Purpose purpose, bool refined)
 
 	PG_TRY();
 	{
-		plan = build_plan(view, definition, purpose);
+		plan = build_with_readers(view, definition, purpose);
 	}
 	PG_FINALLY();
 	{
@@ -308,12 +326,15 @@ build(Oid view, Query *definition, Purpose purpose)
 	if (!refined || (plan->obstacle == NULL && !misfits))
 		return plan;
 	basic = build_variant(view, definition, purpose, false);
+
+	/* A refresh that is under way cannot take on more tables, so those do not wait. */
 	is_better = basic->obstacle == NULL &&
-				(plan->obstacle != NULL || basic->fingerprint == state->fingerprint);
+				(plan->obstacle != NULL ||
+				 (basic->fingerprint == state->fingerprint &&
+				  (basic->reads_past || equal(basic->tables, plan->tables))));
 
 	/* The stored result of a temporal join may be all that is left of the past. */
-	basic->is_outdated = is_better && plan->obstacle == NULL && !basic->reads_past &&
-						 equal(basic->tables, plan->tables);
+	basic->is_outdated = is_better && plan->obstacle == NULL && !basic->reads_past;
 	MemoryContextDelete((is_better ? plan : basic)->detail->context);
 	return is_better ? basic : plan;
 }
@@ -366,6 +387,15 @@ ViewPlan *
 query_plan(Query *query)
 {
 	return build(InvalidOid, query, FOR_MAINTAINING);
+}
+
+/* The present, as the view's query reads it. */
+TimestampTz
+plan_clock(const ViewPlan *plan)
+{
+	return plan->detail->facts.reads_statement_time ?
+			   GetCurrentStatementStartTimestamp() :
+			   GetCurrentTransactionStartTimestamp();
 }
 
 /* Raise an error unless the current user may run the view's query. */

@@ -186,7 +186,7 @@ recall_seed(ViewPlan *plan, const List *state_tables, const Recall *recall)
 
 		if (memo_source(lfirst(cell)) != recall->op)
 			continue;
-		eval = evaluation_begin(plan, GetCurrentTransactionStartTimestamp(), true, NULL);
+		eval = evaluation_begin(plan, plan_clock(plan), true, NULL);
 		evaluation_attach_state(eval, state_tables);
 		seed_from(eval, recall, lfirst(cell), row);
 		evaluation_end(eval);

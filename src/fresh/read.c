@@ -41,7 +41,7 @@ static Evaluation *
 begin_query(const Reading *reading)
 {
 	return evaluation_begin(reading->survey->standing.plan,
-							GetCurrentTransactionStartTimestamp(), false, NULL);
+							plan_clock(reading->survey->standing.plan), false, NULL);
 }
 
 static void

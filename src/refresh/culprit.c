@@ -111,8 +111,8 @@ visit_table(Search *search, Evaluation *eval, Oid relid, Visitor visit)
 static Evaluation *
 visit_changes(Search *search, Visitor visit)
 {
-	Evaluation *eval = evaluation_begin(
-		search->plan, GetCurrentTransactionStartTimestamp(), false, NULL);
+	Evaluation *eval =
+		evaluation_begin(search->plan, plan_clock(search->plan), false, NULL);
 	ListCell *cell;
 
 	evaluation_attach_recalls(eval, managed_state(search->refresh->view)->state_tables);

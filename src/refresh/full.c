@@ -127,8 +127,7 @@ write_view(Refresh *refresh, Evaluation *eval, Producer produce)
 static Evaluation *
 begin_evaluation(const Refresh *refresh)
 {
-	return evaluation_begin(refresh->plan, GetCurrentTransactionStartTimestamp(), true,
-							NULL);
+	return evaluation_begin(refresh->plan, plan_clock(refresh->plan), true, NULL);
 }
 
 static void

@@ -194,7 +194,7 @@ advance_state(Refresh *refresh)
 	state->key_columns = key_columns;
 	state->constraints = constraints.holding;
 	state->filenode = class_of(refresh->view).relfilenode;
-	state->clock = GetCurrentTransactionStartTimestamp();
+	state->clock = plan_clock(plan);
 	state->obstacle = plan->obstacle ? plan->obstacle : refresh->obstacle;
 	state->changed_in = GetTopFullTransactionId();
 }

@@ -95,7 +95,7 @@ admit_class(Admission *admission, Oid function)
 
 	if (function >= FirstNormalObjectId)
 		remedy = "Declare the function IMMUTABLE if only its arguments decide its result";
-	else if (function == F_STATEMENT_TIMESTAMP || function == F_CLOCK_TIMESTAMP)
+	else if (function == F_CLOCK_TIMESTAMP)
 		remedy = "Write now() for the time of the refresh";
 
 	if (class == FUNCTION_READS_SETTINGS)
@@ -231,6 +231,10 @@ admit_as_of(Admission *admission, FuncExpr *call, Oid relid)
 static void
 admit_clock(Admission *admission, Node *clock)
 {
+	if (is_statement_clock(clock))
+		admission->facts.reads_statement_time = true;
+	else
+		admission->facts.reads_transaction_time = true;
 	admission->facts.depends_on_settings = true;
 	survey_node(&admission->survey, clock, admission->around);
 }
@@ -420,6 +424,11 @@ view_facts(Query *query, const List *bodies)
 
 	if ((query->limitCount || query->limitOffset) && query->sortClause == NIL)
 		causes_add(&causes, "LIMIT or OFFSET without ORDER BY", NULL);
+
+	/* A view remembers one instant. */
+	if (facts.reads_statement_time && facts.reads_transaction_time)
+		causes_add(&causes, "statement_timestamp() together with the transaction's time",
+				   "Write now() for the time of the refresh");
 	facts.causes = causes;
 	return facts;
 }
@@ -427,16 +436,20 @@ view_facts(Query *query, const List *bodies)
 /*
  * The facts of a rewritten query, whose relations are locked.  If "may_inline", and it
  * can be maintained with its SQL functions inlined, *query is replaced by that form.
+ * For "readers_too", see inline_functions().
  */
 QueryFacts
-query_facts(Query **query, bool may_inline)
+query_facts(Query **query, bool may_inline, bool readers_too)
 {
 	List *bodies = NIL;
-	Query *inlined = may_inline ? inline_functions(*query, &bodies) : NULL;
+	Query *inlined = may_inline ? inline_functions(*query, readers_too, &bodies) : NULL;
 	QueryFacts facts = view_facts(bodies ? inlined : *query, NIL);
 	Causes causes = facts.causes;
 	ListCell *cell;
 
+	/* One that stayed may come to read a table, when its names mean other objects. */
+	foreach(cell, readers_too ? facts.functions : NIL)
+		facts.parses_bodies |= function_is_sql(lfirst_oid(cell));
 	if (bodies == NIL)
 		return facts;
 	if (causes.obstacles != NIL)
@@ -459,6 +472,12 @@ query_facts(Query **query, bool may_inline)
 	}
 	facts.parses_bodies = true;
 	foreach(cell, bodies)
-		facts.is_fleeting |= ((FunctionBody *) lfirst(cell))->query == NULL;
+	{
+		FunctionBody *body = lfirst(cell);
+
+		facts.is_fleeting |= body->query == NULL;
+		facts.takes_readers |=
+			readers_too && func_volatile(body->function) == PROVOLATILE_IMMUTABLE;
+	}
 	return facts;
 }

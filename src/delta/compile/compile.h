@@ -21,16 +21,19 @@ typedef struct QueryFacts
 	List *functions;	/* user-defined ones */
 	List *types;		/* likewise, with those inside them */
 	List *inlined;		/* those of the functions whose bodies stand in the query */
+	bool takes_readers; /* some are IMMUTABLE, and are there as they read tables */
 	bool parses_bodies; /* whose names may come to mean other objects */
 	bool is_fleeting;	/* one of them was unreadable, which any DDL may change */
 	bool
 		reads_indirectly; /* through bodies or policies, so with no recorded dependency */
+	bool reads_transaction_time;
+	bool reads_statement_time;
 	bool depends_on_settings;
 	bool searches_text;
 	Reliance reliance;
 } QueryFacts;
 
-extern QueryFacts query_facts(Query **query, bool may_inline);
+extern QueryFacts query_facts(Query **query, bool may_inline, bool readers_too);
 
 /* ---- The compiler proper ---- */
 

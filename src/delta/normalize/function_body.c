@@ -344,6 +344,38 @@ function_body(FuncExpr *call, TupleDesc columns)
 	return read_body(call, columns, NULL);
 }
 
+/* ---- Tables ---- */
+
+static bool
+reaches_table(Node *node, List **seen)
+{
+	FuncExpr *call = (FuncExpr *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return ((RangeTblEntry *) node)->rtekind == RTE_RELATION;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reaches_table, seen,
+								 QTW_EXAMINE_RTES_BEFORE);
+	if (IsA(node, FuncExpr) && function_is_sql(call->funcid) &&
+		!list_member_oid(*seen, call->funcid))
+	{
+		*seen = lappend_oid(*seen, call->funcid);
+		if (reaches_table((Node *) function_body(call, NULL)->query, seen))
+			return true;
+	}
+	return expression_tree_walker(node, reaches_table, seen);
+}
+
+bool
+call_reads_table(FuncExpr *call)
+{
+	List *seen = list_make1_oid(call->funcid);
+
+	return reaches_table((Node *) function_body(call, NULL)->query, &seen);
+}
+
 /* ---- The search path ---- */
 
 typedef struct PathTrial

@@ -35,6 +35,7 @@
 typedef struct Inlining
 {
 	List **bodies;
+	bool readers_too;	 /* the immutable functions that read tables */
 	List *active;		 /* the functions whose bodies we are in */
 	bool under_own_path; /* one of them sets search_path */
 } Inlining;
@@ -344,13 +345,17 @@ calls_heir_of_path(Node *node, void *context)
 		   expression_tree_walker(node, calls_heir_of_path, context);
 }
 
-/* An immutable function stays, unless it would then look its names up in another path. */
+/*
+ * An immutable function stays, unless it reads a table, or would then look its names up
+ * in another path.
+ */
 static bool
 should_inline(FuncExpr *call, const Inlining *inlining)
 {
 	return function_is_sql(call->funcid) && !OidIsValid(as_of_relation(call)) &&
 		   (inlining->under_own_path ||
-			func_volatile(call->funcid) != PROVOLATILE_IMMUTABLE);
+			func_volatile(call->funcid) != PROVOLATILE_IMMUTABLE ||
+			(inlining->readers_too && call_reads_table(call)));
 }
 
 /* Read a call's body, and return its query with the calls in that inlined; or NULL. */
@@ -358,7 +363,8 @@ static Query *
 open_body(FuncExpr *call, TupleDesc columns, const Inlining *outer, FunctionBody **result)
 {
 	FunctionBody *body = *result = function_body(call, columns);
-	Inlining inside = {outer->bodies, lappend_oid(list_copy(outer->active), call->funcid),
+	Inlining inside = {outer->bodies, outer->readers_too,
+					   lappend_oid(list_copy(outer->active), call->funcid),
 					   outer->under_own_path || body->own_path != NULL};
 	int settings_level;
 	Query *query;
@@ -599,7 +605,7 @@ inline_node(Node *node, Inlining *inlining)
 }
 
 Query *
-inline_functions(const Query *query, List **bodies)
+inline_functions(const Query *query, bool readers_too, List **bodies)
 {
-	return inline_in_query(copyObjectImpl(query), &(Inlining){bodies});
+	return inline_in_query(copyObjectImpl(query), &(Inlining){bodies, readers_too});
 }

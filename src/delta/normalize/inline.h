@@ -36,6 +36,9 @@ extern FunctionBody *function_body(FuncExpr *call, TupleDesc columns);
 /* Lock what an analyzed SELECT reads, and expand its views, policies and defaults. */
 extern Query *rewrite_select(Query *query);
 
+/* Does the body of this SQL function read a table, or that of one that it calls? */
+extern bool call_reads_table(FuncExpr *call);
+
 /* Does a function that the query reaches need this search_path, or change under it? */
 extern bool query_depends_on_path(Query *query, const char *path);
 
@@ -43,11 +46,11 @@ extern bool query_depends_on_path(Query *query, const char *path);
 
 /*
  * A copy of a rewritten query, with the bodies of the SQL functions that are not
- * IMMUTABLE in the place of their calls.  Each call adds a FunctionBody to *bodies, and
- * stays if that has an obstacle.  The copy means the same only if it calls nothing
- * volatile.
+ * IMMUTABLE in the place of their calls; with "readers_too", also of those that are, but
+ * read tables.  Each call adds a FunctionBody to *bodies, and stays if that has an
+ * obstacle.  The copy means the same only if it calls nothing volatile.
  */
-extern Query *inline_functions(const Query *query, List **bodies);
+extern Query *inline_functions(const Query *query, bool readers_too, List **bodies);
 
 /* ---- late_calls.c ---- */
 

@@ -3,7 +3,8 @@
  *		The current time in expressions.
  *
  * Time is an input like any other.  Its new value is the refreshing transaction's
- * now(), which expressions read by themselves; its old value is a parameter.
+ * now(), or for some views statement_timestamp(), which expressions read by themselves.
+ * Its old value is a parameter.
  */
 #include "postgres.h"
 
@@ -16,11 +17,18 @@
 #include "delta/query/query.h"
 
 bool
+is_statement_clock(Node *node)
+{
+	return IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == F_STATEMENT_TIMESTAMP;
+}
+
+bool
 is_clock(Node *node)
 {
 	if (IsA(node, FuncExpr))
 		return ((FuncExpr *) node)->funcid == F_NOW ||
-			   ((FuncExpr *) node)->funcid == F_TRANSACTION_TIMESTAMP;
+			   ((FuncExpr *) node)->funcid == F_TRANSACTION_TIMESTAMP ||
+			   is_statement_clock(node);
 	return IsA(node, SQLValueFunction) &&
 		   TypeCategory(exprType(node)) == TYPCATEGORY_DATETIME;
 }

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "common/hashfn.h"
 
 #include "delta/query/query.h"
@@ -44,5 +43,5 @@ evaluation_note(Evaluation *eval, const void *subject, size_t size)
 bool
 evaluation_clock_moved(const Evaluation *eval)
 {
-	return eval->old_clock != GetCurrentTransactionStartTimestamp();
+	return eval->old_clock != eval->clock;
 }

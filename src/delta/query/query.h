@@ -74,6 +74,7 @@ extern bool fence_materialized(Node *node, void *context);
 #define OLD_CLOCK_PARAM 1 /* the value of now() at the previous refresh */
 
 extern bool is_clock(Node *node);
+extern bool is_statement_clock(Node *node);
 extern void spell_out_clock(FuncExpr *call);
 extern bool expr_reads_clock(Node *expr);
 extern Node *expr_rewind_clock(Node *expr);
@@ -97,6 +98,7 @@ typedef struct Evaluation
 	PlanCache *plans;
 	BagPool *bags;
 	TimestampTz old_clock;	   /* now(), as the view's stored rows saw it */
+	TimestampTz clock;		   /* and as its query sees it now */
 	bool writes;			   /* its state, rather than overlay it */
 	List *state_tables;		   /* for each stage, and then perhaps others */
 	List *recalls;			   /* copies of the plan's, with their tables */

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
@@ -138,7 +137,7 @@ readings_stepped(Evaluation *eval, const List *readings)
 
 	foreach(cell, evaluation_clock_moved(eval) ? readings : NIL)
 		if (reading_moved(eval, lfirst(cell)) &&
-			!differs_at(lfirst(cell), GetCurrentTransactionStartTimestamp() - 1))
+			!differs_at(lfirst(cell), eval->clock - 1))
 			return true;
 	return false;
 }
