@@ -470,8 +470,7 @@ run_search(void *arg)
 	search->error->detail =
 		search->error->detail ? psprintf("%s\n%s", search->error->detail, cause) : cause;
 	if (search->error->hint == NULL)
-		search->error->hint =
-			pstrdup("Correct the data, and refresh again. No change is lost.");
+		search->error->hint = pstrdup("Correct the data, and try again.");
 	search->is_solved = true;
 }
 
