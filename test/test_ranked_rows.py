@@ -40,6 +40,9 @@ CHEAP = {
     "neighbours": ranked(
         "n <= 2", more=f"lead(amt, 9) OVER ({W}), lag(amt) OVER ({W}), sum(amt) OVER ({W})"
     ),
+    "totals": ranked(
+        "n = 1", more=f"count(*) OVER (PARTITION BY acct), max(amt) OVER ({W} {WHOLE})"
+    ),
     "outer join": f"""SELECT g, amt FROM generate_series(0, 3) g
                       LEFT JOIN ({ranked("true")}) s ON acct = g AND n = 1""",
     "two readers": f"""WITH s AS (SELECT *, row_number() OVER ({W}) AS n FROM ev)
@@ -65,7 +68,9 @@ WHOLE_INPUT = {
     "lower bound": ranked("3 < n"),
     "negated list": ranked("n NOT IN (1, 2)"),
     "dense": ranked("n = 3", "dense_rank() OVER (PARTITION BY acct ORDER BY at / 900)"),
-    "total": ranked("n = 1", more=f"count(*) OVER ({W} {WHOLE}), lag(amt, -20) OVER ({W})"),
+    "other total": ranked("n = 1", more="count(*) OVER (PARTITION BY kind)"),
+    "far ahead": ranked("n = 1", more=f"lag(amt, -20) OVER ({W})"),
+    "last value": ranked("n = 1", more=f"last_value(amt) OVER ({W} {WHOLE})"),
     "running distinct": f"SELECT DISTINCT acct, last_value(amt) OVER ({W}) FROM ev",
     "length": f"SELECT a[1], cardinality(a) FROM ({ARRAYS}) s",
     "in a subquery": f"SELECT a[1], (SELECT sum(x) FROM unnest(a) x) FROM ({ARRAYS}) s",
@@ -97,12 +102,12 @@ def db(loaded):
         yield loaded
 
 
-def check_cheap(db, query, changes):
+def check_cheap(db, query, changes, allowance=ALLOWANCE):
     create_view(db, "v", query)
     for change in changes:
         db.execute(change)
         check_fresh(db, "protonbase.fresh(NULL::v)", query)
-        assert rows_read_by_refresh(db, ["public", "protonbase_store"]) < ALLOWANCE, change
+        assert rows_read_by_refresh(db, ["public", "protonbase_store"]) < allowance, change
         check_exact(db, "v", query)
     db.execute("DELETE FROM ev WHERE id % 7 = 0 OR id > 900 OR (acct = 1 AND id > 4)")
     refresh_and_check(db, {"v": query})
@@ -120,6 +125,11 @@ def test_no_row_that_matters_is_left_out(db, case):
     refresh_and_check(db, {"v": WHOLE_INPUT[case]})
 
 
+def test_a_grand_total_is_given_only_to_the_leading_rows_and_their_spares(db):
+    query = ranked("n < 3", "rank() OVER (ORDER BY at DESC)", "sum(amt) OVER ()")
+    check_cheap(db, query, CHANGES, ROWS // 4)
+
+
 def test_a_distribution_touches_only_the_rows_that_are_passed(db):
     query = """SELECT id, percent_rank() OVER w, cume_dist() OVER w, ntile(7) OVER (ORDER BY at, id)
                FROM ev WINDOW w AS (PARTITION BY acct ORDER BY at / 50)"""
@@ -134,6 +144,26 @@ def test_readers_of_one_window_see_ties_alike(db):
         check_exact(db, "v", "SELECT id FROM ev")
         db.execute(change)
         refresh_and_check(db, {"v": query})
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        """SELECT n = row_number() OVER (PARTITION BY acct ORDER BY kind) AS agrees, total, tile, amt
+           FROM (SELECT *, row_number() OVER w AS n, ntile(3) OVER w AS tile,
+                        count(*) OVER (PARTITION BY acct) AS total
+                 FROM ev WINDOW w AS (PARTITION BY acct ORDER BY kind)) s""",
+        """SELECT (array_agg(id * 10 ORDER BY kind))[1] = (array_agg(at ORDER BY kind))[1] AS agrees,
+                  cardinality(array_agg(at ORDER BY kind))
+           FROM ev GROUP BY acct""",
+    ],
+    ids=["windows with totals between", "a first row and a whole list"],
+)
+def test_ties_fall_alike_for_both(db, query):
+    create_view(db, "v", query)
+    db.execute("UPDATE ev SET kind = 'k0' WHERE id % 5 = 0; DELETE FROM ev WHERE id % 11 = 0")
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert value(db, "SELECT bool_and(agrees) FROM v")
 
 
 def test_an_aggregate_that_stops_keeping_the_first_value_reads_its_group(db):

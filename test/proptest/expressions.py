@@ -114,6 +114,9 @@ SORTING_AGGREGATES = [
     ("array", "(array_agg(DISTINCT <int>)@)::int[]"),
     ("text", "string_agg(DISTINCT <text>, ',')@"),
     ("int", "count(DISTINCT (<int>, <text>))@"),
+    ("int", "(max(ARRAY[<int>, 1])@)[1]"),
+    # A type with no hash function.
+    ("int", "count(DISTINCT (<int>)::bit(4))@"),
 ]
 
 PLACEHOLDER = re.compile(r"<([a-z]+)>")

@@ -11,7 +11,7 @@ from .lookups import lookup_condition, lookup_key
 from .recursions import recursive_query
 from .schema import Relation, literal
 from .spellings import rewritable_query
-from .windows import over_peers, over_rows
+from .windows import at_the_ends, over_peers, over_rows
 
 
 @dataclass
@@ -65,6 +65,7 @@ class Queries:
             (1, "distinct", self.distinct),
             (1, "distinct", self.distinct_on),
             (3, "windows", self.window),
+            (1, "windows", lambda outer: at_the_ends(self, outer)),
             (2, "limit", self.limit),
             (2 * nests, "union_all", self.union_all),
             (2 * nests, "set_operations", self.set_operation),

@@ -11,6 +11,7 @@
 
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/operators/window.h"
 
 static WindowClause *
 window_of(const Query *query, const WindowFunc *call)
@@ -95,10 +96,13 @@ bind_arguments(WindowFunc *call, const WindowClause *window, List *keys, List **
 	call->aggfilter = (Expr *) add_argument(exprs, (Node *) call->aggfilter, NULL);
 }
 
-/* Compute calls that can share a stage, passing on "passed". */
+/*
+ * Compute calls that can share a stage, passing on "passed".  Only the first "ranks" rows
+ * of each partition are wanted, in the order of "ranking".
+ */
 static Step
 compile_calls(Query *query, Step input, List *passed, List *calls, List *keys,
-			  int64 ranks)
+			  int64 ranks, List *ranking)
 {
 	List *exprs = list_copy(passed);
 	List *partition = bind_clauses(window_of(query, linitial(calls))->partitionClause,
@@ -107,6 +111,7 @@ compile_calls(Query *query, Step input, List *passed, List *calls, List *keys,
 	List *originals = NIL;
 	List *windows = NIL;
 	List *bound = copyObject(calls);
+	DeltaOp *whole;
 	DeltaOp *source;
 	ListCell *cell;
 
@@ -128,13 +133,15 @@ compile_calls(Query *query, Step input, List *passed, List *calls, List *keys,
 		bind_arguments(call, window, keys, &exprs);
 	}
 
-	source = compile_map(input, NIL, exprs).op;
-	if (ranks != ALL_RANKS)
-		source = prefix_create(source, partition,
-							   linitial_node(WindowClause, windows)->orderClause, ranks);
-	source = may_refine() ?
-				 window_create(source, list_length(stored), windows, bound) :
-				 window_region_create(source, list_length(stored), windows, bound);
+	ranking = bind_clauses(ranking, query->targetList, &exprs);
+	whole = compile_map(input, NIL, exprs).op;
+	source = ranks != ALL_RANKS ? prefix_create(whole, partition, ranking, ranks) : whole;
+	if (!may_refine())
+		source = window_region_create(source, list_length(stored), windows, bound);
+	else if (source != whole)
+		source = window_of_part(source, whole, list_length(stored), windows, bound);
+	else
+		source = window_create(source, list_length(stored), windows, bound);
 	return (Step){source, list_concat(stored, calls)};
 }
 
@@ -160,9 +167,8 @@ can_share_stage(Query *query, const WindowFunc *a, const WindowFunc *b)
 		   (is_total(query, a) || equal(first->orderClause, second->orderClause));
 }
 
-/* Totals come last, since a change in one would pass whole partitions to later stages. */
 static List *
-calls_in_order(Query *query, List *calls)
+totals_among(Query *query, List *calls)
 {
 	List *totals = NIL;
 	ListCell *cell;
@@ -170,14 +176,29 @@ calls_in_order(Query *query, List *calls)
 	foreach(cell, calls)
 		if (is_total(query, lfirst(cell)))
 			totals = lappend(totals, lfirst(cell));
-	return list_concat(list_difference_ptr(calls, totals), totals);
+	return totals;
 }
 
 /* Add the window functions among "needs" to an input that has window_inputs(). */
 Step
 compile_windows(Query *query, Step input, List *needs, List *keys, int64 ranks)
 {
-	List *remaining = calls_in_order(query, window_calls(needs));
+	List *totals = totals_among(query, window_calls(needs));
+	List *ordered = list_difference_ptr(window_calls(needs), totals);
+	List *ranking = NIL;
+	List *remaining;
+
+	if (ordered == NIL)
+		ranks = ALL_RANKS;
+	if (ranks != ALL_RANKS)
+		ranking = window_of(query, linitial(ordered))->orderClause;
+
+	/*
+	 * Totals come last, since a change in one would pass whole partitions to later
+	 * stages.  But they must see the rows that are not among the leading ones.
+	 */
+	remaining =
+		ranks == ALL_RANKS ? list_concat(ordered, totals) : list_concat(totals, ordered);
 
 	while (remaining != NIL)
 	{
@@ -191,7 +212,9 @@ compile_windows(Query *query, Step input, List *needs, List *keys, int64 ranks)
 		input = compile_calls(
 			query, input,
 			inputs_of(query, list_difference_ptr(needs, calls), remaining, keys), calls,
-			keys, ranks);
+			keys, ranks, ranking);
+		ranks = ALL_RANKS;
+		ranking = NIL;
 	}
 	return input;
 }

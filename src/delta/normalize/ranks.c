@@ -61,11 +61,12 @@ rows_ahead(const WindowFunc *call, const WindowClause *window)
 			   ALL_RANKS;
 }
 
-/* The same for all the query's calls, which must have one order. */
+/* The same for all the query's calls, which must have one order or be its totals. */
 static int64
 rows_ahead_of_all(Query *query)
 {
 	WindowClause *first = NULL;
+	List *order = NIL;
 	int64 rows = 0;
 	ListCell *cell;
 
@@ -79,9 +80,13 @@ rows_ahead_of_all(Query *query)
 			continue;
 		window = window_clause_of(query->windowClause, lfirst(cell));
 		first = first != NULL ? first : window;
-		if (window->orderClause == NIL || (window != first && !may_refine()) ||
-			!equal(window->partitionClause, first->partitionClause) ||
-			!equal(window->orderClause, first->orderClause))
+		if ((window != first && !may_refine()) ||
+			!equal(window->partitionClause, first->partitionClause))
+			return ALL_RANKS;
+		if (may_refine() && is_window_total(lfirst(cell), window))
+			continue;
+		order = order != NIL ? order : window->orderClause;
+		if (order == NIL || !equal(window->orderClause, order))
 			return ALL_RANKS;
 		rows = ranks_for_both(rows, rows_ahead(lfirst(cell), window));
 	}

@@ -143,6 +143,9 @@ extern Method *excerpt_create(Stage *values, List *clauses, List *aggregates, in
 
 extern Method *reread_create(List *clauses, List *aggregates);
 
+/* Might a user count on the two to list their rows in one order? */
+extern bool aggregates_line_up(const Node *a, const Node *b);
+
 /* Would every change to a group have all its aggregates read again? */
 extern bool reread_is_total(const Method *method);
 

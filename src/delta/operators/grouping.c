@@ -363,6 +363,19 @@ create_teams(DeltaOp *source, List *clauses, List *teams)
 	return fold_with_methods(source, clauses, folded, methods);
 }
 
+/* First rows are read with any whole list in their order, so that ties fall alike. */
+static int
+rows_wanted(const List *aggregates, const List *wanted, int position)
+{
+	if (wanted == NIL)
+		return ALL_ELEMENTS;
+	for (int i = 0; i < list_length(aggregates); i++)
+		if (list_nth_int(wanted, i) == ALL_ELEMENTS &&
+			aggregates_line_up(list_nth(aggregates, i), list_nth(aggregates, position)))
+			return ALL_ELEMENTS;
+	return list_nth_int(wanted, position);
+}
+
 static DeltaOp *
 combine_methods(DeltaOp *source, List *clauses, List *aggregates, const List *wanted)
 {
@@ -377,11 +390,10 @@ combine_methods(DeltaOp *source, List *clauses, List *aggregates, const List *wa
 	for (int i = 0; i < list_length(aggregates); i++)
 	{
 		Node *term = list_nth(aggregates, i);
-		Team *team = join_team(&teams,
-							   best_way(source, nkeys, term,
-										wanted ? list_nth_int(wanted, i) : ALL_ELEMENTS,
-										&fractions),
-							   term);
+		Team *team = join_team(
+			&teams,
+			best_way(source, nkeys, term, rows_wanted(aggregates, wanted, i), &fractions),
+			term);
 
 		chosen = lappend(chosen, team);
 		places = lappend_int(places, list_length(team->aggregates) - 1);

@@ -173,8 +173,8 @@ sort_keys(const Aggref *call)
 	return keys;
 }
 
-static bool
-go_together(const Node *a, const Node *b)
+bool
+aggregates_line_up(const Node *a, const Node *b)
 {
 	return may_show_order(a) && may_show_order(b) &&
 		   equal(((const Aggref *) a)->aggfilter, ((const Aggref *) b)->aggfilter) &&
@@ -214,7 +214,7 @@ add_to_set(Reread *reread, int position)
 	ListCell *cell;
 
 	foreach(cell, reread->sets)
-		if (go_together(((AggregateSet *) lfirst(cell))->first, term))
+		if (aggregates_line_up(((AggregateSet *) lfirst(cell))->first, term))
 			set = lfirst(cell);
 	if (set == NULL && list_length(reread->sets) < MAX_SETS)
 	{

@@ -251,14 +251,24 @@ can_keep_in_order(const DeltaOp *source, List *windows, List *calls)
 }
 
 DeltaOp *
-window_create(DeltaOp *source, int passed, List *windows, List *calls)
+window_of_part(DeltaOp *part, DeltaOp *whole, int passed, List *windows, List *calls)
 {
+	bool are_totals =
+		is_window_total(linitial(calls), window_clause_of(windows, linitial(calls)));
 	DeltaOp *totals;
 
-	if (!can_keep_in_order(source, windows, calls))
-		return window_region_create(source, passed, windows, calls);
-	if (!is_window_total(linitial(calls), window_clause_of(windows, linitial(calls))))
-		return ordered_create(source, passed, windows, calls);
-	totals = totals_create(source, partition_of(windows), calls);
+	if (!can_keep_in_order(part, windows, calls))
+		return window_region_create(are_totals ? whole : part, passed, windows, calls);
+	if (!are_totals)
+		return ordered_create(part, passed, windows, calls);
+	totals = totals_create(part, whole, partition_of(windows), calls);
 	return project_results(totals, passed, last_vars(totals, list_length(calls)));
+}
+
+DeltaOp *
+window_create(DeltaOp *source, int passed, List *windows, List *calls)
+{
+	if (is_window_total(linitial(calls), window_clause_of(windows, linitial(calls))))
+		carry_ties(&source);
+	return window_of_part(source, source, passed, windows, calls);
 }

@@ -7,6 +7,12 @@
 
 #include "delta/operators/operator.h"
 
+/* ---- window.c ---- */
+
+/* window_create() for the leading rows of each partition, with totals of all its rows. */
+extern DeltaOp *window_of_part(DeltaOp *part, DeltaOp *whole, int passed, List *windows,
+							   List *calls);
+
 /* ---- window_span.c: how far from a row its functions look, in one direction ---- */
 
 #define NO_PEERS (-1)
@@ -233,12 +239,16 @@ extern void window_maintain(Evaluation *eval, Stage *stage, Target *state);
  */
 extern AttrNumber inherit_ties(DeltaOp **op, const List *key, const List *order);
 
+/* The same for a window in any order. */
+extern AttrNumber carry_ties(DeltaOp **op);
+
 /* ---- window_totals.c ---- */
 
 /*
  * Rows that begin with the source's columns and end with those calls, which are bound to
- * it.  order_create() must accept "key", the columns of the partition.
+ * it.  order_create() must accept "key", the columns of the partition.  The calls
+ * are of "whole", which is the source or has further rows in the same partitions.
  */
-extern DeltaOp *totals_create(DeltaOp *source, List *key, List *calls);
+extern DeltaOp *totals_create(DeltaOp *source, DeltaOp *whole, List *key, List *calls);
 
 #endif

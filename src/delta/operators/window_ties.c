@@ -4,25 +4,43 @@
  *
  * A query that finds gaps with lag(), and then counts them in the same order, relies on
  * that.  The server does not sort the rows again.  We pass the lower stage's tie numbers
- * up, through the filters and projections between the two.
+ * up, through the filters, projections and totals between the two.
  */
 #include "postgres.h"
 
 #include "delta/operators/window.h"
 
-/* The column that orders the stage's peers, if it has this partition and order; or zero.
- */
-static AttrNumber
-ties_of_stage(const Stage *stage, const List *key, const List *order)
+static bool
+is_forward_window(const Stage *stage)
 {
-	const Window *window = (const Window *) stage;
+	return stage != NULL && stage->rule == STAGE_ORDERED_WINDOW &&
+		   !((const Window *) stage)->is_backward;
+}
 
-	if (stage == NULL || stage->rule != STAGE_ORDERED_WINDOW || window->is_backward ||
-		list_difference_int(key, stage->source_key) != NIL ||
-		list_difference_int(stage->source_key, key) != NIL ||
+/* The column that orders the stage's peers, if it has this partition and order. */
+static AttrNumber
+ties_of_window(const Window *window, const List *key, const List *order)
+{
+	if (list_difference_int(key, window->stage.source_key) != NIL ||
+		list_difference_int(window->stage.source_key, key) != NIL ||
 		!equal(order, list_truncate(list_copy(window->sort_clauses), window->nclauses)))
 		return InvalidAttrNumber;
 	return window_ties(window);
+}
+
+/* The same of totals, which have what carry_ties() gave their source. */
+static AttrNumber
+ties_of_totals(const Stage *stage, const List *key, List *order)
+{
+	DeltaOp *source = linitial(stage->sources);
+	AttrNumber ties;
+	ListCell *cell;
+
+	foreach(cell, list_concat(clause_columns(order), key))
+		if (lfirst_int(cell) > stage->passed)
+			return InvalidAttrNumber;
+	ties = inherit_ties(&source, key, order);
+	return source == linitial(stage->sources) ? ties : InvalidAttrNumber;
 }
 
 /* The column of a map's input that one of its own passes on; or zero. */
@@ -34,17 +52,36 @@ column_below(const DeltaOp *map, int attno)
 	return IsA(column, Var) ? column->varattno : InvalidAttrNumber;
 }
 
+/* The column of a map that has these ties of its input.  If need be, it is replaced. */
+static AttrNumber
+pass_ties(DeltaOp **map, DeltaOp *input, AttrNumber ties)
+{
+	if (ties == InvalidAttrNumber)
+		return InvalidAttrNumber;
+	for (int attno = 1; attno <= (*map)->desc->natts; attno++)
+		if (column_below(*map, attno) == ties)
+			return (AttrNumber) attno;
+	*map = operator_with_input(*map, 0, input);
+	(*map)->columns =
+		lappend(list_copy((*map)->columns), desc_var(input->desc, FIRST, ties));
+	(*map)->desc = desc_of((*map)->columns);
+	return (AttrNumber) (*map)->desc->natts;
+}
+
 AttrNumber
 inherit_ties(DeltaOp **op, const List *key, const List *order)
 {
+	Stage *stage = operator_as_scan(*op) ? operator_as_scan(*op)->stage : NULL;
 	List *key_below = NIL;
 	List *order_below = (List *) copyObjectImpl(order);
 	DeltaOp *input;
 	AttrNumber ties;
 	ListCell *cell;
 
-	if (operator_as_scan(*op) != NULL)
-		return ties_of_stage(operator_as_scan(*op)->stage, key, order);
+	if (is_forward_window(stage))
+		return ties_of_window((Window *) stage, key, order);
+	if (stage != NULL && stage->rule == STAGE_WINDOW_TOTALS)
+		return ties_of_totals(stage, key, order_below);
 	if (!operator_is_map(*op))
 		return InvalidAttrNumber;
 
@@ -57,12 +94,21 @@ inherit_ties(DeltaOp **op, const List *key, const List *order)
 		return InvalidAttrNumber;
 	input = operator_input(*op, 0);
 	ties = inherit_ties(&input, key_below, order_below);
-	if (ties == InvalidAttrNumber)
-		return InvalidAttrNumber;
+	return pass_ties(op, input, ties);
+}
 
-	*op = operator_with_input(*op, 0, input);
-	(*op)->columns =
-		lappend(list_copy((*op)->columns), desc_var(input->desc, FIRST, ties));
-	(*op)->desc = desc_of((*op)->columns);
-	return (AttrNumber) (*op)->desc->natts;
+AttrNumber
+carry_ties(DeltaOp **op)
+{
+	Stage *stage = operator_as_scan(*op) ? operator_as_scan(*op)->stage : NULL;
+	DeltaOp *input;
+	AttrNumber ties;
+
+	if (is_forward_window(stage))
+		return window_ties((Window *) stage);
+	if (!operator_is_map(*op))
+		return InvalidAttrNumber;
+	input = operator_input(*op, 0);
+	ties = carry_ties(&input);
+	return pass_ties(op, input, ties);
 }

@@ -222,7 +222,7 @@ aggregate_partitions(DeltaOp *source, List *key, List *calls)
 }
 
 DeltaOp *
-totals_create(DeltaOp *source, List *key, List *calls)
+totals_create(DeltaOp *source, DeltaOp *whole, List *key, List *calls)
 {
 	List *columns = desc_vars(source->desc, FIRST);
 	Stage *stage;
@@ -230,12 +230,15 @@ totals_create(DeltaOp *source, List *key, List *calls)
 	/* With a key, T has a row just when X has one. */
 	if (key == NIL)
 	{
+		bool is_whole = source == whole;
+
 		columns = lappend(columns, makeBoolConst(true, false));
 		source = map_create(source, NIL, columns, NULL);
+		whole = is_whole ? source : map_create(whole, NIL, columns, NULL);
 		key = list_make1_int(source->desc->natts);
 	}
 	stage = stage_allocate(&totals_kind,
-						   list_make2(source, aggregate_partitions(source, key, calls)),
+						   list_make2(source, aggregate_partitions(whole, key, calls)),
 						   desc_of(list_concat_copy(columns, calls)), NIL);
 	stage->passed = source->desc->natts;
 	stage->key = key_whole_row(source->desc);
