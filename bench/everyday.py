@@ -3,7 +3,7 @@
 import os
 import re
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cluster import Connection, value
 from exact import create_view, last_action
@@ -14,6 +14,8 @@ REFRESH = "REFRESH MATERIALIZED VIEW v"
 
 ROWS_READ = """SELECT sum(pg_stat_get_xact_tuples_returned(oid))::bigint FROM pg_class
                WHERE relnamespace::regnamespace::text IN ('public', 'protonbase_store')"""
+INDEXES = """SELECT oid::regclass::text FROM pg_class
+             WHERE relkind = 'i' AND relnamespace = 'public'::regnamespace"""
 STATE_SIZE = """SELECT coalesce(sum(pg_total_relation_size(t)), 0)
                 FROM protonbase_store.view_states, unnest(state_tables) t"""
 INPUT_SIZE = """SELECT sum(pg_total_relation_size(oid)) FROM pg_class
@@ -27,29 +29,38 @@ class Site:
 
     db: Connection
     rows: int
+    tables: set[str] = field(default_factory=set)
+    advised: list[str] = field(default_factory=list)
+    turn: int = 0
 
     def prepare(self, sample: Sample) -> None:
-        """Makes the sample's tables anew, and its view."""
-        for name in sample.tables.split():
+        """Makes the sample's view, and those of its tables that no earlier one has needed."""
+        for name in set(sample.tables.split()) - self.tables:
             self.db.execute(TABLES[name].format(rows=self.rows))
-        self.db.execute("VACUUM ANALYZE")
+            self.db.execute("VACUUM ANALYZE")
+            self.tables.add(name)
         create_view(self.db, "v", sample.query)
 
     def follow_advice(self) -> None:
+        before = set(self.db.execute(INDEXES))
         for (line,) in self.db.execute("SELECT * FROM protonbase.explain('v')").fetchall():
             if line.startswith("CREATE INDEX"):
                 self.db.execute(line)
-        self.db.execute("VACUUM ANALYZE")
+        self.advised = [name for (name,) in set(self.db.execute(INDEXES)) - before]
+        self.db.execute("ANALYZE")
 
-    def change(self, sample: Sample, turn: int) -> None:
-        self.db.execute(sample.change.format(rows=self.rows, turn=turn))
+    def change(self, sample: Sample) -> None:
+        self.db.execute(sample.change.format(rows=self.rows, turn=self.turn))
+        self.turn += 1
 
     def finish(self, sample: Sample) -> None:
         with self.db.transaction():
             self.db.execute(REFRESH)
             if self.db.execute("SELECT * FROM protonbase.verify('v')").fetchall():
                 raise AssertionError(f"the view differs from its query: {sample.name}")
-        self.db.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        self.db.execute("DROP MATERIALIZED VIEW IF EXISTS v, rival")
+        while self.advised:
+            self.db.execute(f"DROP INDEX {self.advised.pop()}")
 
 
 def open_site(run: Run, name: str, rows: int) -> Site:
@@ -67,9 +78,9 @@ def chosen(run: Run, samples: list[Sample]) -> list[Sample]:
     return [each for each in named if "postgis" not in TABLES.get(each.tables, "")]
 
 
-def report_footprint(run: Run, site: Site, sample: Sample, turn: int) -> None:
+def report_footprint(run: Run, site: Site, sample: Sample) -> None:
     with site.db.transaction():
-        site.change(sample, turn)
+        site.change(sample)
         before = value(site.db, ROWS_READ)
         site.db.execute(REFRESH)
         read = value(site.db, ROWS_READ) - before
@@ -90,13 +101,13 @@ def everyday(run: Run) -> None:
         for site in small, large:
             site.prepare(sample)
             site.follow_advice()
-        small.db.execute(f"CREATE MATERIALIZED VIEW stock_view AS {sample.query}")
+        small.db.execute(f"CREATE MATERIALIZED VIEW rival AS {sample.query}")
         stock, ours = Contest(), Contest()
         for turn in stock.turns(run.repeats):
-            stock.time(turn, {"stock": (small.db, "REFRESH MATERIALIZED VIEW stock_view")})
+            stock.time(turn, {"stock": (small.db, "REFRESH MATERIALIZED VIEW rival")})
         for turn in ours.turns(turns, warm_up=3):
-            small.change(sample, turn)
-            large.change(sample, turn)
+            small.change(sample)
+            large.change(sample)
             ours.time(turn, {"small": (small.db, REFRESH), "large": (large.db, REFRESH)})
 
         compare = run.report.compare
@@ -108,7 +119,7 @@ def everyday(run: Run) -> None:
             ours["small"],
             at_most=1.5,
         )
-        report_footprint(run, small, sample, turns + 3)
+        report_footprint(run, small, sample)
         small.finish(sample)
         large.finish(sample)
 
@@ -118,11 +129,11 @@ def awkward(run: Run) -> None:
     site = open_site(run, "bench", 20_000)
     for sample in chosen(run, AWKWARD):
         site.prepare(sample)
-        create_view(site.db, "recomputed", sample.query)
-        full = "SET LOCAL protonbase.refresh_strategy = full; REFRESH MATERIALIZED VIEW recomputed"
+        create_view(site.db, "rival", sample.query)
+        full = "SET LOCAL protonbase.refresh_strategy = full; REFRESH MATERIALIZED VIEW rival"
         contest = Contest()
         for turn in contest.turns(run.repeats, warm_up=0):
-            site.change(sample, turn)
+            site.change(sample)
             contest.time(turn, {"auto": (site.db, REFRESH), "full": (site.db, full)})
         worst, recomputing = max(contest["auto"]), statistics.median(contest["full"])
         run.report.row(

@@ -111,7 +111,11 @@ EVERYDAY = [
     grouped("array_agg(DISTINCT)", "array_agg(DISTINCT tag)"),
     grouped("count(DISTINCT (a, b))", "count(DISTINCT (usr, tag))"),
     grouped("Last by an order", "(array_agg(amt ORDER BY at DESC))[1]", APPEND),
-    grouped("min, which leaves", "min(at)", "DELETE FROM ev WHERE id = 1 + {turn}"),
+    grouped(
+        "min, which leaves",
+        "min(at)",
+        "DELETE FROM ev WHERE id = (SELECT min(id) FROM ev WHERE id > 0)",
+    ),
     Sample(
         "Rereading a day",
         "ev",
@@ -153,7 +157,7 @@ EVERYDAY = [
         "title",
         """SELECT v.id, t.name FROM viewing v JOIN play p ON p.id = v.play
            LEFT JOIN title t ON t.id = v.title OR t.id = p.title""",
-        "INSERT INTO title VALUES (1 + {turn}, 'new')",
+        "INSERT INTO title VALUES (1 + {turn} % 999, 'new')",
     ),
     Sample(
         "Spatial join",
