@@ -38,12 +38,13 @@ def test_a_constant_group_reads_no_row(db, grouping):
         refresh_and_check(db, {"v": query})
 
 
-# The server's plan for each leaves out the rows with a = 0 before it divides.
-SPARED = [
-    "SELECT * FROM (SELECT a, sum(6 / a) FROM t GROUP BY a) s WHERE a <> 0",
-    "SELECT * FROM (SELECT a, max(6 / a) OVER (PARTITION BY a) FROM t) s WHERE a > 0",
-    "SELECT a, 6 / a AS share FROM t ORDER BY a DESC LIMIT 1",
-]
+# The server's plan for each leaves out the rows with a = 0 before it divides.  So do our operators,
+# where a condition says so.
+SPARED = {
+    "SELECT * FROM (SELECT a, sum(6 / a) FROM t GROUP BY a) s WHERE a <> 0": "incremental",
+    "SELECT * FROM (SELECT a, max(6 / a) OVER (PARTITION BY a) FROM t) s WHERE a > 0": "incremental",
+    "SELECT a, 6 / a AS share FROM t ORDER BY a DESC LIMIT 1": "full",
+}
 
 
 @pytest.mark.parametrize("query", SPARED)
@@ -54,7 +55,7 @@ def test_the_query_decides_whether_an_expression_fails(db, query):
     check_exact(db, "v", query)
     for change in "INSERT INTO t VALUES (3)", "DELETE FROM t WHERE a = 0":
         db.execute(f"{change}; REFRESH MATERIALIZED VIEW v")
-        assert last_action(db, "v") == "full"
+        assert last_action(db, "v") == SPARED[query]
         check_exact(db, "v", query)
     db.execute("INSERT INTO t VALUES (6)")
     refresh_and_check(db, {"v": query})

@@ -36,6 +36,8 @@ typedef struct Meter
 	double processor; /* likewise */
 	double paused;	  /* by the wall clock, before the present pause */
 	double pause;	  /* when that began, or 0 */
+	double writing;	  /* the part of "paused" that went into that */
+	bool is_writing;  /* in the present pause */
 	double asleep; /* the processor's clock, if the timer last found us waiting; or 0 */
 	double limit;
 	bool counts_writing;
@@ -66,16 +68,20 @@ processor_clock(void)
 		   (double) usage.ru_nvcsw * EFFORT_OF_WAIT;
 }
 
-/* Pauses are too many to ask the kernel about each, so they take their share by the wall.
+/*
+ * The effort, less what writing has earned if "net".  Pauses are too many to ask the
+ * kernel about each, so they take their share by the wall.
  */
 static double
-effort_so_far(void)
+measure(bool net)
 {
 	double used = processor_clock() - meter.processor;
 	double now = wall_clock();
 	double elapsed = now - meter.wall;
 	double paused = meter.paused + (meter.pause != 0 ? now - meter.pause : 0);
 
+	if (net && !meter.counts_writing)
+		paused += meter.writing;
 	return paused < elapsed ? Min(used, elapsed) * (1 - paused / elapsed) : 0;
 }
 
@@ -89,8 +95,10 @@ effort_pause(void)
 void
 effort_pause_to_write(void)
 {
-	if (!meter.counts_writing)
-		effort_pause();
+	if (meter.counts_writing)
+		return;
+	effort_pause();
+	meter.is_writing = true;
 }
 
 void
@@ -98,8 +106,12 @@ effort_resume(void)
 {
 	if (meter.pause != 0)
 	{
-		meter.paused += wall_clock() - meter.pause;
+		double length = wall_clock() - meter.pause;
+
+		meter.paused += length;
+		meter.writing += meter.is_writing ? length : 0;
 		meter.pause = 0;
+		meter.is_writing = false;
 	}
 }
 
@@ -121,7 +133,7 @@ static void
 check_limit(void)
 {
 	discount_waking();
-	if (meter.has_cancelled || QueryCancelPending || effort_so_far() <= meter.limit)
+	if (meter.has_cancelled || QueryCancelPending || measure(true) <= meter.limit)
 		return;
 	meter.has_cancelled = true;
 	QueryCancelPending = true;
@@ -141,7 +153,7 @@ set_limit(double spent, double more)
 void
 effort_leave_at_most(double effort)
 {
-	double spent = effort_so_far();
+	double spent = measure(false);
 
 	if (meter.depth == 1 && spent + effort < meter.limit)
 	{
@@ -164,7 +176,7 @@ effort_run(void (*action)(void *), void *arg, double limit, bool *stopped)
 {
 	bool is_outermost = meter.depth == 0;
 	bool statement_is_timed = get_timeout_active(STATEMENT_TIMEOUT);
-	double before = is_outermost ? 0 : effort_so_far();
+	double before = is_outermost ? 0 : measure(false);
 
 	*stopped = false;
 	if (is_outermost)
@@ -197,5 +209,5 @@ effort_run(void (*action)(void *), void *arg, double limit, bool *stopped)
 	if (is_outermost && meter.has_cancelled)
 		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED),
 						errmsg("canceling statement due to statement timeout")));
-	return effort_so_far() - before;
+	return measure(false) - before;
 }

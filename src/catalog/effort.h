@@ -20,7 +20,10 @@ extern double effort_run(void (*action)(void *), void *arg, double limit, bool *
 /* From within that action: leave it no more than this, and count its writing. */
 extern void effort_leave_at_most(double effort);
 
-/* What happens between these does not count.  An error may come between them. */
+/*
+ * What happens between these does not count, and writing also raises the limit by as much
+ * as it takes.  An error may come between them.
+ */
 extern void effort_pause(void);
 extern void effort_pause_to_write(void);
 extern void effort_resume(void);

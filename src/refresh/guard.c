@@ -5,6 +5,8 @@
  * A delta is allowed less effort than the last recomputation took, scaled to the
  * size of the tables now.  Stopping it there and recomputing at most doubles the cost of
  * a refresh.  Writing rows and planning count on neither side: both ways write the same.
+ * Stopping would waste the writes, so a delta that keeps writing earns that much more
+ * time.
  *
  * After a stop, changes about as large get only a brief try for a while.  That still lets
  * the cheap ones through, as after CREATE INDEX, which a rule by size alone would not.
