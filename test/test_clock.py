@@ -135,6 +135,8 @@ def test_a_monotone_condition_on_the_clock_is_a_range(db):
         "now() - at < (SELECT span FROM setting)",
         "at BETWEEN now() - (SELECT span FROM setting) AND now()",
         "tstzrange(at, closed) @> now() - interval '1 hour'",
+        "daterange(at::date, NULL) @> current_date - 3",
+        "tstzrange(NULL, at) @> now() - interval '1 hour'",
         "now() - interval '1 hour' <@ tstzrange(at, at + '1 day', '(]')",
     ]:
         query = f"SELECT id FROM ev WHERE {condition}"

@@ -307,7 +307,7 @@ watch_containment(Subqueries *subqueries, Node *node, Node *changes)
 												  make_null_test(instant, IS_NULL)))));
 }
 
-/* Could any index find its rows?  One that asks nothing of a row needs none. */
+/* Could any index find its rows?  A condition that reads no row gates it all. */
 static bool
 can_be_searched(const Watch *watch)
 {
@@ -315,11 +315,14 @@ can_be_searched(const Watch *watch)
 	ListCell *cell;
 
 	foreach(condition, watch->conditions)
+	{
+		if (!bms_is_member(FIRST, expr_varnos(lfirst(condition))))
+			return true;
 		foreach(cell, condition_searches(lfirst(condition), FIRST))
 			if (!contain_mutable_functions(((Search *) lfirst(cell))->key))
 				return true;
-	return !bms_is_member(FIRST, expr_varnos((Node *) watch->conditions)) ||
-		   conditions_split(watch->conditions, FIRST) != NIL;
+	}
+	return conditions_split(watch->conditions, FIRST) != NIL;
 }
 
 /*
