@@ -1,7 +1,6 @@
 /*
  * partitions.c
- *		Window functions that depend on their whole partition, in forms that need not read
- * it.
+ *		Cheaper forms of the window functions that depend on their whole partition.
  *
  * percent_rank(), cume_dist() and ntile() follow from a row's place and the number of
  * rows.  An update leaves that number alone, and so touches only the rows that it passes.

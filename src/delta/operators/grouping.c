@@ -129,12 +129,16 @@ team_on_first_rows(Aggref *call, int wanted)
 static bool
 is_computed_from_window(DeltaOp *op, int attno, bool is_computed)
 {
-	Node *column = operator_is_map(op) ? list_nth(op->columns, attno - 1) : NULL;
-	Bitmapset *read = expr_columns(column, FIRST);
+	Node *column;
+	Bitmapset *read;
 
 	if (operator_as_scan(op) != NULL)
 		return is_computed && operator_as_scan(op)->stage != NULL &&
 			   operator_as_scan(op)->stage->rule == STAGE_ORDERED_WINDOW;
+	if (!operator_is_map(op))
+		return false;
+	column = list_nth(op->columns, attno - 1);
+	read = expr_columns(column, FIRST);
 	for (int below = -1; (below = bms_next_member(read, below)) >= 0;)
 		if (is_computed_from_window(operator_input(op, 0), below,
 									is_computed || !IsA(column, Var)))

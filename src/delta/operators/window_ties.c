@@ -13,8 +13,7 @@
 static bool
 is_forward_window(const Stage *stage)
 {
-	return stage != NULL && stage->rule == STAGE_ORDERED_WINDOW &&
-		   !((const Window *) stage)->is_backward;
+	return stage->rule == STAGE_ORDERED_WINDOW && !((const Window *) stage)->is_backward;
 }
 
 /* The column that orders the stage's peers, if it has this partition and order. */
@@ -78,7 +77,7 @@ inherit_ties(DeltaOp **op, const List *key, const List *order)
 	AttrNumber ties;
 	ListCell *cell;
 
-	if (is_forward_window(stage))
+	if (stage != NULL && is_forward_window(stage))
 		return ties_of_window((Window *) stage, key, order);
 	if (stage != NULL && stage->rule == STAGE_WINDOW_TOTALS)
 		return ties_of_totals(stage, key, order_below);
@@ -104,7 +103,7 @@ carry_ties(DeltaOp **op)
 	DeltaOp *input;
 	AttrNumber ties;
 
-	if (is_forward_window(stage))
+	if (stage != NULL && is_forward_window(stage))
 		return window_ties((Window *) stage);
 	if (!operator_is_map(*op))
 		return InvalidAttrNumber;
