@@ -220,9 +220,15 @@ obstacle_in_rows(int sqlstate)
 {
 	if (sqlstate == ERRCODE_TEXT_READS_CLOCK)
 		return "a row has text whose date or time depends on the current time";
+
+	/* The last three come from NaN::int, to_tsquery() and a NOT NULL domain, among
+	 * others. */
 	if (ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_DATA_EXCEPTION ||
 		ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_PLPGSQL_ERROR ||
-		sqlstate == ERRCODE_CARDINALITY_VIOLATION || sqlstate == ERRCODE_CHECK_VIOLATION)
+		sqlstate == ERRCODE_CARDINALITY_VIOLATION ||
+		sqlstate == ERRCODE_CHECK_VIOLATION ||
+		sqlstate == ERRCODE_FEATURE_NOT_SUPPORTED || sqlstate == ERRCODE_SYNTAX_ERROR ||
+		sqlstate == ERRCODE_NOT_NULL_VIOLATION)
 		return psprintf(
 			"computing its state raised SQLSTATE %s, which its query does not",
 			unpack_sql_state(sqlstate));
