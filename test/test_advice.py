@@ -103,6 +103,11 @@ WARNINGS = {
     JOIN + "t.k < s.k": "open at one end",
     "SELECT id FROM t WHERE to_char(at, 'DD') = to_char(now(), 'DD')": "as time passes",
     "SELECT (SELECT sum(j) FROM t WHERE t.k = s.k AND t.at < s.at) FROM s": "a whole group of public.t",
+    "SELECT (SELECT count(*) FROM (SELECT FROM t WHERE t.k = s.k AND t.at < s.at) c) FROM s": "a whole group",
+    "SELECT id FROM s WHERE id - (SELECT avg(j) FROM t WHERE t.k = s.k) > 2": None,
+    "SELECT id FROM s WHERE k / (SELECT avg(j) FROM t WHERE t.k = s.id) > 2": None,
+    "SELECT id FROM s WHERE id / (SELECT avg(j) FROM t WHERE t.k = s.k) > 2": "tests a whole",
+    "SELECT id FROM s, LATERAL (SELECT avg(j) FROM t WHERE t.k = s.k) l WHERE id / avg > 2": "tests a whole",
     "SELECT id FROM t ORDER BY id OFFSET 3": "reads its whole input",
 }
 

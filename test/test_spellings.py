@@ -35,6 +35,14 @@ SPELLINGS = {
         f"SELECT id, (SELECT count(*) {OWN}) FROM shelf s",
         "SELECT id, (SELECT count(*) FROM viewing WHERE s.id = shelf LIMIT 1) FROM shelf s",
         f"SELECT id, n FROM shelf s, LATERAL (SELECT count(*) AS n {OWN}) l",
+        f"SELECT id, (SELECT count(*) FROM (SELECT v.id {OWN}) c) FROM shelf s",
+        f"SELECT id, (SELECT count(*) FROM (SELECT 1 FROM (SELECT * {OWN}) b) c) FROM shelf s",
+    ),
+    "distinct": (
+        1,
+        "SELECT id, kind FROM shelf JOIN (SELECT DISTINCT shelf, kind FROM viewing) d ON shelf = id",
+        f"SELECT id, kind FROM shelf s, LATERAL (SELECT DISTINCT kind {OWN}) l",
+        f"SELECT id, kind FROM shelf s, LATERAL (SELECT DISTINCT shelf, kind {OWN} ORDER BY 2) l",
     ),
     "several aggregates": (
         1,
@@ -86,6 +94,8 @@ SPELLINGS = {
         f"SELECT id FROM viewing i WHERE secs > (SELECT avg(secs) * 1.2 {SAME})",
         f"SELECT id FROM viewing i WHERE secs > 1.2 * (SELECT avg(secs) {SAME})",
         f"SELECT id FROM viewing i, LATERAL (SELECT avg(secs) {SAME}) l WHERE secs > avg * 1.2",
+        f"SELECT id FROM viewing i WHERE secs - (SELECT avg(secs) {SAME}) * 1.2 > 0",
+        f"SELECT id FROM viewing i, LATERAL (SELECT avg(secs) {SAME}) l WHERE avg * 1.2 - secs < 0",
     ),
     "below the count, with no key shown": (
         1,
@@ -174,6 +184,23 @@ CHEAP = {
     ),
     "array of the top": (
         f"SELECT id, ARRAY(SELECT secs {OWN} ORDER BY secs LIMIT 2 OFFSET 1) FROM shelf s",
+        CHANGES,
+    ),
+    "latest of each kind": (
+        f"""SELECT id, l.* FROM shelf s,
+            LATERAL (SELECT DISTINCT ON (kind) secs {OWN} ORDER BY kind, secs DESC) l""",
+        CHANGES,
+    ),
+    "array of the distinct": (
+        f"SELECT id, ARRAY(SELECT DISTINCT kind {OWN} ORDER BY 1 DESC) FROM shelf s",
+        CHANGES,
+    ),
+    "count of the distinct": (
+        f"SELECT id, (SELECT count(*) FROM (SELECT DISTINCT secs {OWN}) d) FROM shelf s",
+        CHANGES,
+    ),
+    "sum of the groups": (
+        f"SELECT id, (SELECT sum(n) FROM (SELECT count(*) n {OWN} GROUP BY secs) g) FROM shelf s",
         CHANGES,
     ),
     "all": (f"SELECT id FROM viewing i WHERE secs >= ALL (SELECT secs {SAME})", CHANGES),
@@ -335,6 +362,10 @@ def test_nulls_and_empty_input(db):
         f"SELECT id FROM a WHERE 0 IN (SELECT count(*) {own})",
         f"SELECT id FROM a WHERE v >= (SELECT avg(v) {own}) OR v < (SELECT count(*) {own})",
         "SELECT id, (SELECT count(*) FROM b WHERE w = a.k) FROM a",
+        f"SELECT id, (SELECT count(*) FROM (SELECT DISTINCT v {own} AND a.ok) s) FROM a",
+        f"SELECT id, (SELECT count(*) FROM (SELECT v {own}) s RIGHT JOIN b USING (v)) FROM a",
+        f"SELECT id, (SELECT DISTINCT ON (v) t {own} ORDER BY v DESC, t LIMIT 1) FROM a",
+        f"SELECT id, v - (SELECT avg(v) {own}) < 0 FROM a",
     ]
     changes = [
         "INSERT INTO b VALUES (5, NULL, NULL, '4')",
@@ -409,6 +440,17 @@ def test_rows_that_nobody_asks_for_raise_no_error(db):
         "DELETE FROM b WHERE k = 9",
     ]
     check_through(db, queries, changes)
+
+
+@pytest.mark.parametrize("value", ["w::int", "to_tsquery('simple', t)::text", "v::known"])
+def test_any_error_in_rows_that_nobody_asks_for_is_left_to_the_query(db, value):
+    query = f"SELECT id, CASE WHEN ok THEN (SELECT max({value}) FROM b WHERE b.k = a.k) END FROM a"
+    with db.transaction(force_rollback=True):
+        db.execute(f"{SMALL}; CREATE DOMAIN known AS int NOT NULL")
+        create_view(db, "v", query)
+        db.execute("INSERT INTO b VALUES (4, NULL, 'NaN', 'a b'), (5, 5, 5, '5')")
+        db.execute("REFRESH MATERIALIZED VIEW v")
+        check_exact(db, "v", query)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@
 
 #include "catalog/extension.h"
 #include "delta/advice.h"
+#include "delta/operators/bounds.h"
 
 static bool
 is_of_input(const Lookup *lookup)
@@ -197,23 +198,103 @@ lookup_warning(const Lookup *lookup)
 	return NULL;
 }
 
-/* An EXISTS or a LIMIT can stop early, but these cannot. */
+static bool
+reads_only_state(DeltaOp *op)
+{
+	List *scans = operator_scans(op, NIL);
+	ListCell *cell;
+
+	foreach(cell, scans)
+		if (((TableScan *) lfirst(cell))->stage == NULL)
+			return false;
+	return scans != NIL;
+}
+
+/* Does its subquery need all the rows that it finds in an input?  EXISTS can stop early.
+ */
+static bool
+exhausts_hole(DeltaOp *op, int input)
+{
+	int hole;
+	ListCell *cell;
+
+	foreach(cell, dependent_readers_of_hole(op, input, &hole))
+	{
+		Query *query = lfirst(cell);
+
+		if (query->hasAggs || query->hasWindowFuncs || query->groupClause ||
+			query->distinctClause || (query->sortClause && !query->limitCount))
+			return true;
+
+		/* A lookup finds only what is left of a group, such as its leading rows. */
+		if (query->limitCount || reads_only_state(operator_input(op, input)))
+			break;
+	}
+	return false;
+}
+
 static List *
 add_subquery_warnings(List *warnings, DeltaOp *op)
 {
 	for (int i = 1; i < list_length(op->inputs); i++)
-	{
-		int hole;
-		Query *query = dependent_query_of_hole(op, i, &hole);
-
-		if (query != NULL &&
-			(query->hasAggs || query->hasWindowFuncs || query->groupClause ||
-			 query->distinctClause || (query->sortClause && !query->limitCount)))
+		if (exhausts_hole(op, i))
 			warnings = add_sentence(
 				warnings,
 				psprintf("%s reads a whole group of %s each time that it runs a subquery",
 						 operator_name(op), describe_sources(operator_input(op, i))));
-	}
+	return warnings;
+}
+
+/* Does a condition of this join read a column of its right input that it does not show?
+ */
+static bool
+join_filters_by_value(const DeltaOp *join)
+{
+	ListCell *cell;
+
+	foreach(cell, join->quals)
+		if (!condition_is_equijoin(lfirst(cell)) &&
+			!bms_is_subset(expr_columns(lfirst(cell), SECOND),
+						   expr_columns((Node *) join->columns, SECOND)))
+			return true;
+	return false;
+}
+
+/* When a value that is kept by key moves, are all the rows of that key tested again? */
+static bool
+retests_group(DeltaOp *op, const Watch *watch)
+{
+	DeltaOp *watched = operator_input(op, watch->input);
+	Bitmapset *key = NULL;
+	ListCell *cell;
+
+	if (watch->kind != WATCH_ROWS || watch->bounds != NULL ||
+		bounds_of_join(op) != NULL || !reads_only_state(watched) ||
+		operator_keys(watched, false) == NIL)
+		return false;
+	foreach(cell, watch->conditions)
+		if (condition_is_equijoin(lfirst(cell)))
+			key = bms_join(key, expr_columns(lfirst(cell), FIRST));
+	foreach(cell, operator_keys(operator_input(op, 0), false))
+		if (bms_is_subset(lfirst(cell), key))
+			return false;
+	return key != NULL &&
+		   (operator_is_map(op) ? dependent_filters_by_value(op, watch->input) :
+								  !operator_is_lateral(op) && join_filters_by_value(op));
+}
+
+static List *
+add_retest_warnings(List *warnings, DeltaOp *op)
+{
+	ListCell *cell;
+
+	foreach(cell, op->watches)
+		if (retests_group(op, lfirst(cell)))
+			warnings = add_sentence(
+				warnings,
+				psprintf(
+					"%s tests a whole group of %s again when the value for its key moves",
+					operator_name(op), describe_sources(operator_input(op, 0))));
 	return warnings;
 }
 
@@ -232,6 +313,8 @@ plan_warnings(const ViewPlan *plan)
 	foreach(cell, plan->detail->operators)
 		if (operator_is_map(lfirst(cell)) || operator_is_lateral(lfirst(cell)))
 			warnings = add_subquery_warnings(warnings, lfirst(cell));
+	foreach(cell, plan->detail->operators)
+		warnings = add_retest_warnings(warnings, lfirst(cell));
 	foreach(cell, plan_lookups(plan))
 	{
 		char *warning = lookup_warning(lfirst(cell));

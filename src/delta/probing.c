@@ -388,7 +388,8 @@ static List *
 order_of_hole(const DeltaOp *op, int input)
 {
 	int hole;
-	Query *query = dependent_query_of_hole(op, input, &hole);
+	List *readers = dependent_readers_of_hole(op, input, &hole);
+	Query *query = readers ? linitial(readers) : NULL;
 	Var *column;
 
 	if (query == NULL || query->limitCount == NULL || query->sortClause == NIL ||

@@ -52,6 +52,9 @@ def keyed_number(queries, outer):
         f"coalesce(sum({x}), 2) {rows}",
         f"avg({x}) * 1.5 {rows}",
         f"sum({x} * 2) - count(*) {rows} HAVING count(*) <> 2",
+        f"count(*) FROM (SELECT {x} {rows}) counted",
+        f"sum(x) FROM (SELECT DISTINCT {x} AS x {rows}) counted",
+        f"DISTINCT {x} {rows} ORDER BY 1 LIMIT 1 OFFSET 1",
         f"{x} {rows} ORDER BY 1 DESC LIMIT 1",
         f"{x} {rows} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1",
     ]
@@ -62,8 +65,10 @@ def keyed_test(queries, outer):
     dice, leaf = queries.dice, queries.expressions.leaf
     negation = dice.choice(["", "NOT "])
     if dice.chance(0.5):
-        left = leaf("int", outer)
-        return f"({left} {dice.choice(OPERATORS)} {keyed_number(queries, outer)})"
+        left, right = leaf("int", outer), keyed_number(queries, outer)
+        if dice.chance(0.2):
+            left, right = f"{left} - {right}", "1"
+        return f"({left} {dice.choice(OPERATORS)} {right})"
     rows, inner = keyed_rows(queries, outer)
     plain = [column for column in outer if column.plain]
     x, y, operator = leaf("int", plain), leaf("int", inner), dice.choice(OPERATORS)

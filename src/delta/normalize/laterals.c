@@ -226,6 +226,34 @@ join_lateral(Query *level, int rtindex)
 	join_lookup(level, rtindex, *parent.place);
 }
 
+/*
+ * Do the same for a subquery in FROM that reads the row of an enclosing query, as in
+ * (SELECT count(*) FROM (SELECT FROM t WHERE t.k = o.k) s).  Its key becomes this
+ * level's.
+ */
+void
+lift_correlations(Query *level)
+{
+	List *items = NIL;
+	List *quals = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	flatten_joins((Node *) level->jointree, &items, &quals);
+	foreach(cell, items)
+	{
+		RangeTblRef *item = lfirst(cell);
+		RangeTblEntry *rte =
+			IsA(item, RangeTblRef) ? rt_fetch(item->rtindex, level->rtable) : NULL;
+
+		if (rte == NULL || rte->rtekind != RTE_SUBQUERY || rte->lateral ||
+			expr_is_closed((Node *) rte->subquery, 0))
+			continue;
+		lift_correlations(rte->subquery);
+		join_lookup(level, item->rtindex, (Node *) level->jointree);
+	}
+}
+
 void
 join_laterals(Query *level)
 {

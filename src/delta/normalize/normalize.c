@@ -82,6 +82,11 @@ refine_part(Query *part, List **shared)
 		rewrite_downward(part, group_distinct_partitions);
 		rewrite_downward(part, count_for_distributions);
 		rewrite_downward(part, move_conditions);
+		rewrite_downward(part, decorrelate_distinct_rows);
+		rewrite_downward(part, decorrelate_aggregates);
+
+		/* An aggregate may have a key only once its FROM clause has given that up. */
+		rewrite_downward(part, lift_correlations);
 		rewrite_downward(part, decorrelate_aggregates);
 		rewrite_downward(part, decorrelate_top_rows);
 		rewrite_downward(part, join_laterals);

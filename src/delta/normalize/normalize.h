@@ -123,10 +123,12 @@ extern void reduce_padding(Query *level);
 extern void find_anti_joins(Query *level);
 extern void push_filters(Query *level);
 
-/* ---- aggregates.c, top_rows.c, laterals.c, membership.c: see correlation.h ---- */
+/* ---- distinct_rows.c, aggregates.c, top_rows.c, laterals.c, membership.c ---- */
 
+extern void decorrelate_distinct_rows(Query *level);
 extern void decorrelate_aggregates(Query *level);
 extern void decorrelate_top_rows(Query *level);
+extern void lift_correlations(Query *level);
 extern void join_laterals(Query *level);
 extern void count_members(Query *level, List **shared);
 

@@ -18,6 +18,7 @@
 
 #include "delta/operators/bounds.h"
 #include "delta/operators/search.h"
+#include "delta/query/monotone.h"
 
 /* A pass over the watched input's delta. */
 typedef struct Sifting
@@ -29,22 +30,39 @@ typedef struct Sifting
 	Delta *rest;
 } Sifting;
 
-/* The side of a comparison that reads SECOND and not FIRST, if the other is the reverse.
+/* The place of all that a call reads of SECOND, if only monotone steps lead there. */
+static Node **
+bound_within(Node *call)
+{
+	Node **found = NULL;
+	ListCell *cell;
+
+	foreach(cell, IsA(call, FuncExpr) ? ((FuncExpr *) call)->args :
+										castNode(OpExpr, call)->args)
+	{
+		if (!bms_is_member(SECOND, expr_varnos(lfirst(cell))))
+			continue;
+		if (found != NULL)
+			return NULL;
+		found = (Node **) &lfirst(cell);
+	}
+	if (found == NULL || !bms_is_member(FIRST, expr_varnos(*found)))
+		return found;
+	return monotone_column(*found, FIRST) != NULL ? bound_within(*found) : NULL;
+}
+
+/* The place of a comparison's bound, as in "t.v > bound" or "t.v - bound > 1"; or NULL.
  */
 static Node **
 bound_side(Node *condition)
 {
-	List *sides = is_opclause(condition) ? ((OpExpr *) condition)->args : NIL;
-
-	if (list_length(sides) != 2 || !op_strict(((OpExpr *) condition)->opno) ||
+	if (!is_opclause(condition) || list_length(((OpExpr *) condition)->args) != 2 ||
+		!op_strict(((OpExpr *) condition)->opno) ||
 		!OidIsValid(get_negator(((OpExpr *) condition)->opno)) ||
-		!expr_is_safe(condition))
+		expr_is_dependent(condition) || !bms_is_member(FIRST, expr_varnos(condition)) ||
+		(!expr_is_safe(condition) && monotone_range(condition, FIRST) == NULL))
 		return NULL;
-	for (int i = 0; i < 2; i++)
-		if (bms_equal(expr_varnos(list_nth(sides, i)), bms_make_singleton(SECOND)) &&
-			bms_equal(expr_varnos(list_nth(sides, 1 - i)), bms_make_singleton(FIRST)))
-			return (Node **) &lfirst(list_nth_cell(sides, i));
-	return NULL;
+	return bound_within(condition);
 }
 
 /* What moves in a condition: its bound, or all of it if it reads no other row. */

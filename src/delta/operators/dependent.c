@@ -137,8 +137,8 @@ fill_holes(Node *node, Filling *filling)
 typedef struct HoleSearch
 {
 	int input;
-	int number; /* in the range table of the query that is found */
-	Query *query;
+	int number; /* in the range table of the first reader */
+	List *readers;
 } HoleSearch;
 
 static bool
@@ -156,18 +156,25 @@ find_hole(Node *node, HoleSearch *search)
 
 		if (rte->rtekind == RTE_NAMEDTUPLESTORE && (int) rte->enrtuples == search->input)
 		{
-			search->query = (Query *) node;
+			search->readers = list_make1(node);
 			search->number = foreach_current_index(cell) + 1;
 			return true;
 		}
 	}
-	return query_tree_walker((Query *) node, find_hole, search, 0);
+	if (!query_tree_walker((Query *) node, find_hole, search, 0))
+		return false;
+	foreach(cell, ((Query *) node)->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->subquery == llast(search->readers))
+			search->readers = lappend(search->readers, node);
+	return true;
 }
 
-/* The subquery of a map or lateral that reads an input, and its entry for that; or NULL.
+/*
+ * The subquery of a map or lateral that reads an input, and then each query that has the
+ * one before in its FROM clause; or NIL.  Sets *number to the first one's entry for it.
  */
-Query *
-dependent_query_of_hole(const DeltaOp *op, int input, int *number)
+List *
+dependent_readers_of_hole(const DeltaOp *op, int input, int *number)
 {
 	HoleSearch search = {input};
 
@@ -175,7 +182,17 @@ dependent_query_of_hole(const DeltaOp *op, int input, int *number)
 										(Node *) list_make2(op->quals, op->columns),
 			  &search);
 	*number = search.number;
-	return search.query;
+	return search.readers;
+}
+
+/* Does a condition of this map read values from an input, and not just test for rows? */
+bool
+dependent_filters_by_value(const DeltaOp *op, int input)
+{
+	HoleSearch search = {input};
+
+	return find_hole((Node *) op->quals, &search) &&
+		   llast_node(Query, search.readers)->targetList != NIL;
 }
 
 /* A copy of the operator's expressions over these columns, reading one version. */
