@@ -6,7 +6,17 @@ from psycopg import errors
 from changing import Watched, columns, replace
 from cluster import value
 from exact import check_exact, last_action
-from rollups import DAILY, change_both, check_verified, freeze, late, make_sales, over_kept
+from rollups import (  # noqa: F401
+    DAILY,
+    change_both,
+    check_verified,
+    emptied_db,
+    freeze,
+    late,
+    make_sales,
+    one_database,
+    over_kept,
+)
 
 DOUBLED = DAILY.replace("sum(amount)", "2 * sum(amount)")
 # The new query, and what its columns hold in the rows that were frozen before.
@@ -47,19 +57,19 @@ def test_replace_query(db, case, options):
     assert value(db, "SELECT count(*) FROM protonbase_store.restored_data") == 0
 
 
-@pytest.mark.parametrize(
-    "query",
-    [
-        "SELECT shop, sum(amount) AS total FROM sale GROUP BY 1",
-        DAILY.replace("at::date", "min(at::date)").replace("1, 2", "2"),
-    ],
-)
-def test_a_query_that_the_condition_does_not_fit_is_refused(db, query):
+def test_a_query_that_the_condition_does_not_fit_is_refused(db):
     make_sales(db)
-    freeze(db, "daily", DAILY)
+    freeze(db, "daily", DAILY, "day < ''2020-02-01'' AND shop >= 0")
     db.execute("DROP TABLE jan")
-    with pytest.raises(errors.ProgrammingError, match='frozen_where.*"day"'):
-        replace(db, "daily", query)
+    for query, cause in {
+        "SELECT shop, sum(amount) AS total FROM sale GROUP BY 1": 'no column "day"',
+        DAILY.replace("shop", "min(shop) AS shop").replace("1, 2", "1"): "aggregate",
+    }.items():
+        with (
+            db.transaction(force_rollback=True),
+            pytest.raises(errors.DatabaseError, match=f"frozen_where.*{cause}"),
+        ):
+            replace(db, "daily", query)
     db.execute("REFRESH MATERIALIZED VIEW daily")
     check_exact(db, "daily", over_kept(DAILY))
 
@@ -83,3 +93,12 @@ def test_widening_a_column(db):
     db.execute("REFRESH MATERIALIZED VIEW daily")
     check_exact(db, "daily", over_kept(DAILY))
     check_verified(db, "daily")
+
+
+def test_another_type_cannot_thaw_them(db):
+    make_sales(db)
+    freeze(db, "copied", "SELECT amount FROM sale", "amount / 100 = 0")
+    db.execute("DROP TABLE jan; REFRESH MATERIALIZED VIEW copied")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="frozen_where"):
+        replace(db, "copied", "SELECT amount::numeric FROM sale")
+    assert value(db, "SELECT count(*) FROM copied WHERE amount < 100") == 100

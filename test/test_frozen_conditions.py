@@ -5,7 +5,15 @@ from psycopg import Error, sql
 
 from cluster import value
 from exact import check_exact
-from rollups import DAILY, freeze, make_sales, over_kept, rows
+from rollups import (  # noqa: F401
+    DAILY,
+    emptied_db,
+    freeze,
+    make_sales,
+    one_database,
+    over_kept,
+    rows,
+)
 
 VIEW = """SELECT at, at::date AS day, at::timestamp AS local, to_char(at, 'YYYY-MM') AS month,
                  extract(year FROM at)::int AS year, 'today' AS "Note", count(*) AS n
@@ -124,3 +132,27 @@ def test_it_follows_renamed_columns(db):
     assert condition == "\"date\"<'2020-02-01'AND\"date\"IS NOT NULL AND 'day' <> day::text"
     db.execute("SET protonbase.refresh_strategy = full; REFRESH MATERIALIZED VIEW daily")
     check_exact(db, "daily", over_kept(DAILY))
+
+
+def test_settings_that_the_option_leaves_out_do_not_follow_the_session(db):
+    make_sales(db)
+    options = "refresh_mode = auto, refresh_settings = 'datestyle=ISO, MDY'"
+    freeze(db, "copied", "TABLE sale", "at < ''2020-02-01''", options)
+    freeze(db, "altered", "TABLE sale", "at < ''2020-02-01''")
+    db.execute("ALTER MATERIALIZED VIEW altered SET (refresh_settings = 'lc_time=C')")
+    db.execute("DROP TABLE jan; SET timezone = 'Asia/Tokyo'; SELECT protonbase.refresh_all()")
+    for view in "copied", "altered":
+        check_exact(db, view, "TABLE kept")
+
+
+def test_a_group_can_freeze_by_its_latest_row(db):
+    make_sales(db)
+    visits = "SELECT amount / 10 AS visit, max(at) AS last_at, count(*) FROM sale GROUP BY 1"
+    freeze(db, "visits", visits, "last_at < ''2020-02-01''")
+    db.execute("DELETE FROM sale WHERE amount < 115; DELETE FROM kept WHERE amount = 200")
+    db.execute("DELETE FROM sale WHERE amount = 200")
+    for strategy in "incremental", "full":
+        db.execute(f"SET protonbase.refresh_strategy = {strategy}")
+        check_exact(db, "protonbase.fresh(NULL::visits)", over_kept(visits))
+        db.execute("REFRESH MATERIALIZED VIEW visits")
+        check_exact(db, "visits", over_kept(visits))

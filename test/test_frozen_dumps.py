@@ -80,28 +80,28 @@ def check_restored(db, expected):
         check_verified(db, view)
 
 
-@pytest.mark.parametrize(
-    ("dump", "restore"),
-    [
-        ("-Fp", ""),
-        ("-Fp --inserts", ""),
-        ("-Fc", "--single-transaction"),
-        ("-Fc", "--clean"),
-        ("-Fd --jobs=2", "--jobs=3"),
-        ("-Ft", ""),
-    ],
-)
-def test_dump_and_restore(db, cluster, tmp_path, dump, restore):
+FORMATS = [
+    ("-Fp", ""),
+    ("-Fp --inserts", ""),
+    ("-Fc", "--single-transaction"),
+    ("-Fd --jobs=2", "--jobs=3"),
+    ("-Ft", "--clean"),
+]
+
+
+def test_dump_and_restore(db, cluster, tmp_path):
     expected = furnish(db)
-    copy = db if "clean" in restore else cluster.create_database("copy", extension=False)
-    assert cluster.run("pg_dump", *dump.split(), "-f", tmp_path / "dump", "test").stderr == ""
-    if "-Fp" in dump:
-        cluster.psql((tmp_path / "dump").read_text(), "copy")
-    else:
-        target = ["-d", copy.info.dbname, "--exit-on-error", *restore.split()]
-        assert cluster.run("pg_restore", *target, tmp_path / "dump").stderr == ""
-    check_restored(copy, expected)
-    assert value(copy, WAITING) == 0
+    for number, (dump, restore) in enumerate(FORMATS):
+        file = tmp_path / str(number)
+        copy = db if "clean" in restore else cluster.create_database("copy", extension=False)
+        assert cluster.run("pg_dump", *dump.split(), "-f", file, "test").stderr == ""
+        if "-Fp" in dump:
+            cluster.psql(file.read_text(), "copy")
+        else:
+            target = ["-d", copy.info.dbname, "--exit-on-error", *restore.split()]
+            assert cluster.run("pg_restore", *target, file).stderr == ""
+        check_restored(copy, expected)
+        assert value(copy, WAITING) == 0
 
 
 def test_a_restore_in_steps_can_be_dumped_halfway(db, cluster):
@@ -209,11 +209,28 @@ def test_lookups_are_not_discarded_silently(db):
     assert "forgets the past rows" in warning
 
 
+def test_a_dump_warns_of_lookups_that_a_view_does_not_keep(db):
+    db.execute("""
+        CREATE TABLE band (low int, high int) WITH (history_retention = '1h');
+        INSERT INTO band SELECT g, g + 1 FROM generate_series(1, 4000) g; ANALYZE band""")
+    db.execute("CREATE TABLE pay AS SELECT 7 AS amount, now() AS at")
+    query = "SELECT low FROM pay JOIN protonbase.as_of(NULL::band, at) ON {}".format
+    create_view(db, "keyed", query("low = amount"))
+    create_view(db, "unkeyed", query("amount BETWEEN low AND high"))
+    db.execute(
+        f"CREATE MATERIALIZED VIEW whole WITH (refresh_mode = full) AS {query('low = amount')}"
+    )
+    warnings = warnings_of(db, "SELECT FROM protonbase.data_to_dump()")
+    assert sorted(warning.split('"')[1] for warning in warnings) == ["unkeyed", "whole"]
+
+
 def test_a_crash_and_pg_upgrade(new_cluster):
     old, new = new_cluster(), new_cluster(start=False)
-    expected = furnish(old.create_database("test"))
+    db = old.connect()
+    db.execute("CREATE EXTENSION protonbase_ivm")
+    expected = furnish(db)
     old.crash()
     new.upgrade_from(old)
-    db = new.connect("test")
+    db = new.connect()
     db.execute("SELECT protonbase.refresh_all()")
     check_restored(db, expected)

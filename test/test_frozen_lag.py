@@ -25,6 +25,7 @@ QUERIES = [
     "SELECT at, sum(sum(amount)) OVER (ORDER BY at) FROM sale GROUP BY 1",
     "SELECT at, amount FROM sale WHERE at < now() + '1h'",
     "SELECT at::text::timestamptz, count(*) FROM sale GROUP BY 1",
+    "SELECT max(at) AS at, sum(amount) FROM sale GROUP BY sale.at",
 ]
 # The first moves all the time, and the second in jumps.
 CONDITIONS = ["at <= now()", "at <= date_bin(''100ms'', now(), ''2000-01-01'')"]
@@ -32,6 +33,15 @@ KINDS = {
     "delta": "refresh_mode = incremental",
     "recomputed": "refresh_mode = incremental",
     "always": "refresh_mode = full",
+}
+# Rollups of a rollup, which lags as they do.  Each gives the rows of TOTALS.
+STACKED = {
+    "second": (
+        "SELECT at, shop, sum(sum)::bigint, max(max) FROM delta0 GROUP BY 1, 2",
+        KINDS["delta"],
+    ),
+    "third": ("SELECT s.* FROM second s JOIN shop ON id = shop", KINDS["delta"]),
+    "fourth": ("TABLE third", KINDS["always"]),
 }
 
 
@@ -41,7 +51,7 @@ class TooSlow(Exception):
 
 def with_time_enough(cluster, scenario):
     """Plays a scenario in a new database, with a longer pause between periods if need be."""
-    for tenths in 4, 15, 60, 240:
+    for tenths in 2, 10, 50, 240:
         try:
             db = cluster.create_database("test")
             db.execute(SCHEMA)
@@ -74,6 +84,10 @@ def test_a_view_that_lags_behind_a_retention_job(cluster):
         for view, definition in views.items():
             freeze(db, view, *definition)
         create_view(db, "above", "TABLE delta0")
+        create_view(db, "unfrozen", "TABLE sale")
+        freeze(db, "in_doubt", TOTALS.replace("sale", "unfrozen"), CONDITIONS[0])
+        for view, (query, options) in STACKED.items():
+            freeze(db, view, query, CONDITIONS[0], options)
         first = first_period(db, 2 * pause)
         second, open = first + pause, first + timedelta(minutes=30)
         insert = "INSERT INTO sale VALUES ('{}', 1, 10), ('{}', 1, 20), ('{}', 2, 5)".format
@@ -96,6 +110,9 @@ def test_a_view_that_lags_behind_a_retention_job(cluster):
     assert rows(db, "protonbase.fresh(NULL::above)") == expected[TOTALS]
     copy = cluster.create_database("copy", extension=False)
     cluster.psql(cluster.run("pg_dump", "test").stdout, "copy")
+    for view in STACKED:
+        assert rows(db, f"protonbase.fresh(NULL::{view})") == rows(copy, view) == expected[TOTALS]
+    db.execute("REFRESH MATERIALIZED VIEW second")
     for view, (query, _, _) in views.items():
         strategy = "incremental" if "delta" in view else "full"
         db.execute(f"SET protonbase.refresh_strategy = {strategy}")
@@ -106,6 +123,13 @@ def test_a_view_that_lags_behind_a_retention_job(cluster):
         assert last_action(db, view) in (strategy, "whole")
         check_verified(db, view)
     assert late(db, "delta0") == (9, 2)
+    for view in [*STACKED] * 2:
+        assert warnings_of(db, f"REFRESH MATERIALIZED VIEW {view}") == []
+        assert rows(db, view) == expected[TOTALS], view
+        assert late(db, view) == (0, 0)
+    db.execute("REFRESH MATERIALIZED VIEW unfrozen")
+    [warning] = warnings_of(db, "REFRESH MATERIALIZED VIEW in_doubt")
+    assert "may have come in time" in warning
 
 
 @pytest.mark.parametrize("lags", [True, False])
@@ -131,6 +155,26 @@ def test_a_partition_is_logged_while_a_view_has_yet_to_settle_it(cluster, lags):
     db.execute("UPDATE protonbase_store.frozen_views SET purged = purged - interval '1h'")
     db.execute("REFRESH MATERIALIZED VIEW totals")
     assert rows(db, state) == []
+
+
+@pytest.mark.parametrize(("drops", "first"), [(True, "SELECT"), (False, "SELECT"), (False, "")])
+def test_a_transaction_that_is_older_than_the_freezing(cluster, drops, first):
+    def scenario(db, pause):
+        end = first_period(db, pause)
+        db.execute(f"CREATE TABLE old PARTITION OF sale FOR VALUES FROM (MINVALUE) TO ('{end}')")
+        period = end - timedelta(microseconds=1)
+        db.execute(f"INSERT INTO sale VALUES ('{period}', 1, 1)")
+        freeze(db, "totals", TOTALS, CONDITIONS[0])
+        older = cluster.connect("test")
+        older.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; {first}")
+        return older, let_freeze(db, period, [TOTALS])[TOTALS]
+
+    db, (older, expected) = with_time_enough(cluster, scenario)
+    (older if drops else db).execute("DROP TABLE old")
+    older.execute("SET protonbase.refresh_strategy = full; REFRESH MATERIALIZED VIEW totals")
+    older.execute("COMMIT")
+    db.execute("REFRESH MATERIALIZED VIEW totals")
+    assert rows(db, "totals") == expected != []
 
 
 def test_without_a_log_rows_freeze_as_they_were_and_a_difference_is_reported(cluster):

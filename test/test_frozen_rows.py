@@ -8,14 +8,16 @@ from psycopg import errors
 from cluster import value, wait_for_a_lock_queue
 from exact import check_exact, create_view, last_action
 from fresh import check_fresh, reason_for_query
-from rollups import (
+from rollups import (  # noqa: F401
     DAILY,
     JANUARY,
     change_both,
     check_verified,
+    emptied_db,
     freeze,
     late,
     make_sales,
+    one_database,
     over_kept,
     rows,
     warnings_of,

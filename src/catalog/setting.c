@@ -86,6 +86,29 @@ split_entries(const char *settings)
 }
 
 static bool
+has_entry(const char *settings, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, split_entries(settings))
+		if (pg_strncasecmp(lfirst(cell), psprintf("%s=", name), strlen(name) + 1) == 0)
+			return true;
+	return false;
+}
+
+char *
+settings_complete(const char *settings)
+{
+	char *text = pstrdup(settings);
+
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		if (!has_entry(settings, fixed_settings[i]))
+			text = psprintf("%s%s%s=%s", text, text[0] ? ";" : "", fixed_settings[i],
+							GetConfigOption(fixed_settings[i], false, false));
+	return text;
+}
+
+static bool
 is_path_entry(const char *entry)
 {
 	return pg_strncasecmp(entry, PATH_ENTRY, strlen(PATH_ENTRY)) == 0;
@@ -94,12 +117,7 @@ is_path_entry(const char *entry)
 bool
 settings_have_path(const char *settings)
 {
-	ListCell *cell;
-
-	foreach(cell, split_entries(settings))
-		if (is_path_entry(lfirst(cell)))
-			return true;
-	return false;
+	return has_entry(settings, "search_path");
 }
 
 char *

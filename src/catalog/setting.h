@@ -24,6 +24,9 @@ extern bool setting_is_pinned(const char *name);
 /* The current values of those, as "name=value;name=value". */
 extern char *settings_capture(void);
 
+/* Such a text, with the present value of each setting that would follow the session. */
+extern char *settings_complete(const char *settings);
+
 /* Put such a text in force, as set_meanwhile() does.  A bad entry is an error. */
 extern void settings_apply(const char *settings);
 

@@ -113,9 +113,8 @@ history_retention(Oid relid)
 									   default_retention * USECS_PER_SEC;
 }
 
-/* history_since(), without checking that the relation's rows suit the snapshot. */
 TimestampTz
-history_start(Oid relid, Snapshot snapshot)
+history_last_loss(Oid relid, Snapshot snapshot)
 {
 	LogRow *row = state_log(relid, snapshot);
 	TimestampTz start;
@@ -123,8 +122,7 @@ history_start(Oid relid, Snapshot snapshot)
 
 	if (row == NULL || !row->active)
 		return DT_NOEND;
-	start = GetCurrentStatementStartTimestamp() - history_retention(relid);
-	start = Max(start, row->pruned_until);
+	start = row->pruned_until;
 	foreach(cell, state_breaks(relid, snapshot))
 	{
 		BreakRow *cut = ROW_OF(BreakRow, lfirst(cell));
@@ -133,6 +131,17 @@ history_start(Oid relid, Snapshot snapshot)
 		start = Max(start, time);
 	}
 	return start;
+}
+
+/* history_since(), without checking that the relation's rows suit the snapshot. */
+TimestampTz
+history_start(Oid relid, Snapshot snapshot)
+{
+	TimestampTz lost = history_last_loss(relid, snapshot);
+
+	return lost == DT_NOEND ?
+			   lost :
+			   Max(lost, GetCurrentStatementStartTimestamp() - history_retention(relid));
 }
 
 TimestampTz

@@ -112,6 +112,24 @@ lookups_exist(const List *tables)
 	return false;
 }
 
+bool
+lookups_are_unkept(ViewPlan *plan, const List *tables)
+{
+	Evaluation *eval;
+	bool unkept = false;
+	ListCell *cell;
+
+	if (recall_tables(tables) == NIL)
+		return plan->reads_past ||
+			   find_query_recalls(copyObject(plan->detail->query)) != NIL;
+	eval = evaluation_begin(plan, plan_clock(plan), false, NULL);
+	evaluation_attach_recalls(eval, tables);
+	foreach(cell, eval->recalls)
+		unkept |= !OidIsValid(((Recall *) lfirst(cell))->table);
+	evaluation_end(eval);
+	return unkept;
+}
+
 static Bag *
 create_layout(BagPool *bags)
 {

@@ -18,6 +18,9 @@ extern List *lookups_relations(const List *tables);
 /* Does one of them hold a lookup, under the active snapshot? */
 extern bool lookups_exist(const List *tables);
 
+/* Does the view read any past for which it has no such table? */
+extern bool lookups_are_unkept(ViewPlan *plan, const List *tables);
+
 /* Write the lookups that the view has made, and those that its next refresh would. */
 extern void lookups_dump(ViewPlan *plan, const List *tables, Dump *dump);
 

@@ -151,6 +151,17 @@ restored_produce(const Freeze *freeze, BagPool *bags, RowSink sink, void *arg)
 
 	restored_read(freeze->record.view, FROZEN_ROWS_KIND, PART_ROWS, rows);
 	foreach_row(scan, rows)
-		if (freeze_holds(freeze, scan.row))
-			sink(scan.row, arg);
+	{
+		if (!freeze_holds(freeze, scan.row))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg(
+					 "frozen rows would no longer meet the condition of option \"frozen_where\""),
+				 errdetail(
+					 "A column that it tests has another type, or the view other settings, than when they froze."),
+				 errhint(
+					 "Keep those as they were. To give the rows up, RESET (frozen_where) first.")));
+		sink(scan.row, arg);
+	}
 }

@@ -284,7 +284,8 @@ frozen_where_parse(const char *text, Oid relid)
 
 /*
  * A group that reached such a value would leave the view, as no frozen row is added, and
- * one that left it would be there twice.
+ * one that left it would be there twice.  A time, such as max(at), is let through: it is
+ * the clock that brings a group there, not a change.
  */
 void
 frozen_where_check(const char *text, const ViewPlan *plan)
@@ -292,12 +293,15 @@ frozen_where_check(const char *text, const ViewPlan *plan)
 	Bitmapset *columns = expr_columns(frozen_where_parse(text, plan->view), FIRST);
 
 	for (int attno = -1; (attno = bms_next_member(columns, attno)) >= 0;)
-		if (plan_column_is_aggregated(plan, (AttrNumber) attno))
-			refuse(ERRCODE_INVALID_COLUMN_REFERENCE,
-				   psprintf("column \"%s\" is the result of an aggregate or window "
-							"function",
-							get_attname(plan->view, (AttrNumber) attno, false)),
-				   "Test columns that say which group a row is for, such as its day.");
+		if (plan_column_is_aggregated(plan, (AttrNumber) attno) &&
+			TypeCategory(get_atttype(plan->view, (AttrNumber) attno)) !=
+				TYPCATEGORY_DATETIME)
+			refuse(
+				ERRCODE_INVALID_COLUMN_REFERENCE,
+				psprintf("column \"%s\" is the result of an aggregate or window "
+						 "function",
+						 get_attname(plan->view, (AttrNumber) attno, false)),
+				"Test a key of the group, such as its day, or a time such as max(at).");
 }
 
 bool

@@ -292,6 +292,15 @@ count_late_changes(const Freeze *freeze)
 				 "Its query now gives others, and no change log shows whether they changed before they froze."),
 			 errhint(
 				 "Have frozen_where wait until a period has been refreshed for the last time.")));
+	if (freeze->is_in_doubt)
+		ereport(
+			WARNING,
+			(errmsg(
+				 "materialized view \"%s\" leaves out changes that may have come in time",
+				 get_rel_name(freeze->record.view)),
+			 errdetail(
+				 "A view that it reads was refreshed with them only after their rows had frozen."),
+			 errhint("Give that view a frozen_where too, which freezes no later.")));
 	return Max(freeze->late_changes, differs);
 }
 

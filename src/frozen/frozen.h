@@ -64,8 +64,9 @@ typedef struct FreezeStart
 		*position;		   /* NULL if the logs do not lead on from the stored rows */
 	TimestampTz old_clock; /* now(), as those saw it */
 	const List *state_tables;
-	TimestampTz as_of; /* the active snapshot sees all that committed before this */
-	bool refreshes;	   /* the caller holds the refresh lock, and will freeze_finish() */
+	TimestampTz as_of;		/* the active snapshot sees all that committed before this */
+	TimestampTz data_as_of; /* likewise the stored rows, through the views upstream */
+	bool refreshes; /* the caller holds the refresh lock, and will freeze_finish() */
 } FreezeStart;
 
 /*

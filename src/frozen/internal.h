@@ -75,7 +75,8 @@ struct Freeze
 	int64 late_changes;
 	int64 late_inserts;
 	uint64 discrepancy;
-	bool has_missed; /* if it is blind: such rows differ from the query's */
+	bool is_in_doubt; /* a view upstream may have had some of that in time */
+	bool has_missed;  /* if it is blind: such rows differ from the query's */
 };
 
 /* Set the horizons, and if it refreshes, count the late changes in the logs. */

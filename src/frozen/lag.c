@@ -18,6 +18,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -27,6 +28,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/effort.h"
+#include "catalog/extension.h"
 #include "frozen/internal.h"
 
 /* A condition that stands still for so many microseconds moves in jumps, as days do. */
@@ -112,6 +114,26 @@ order_steps(Freeze *freeze, Steps *steps, TimestampTz now)
 	}
 }
 
+/*
+ * A transaction can be older than its snapshot.  If that sees a partition gone, unlogged,
+ * we must count as frozen all that was when it went.
+ */
+static TimestampTz
+snapshot_instant(const Freeze *freeze)
+{
+	TimestampTz instant = freeze->start.as_of;
+	ListCell *cell;
+
+	foreach(cell, IsolationUsesXactSnapshot() ? freeze->start.plan->tables : NIL)
+	{
+		TimestampTz lost = history_last_loss(lfirst_oid(cell), GetActiveSnapshot());
+
+		if (lost != DT_NOEND)
+			instant = Max(instant, lost);
+	}
+	return instant;
+}
+
 /* Set the horizons.  Returns false if the logs cannot tell when rows changed. */
 static bool
 find_steps(Freeze *freeze, const ViewPlan *traced, TimestampTz now)
@@ -126,7 +148,7 @@ find_steps(Freeze *freeze, const ViewPlan *traced, TimestampTz now)
 	if (freeze->start.plan->reads_clock)
 		add_step(&steps, DT_NOEND, true);
 	if (steps.count == 0)
-		add_step(&steps, freeze->start.as_of, false);
+		add_step(&steps, snapshot_instant(freeze), false);
 	order_steps(freeze, &steps, now);
 
 	last = freeze->steps[freeze->nsteps - 1].horizon;
@@ -206,27 +228,36 @@ mark_blindly(Freeze *freeze)
 
 /* ---- The rows of the logs ---- */
 
-static void
+static bool
+passes_any(const List *tests, TupleTableSlot *row, TimestampTz instant)
+{
+	ListCell *cell;
+
+	foreach(cell, tests)
+		if (timed_test_passes(lfirst(cell), row, instant))
+			return true;
+	return false;
+}
+
+/* Returns whether it came too late. */
+static bool
 examine_change(Freeze *freeze, const List *tests, LogScan *scan, TupleTableSlot *row,
 			   int sign)
 {
 	Step *step = NULL;
-	bool is_late = false;
+	bool is_late;
 	ListCell *cell;
 
 	if (freeze->steps != NULL)
 		step = bsearch(&(Step){changelog_scan_time(scan)}, freeze->steps, freeze->nsteps,
 					   sizeof(Step), compare_steps);
-	foreach(cell, tests)
-	{
-		is_late |=
-			timed_test_passes(lfirst(cell), row, step ? step->horizon : freeze->from);
-		if (step != NULL)
-			mark_boundary(freeze, lfirst(cell), row,
-						  Max((int) (step - freeze->steps), freeze->last_untraced));
-	}
+	foreach(cell, step != NULL ? tests : NIL)
+		mark_boundary(freeze, lfirst(cell), row,
+					  Max((int) (step - freeze->steps), freeze->last_untraced));
+	is_late = passes_any(tests, row, step ? step->horizon : freeze->from);
 	freeze->late_changes += is_late;
 	freeze->late_inserts += is_late && sign > 0;
+	return is_late;
 }
 
 static void
@@ -235,6 +266,9 @@ examine_log(Freeze *freeze, Oid relid, List *origins)
 	Relation relation = table_open(relid, NoLock);
 	LogScan *scan = changelog_scan_begin(relation, expr_columns((Node *) origins, FIRST),
 										 freeze->start.position, GetActiveSnapshot());
+	bool is_relayed = get_rel_relkind(relid) == RELKIND_MATVIEW &&
+					  !TIMESTAMP_NOT_FINITE(freeze->start.data_as_of) &&
+					  options_of(relid).frozen_where == NULL;
 	List *tests = NIL;
 	TupleTableSlot *row;
 	int sign;
@@ -245,10 +279,39 @@ examine_log(Freeze *freeze, Oid relid, List *origins)
 	while ((row = changelog_scan_next(scan, &sign)) != NULL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		examine_change(freeze, tests, scan, row, sign);
+		if (examine_change(freeze, tests, scan, row, sign) && is_relayed)
+			freeze->is_in_doubt |= !passes_any(tests, row, freeze->start.data_as_of);
 	}
 	changelog_scan_end(scan);
 	table_close(relation, NoLock);
+}
+
+/*
+ * Do its periods come from views that freeze their own?  Those have left out what came
+ * too late.  The rest reaches us whenever they catch up, so its commit time says nothing.
+ */
+static bool
+is_stacked(const Freeze *freeze, const ViewPlan *traced)
+{
+	bool from_frozen = false;
+	bool all_frozen = true;
+	ListCell *cell;
+
+	/* Its own reading of the clock could remove rows that should have frozen first. */
+	if (traced->reads_clock)
+		return false;
+	foreach(cell, freeze->start.plan->tables)
+	{
+		bool is_frozen = options_of(lfirst_oid(cell)).frozen_where != NULL;
+
+		all_frozen &= is_frozen;
+		if (plan_input_origins(traced, lfirst_oid(cell), freeze->condition) == NIL)
+			continue;
+		if (!is_frozen)
+			return false;
+		from_frozen = true;
+	}
+	return from_frozen || (all_frozen && freeze->start.plan->tables != NIL);
 }
 
 /* With no log to go by, every row that is frozen by now stays as it is stored. */
@@ -259,15 +322,19 @@ lag_survey(Freeze *freeze)
 	const ViewPlan *traced = freeze->start.position != NULL ?
 								 plan_for_tracing(freeze->start.plan) :
 								 freeze->start.plan;
-	bool has_logs;
+	bool has_logs = freeze->start.position != NULL;
 	ListCell *cell;
 
 	freeze->from = freeze->until =
 		horizon_advance(freeze->readings, freeze->record.horizon, now);
-	has_logs =
-		freeze->start.position != NULL &&
-		(freeze->from == freeze->record.horizon || find_steps(freeze, traced, now));
-	freeze->is_blind = !has_logs && freeze->from != freeze->record.horizon;
+	if (freeze->from != freeze->record.horizon && is_stacked(freeze, traced))
+		freeze->from = freeze->until = horizon_advance(
+			freeze->readings, freeze->record.horizon, freeze->start.data_as_of);
+	else if (freeze->from != freeze->record.horizon)
+	{
+		has_logs = has_logs && find_steps(freeze, traced, now);
+		freeze->is_blind = !has_logs;
+	}
 	if (freeze->steps == NULL && !freeze->start.refreshes)
 		return;
 	foreach(cell, freeze->start.plan->tables)

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "optimizer/optimizer.h"
@@ -121,7 +122,9 @@ static TimestampTz
 earliest_pending(const ViewPlan *plan)
 {
 	Snapshot latest = register_latest_snapshot();
-	TimestampTz earliest = GetCurrentTimestamp();
+	TimestampTz earliest = IsolationUsesXactSnapshot() ?
+							   GetCurrentTransactionStartTimestamp() :
+							   GetCurrentTimestamp();
 	List *inputs;
 	LogPosition *position = reader_peek(plan->view, latest, &inputs);
 	ListCell *cell;

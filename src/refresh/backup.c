@@ -97,6 +97,41 @@ has_data_to_dump(const ViewState *state)
 }
 
 static void
+warn_of_unkept_lookups(void *arg)
+{
+	ViewState *state = arg;
+	Caller caller;
+
+	LockRelationOid(state->view, AccessShareLock);
+	if (!is_managed(state->view) || !view_is_populated(state->view) ||
+		!may_read_view(state->view) || restored_exists(state->view, LOOKUPS_KIND))
+		return;
+	caller = become_owner_to_read(state->view);
+	if (lookups_are_unkept(view_plan(state->view), state->state_tables))
+		ereport(
+			WARNING,
+			(errmsg(
+				 "the dump lacks the past rows that materialized view \"%s\" has looked up",
+				 get_rel_name(state->view)),
+			 errdetail(
+				 "The view does not keep them, and history is not dumped, so its refresh after a restore can fail."),
+			 errhint(
+				 "Have the temporal join equate a column, in a view that is maintained incrementally.")));
+	become_caller(caller);
+}
+
+/* Only its plan shows that a view needs history.  One that has none must not stop a dump.
+ */
+static void
+check_restorable(ViewState *state)
+{
+	ErrorData *error = attempt_and_undo(warn_of_unkept_lookups, state);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+}
+
+static void
 dump_views(Dump *dump)
 {
 	MemoryContext context = AllocSetContextCreate(
@@ -108,6 +143,7 @@ dump_views(Dump *dump)
 		ViewState *state = lfirst(cell);
 		MemoryContext caller = MemoryContextSwitchTo(context);
 
+		check_restorable(state);
 		if (has_data_to_dump(state))
 		{
 			LockRelationOid(state->view, AccessShareLock);

@@ -31,6 +31,19 @@ view_needs_position(const ViewPlan *plan)
 		   view_plan_literal(plan->view)->obstacle == NULL;
 }
 
+/* The view has this option already. */
+static void
+replace_option(Oid view, const char *name, const char *value)
+{
+	List *options = options_stored(view);
+	ListCell *cell;
+
+	foreach(cell, options)
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			lfirst_node(DefElem, cell)->arg = (Node *) makeString(pstrdup(value));
+	options_store(view, options);
+}
+
 Freeze *
 freeze_for_reader(ViewPlan *plan, const ViewState *state)
 {
@@ -39,6 +52,7 @@ freeze_for_reader(ViewPlan *plan, const ViewState *state)
 
 	if (options_of(plan->view).frozen_where == NULL)
 		return NULL;
+	start.data_as_of = state != NULL ? view_data_as_of(state) : DT_NOBEGIN;
 	if (state != NULL && view_needs_position(plan))
 	{
 		start.position = reader_peek(plan->view, GetActiveSnapshot(), &inputs);
@@ -50,6 +64,17 @@ freeze_for_reader(ViewPlan *plan, const ViewState *state)
 		 onlooker_obstacle(plan->tables, start.position, GetActiveSnapshot()) != NULL))
 		start.position = NULL;
 	return freeze_begin(start);
+}
+
+/* A session in another time zone would find rows not frozen, and remove them. */
+static void
+pin_all_settings(Oid view)
+{
+	const char *settings = options_of(view).refresh_settings;
+	char *complete = settings_complete(settings);
+
+	if (strcmp(complete, settings) != 0)
+		replace_option(view, "refresh_settings", complete);
 }
 
 void
@@ -74,6 +99,7 @@ freezing_adopt(const ViewPlan *plan)
 				 errmsg("option \"frozen_where\" needs a newer version of the extension"),
 				 errhint("Run ALTER EXTENSION " EXTENSION_NAME " UPDATE.")));
 	frozen_where_check(text, plan);
+	pin_all_settings(plan->view);
 	if (record != NULL && strcmp(record->condition, text) == 0)
 		return;
 	record = record ? record : &first;
@@ -87,18 +113,12 @@ void
 freezing_rename_column(Oid view, const char *name, const char *new_name)
 {
 	FrozenRecord *record = frozen_record_fetch(view, NULL);
-	List *options = options_stored(view);
-	ListCell *cell;
 
 	if (record == NULL)
 		return;
 	record->condition = frozen_where_rename(record->condition, name, new_name);
 	frozen_record_store(record);
-	foreach(cell, options)
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "frozen_where") == 0)
-			lfirst_node(DefElem, cell)->arg =
-				(Node *) makeString((char *) record->condition);
-	options_store(view, options);
+	replace_option(view, "frozen_where", record->condition);
 }
 
 /* ---- Another query ---- */

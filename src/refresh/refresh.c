@@ -277,9 +277,10 @@ refresh_run(Refresh *refresh, TimestampTz as_of, bool record_noop)
 	before = log_position_of(GetActiveSnapshot());
 
 	error_context_stack = &context;
-	refresh->freeze = freeze_begin((FreezeStart){
-		refresh->plan, refresh->position, refresh->state->clock,
-		recall_tables(refresh->state->state_tables), as_of, .refreshes = true});
+	refresh->freeze = freeze_begin(
+		(FreezeStart){refresh->plan, refresh->position, refresh->state->clock,
+					  recall_tables(refresh->state->state_tables), as_of,
+					  view_data_as_of(refresh->state), .refreshes = true});
 	if (refresh->plan->obstacle != NULL)
 	{
 		refresh->reason = refresh->plan->obstacle;
