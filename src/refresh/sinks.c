@@ -42,9 +42,14 @@ feed_sinks(void *refresh)
 void
 refresh_feed_sinks(Refresh *refresh)
 {
+	bool idle = refresh->action == ACTION_NOOP && transaction_is_idle();
+	bool has_sinks = sinks_of(refresh->view) != NIL;
 	ErrorData *error;
 
-	if (sinks_of(refresh->view) == NIL)
+	/* That lookup may have pruned a catalog, whose WAL nobody need wait for. */
+	if (idle)
+		transaction_stays_idle();
+	if (!has_sinks)
 		return;
 	if (refresh->action == ACTION_NOOP)
 		feed_sinks(refresh);
