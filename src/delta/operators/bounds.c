@@ -198,6 +198,18 @@ with_bound(Node *comparison, TupleDesc desc, int attno)
 	return copy;
 }
 
+/* Conditions that follow from a comparison, and can be tried on any two rows. */
+static List *
+safe_form(Node *comparison)
+{
+	ColumnRange *range;
+
+	if (expr_is_safe(comparison))
+		return list_make1(comparison);
+	range = monotone_range(comparison, FIRST);
+	return range ? range->conditions : NIL;
+}
+
 /* Probe for the rows that meet "common", and the comparison with one bound but not the
  * other. */
 static Probe *
@@ -209,9 +221,9 @@ probe_between(Bag *moved, List *common, Node *comparison, int meets, int fails)
 	probe->conditions = common;
 	if (bound_side(comparison) != NULL)
 		probe->conditions = list_concat_copy(
-			common,
-			list_make2(with_bound(comparison, moved->desc, meets),
-					   negate_clause(with_bound(comparison, moved->desc, fails))));
+			common, list_concat(safe_form(with_bound(comparison, moved->desc, meets)),
+								safe_form(negate_clause(
+									with_bound(comparison, moved->desc, fails)))));
 	return probe;
 }
 
