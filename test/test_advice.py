@@ -18,6 +18,8 @@ JOIN = "SELECT s.id, t.id AS t FROM s JOIN t ON "
 NEAR = JOIN + "t.k = s.id AND t.at BETWEEN s.at - interval '1 hour' AND s.at"
 DAYS = "SELECT k, array_agg(id ORDER BY id) FROM t GROUP BY k, date_trunc('day', local)"
 LIVE = "SELECT s.id, t.id AS t FROM s JOIN t ON t.k = s.id WHERE live"
+NO_LATER = "SELECT id FROM s WHERE NOT EXISTS (SELECT FROM t WHERE (t.at, t.j) > (s.at, s.id) AND"
+CALENDAR = "SELECT day, t.id FROM generate_series({0} - 30, {0}, '1 day') day {1} t ON at::date = day::date"
 
 # The query, what is done first, and what is then proposed.
 ADVICE = {
@@ -52,6 +54,16 @@ ADVICE = {
         "ON words @@ plainto_tsquery('simple', s.name)",
         "",
         [],
+    ),
+    "fixed calendar": (CALENDAR.format("date '2020-01-01'", "LEFT JOIN"), "", ["t (at)"]),
+    "fixed calendar, not padded": (CALENDAR.format("date '2020-01-01'", "JOIN"), "", []),
+    "moving calendar": (CALENDAR.format("current_date", "JOIN"), "", ["t (at)"]),
+    "rows compared": (f"{NO_LATER} t.k = s.id)", "", ["t (k, at)"]),
+    "bound behind a join": (
+        """SELECT t.id FROM t JOIN s ON s.id = t.k
+           JOIN (SELECT k, avg(id) FROM s GROUP BY k) g ON g.k = s.id WHERE j > avg::int""",
+        "",
+        ["t (k, j)"],
     ),
     "unused column": (JOIN + "t.k = s.id", "CREATE INDEX ON t (j) INCLUDE (k)", ["t (k)"]),
     "partial": (LIVE, "CREATE INDEX ON t (k) WHERE live", []),
@@ -106,8 +118,13 @@ WARNINGS = {
     "SELECT (SELECT count(*) FROM (SELECT FROM t WHERE t.k = s.k AND t.at < s.at) c) FROM s": "a whole group",
     "SELECT id FROM s WHERE id - (SELECT avg(j) FROM t WHERE t.k = s.k) > 2": None,
     "SELECT id FROM s WHERE k / (SELECT avg(j) FROM t WHERE t.k = s.id) > 2": None,
-    "SELECT id FROM s WHERE id / (SELECT avg(j) FROM t WHERE t.k = s.k) > 2": "tests a whole",
-    "SELECT id FROM s, LATERAL (SELECT avg(j) FROM t WHERE t.k = s.k) l WHERE id / avg > 2": "tests a whole",
+    "SELECT id FROM s WHERE id / (SELECT avg(j) FROM t WHERE t.k = s.k) > 2": "key moves",
+    "SELECT id FROM s, LATERAL (SELECT avg(j) FROM t WHERE t.k = s.k) l WHERE id / avg > 2": "key moves",
+    "SELECT id > avg FROM s JOIN (SELECT k, avg(j) FROM t GROUP BY k) g USING (k)": "key moves",
+    "SELECT id, avg FROM (SELECT k, avg(j) FROM t GROUP BY k) g JOIN s USING (k)": "key moves",
+    "SELECT id, avg FROM s JOIN (SELECT k, avg(j) FROM t GROUP BY k) g ON g.k = id": None,
+    f"{NO_LATER} t.k = s.k)": "can read a whole group of public.s",
+    f"{NO_LATER} t.k = s.id)": None,
     "SELECT id FROM t ORDER BY id OFFSET 3": "reads its whole input",
 }
 

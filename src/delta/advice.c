@@ -165,13 +165,38 @@ describe_sources(DeltaOp *op)
 }
 
 static bool
+is_unique_by(DeltaOp *op, const Bitmapset *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, operator_keys(op, false))
+		if (bms_is_subset(lfirst(cell), columns))
+			return true;
+	return false;
+}
+
+/* Do its equalities leave one row at most? */
+static bool
+finds_one_row(const Lookup *lookup)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, lookup->equal)
+		columns = bms_add_member(
+			columns, term_position(lookup->scan->vars, ((Search *) lfirst(cell))->key));
+	return is_unique_by(lookup->op, columns);
+}
+
+static bool
 is_open_range(const Lookup *lookup)
 {
 	Search *range = lookup->last ? linitial(lookup->last) : NULL;
 
-	return lookup->purpose.for_join && lookup->equal == NIL && lookup->others == NIL &&
-		   range != NULL && range->kind == SEARCH_RANGE &&
-		   range->has_low != range->has_high;
+	return lookup->purpose.for_join && lookup->others == NIL && range != NULL &&
+		   range->kind == SEARCH_RANGE && range->has_low != range->has_high &&
+		   (lookup->equal == NIL ||
+			(lookup->purpose.only_tests && !finds_one_row(lookup)));
 }
 
 /* NULL if the lookup reads what it finds and little else. */
@@ -193,8 +218,9 @@ lookup_warning(const Lookup *lookup)
 		return psprintf("%s reads %s of %s %s, for want of an index", purpose->step,
 						helped ? "too much" : "all", sources, purpose->aim);
 	if (is_open_range(lookup))
-		return psprintf("%s can read most of %s %s, since its range is open at one end",
-						purpose->step, sources, purpose->aim);
+		return psprintf("%s can read %s of %s %s, since its range is open at one end",
+						purpose->step, lookup->equal ? "a whole group" : "most", sources,
+						purpose->aim);
 	return NULL;
 }
 
@@ -245,56 +271,53 @@ add_subquery_warnings(List *warnings, DeltaOp *op)
 	return warnings;
 }
 
-/* Does a condition of this join read a column of its right input that it does not show?
- */
+/* Does the operator use more of an input's row than that it exists, and has this key? */
 static bool
-join_filters_by_value(const DeltaOp *join)
+reads_values(const DeltaOp *op, int input, const Bitmapset *key)
 {
-	ListCell *cell;
+	int hole;
+	List *readers;
 
-	foreach(cell, join->quals)
-		if (!condition_is_equijoin(lfirst(cell)) &&
-			!bms_is_subset(expr_columns(lfirst(cell), SECOND),
-						   expr_columns((Node *) join->columns, SECOND)))
-			return true;
-	return false;
+	if (!operator_is_map(op) && !operator_is_lateral(op))
+		return !bms_is_subset(
+			expr_columns((Node *) list_make2(op->quals, op->columns), SECOND), key);
+	readers = dependent_readers_of_hole(op, input, &hole);
+	return readers != NIL && llast_node(Query, readers)->targetList != NIL;
 }
 
-/* When a value that is kept by key moves, are all the rows of that key tested again? */
+/* When a value that is kept by key moves, are all the rows of that key read again? */
 static bool
-retests_group(DeltaOp *op, const Watch *watch)
+revisits_group(DeltaOp *op, const Watch *watch)
 {
 	DeltaOp *watched = operator_input(op, watch->input);
-	Bitmapset *key = NULL;
+	List *equalities = NIL;
 	ListCell *cell;
 
 	if (watch->kind != WATCH_ROWS || watch->bounds != NULL ||
 		bounds_of_join(op) != NULL || !reads_only_state(watched) ||
-		operator_keys(watched, false) == NIL)
+		operator_keys(watched, false) == NIL ||
+		operator_scans(operator_input(op, 0), NIL) == NIL)
 		return false;
 	foreach(cell, watch->conditions)
 		if (condition_is_equijoin(lfirst(cell)))
-			key = bms_join(key, expr_columns(lfirst(cell), FIRST));
-	foreach(cell, operator_keys(operator_input(op, 0), false))
-		if (bms_is_subset(lfirst(cell), key))
-			return false;
-	return key != NULL &&
-		   (operator_is_map(op) ? dependent_filters_by_value(op, watch->input) :
-								  !operator_is_lateral(op) && join_filters_by_value(op));
+			equalities = lappend(equalities, lfirst(cell));
+	return equalities != NIL &&
+		   !is_unique_by(operator_input(op, 0),
+						 expr_columns((Node *) equalities, FIRST)) &&
+		   reads_values(op, watch->input, expr_columns((Node *) equalities, SECOND));
 }
 
 static List *
-add_retest_warnings(List *warnings, DeltaOp *op)
+add_revisit_warnings(List *warnings, DeltaOp *op)
 {
 	ListCell *cell;
 
 	foreach(cell, op->watches)
-		if (retests_group(op, lfirst(cell)))
+		if (revisits_group(op, lfirst(cell)))
 			warnings = add_sentence(
 				warnings,
-				psprintf(
-					"%s tests a whole group of %s again when the value for its key moves",
-					operator_name(op), describe_sources(operator_input(op, 0))));
+				psprintf("%s reads a whole group of %s when the value for its key moves",
+						 operator_name(op), describe_sources(operator_input(op, 0))));
 	return warnings;
 }
 
@@ -314,7 +337,11 @@ plan_warnings(const ViewPlan *plan)
 		if (operator_is_map(lfirst(cell)) || operator_is_lateral(lfirst(cell)))
 			warnings = add_subquery_warnings(warnings, lfirst(cell));
 	foreach(cell, plan->detail->operators)
-		warnings = add_retest_warnings(warnings, lfirst(cell));
+	{
+		warnings = add_revisit_warnings(warnings, lfirst(cell));
+		if (operator_is_join(lfirst(cell), JOIN_INNER))
+			warnings = add_revisit_warnings(warnings, join_mirror(lfirst(cell)));
+	}
 	foreach(cell, plan_lookups(plan))
 	{
 		char *warning = lookup_warning(lfirst(cell));

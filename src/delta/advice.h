@@ -16,6 +16,7 @@ typedef struct Purpose
 	bool for_join;	  /* it is for a join or a subquery */
 	bool is_rare;	  /* so a state table gets no index for it */
 	bool reads_group; /* if no condition narrows it, other lookups still find the group */
+	bool only_tests;  /* the rows that it finds may well leave the result as it is */
 } Purpose;
 
 /* The Searches by which one table is read.  Their keys are in its attribute numbers. */

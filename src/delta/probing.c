@@ -28,6 +28,7 @@ typedef struct Trace
 } Trace;
 
 static List *trace_lookups(DeltaOp *op, Trace trace);
+static List *look_up(DeltaOp *op, List *conditions, Purpose purpose);
 
 static bool
 is_old_clock(Node *node, void *context)
@@ -273,12 +274,38 @@ readiness(const List *lookups)
 	return least;
 }
 
+/* The join's own lookup in this input can also use what the probe asks of it. */
+static List *
+trace_partners(DeltaOp *op, const Trace *trace, int side)
+{
+	DeltaOp *join = side == 0 ? op : join_mirror(op);
+	DeltaOp *input = operator_input(join, 0);
+	List *asked = join_probe_of_input(op, &trace->probe, side).conditions;
+	List *partner = desc_vars(operator_input(join, 1)->desc, SECOND);
+	List *lookups;
+	ListCell *cell;
+
+	if (!operator_is_join(op, JOIN_INNER) || trace->is_fenced ||
+		!is_moving((Node *) asked))
+		return NIL;
+	foreach(cell, partner)
+		lfirst_node(Var, cell)->varattno += trace->probe.rows->desc->natts;
+	lookups = look_up(input,
+					  list_concat((List *) expr_substitute(
+									  (Node *) watch_conditions(linitial(join->watches)),
+									  desc_vars(input->desc, FIRST), partner),
+								  asked),
+					  trace->purpose);
+	return readiness(lookups) > READ_WHOLE ? lookups : NIL;
+}
+
 /* One input is enough to start from. */
 static List *
 trace_join(DeltaOp *op, const Trace *trace)
 {
 	List *best = NIL;
 	int highest = -1;
+	int start = 0;
 
 	for (int side = 0; side < 2; side++)
 	{
@@ -298,9 +325,11 @@ trace_join(DeltaOp *op, const Trace *trace)
 		{
 			best = lookups;
 			highest = score;
+			start = side;
 		}
 	}
-	return highest >= 0 ? best : whole_read(op, trace);
+	return highest >= 0 ? list_concat(best, trace_partners(op, trace, 1 - start)) :
+						  whole_read(op, trace);
 }
 
 static List *
@@ -412,6 +441,27 @@ operator_name(const DeltaOp *op)
 	return pnstrdup(description, strcspn(description, ":"));
 }
 
+static bool
+moves_with_clock(const DeltaOp *op)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, op->inputs)
+		if (moves_with_clock(lfirst(cell)))
+			return true;
+	return op->readings != NIL;
+}
+
+/* Can this input, FIRST or SECOND, have changes to look up partners for? */
+static bool
+can_change(DeltaOp *input, List *conditions, int varno)
+{
+	return operator_scans(input, NIL) != NIL ||
+		   (moves_with_clock(input) &&
+			bms_is_member(varno, expr_varnos((Node *) conditions)));
+}
+
 static List *
 watch_lookups(DeltaOp *op, const Watch *watch)
 {
@@ -430,14 +480,22 @@ watch_lookups(DeltaOp *op, const Watch *watch)
 	if (!is_join)
 		purpose.aim = watch->kind == WATCH_CLOCK ? "as time passes" :
 												   "when the input of a subquery changes";
-	if (watch->kind == WATCH_CLOCK || operator_scans(watched, NIL) != NIL)
+	purpose.only_tests = !is_join && watch->bounds == NULL;
+	if (watch->kind == WATCH_CLOCK || can_change(watched, conditions, SECOND))
 		lookups = look_up(
 			first,
 			list_concat_copy(conditions, watch->bounds ? watch->bounds->conditions : NIL),
 			purpose);
-	if (watch->kind != WATCH_ROWS || operator_scans(first, NIL) == NIL)
+
+	/* A row that a change touches looks for its other partners, unless the join is inner.
+	 */
+	if (watch->kind != WATCH_ROWS ||
+		!(can_change(first, conditions, FIRST) ||
+		  (!operator_is_join(op, JOIN_INNER) &&
+		   bms_is_member(FIRST, expr_varnos((Node *) conditions)))))
 		return lookups;
 
+	purpose.only_tests = false;
 	conditions =
 		(List *) expr_substitute((Node *) conditions, desc_vars(first->desc, SECOND),
 								 desc_vars(watched->desc, FIRST));

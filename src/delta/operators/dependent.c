@@ -185,16 +185,6 @@ dependent_readers_of_hole(const DeltaOp *op, int input, int *number)
 	return search.readers;
 }
 
-/* Does a condition of this map read values from an input, and not just test for rows? */
-bool
-dependent_filters_by_value(const DeltaOp *op, int input)
-{
-	HoleSearch search = {input};
-
-	return find_hole((Node *) op->quals, &search) &&
-		   llast_node(Query, search.readers)->targetList != NIL;
-}
-
 /* A copy of the operator's expressions over these columns, reading one version. */
 Node *
 dependent_instantiate(DeltaOp *op, Node *exprs, List *columns, const Select *select,

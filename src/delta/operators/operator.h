@@ -339,7 +339,6 @@ extern Node *dependent_instantiate(DeltaOp *op, Node *exprs, List *columns,
 extern void dependent_derive(Evaluation *eval, DeltaOp *op, Delta *delta);
 extern bool dependent_is_linear(const DeltaOp *op, int input);
 extern List *dependent_readers_of_hole(const DeltaOp *op, int input, int *number);
-extern bool dependent_filters_by_value(const DeltaOp *op, int input);
 extern Reach dependent_reach(const DeltaOp *op);
 extern bool dependent_clock_touches_all(Evaluation *eval, const DeltaOp *op);
 extern const char *dependent_describe(const DeltaOp *op);

@@ -13,6 +13,7 @@
 #include "catalog/pg_amop.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
@@ -110,6 +111,15 @@ direct_search(Node *condition, int varno)
 				   search_create(SEARCH_EQUAL, (Node *) test->arg, InvalidOid,
 								 exprCollation((Node *) test->arg)) :
 				   NULL;
+	}
+	if (IsA(condition, RowCompareExpr))
+	{
+		RowCompareExpr *test = (RowCompareExpr *) condition;
+
+		/* Its first pair of fields bounds the range. */
+		condition = (Node *) make_opclause(linitial_oid(test->opnos), BOOLOID, false,
+										   linitial(test->largs), linitial(test->rargs),
+										   InvalidOid, linitial_oid(test->inputcollids));
 	}
 	if (IsA(condition, ScalarArrayOpExpr))
 	{
