@@ -190,3 +190,20 @@ def test_the_example_of_a_migration_under_load(cluster, db):
         "region": "text",
     }
     check_exact(db, "total", "SELECT sum(cents) FROM sale WHERE cents > 0")
+
+
+@pytest.mark.parametrize("query", ["SELECT g, n, x FROM t", "SELECT g, n, x, 0 AS z FROM t"])
+def test_a_function_that_waits_for_the_commit_reads_no_other_column(db, other, query):
+    create_view(db, "v", "SELECT id, g, n, x FROM t")
+    db.execute("CREATE FUNCTION top() RETURNS int RETURN (SELECT max(g) FROM v)")
+    db.execute("BEGIN")
+    replace(db, "v", query)
+    assert value(db, "SELECT top()") == 3
+    db.execute("PREPARE TRANSACTION 'replaced'")
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(value, other, "SELECT top()")
+        wait_for_a_lock_queue(db)
+        db.execute("COMMIT PREPARED 'replaced'")
+        with pytest.raises(errors.SerializationFailure, match="lost a column"):
+            call.result()
+    assert value(other, "SELECT top()") == 3

@@ -375,3 +375,44 @@ def test_a_temporal_join_keeps_what_it_has_looked_up(db, added):
     replace(db, "v", query.format(added, " AND sale.id > 1"))
     db.execute("SET protonbase.refresh_strategy = full; REFRESH MATERIALIZED VIEW v")
     check_exact(db, "(SELECT id, n FROM v)", "SELECT id, id FROM t WHERE id > 1")
+
+
+@pytest.mark.parametrize(
+    "table", ["i int DEFAULT (one()).g", "i int CHECK (i < (one()).g)"], ids=["default", "check"]
+)
+def test_a_field_that_another_expression_takes_stays_in_its_place(db, table):
+    create_view(db, "v", BASE)
+    db.execute("CREATE FUNCTION one() RETURNS v LANGUAGE sql AS 'TABLE v LIMIT 1'")
+    db.execute(f"CREATE TABLE o ({table})")
+    with pytest.raises(errors.DependentObjectsStillExist, match='column "g" .* table o'):
+        replace(db, "v", "SELECT g, n, x FROM t")
+    with pytest.raises(errors.DependentObjectsStillExist, match='column "g" .* table o'):
+        db.execute("ALTER TABLE t ALTER g TYPE bigint")
+    replace(db, "v", "SELECT id, g, x FROM t")
+    db.execute("ALTER TABLE t ALTER id TYPE bigint")
+
+
+@pytest.mark.parametrize("rows", ["each()", "unnest(together())"])
+def test_views_follow_through_functions_that_return_the_rows(db, rows):
+    create_view(db, "v", BASE)
+    db.execute(
+        f"""CREATE FUNCTION each() RETURNS SETOF v LANGUAGE sql AS 'TABLE v';
+            CREATE FUNCTION together() RETURNS v[] LANGUAGE sql AS 'SELECT array_agg(v) FROM v';
+            CREATE VIEW counted AS SELECT sum(ordinality) FROM {rows} WITH ORDINALITY r"""
+    )
+    replace(db, "v", "SELECT g, x FROM t")
+    assert value(db, "TABLE counted") == 210
+    assert "r(g, x, ordinality)" in value(db, "SELECT pg_get_viewdef('counted')")
+
+
+def test_a_migration_tool_can_list_the_indexes_before_it_commits(db):
+    create_view(db, "v", "SELECT g, n, x FROM t")
+    db.execute("CREATE INDEX by_x ON v (x, lower(x)) WHERE x > ''; ANALYZE v; BEGIN")
+    indexes = "SELECT indexname, indexdef FROM pg_indexes"
+    before = dict(db.execute(indexes).fetchall())
+    replace(db, "v", "SELECT n, x FROM t")
+    assert dict(db.execute(indexes).fetchall())["by_x"] == before["by_x"]
+    db.execute("COMMIT")
+    assert not value(
+        db, "SELECT count(*) FROM pg_statistic WHERE starelid NOT IN (SELECT oid FROM pg_class)"
+    )

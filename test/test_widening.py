@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from psycopg import errors
 
-from changing import TABLES, Watched, catalog, columns
+from changing import TABLES, Watched, catalog, columns, replace
 from cluster import value
 from exact import check_exact, create_view, last_action, refresh_and_check
 
@@ -232,3 +232,22 @@ def test_event_triggers_see_the_views_changed(db):
            ALTER TABLE t ALTER n TYPE bigint"""
     )
     assert db.execute("TABLE seen").fetchall() == [("public.tbigint",)]
+
+
+def test_the_cast_that_the_hint_shows_lets_the_change_through(db):
+    create_view(db, "v", "SELECT id, repeat('.', n) AS bar FROM t")
+    with pytest.raises(errors.UndefinedFunction, match="n::bigint::integer"):
+        db.execute("ALTER TABLE t ALTER n TYPE bigint")
+    query = "SELECT id, repeat('.', n::bigint::integer) AS bar FROM t"
+    replace(db, "v", query)
+    db.execute("ALTER TABLE t ALTER n TYPE bigint; REFRESH MATERIALIZED VIEW v")
+    check_exact(db, "v", query)
+
+
+def test_the_same_statement_drops_some_of_the_views(db):
+    create_stack(db)
+    query = "SELECT id, n FROM t"
+    create_view(db, "v", query)
+    db.execute("ALTER TABLE t ALTER n TYPE bigint, DROP g CASCADE; UPDATE t SET n = 5e9")
+    assert value(db, "SELECT to_regclass('top')") is None
+    refresh_and_check(db, {"v": query})

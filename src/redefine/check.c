@@ -164,7 +164,7 @@ check_lost_columns(const Twin *twin)
 						   NameStr(TupleDescAttr(twin->before, attnum - 1)->attname));
 	}
 	if (twin->lost != NULL || twin->retyped != NULL)
-		check_row_type_unstored(twin->view);
+		check_readers_can_follow(twin);
 }
 
 void

@@ -69,11 +69,43 @@ references_to(Oid class, Oid object)
 							   object);
 }
 
+/* A query that has such a function in FROM has stored the number of its columns. */
+static List *
+references_to_type(Oid type)
+{
+	List *direct = references_to(TypeRelationId, type);
+	List *references = list_copy(direct);
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, direct)
+	{
+		Form_pg_depend reference = ROW_OF(FormData_pg_depend, lfirst(cell));
+
+		if (reference->classid == TypeRelationId)
+			references = list_concat(references, references_to_type(reference->objid));
+		else if (reference->classid == ProcedureRelationId &&
+				 ROW_OF(FormData_pg_proc,
+						object_row(ProcedureRelationId, reference->objid))
+						 ->prorettype == type)
+			references = list_concat(
+				references, references_to(ProcedureRelationId, reference->objid));
+	}
+	return references;
+}
+
 List *
 references_to_view(Oid view)
 {
 	return list_concat(references_to(RelationRelationId, view),
-					   references_to(TypeRelationId, get_rel_type_id(view)));
+					   references_to_type(get_rel_type_id(view)));
+}
+
+bool
+still_exists(Oid class, Oid object)
+{
+	return catalog_lookup(class, get_object_oid_index(class),
+						  get_object_attnum_oid(class), object, NULL) != NIL;
 }
 
 Oid
@@ -192,6 +224,34 @@ dependents_views(const Dependents *dependents)
 
 /* ---- Before the change ---- */
 
+/* Any expression can take a field, by its number, from a value of the view's row type. */
+void
+check_readers_can_follow(const Twin *twin)
+{
+	ListCell *cell;
+
+	check_row_type_unstored(twin->view);
+	foreach(cell, references_to(RelationRelationId, twin->view))
+	{
+		Form_pg_depend reference = ROW_OF(FormData_pg_depend, lfirst(cell));
+		int attnum = reference->refobjsubid;
+
+		if (attnum <= 0 || reference->deptype != DEPENDENCY_NORMAL ||
+			is_from_query(reference) ||
+			(twin->targets[attnum - 1] == attnum &&
+			 !bms_is_member(attnum, twin->retyped)))
+			continue;
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			 errmsg("cannot move or retype column \"%s\" of \"%s\", because it is used "
+					"by %s",
+					NameStr(TupleDescAttr(twin->before, attnum - 1)->attname),
+					get_rel_name(twin->view), describe_referrer(reference)),
+			 errhint("Drop that, and create it again afterwards.")));
+	}
+}
+
 void
 dependents_note_plans(Dependents *dependents)
 {
@@ -248,7 +308,8 @@ dependents_note_retype(Dependents *dependents, const List *references,
 		Form_pg_depend reference = ROW_OF(FormData_pg_depend, lfirst(cell));
 
 		if (reference->refobjid != column->attrelid ||
-			reference->refobjsubid != column->attnum)
+			reference->refobjsubid != column->attnum ||
+			!still_exists(reference->classid, reference->objid))
 			continue;
 		visit_referrers(dependents, list_make1(lfirst(cell)), true);
 		if (!is_widened)
@@ -319,7 +380,7 @@ renew_view(Dependents *dependents, const Dependent *dependent)
 	else
 	{
 		check_not_in_use(twin->view);
-		check_row_type_unstored(twin->view);
+		check_readers_can_follow(twin);
 		forbid_new_readers(twin->view);
 		dependents_note_twin(dependents, twin);
 		if (get_rel_relkind(twin->view) == RELKIND_VIEW)
@@ -336,12 +397,28 @@ follow_current(void *arg)
 	Dependents *dependents = arg;
 	Dependent *dependent = dependents->current;
 
+	/* The same ALTER TABLE may have dropped it, by a cascade. */
+	if (!still_exists(dependent->object.classId, dependent->object.objectId))
+		return;
 	if (dependent->is_due && is_view(dependent))
 		renew_view(dependents, dependent);
 	else if (dependent->is_due)
 		definition_renew(&dependent->definition);
 	if (OidIsValid(dependent->carry.view))
 		carry_end(&dependent->carry, !dependent->has_new_values, dependents->renumbered);
+}
+
+/* The parser keeps no cast to the type that a column already has. */
+static int
+hint_at_remedy(const ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE)
+		return errhint("Its owner needs the privileges to create it again.");
+	if (error->hint != NULL && error->sqlerrcode == ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST)
+		return errhint("%s", error->hint);
+	return errhint("Change it first, as by casting the column to its new type and back, "
+				   "as in n::bigint::integer.  For a materialized view, use "
+				   "protonbase.replace_query().");
 }
 
 void
@@ -359,13 +436,10 @@ dependents_follow(Dependents *dependents, const Twin *renumbered)
 			continue;
 		if (error_is_transient(error->sqlerrcode))
 			ReThrowError(error);
-		ereport(
-			ERROR,
-			(errcode(error->sqlerrcode),
-			 errmsg("%s cannot follow the change of columns: %s",
-					getObjectDescription(&dependents->current->object, false),
-					error->message),
-			 errhint("Change it first, as by adding a cast.  For a materialized view, "
-					 "use protonbase.replace_query().")));
+		ereport(ERROR, (errcode(error->sqlerrcode),
+						errmsg("%s cannot follow the change of columns: %s",
+							   getObjectDescription(&dependents->current->object, false),
+							   error->message),
+						hint_at_remedy(error)));
 	}
 }

@@ -13,6 +13,7 @@
 #include "access/toast_internals.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
+#include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_extension.h"
@@ -298,6 +299,7 @@ indexes_of(Oid relid)
 	return indexes;
 }
 
+/* Until it is dropped, pg_get_indexdef() must not look for columns that have gone. */
 void
 retire_index(Oid index)
 {
@@ -305,9 +307,16 @@ retire_index(Oid index)
 	Form_pg_index form = ROW_OF(FormData_pg_index, row);
 	ObjectAddress dependent;
 	ObjectAddress table;
+	Datum values[Natts_pg_index];
+	bool nulls[Natts_pg_index];
 
 	form->indisvalid = form->indisready = form->indislive = form->indisclustered = false;
-	update_row(row);
+	for (int i = 0; i < form->indnatts; i++)
+		form->indkey.values[i] = SelfItemPointerAttributeNumber;
+	catalog_deform(row, values, nulls);
+	nulls[Anum_pg_index_indexprs - 1] = nulls[Anum_pg_index_indpred - 1] = true;
+	catalog_put(IndexRelationId, row, values, nulls);
+	RemoveStatistics(index, 0);
 	CacheInvalidateRelcacheByRelid(form->indrelid);
 	ObjectAddressSet(dependent, RelationRelationId, index);
 	ObjectAddressSet(table, RelationRelationId, form->indrelid);

@@ -163,8 +163,14 @@ typedef struct Dependents Dependents;
 extern List *references_from(Oid class, Oid object);
 extern List *references_to(Oid class, Oid object);
 
-/* Those to a view and to its row type. */
+/* Those to a view, to its row type and types made of that, and to functions that return
+ * one. */
 extern List *references_to_view(Oid view);
+
+extern bool still_exists(Oid class, Oid object);
+
+/* Raise an error if what is no stored query relies on the view's present columns. */
+extern void check_readers_can_follow(const Twin *twin);
 
 /* The view whose query is the referring object; or InvalidOid. */
 extern Oid referring_view(const FormData_pg_depend *reference);
@@ -225,6 +231,10 @@ extern void drop_at_commit(Oid relid);
 /* Fail the commit if by then another transaction has made something that reads the view.
  */
 extern void forbid_new_readers(Oid view);
+
+/* ---- overtaken.c ---- */
+
+extern void overtaken_init(void);
 
 /* ---- capture.c ---- */
 

@@ -151,4 +151,5 @@ redefine_init(void)
 {
 	RegisterXactCallback(end_transaction, NULL);
 	RegisterSubXactCallback(end_subtransaction, NULL);
+	overtaken_init();
 }

@@ -122,7 +122,7 @@ restore_references(const List *references)
 	{
 		Form_pg_depend reference = ROW_OF(FormData_pg_depend, lfirst(cell));
 
-		if (dependencies_of(reference->classid, reference->objid) != NIL)
+		if (still_exists(reference->classid, reference->objid))
 			insert_row(lfirst(cell));
 	}
 	CommandCounterIncrement();
