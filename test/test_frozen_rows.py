@@ -340,6 +340,7 @@ def test_changes_from_before_a_new_condition_count(db):
     [
         "REFRESH MATERIALIZED VIEW daily WITH NO DATA",
         "ALTER MATERIALIZED VIEW daily RESET (refresh_mode)",
+        "ALTER MATERIALIZED VIEW daily RESET (refresh_mode), SET (refresh_mode = full)",
         "ALTER MATERIALIZED VIEW daily SET (frozen_where = 'day < ''2020-01-31''')",
         "ALTER TABLE daily SET (frozen_where = 'false')",
     ],

@@ -157,10 +157,12 @@ thaw_before_alter(Oid view, RelationOptions after, bool is_explicit)
 
 	if (before.refresh_mode == REFRESH_MODE_NONE || IsBinaryUpgrade)
 		return NULL;
+
+	/* RESET (refresh_mode) takes the condition with it, even if a SET follows. */
+	if (after.frozen_where == NULL && !is_explicit)
+		refuse_to_discard(view, "take the refresh_mode from");
 	if (after.refresh_mode == REFRESH_MODE_NONE)
 	{
-		if (!is_explicit)
-			refuse_to_discard(view, "take the refresh_mode from");
 		thaw_warn_of_release(view);
 		return NULL;
 	}
