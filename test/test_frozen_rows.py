@@ -47,9 +47,13 @@ RETENTION = {
     "detach": "ALTER TABLE sale DETACH PARTITION jan",
     "detach concurrently": "ALTER TABLE sale DETACH PARTITION jan CONCURRENTLY",
 }
-LOGGED = """SELECT (xpath('//n/text()', query_to_xml(
-                'SELECT count(*) AS n FROM ' || log::regclass, false, true, '')))[1]::text::int
-            FROM protonbase_store.logs WHERE relid = 'sale'::regclass"""
+
+
+def logged_rows(db):
+    log = value(
+        db, "SELECT log::regclass::text FROM protonbase_store.logs WHERE relid = 'sale'::regclass"
+    )
+    return value(db, f"SELECT count(*) FROM {log}")
 
 
 def live_changes(db, round):
@@ -89,9 +93,9 @@ def test_a_partition_is_logged_only_if_something_needs_it(db, how, retention):
     freeze(db, "daily", DAILY)
     freeze(db, "at_once", DAILY, options="refresh_mode = auto, refresh_on_commit")
     live_changes(db, 1)
-    logged = value(db, LOGGED)
+    logged = logged_rows(db)
     assert warnings_of(db, RETENTION[how]) == []
-    assert (value(db, LOGGED) == logged) == (retention == "0" and how != "delete")
+    assert (logged_rows(db) == logged) == (retention == "0" and how != "delete")
     check_exact(db, "at_once", KEPT)
     check_fresh(db, "protonbase.fresh(NULL::daily)", KEPT)
     check_verified(db, "daily")
@@ -145,9 +149,9 @@ def test_list_partitions_and_subpartitions_are_spared_too(db):
         CREATE TABLE other PARTITION OF sale DEFAULT;
         INSERT INTO sale SELECT 2017 + g % 4, g FROM generate_series(1, 40) g""")
     freeze(db, "yearly", f"SELECT year, count(*) {BY_DAY}", "year < 2020")
-    logged = value(db, LOGGED)
+    logged = logged_rows(db)
     db.execute("ALTER TABLE sale DETACH PARTITION old")
-    assert value(db, LOGGED) == logged
+    assert logged_rows(db) == logged
     db.execute("TRUNCATE sale; REFRESH MATERIALIZED VIEW yearly")
     assert rows(db, "yearly") == [(2017, 10), (2018, 10), (2019, 10)]
 
