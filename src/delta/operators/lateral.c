@@ -18,6 +18,29 @@ typedef struct Lateral
 	JoinType type;
 } Lateral;
 
+/*
+ * The planner takes each entry of a lateral UNION ALL for a subquery.  Before version 16,
+ * a view's own query also has two unused ones, for OLD and NEW.
+ */
+static Query *
+with_only_subqueries(Query *query)
+{
+	ListCell *cell;
+
+	if (query->setOperations == NULL)
+		return query;
+	query = copyObject(query);
+	foreach(cell, query->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->rtekind != RTE_SUBQUERY)
+		{
+			Select unused = {.query = make_query()};
+
+			select_subquery(&unused, make_query(), false);
+			lfirst(cell) = linitial(unused.query->rtable);
+		}
+	return query;
+}
+
 static Rows
 lateral_emit(DeltaOp *op, Select *select, Version version)
 {
@@ -26,8 +49,8 @@ lateral_emit(DeltaOp *op, Select *select, Version version)
 	Query *query = (Query *) dependent_instantiate(op, (Node *) lateral->query,
 												   rows.columns, select, version);
 
-	return select_join(select, lateral->type, rows, select_subquery(select, query, true),
-					   NIL);
+	return select_join(select, lateral->type, rows,
+					   select_subquery(select, with_only_subqueries(query), true), NIL);
 }
 
 static DeltaOp *
