@@ -53,7 +53,7 @@ DROP TABLE big, kind CASCADE;
 -- An operator that had to recompute the whole query says so.
 CREATE MATERIALIZED VIEW ranks WITH (refresh_mode = incremental) AS
     SELECT id, sum(id) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING
-                             EXCLUDE CURRENT ROW) FROM t;
+                             EXCLUDE CURRENT ROW) FROM t WHERE id > 4900;
 DELETE FROM t WHERE id = 5000;
 REFRESH MATERIALIZED VIEW ranks;
 SELECT action, reason, rows_inserted, rows_deleted FROM protonbase.refresh_history

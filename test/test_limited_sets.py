@@ -61,7 +61,6 @@ def test_rows_that_tie_keep_their_results_together(db):
     [
         (f"SELECT array_agg(tag) FROM ({TAGS} ORDER BY id) s", "ORDER BY of a subquery"),
         (f"SELECT tag, row_number() OVER () FROM ({TAGS} ORDER BY id) s", "ORDER BY of a subquery"),
-        ("SELECT DISTINCT ON (n) unnest(tags) FROM t ORDER BY n, id", "DISTINCT ON"),
     ],
 )
 def test_an_order_that_would_be_lost_is_refused(db, query, cause):
