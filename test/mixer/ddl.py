@@ -92,7 +92,7 @@ async def change_constraint(session, world):
         f"DELETE FROM {table} WHERE b IS NULL; {alter} ALTER b SET NOT NULL",
         f"{alter} ALTER b DROP NOT NULL",
     ]
-    await run_ddl(session, dice.choice(forms), "23", "42P07", "42P16", "moved to another")
+    await run_ddl(session, dice.choice(forms), "23", "2BP01", "42P07", "42P16", "moved to another")
 
 
 @action(1, own_transaction=True)
