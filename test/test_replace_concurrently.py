@@ -11,7 +11,7 @@ from changing import TABLES, Watched, columns, replace
 from cluster import TOP, value, wait_for_a_lock_queue, wait_until
 from exact import check_exact, create_view, last_action, refresh_and_check
 
-BASE = "SELECT id, n, repeat(md5(x), 20000) AS long FROM t"
+BASE = "SELECT id, n, repeat(md5(x), 8000) AS long FROM t"
 JOINED = "FROM t LEFT JOIN u ON u.id = g WHERE gate(n)"
 QUERIES = {
     "logic": f"SELECT t.id, n + length(name) AS n, x::text AS long {JOINED}",
@@ -156,7 +156,7 @@ def test_a_crash_and_a_standby(new_cluster, wal_level):
     create_view(db, "v", BASE)
     db.execute("CREATE UNIQUE INDEX ON v (n)")
     view = Watched(db, "v")
-    query = "SELECT n, repeat(md5(x), 20000) AS long, g FROM t"
+    query = "SELECT n, repeat(md5(x), 8000) AS long, g FROM t"
     standby = new_cluster(standby_of=primary) if senders else primary
     reader = standby.connect("test")
 
@@ -193,17 +193,34 @@ def test_the_example_of_a_migration_under_load(cluster, db):
 
 
 @pytest.mark.parametrize("query", ["SELECT g, n, x FROM t", "SELECT g, n, x, 0 AS z FROM t"])
-def test_a_function_that_waits_for_the_commit_reads_no_other_column(db, other, query):
+def test_who_is_parsed_before_the_commit_reads_no_other_column(cluster, db, query):
     create_view(db, "v", "SELECT id, g, n, x FROM t")
+    Watched(db, "v").write("UPDATE t SET n = n + 1")
     db.execute("CREATE FUNCTION top() RETURNS int RETURN (SELECT max(g) FROM v)")
+    reads = [
+        "SELECT top()",
+        "SELECT max(g) FROM protonbase.fresh(NULL::v)",
+        "SELECT max(g) FROM protonbase.as_of(NULL::v, now())",
+        "SELECT max((data).g) FROM protonbase.changes(NULL::v)",
+        "SELECT max((data).g) FROM protonbase.read_stream(NULL::v, 'of_v')",
+    ]
+    readers = {read: cluster.connect("test") for read in reads}
+    for reader in readers.values():
+        reader.execute("SELECT (NULL::v).g")
     db.execute("BEGIN")
     replace(db, "v", query)
     assert value(db, "SELECT top()") == 3
     db.execute("PREPARE TRANSACTION 'replaced'")
-    with ThreadPoolExecutor() as pool:
-        call = pool.submit(value, other, "SELECT top()")
-        wait_for_a_lock_queue(db)
-        db.execute("COMMIT PREPARED 'replaced'")
-        with pytest.raises(errors.SerializationFailure, match="lost a column"):
-            call.result()
-    assert value(other, "SELECT top()") == 3
+    with ThreadPoolExecutor(len(reads)) as pool:
+        calls = [pool.submit(value, reader, read) for read, reader in readers.items()]
+        try:
+            wait_until(
+                lambda: value(db, "SELECT count(*) FROM pg_locks WHERE NOT granted") >= len(reads)
+            )
+        finally:
+            db.execute("COMMIT PREPARED 'replaced'")
+        for call in calls:
+            with pytest.raises(errors.SerializationFailure, match="lost a column"):
+                call.result()
+    for read, reader in readers.items():
+        assert value(reader, read) == 3

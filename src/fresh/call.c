@@ -14,7 +14,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -32,7 +31,7 @@ lock_view_of(Oid type)
 
 	if (options_of(view).refresh_mode == REFRESH_MODE_NONE)
 		return InvalidOid;
-	LockRelationOid(view, AccessShareLock);
+	lock_relation_of_type(type);
 	return options_of(view).refresh_mode != REFRESH_MODE_NONE ? view : InvalidOid;
 }
 

@@ -190,6 +190,10 @@ protonbase_read_stream(PG_FUNCTION_ARGS)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("max_rows must be at least 1"),
 						errhint("Leave it out to read all that is pending.")));
+
+	/* Before acquire_stream() takes the same lock, which would hide a change of columns.
+	 */
+	lock_relation_of_type(get_fn_expr_argtype(fcinfo->flinfo, 0));
 	stream = acquire_stream(text_argument(fcinfo, 1, "name"), false);
 	if (stream->read_until == DT_NOBEGIN)
 		changelog_check_settled(list_make1_oid(stream->relid));

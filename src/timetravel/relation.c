@@ -6,6 +6,7 @@
 
 #include "access/genam.h"
 #include "access/relation.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -26,10 +27,39 @@ relation_open_argument(Oid relid)
 	return relation;
 }
 
+/*
+ * The parser resolves the fields of NULL::v without a lock, from the type cache.  If
+ * replace_query() commits before we have the lock, their numbers may be other columns'.
+ */
+Oid
+lock_relation_of_type(Oid type)
+{
+	Oid relid = get_typ_typrelid(type);
+	TupleDesc parsed = OidIsValid(relid) ? lookup_type_cache(type, 0)->tupDesc : NULL;
+
+	if (!OidIsValid(relid))
+		return InvalidOid;
+	if (parsed != NULL)
+		parsed = CreateTupleDescCopy(parsed);
+	LockRelationOid(relid, AccessShareLock);
+	if (parsed == NULL || get_rel_relkind(relid) != RELKIND_MATVIEW)
+		return relid;
+	for (int i = 0; i < parsed->natts; i++)
+		if (get_attnum(relid, NameStr(TupleDescAttr(parsed, i)->attname)) != i + 1)
+			ereport(ERROR,
+					(errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+					 errmsg("materialized view \"%s\" lost a column while this statement "
+							"was waiting to read it",
+							get_rel_name(relid)),
+					 errhint("Retry the transaction.")));
+	FreeTupleDesc(parsed);
+	return relid;
+}
+
 Relation
 relation_of_row_type(Oid type)
 {
-	Oid relid = get_typ_typrelid(type);
+	Oid relid = lock_relation_of_type(type);
 	Relation relation = OidIsValid(relid) ? relation_open_argument(relid) : NULL;
 
 	if (relation == NULL && !SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(type)))

@@ -46,6 +46,9 @@ extern Oid as_of_relation(const FuncExpr *call);
  */
 extern Relation relation_open_argument(Oid relid);
 extern Relation relation_of_row_type(Oid type);
+
+/* Only lock it; InvalidOid if there is none.  Fails if it has just lost a column. */
+extern Oid lock_relation_of_type(Oid type);
 extern Bitmapset *relation_columns(Relation relation);
 
 /* The attribute numbers of a plain unique index, or NIL if it is no such thing. */
