@@ -245,5 +245,6 @@ totals_create(DeltaOp *source, DeltaOp *whole, List *key, List *calls)
 	stage->order = order_create(stage->desc, key, NIL);
 	stage_label(stage, STAGE_WINDOW_TOTALS, "Window of whole partitions",
 				"rewrites a partition only if its aggregates change; keeps its result");
+	stage_warn(stage, "reads and rewrites a whole partition when its aggregates change");
 	return scan_stage(stage);
 }
