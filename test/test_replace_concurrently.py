@@ -224,3 +224,50 @@ def test_who_is_parsed_before_the_commit_reads_no_other_column(cluster, db, quer
                 call.result()
     for read, reader in readers.items():
         assert value(reader, read) == 3
+
+
+RETURNS_ROWS = """CREATE FUNCTION all_rows() RETURNS SETOF v LANGUAGE plpgsql
+                  AS $$ BEGIN RETURN QUERY SELECT * FROM v; END $$"""
+SHIFTED = "SELECT g, n, x, 0 AS z FROM t"
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "SELECT max(g) FROM all_rows()",
+        "SELECT max((r).g) FROM (SELECT all_rows() AS r) s",
+        "SELECT max(g) FROM protonbase.fresh(NULL::v)",
+        "SELECT max(g) FROM protonbase.as_of(NULL::v, now())",
+    ],
+)
+def test_a_prepared_reader_of_the_row_type_follows(db, other, read):
+    create_view(db, "v", "SELECT id, g, n, x FROM t")
+    db.execute(RETURNS_ROWS)
+    other.execute(f"PREPARE top AS {read}")
+    assert value(other, "EXECUTE top") == 3
+    replace(db, "v", SHIFTED)
+    assert value(other, "EXECUTE top") == 3
+
+
+@pytest.mark.parametrize("prepared", [False, True])
+@pytest.mark.parametrize(
+    "read", ["SELECT max(g) FROM all_rows()", "SELECT max((r).g) FROM (SELECT all_rows() AS r) s"]
+)
+def test_a_function_that_returns_its_rows_gives_no_other_column(db, other, read, prepared):
+    create_view(db, "v", "SELECT id, g, n, x FROM t")
+    db.execute(RETURNS_ROWS)
+    other.execute(f"PREPARE top AS {read}; EXPLAIN (ANALYZE, VERBOSE) EXECUTE top")
+    read = "EXECUTE top" if prepared else read
+    db.execute("BEGIN")
+    replace(db, "v", SHIFTED)
+    db.execute("PREPARE TRANSACTION 'replaced'")
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(value, other, read)
+        wait_for_a_lock_queue(db)
+        db.execute("COMMIT PREPARED 'replaced'")
+        if prepared:
+            assert call.result() == 3
+        else:
+            with pytest.raises(errors.SerializationFailure, match="lost a column"):
+                call.result()
+    assert value(other, read) == 3

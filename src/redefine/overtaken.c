@@ -1,21 +1,28 @@
 /*
  * overtaken.c
- *		Stopping a call of a function whose parsed body is older than a view's columns.
+ *		Stopping a statement whose column numbers are older than a view's columns.
  *
- * The server reads such a body first, and only then locks the relations in it.  If it has
- * to wait for the commit that renumbers a view's columns, it goes on with the old
- * numbers, and would read the wrong column.  No lock keeps a function from being called.
+ * The server locks a relation before it resolves its columns, except in two places.  It
+ * reads a function's parsed body first, and only then locks the relations in it.  And it
+ * takes no lock for the fields of a function's result.  If either has to wait for the
+ * commit that renumbers a view's columns, it would go on to read the wrong column.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/plancat.h"
+#include "optimizer/planner.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "redefine/internal.h"
+#include "timetravel/timetravel.h"
 
 static get_relation_info_hook_type next_relation_info = NULL;
+static planner_hook_type next_planner = NULL;
 
 /* The start of the latest statement during which we learned that a function has changed.
  */
@@ -64,9 +71,56 @@ check_relation(PlannerInfo *root, Oid relid, bool is_parent, RelOptInfo *rel)
 		next_relation_info(root, relid, is_parent, rel);
 }
 
+/* Lock and list the views whose rows a function returns.  Our own see to that themselves.
+ */
+static bool
+lock_returned_views(Node *node, List **views)
+{
+	FuncExpr *call = (FuncExpr *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, lock_returned_views, views,
+								 QTW_IGNORE_JOINALIASES);
+	if (IsA(node, FuncExpr) && call->funcresulttype >= FirstNormalObjectId &&
+		get_rel_relkind(get_typ_typrelid(call->funcresulttype)) == RELKIND_MATVIEW &&
+		get_func_namespace(call->funcid) != get_namespace_oid(PUBLIC_SCHEMA, true))
+		*views =
+			list_append_unique_oid(*views, lock_relation_of_type(call->funcresulttype));
+	return expression_tree_walker(node, lock_returned_views, views);
+}
+
+/* An entry that nothing reads has a cached plan lock the view, and then check itself. */
+static PlannedStmt *
+plan_query(Query *query, const char *text, int options, ParamListInfo params)
+{
+	List *views = NIL;
+	PlannedStmt *plan;
+	ListCell *cell;
+
+	lock_returned_views((Node *) query, &views);
+	plan = next_planner(query, text, options, params);
+	foreach(cell, views)
+	{
+		RangeTblEntry *entry = makeNode(RangeTblEntry);
+
+		entry->rtekind = RTE_RELATION;
+		entry->relid = lfirst_oid(cell);
+		entry->relkind = RELKIND_MATVIEW;
+		entry->rellockmode = AccessShareLock;
+		entry->eref = makeAlias("returned", NIL);
+		plan->rtable = lappend(plan->rtable, entry);
+		plan->relationOids = lappend_oid(plan->relationOids, entry->relid);
+	}
+	return plan;
+}
+
 void
 overtaken_init(void)
 {
+	next_planner = planner_hook ? planner_hook : standard_planner;
+	planner_hook = plan_query;
 	on_catalog_change(PROCOID, note_function_change);
 	next_relation_info = get_relation_info_hook;
 	get_relation_info_hook = check_relation;

@@ -36,7 +36,7 @@ async def use_frozen_view(session, world):
         "ALTER TABLE ledger DETACH PARTITION closed",
         f"ALTER TABLE ledger ATTACH PARTITION {CLOSED}",
     ]
-    await session.run(dice.choice(changes), "23514", "42P01", "42809")
+    await session.run(dice.choice(changes), "23514", "42P01", "42809", "moved to another")
     if dice.chance(0.5):
         expect_none(await session.run(difference_query("protonbase.fresh(NULL::sealed)", EXPECTED)))
     else:
