@@ -42,7 +42,8 @@ TABLES = {
         INSERT INTO spot SELECT i, st_point(i % 500, i / 500) FROM generate_series(1, {rows}) i;
         CREATE TABLE zone (id int PRIMARY KEY, geom geometry);
         INSERT INTO zone SELECT i, st_expand(st_point(i % 100 * 5, i / 100 * 5), 1.5)
-                         FROM generate_series(1, {rows} / 25) i""",
+                         FROM generate_series(1, {rows} / 25) i;
+        CREATE INDEX ON spot USING gist (geom); CREATE INDEX ON zone USING gist (geom)""",
     "ab": """
         CREATE TABLE a (id int PRIMARY KEY, k int, v int, g int, tags int[], words tsvector);
         INSERT INTO a SELECT i, i % 5, i, CASE WHEN i % 2 = 0 THEN 0 ELSE i END, ARRAY[i, i + 1],
