@@ -26,13 +26,14 @@
 
 #define VIEW_EFFORTS catalog_relation("view_efforts")
 
-/* A delta is allowed this share of recomputing, and these milliseconds. */
+/* A delta is allowed this share of recomputing, and these milliseconds.  The rest of the
+ * promised 20 is for planning and for rolling back. */
 #define SHARE 0.7
-#define SLACK 18.0
+#define SLACK 13.0
 
 /* Likewise for a brief try, once it has read the changes */
 #define BRIEF_SHARE 0.1
-#define BRIEF_SLACK 8.0
+#define BRIEF_SLACK 6.0
 #define BRIEF_TRIES 7
 
 /* Recomputing is allowed this many times what we expect. */
