@@ -28,9 +28,6 @@ extern int use_portable_formats(void);
 /* A registered row type for these columns, with base types in place of domains. */
 extern TupleDesc portable_row_type(TupleDesc columns);
 
-/* The relation's name as a dump has it. */
-extern char *dumped_name(Oid relid);
-
 extern void restored_put(Oid relid, const char *name, Name kind, int part, Datum data);
 
 /* Visit the stored rows of an item, in all its parts. */

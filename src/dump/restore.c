@@ -238,7 +238,7 @@ void
 restored_adopt(Oid relid, bool restoring)
 {
 	if (catalog_is_current())
-		change_rows((Search){InvalidOid, NULL, ANY_PART, dumped_name(relid),
+		change_rows((Search){InvalidOid, NULL, ANY_PART, qualified_name(relid),
 							 restoring ? adopt_row : delete_row, &relid});
 }
 

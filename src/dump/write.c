@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "catalog/extension.h"
 #include "catalog/setting.h"
 #include "compat.h"
 #include "dump/internal.h"
@@ -78,13 +79,6 @@ portable_row_type(TupleDesc columns)
 	return BlessTupleDesc(desc);
 }
 
-char *
-dumped_name(Oid relid)
-{
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-									  get_rel_name(relid));
-}
-
 static Dump *
 create_dump(ReturnSetInfo *result)
 {
@@ -123,7 +117,7 @@ void
 dump_begin(Dump *dump, Oid relid, const char *kind)
 {
 	dump->relid = relid;
-	dump->relation = CStringGetTextDatum(dumped_name(relid));
+	dump->relation = CStringGetTextDatum(qualified_name(relid));
 	namestrcpy(&dump->kind, kind);
 	if (dump->result != NULL)
 		put_row(dump, PART_OF_MARKS, MARK_BEGIN);

@@ -119,10 +119,9 @@ policy_command(HeapTuple policy)
 	Form_pg_policy form = ROW_OF(FormData_pg_policy, policy);
 	Datum values[Natts_pg_policy];
 	bool nulls[Natts_pg_policy];
-	char *sql = psprintf(
-		"ALTER POLICY %s ON %s", quote_identifier(NameStr(form->polname)),
-		quote_qualified_identifier(get_namespace_name(get_rel_namespace(form->polrelid)),
-								   get_rel_name(form->polrelid)));
+	char *sql =
+		psprintf("ALTER POLICY %s ON %s", quote_identifier(NameStr(form->polname)),
+				 qualified_name(form->polrelid));
 
 	catalog_deform(policy, values, nulls);
 	for (size_t i = 0; i < lengthof(clauses); i++)

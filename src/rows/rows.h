@@ -16,6 +16,25 @@
 
 typedef void (*RowSink)(TupleTableSlot *row, void *arg);
 
+/* A column of a row.  With no row, it is null. */
+static inline NullableDatum
+row_value(TupleTableSlot *row, int attno)
+{
+	NullableDatum result = {.isnull = true};
+
+	if (row != NULL)
+		result.value = slot_getattr(row, attno, &result.isnull);
+	return result;
+}
+
+/* For a virtual row that is being filled. */
+static inline void
+row_set_value(TupleTableSlot *row, int attno, NullableDatum value)
+{
+	row->tts_values[attno - 1] = value.value;
+	row->tts_isnull[attno - 1] = value.isnull;
+}
+
 /* ---- key.c: comparing rows by some of their columns ---- */
 
 /* No more columns than this go into a hash: a function takes only so many. */

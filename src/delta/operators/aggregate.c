@@ -53,23 +53,6 @@ typedef struct Fold
 } Fold;
 
 static NullableDatum
-value_in(TupleTableSlot *row, AttrNumber attno)
-{
-	NullableDatum result = {.isnull = true};
-
-	if (row != NULL)
-		result.value = slot_getattr(row, attno, &result.isnull);
-	return result;
-}
-
-static void
-set_value(TupleTableSlot *row, AttrNumber attno, NullableDatum value)
-{
-	row->tts_values[attno - 1] = value.value;
-	row->tts_isnull[attno - 1] = value.isnull;
-}
-
-static NullableDatum
 combine(PGFunction function, NullableDatum a, NullableDatum b)
 {
 	if (a.isnull || b.isnull)
@@ -81,24 +64,25 @@ static void
 fold_sum(const Accumulator *sum, TupleTableSlot *row, TupleTableSlot *stored,
 		 TupleTableSlot *inserted, TupleTableSlot *deleted)
 {
-	NullableDatum kept = combine(sum->subtract, value_in(stored, sum->attno),
-								 value_in(deleted, sum->attno));
+	NullableDatum kept = combine(sum->subtract, row_value(stored, sum->attno),
+								 row_value(deleted, sum->attno));
 
-	set_value(row, sum->attno, combine(sum->add, kept, value_in(inserted, sum->attno)));
+	row_set_value(row, sum->attno,
+				  combine(sum->add, kept, row_value(inserted, sum->attno)));
 }
 
 static void
 copy_columns(TupleTableSlot *row, TupleTableSlot *from, int count)
 {
 	for (int attno = 1; attno <= count; attno++)
-		set_value(row, (AttrNumber) attno, value_in(from, (AttrNumber) attno));
+		row_set_value(row, (AttrNumber) attno, row_value(from, (AttrNumber) attno));
 }
 
 static bool
 spelling_survives(const Aggregate *aggregate, TupleTableSlot *row)
 {
 	return aggregate->spellings == NULL ||
-		   census_count(value_in(row, aggregate->spellings->attno).value,
+		   census_count(row_value(row, aggregate->spellings->attno).value,
 						(int32) key_hash(aggregate->spelling, row)) > 0;
 }
 
@@ -110,8 +94,8 @@ fold_row(Fold *fold, TupleTableSlot *stored, TupleTableSlot *inserted,
 	Aggregate *aggregate = fold->aggregate;
 	int nkeys = aggregate->accumulators.nkeys;
 	TupleTableSlot *row = ExecClearTuple(fold->row);
-	int64 remaining = DatumGetInt64(value_in(stored, (AttrNumber) (nkeys + 1)).value) -
-					  DatumGetInt64(value_in(deleted, (AttrNumber) (nkeys + 1)).value);
+	int64 remaining = DatumGetInt64(row_value(stored, (AttrNumber) (nkeys + 1)).value) -
+					  DatumGetInt64(row_value(deleted, (AttrNumber) (nkeys + 1)).value);
 	Bitmapset *lost = NULL;
 	bool may_seek = true;
 	int64 count;
@@ -268,9 +252,9 @@ complete_row(TupleTableSlot *group, TupleTableSlot *patch, void *arg)
 	if (group == NULL || patch == NULL)
 		report_missing_row(NULL);
 	for (int i = 0; i < list_length(completion->layout); i++)
-		set_value(row, (AttrNumber) (i + 1),
-				  value_in(list_nth_int(completion->layout, i) > 0 ? patch : group,
-						   (AttrNumber) (i + 1)));
+		row_set_value(row, (AttrNumber) (i + 1),
+					  row_value(list_nth_int(completion->layout, i) > 0 ? patch : group,
+								(AttrNumber) (i + 1)));
 	bag_add(completion->rows, ExecStoreVirtualTuple(row));
 }
 

@@ -152,15 +152,6 @@ set_cursor(Pass *pass, Cursor *cursor, NullableDatum value, int64 before)
 		pfree(DatumGetPointer(old.value));
 }
 
-static NullableDatum
-value_of(TupleTableSlot *row, int attno)
-{
-	NullableDatum result;
-
-	result.value = slot_getattr(row, attno, &result.isnull);
-	return result;
-}
-
 /* Go back to a value that has no more than "rank" others before it. */
 static void
 retreat(Pass *pass, Cursor *cursor, int64 rank)
@@ -170,7 +161,7 @@ retreat(Pass *pass, Cursor *cursor, int64 rank)
 	walk_seek(pass->walk, bound_at(pass, cursor->value.value), 1, WALK_BEFORE);
 	while ((row = walk_next(pass->walk)) != NULL &&
 		   (cursor->before > rank || compare_with(pass, row, cursor) == 0))
-		set_cursor(pass, cursor, value_of(row, pass->column->attnum),
+		set_cursor(pass, cursor, row_value(row, pass->column->attnum),
 				   cursor->before - values_count(row));
 	if (cursor->before > rank)
 		report_missing_row(NULL);
@@ -194,7 +185,7 @@ value_at(Pass *pass, Cursor *cursor, int64 rank)
 
 		if (row == NULL)
 			report_missing_row(NULL);
-		set_cursor(pass, cursor, value_of(row, pass->column->attnum),
+		set_cursor(pass, cursor, row_value(row, pass->column->attnum),
 				   compare_with(pass, row, cursor) == 0 ? cursor->before : passed);
 		passed += values_count(row);
 	}
@@ -285,7 +276,7 @@ begin_group(Pass *pass, TupleTableSlot *group)
 {
 	const List *attnos = pass->percentiles->method.attnos;
 	int column = list_length(pass->percentiles->calls);
-	NullableDatum total = value_of(group, list_nth_int(attnos, column++));
+	NullableDatum total = row_value(group, list_nth_int(attnos, column++));
 
 	ExecStoreAllNullTuple(pass->bound);
 	for (int i = 0; i < pass->order->key->ncolumns; i++)
@@ -298,8 +289,8 @@ begin_group(Pass *pass, TupleTableSlot *group)
 		pass->cursors[i] = (Cursor){{.isnull = true}, 0};
 		if (pass->total > 0)
 			set_cursor(
-				pass, &pass->cursors[i], value_of(group, list_nth_int(attnos, column)),
-				DatumGetInt64(value_of(group, list_nth_int(attnos, column + 1)).value));
+				pass, &pass->cursors[i], row_value(group, list_nth_int(attnos, column)),
+				DatumGetInt64(row_value(group, list_nth_int(attnos, column + 1)).value));
 	}
 }
 

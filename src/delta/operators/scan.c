@@ -182,10 +182,7 @@ describe_columns(Oid relid, const List *attnos)
 	ListCell *cell;
 
 	initStringInfo(&text);
-	appendStringInfo(
-		&text, "%s (",
-		quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-								   get_rel_name(relid)));
+	appendStringInfo(&text, "%s (", qualified_name(relid));
 	foreach(cell, attnos)
 		appendStringInfo(
 			&text, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",

@@ -246,26 +246,10 @@ runner_begin(const List *running)
 }
 
 static NullableDatum
-get_column(TupleTableSlot *row, AttrNumber attno)
-{
-	NullableDatum result;
-
-	result.value = slot_getattr(row, attno, &result.isnull);
-	return result;
-}
-
-static void
-set_column(TupleTableSlot *row, AttrNumber attno, NullableDatum value)
-{
-	row->tts_values[attno - 1] = value.value;
-	row->tts_isnull[attno - 1] = value.isnull;
-}
-
-static NullableDatum
 value_of(Node *expr, TupleTableSlot *row)
 {
 	if (IsA(expr, Var))
-		return get_column(row, ((Var *) expr)->varattno);
+		return row_value(row, ((Var *) expr)->varattno);
 	return (NullableDatum){((Const *) expr)->constvalue, ((Const *) expr)->constisnull};
 }
 
@@ -373,28 +357,28 @@ step_aggregate(Runner *runner, Transition *transition, TupleTableSlot *previous,
 	const Running *running = transition->running;
 	NullableDatum state = restore_state(
 		runner, transition,
-		previous != NULL ? get_column(previous, running->state) : transition->initial);
+		previous != NULL ? row_value(previous, running->state) : transition->initial);
 	bool started = !transition->initial.isnull || !state.isnull ||
 				   (running->started != 0 && previous != NULL &&
-					DatumGetBool(get_column(previous, running->started).value));
+					DatumGetBool(row_value(previous, running->started).value));
 
 	state = advance(runner, transition, state, &started, row);
 	if (transition->length == -1)
 		state = copy_value(transition, state);
 	if (running->started != 0)
-		set_column(row, running->started, (NullableDatum){BoolGetDatum(started)});
+		row_set_value(row, running->started, (NullableDatum){BoolGetDatum(started)});
 	if (running->state != running->result)
-		set_column(row, running->result, finalize(runner, transition, state));
+		row_set_value(row, running->result, finalize(runner, transition, state));
 	if (OidIsValid(transition->serialize.fn_oid))
 		state = invoke(runner, &transition->serialize, InvalidOid, &state, 1);
-	set_column(row, running->state, state);
+	row_set_value(row, running->state, state);
 }
 
 /* A count in the previous row; zero at the start of a partition. */
 static int64
 count_in(TupleTableSlot *previous, AttrNumber attno)
 {
-	return previous != NULL ? DatumGetInt64(get_column(previous, attno).value) : 0;
+	return previous != NULL ? DatumGetInt64(row_value(previous, attno).value) : 0;
 }
 
 static NullableDatum
@@ -403,8 +387,8 @@ step_nth(const Running *running, TupleTableSlot *previous, TupleTableSlot *row)
 	int64 before = count_in(previous, running->counter);
 
 	if (before >= running->limit)
-		return get_column(previous, running->result);
-	return before == running->limit - 1 ? get_column(row, running->input) :
+		return row_value(previous, running->result);
+	return before == running->limit - 1 ? row_value(row, running->input) :
 										  (NullableDatum){.isnull = true};
 }
 
@@ -437,9 +421,9 @@ runner_step(Runner *runner, TupleTableSlot *previous, bool is_peer, TupleTableSl
 		if (running->kind == RUNNING_AGGREGATE)
 			step_aggregate(runner, lfirst(transition), previous, row);
 		else if (running->kind == RUNNING_NTH)
-			set_column(row, running->result, step_nth(running, previous, row));
+			row_set_value(row, running->result, step_nth(running, previous, row));
 		else
-			set_column(row, running->result, step_number(running, previous, is_peer));
+			row_set_value(row, running->result, step_number(running, previous, is_peer));
 	}
 	MemoryContextSwitchTo(caller);
 }
