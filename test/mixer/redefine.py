@@ -7,6 +7,9 @@ from .ddl import run_ddl
 from .views import differences, expect_none
 from .world import ABSENT, TYPE_DROPPED, UNTRACKABLE, action
 
+# Another session has dropped a view above, while this one waited to lock it.
+OVERTAKEN = "was dropped meanwhile"
+
 
 @action(1.5)
 async def replace_query(session, world):
@@ -19,7 +22,7 @@ async def replace_query(session, world):
     sql = "".join(f"SELECT protonbase.replace_query('{view}', $q${q}$q$); " for q in steps)
     rows = await session.run(
         f"{world.cause(session, ['bare'])} {sql} {differences(world, [view])}",
-        *("2BP01", "23505", *ABSENT, *UNTRACKABLE, *TYPE_DROPPED),
+        *("2BP01", "23505", OVERTAKEN, *ABSENT, *UNTRACKABLE, *TYPE_DROPPED),
     )
     if session.was_alone:
         expect_none(world, rows)
@@ -33,4 +36,4 @@ async def widen_column(session, world):
     between = [f"UPDATE {table} SET b = id % 4 WHERE a = {dice.randrange(5)}"]
     between += [f"REFRESH MATERIALIZED VIEW {dice.choice(list(world.views))}"]
     sql = "; ".join([f"{alter} {wide}", *dice.some(between, 0, 2), f"{alter} {usual}"])
-    await run_ddl(session, sql, "cannot follow", "pending trigger events")
+    await run_ddl(session, sql, "cannot follow", "pending trigger events", OVERTAKEN)
