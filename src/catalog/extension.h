@@ -65,6 +65,10 @@ extern List *dependencies_of(Oid class, Oid object);
 extern void drop_object(Oid class, Oid object, AttrNumber column);
 extern void drop_with_function(Oid class, Oid object, Oid function);
 
+/* The pg_depend rows of an object and of its columns, and those that refer to them. */
+extern List *references_from(Oid class, Oid object);
+extern List *references_to(Oid class, Oid object);
+
 /* invalidation.c: hearing of changes to relations; InvalidOid stands for all */
 extern void on_relation_change(void (*listener)(Oid relid));
 extern void on_catalog_change(int cacheid, SyscacheCallbackFunction function);

@@ -54,20 +54,40 @@ function_is_compiled(Oid function)
 	return language == INTERNALlanguageId || language == ClanguageId;
 }
 
+/* In both indexes of pg_depend, the object's column follows that of its class. */
+static List *
+select_dependencies(Oid index, AttrNumber class_column, Oid class, Oid object)
+{
+	ScanKeyData keys[2];
+
+	ScanKeyInit(&keys[0], class_column, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(class));
+	ScanKeyInit(&keys[1], (AttrNumber) (class_column + 1), BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
+	return catalog_select(DependRelationId, index, keys, lengthof(keys), NULL);
+}
+
+List *
+references_from(Oid class, Oid object)
+{
+	return select_dependencies(DependDependerIndexId, Anum_pg_depend_classid, class,
+							   object);
+}
+
+List *
+references_to(Oid class, Oid object)
+{
+	return select_dependencies(DependReferenceIndexId, Anum_pg_depend_refclassid, class,
+							   object);
+}
+
 /* What any object depends on, as a list of Form_pg_depend. */
 List *
 dependencies_of(Oid class, Oid object)
 {
-	ScanKeyData keys[2];
-	List *rows;
+	List *rows = references_from(class, object);
 	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(class));
-	ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-	rows = catalog_select(DependRelationId, DependDependerIndexId, keys, lengthof(keys),
-						  NULL);
 	foreach(cell, rows)
 		lfirst(cell) = ROW_OF(FormData_pg_depend, lfirst(cell));
 	return rows;

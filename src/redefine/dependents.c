@@ -44,31 +44,6 @@ struct Dependents
 /* ---- Finding ---- */
 
 /* Each index of pg_depend begins with a class, and the object in the next column. */
-static List *
-select_dependencies(Oid index, AttrNumber first, Oid class, Oid object)
-{
-	ScanKeyData keys[2];
-
-	ScanKeyInit(&keys[0], first, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(class));
-	ScanKeyInit(&keys[1], (AttrNumber) (first + 1), BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-	return catalog_select(DependRelationId, index, keys, lengthof(keys), NULL);
-}
-
-List *
-references_from(Oid class, Oid object)
-{
-	return select_dependencies(DependDependerIndexId, Anum_pg_depend_classid, class,
-							   object);
-}
-
-List *
-references_to(Oid class, Oid object)
-{
-	return select_dependencies(DependReferenceIndexId, Anum_pg_depend_refclassid, class,
-							   object);
-}
-
 /* A query that has such a function in FROM has stored the number of its columns. */
 static List *
 references_to_type(Oid type)

@@ -159,10 +159,6 @@ extern bool widens(const FormData_pg_attribute *before,
 /* The objects whose stored queries read a relation, and those above such views. */
 typedef struct Dependents Dependents;
 
-/* The pg_depend rows of an object and of its columns, and those that refer to them. */
-extern List *references_from(Oid class, Oid object);
-extern List *references_to(Oid class, Oid object);
-
 /* Those to a view, to its row type and types made of that, and to functions that return
  * one. */
 extern List *references_to_view(Oid view);

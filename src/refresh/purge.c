@@ -58,20 +58,6 @@ typedef struct Purge
 
 /* ---- Where rows are copied to ---- */
 
-/* The rows of pg_depend that refer to an object. */
-static List *
-references_to(Oid class, Oid object)
-{
-	ScanKeyData keys[2];
-
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(class));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(object));
-	return catalog_select(DependRelationId, DependReferenceIndexId, keys, lengthof(keys),
-						  NULL);
-}
-
 /* The view that a rule defines; InvalidOid for any other rule. */
 static Oid
 view_of_rule(Oid rule)

@@ -19,7 +19,6 @@
 #include "executor/spi.h"
 #include "parser/parse_func.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "apply/apply.h"
@@ -59,16 +58,10 @@ definition_of(Oid trigger)
 List *
 sinks_of(Oid view)
 {
-	ScanKeyData keys[2];
 	List *tables = NIL;
 	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(RelationRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(view));
-	foreach(cell, catalog_select(DependRelationId, DependReferenceIndexId, keys,
-								 lengthof(keys), NULL))
+	foreach(cell, references_to(RelationRelationId, view))
 	{
 		Form_pg_depend depend = ROW_OF(FormData_pg_depend, lfirst(cell));
 		Form_pg_trigger sink =
