@@ -93,15 +93,13 @@ try_to_catch_up(Refresh *refresh, const List *changed)
 	CatchUp work = {refresh, changed, false};
 	ErrorData *error = strategy_is_forced() ? attempt(run_catch_up, &work) :
 											  guard_attempt(refresh, run_catch_up, &work);
-	int sqlstate;
 
-	if (error != NULL && obstacle_in_rows(error->sqlerrcode) == NULL)
-		rethrow_with_culprit(refresh, error);
-	sqlstate = failure_in_rows(error);
-	if (sqlstate == 0)
+	if (error == NULL)
 		return work.done || refresh->action == ACTION_FULL;
+	if (obstacle_in_rows(error->sqlerrcode) == NULL)
+		rethrow_with_culprit(refresh, error);
 	refresh->reason =
-		psprintf("the delta raised SQLSTATE %s", unpack_sql_state(sqlstate));
+		psprintf("the delta raised SQLSTATE %s", unpack_sql_state(error->sqlerrcode));
 	return false;
 }
 

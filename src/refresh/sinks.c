@@ -24,36 +24,43 @@ deliver(Oid view, Oid table)
 		on_commit_request(table);
 }
 
+typedef struct Feeding
+{
+	Oid view;
+	List *sinks;
+} Feeding;
+
+static void
+feed_sinks(void *arg)
+{
+	const Feeding *feeding = arg;
+	ListCell *cell;
+
+	foreach(cell, feeding->sinks)
+		deliver(feeding->view, lfirst_oid(cell));
+}
+
 void
 view_feed_sinks(Oid view)
 {
-	ListCell *cell;
-
-	foreach(cell, sinks_of(view))
-		deliver(view, lfirst_oid(cell));
-}
-
-static void
-feed_sinks(void *refresh)
-{
-	view_feed_sinks(((Refresh *) refresh)->view);
+	feed_sinks(&(Feeding){view, sinks_of(view)});
 }
 
 void
 refresh_feed_sinks(Refresh *refresh)
 {
 	bool idle = refresh->action == ACTION_NOOP && transaction_is_idle();
-	bool has_sinks = sinks_of(refresh->view) != NIL;
+	Feeding feeding = {refresh->view, sinks_of(refresh->view)};
 	ErrorData *error;
 
 	/* That lookup may have pruned a catalog, whose WAL nobody need wait for. */
 	if (idle)
 		transaction_stays_idle();
-	if (!has_sinks)
+	if (feeding.sinks == NIL)
 		return;
 	if (refresh->action == ACTION_NOOP)
-		feed_sinks(refresh);
-	else if ((error = attempt(feed_sinks, refresh)) != NULL)
+		feed_sinks(&feeding);
+	else if ((error = attempt(feed_sinks, &feeding)) != NULL)
 	{
 		become_owner(refresh->view); /* until the error is rolled back */
 		rethrow_with_culprit(refresh, error);
