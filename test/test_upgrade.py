@@ -302,6 +302,8 @@ def test_the_update_does_not_wait_for_writers(oldest, new_cluster):
     witness.check()
     changes = db.execute("SELECT (data).id FROM protonbase.read_stream(NULL::t, 's')")
     assert changes.fetchall() == [(2,), (3,), (1,)]
+    roles = db.execute("SELECT role FROM protonbase.transactions(NULL::t)")
+    assert roles.fetchall() == [("postgres",), (None,)]
 
 
 def test_the_update_gives_way_to_the_application(oldest, new_cluster):

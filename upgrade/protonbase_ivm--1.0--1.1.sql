@@ -22,6 +22,7 @@ DECLARE
     steps CONSTANT text[] := ARRAY[
         'LOCK protonbase.stream_definitions',
         'LOCK protonbase_store.readers IN SHARE MODE',
+        'LOCK protonbase_store.commits IN ACCESS SHARE MODE',
         'LOCK protonbase.streams',
         'LOCK protonbase.tables',
         'LOCK protonbase.views',
@@ -499,3 +500,47 @@ CREATE FUNCTION protonbase_store.census_bits(bigint[], bigint) RETURNS bigint
 COMMENT ON FUNCTION protonbase_store.census_bits IS 'bit_and, bit_or or bit_xor from a census of bits';
 GRANT EXECUTE ON FUNCTION protonbase_store.bit_census_step, protonbase_store.bit_census,
 	protonbase_store.census_bits TO PUBLIC;
+
+-- ALTER TABLE would hold up every commit, and wait for prepared transactions.  Columns that are
+-- null in all rows need no such lock, so they are made in another table and then handed over.
+CREATE TABLE protonbase_store.wider_commits (
+    LIKE protonbase_store.commits, role varchar(63), application varchar(63), label varchar(300)
+) USING heap;
+WITH handed_over AS (
+    UPDATE pg_attribute SET attrelid = 'protonbase_store.commits'::regclass
+    WHERE attrelid = 'protonbase_store.wider_commits'::regclass AND attnum > 4)
+UPDATE pg_class SET relnatts = CASE relname WHEN 'commits' THEN 7 ELSE 4 END
+WHERE oid IN ('protonbase_store.commits'::regclass, 'protonbase_store.wider_commits'::regclass);
+DROP TABLE protonbase_store.wider_commits;
+
+CREATE TABLE protonbase_store.long_labels (
+    xid xid8,
+    relid oid,
+    label text NOT NULL,
+    PRIMARY KEY (xid, relid)
+) USING heap;
+COMMENT ON TABLE protonbase_store.long_labels IS 'the labels that are too long for commits';
+ALTER TABLE protonbase_store.long_labels ENABLE ROW LEVEL SECURITY;
+
+-- As for protonbase.versions(), there is a function for each form of the two instants.
+DO $$
+DECLARE
+	forms CONSTANT text[] := '{text, timestamptz, numeric}';
+	since text;
+	until text;
+BEGIN
+	FOREACH since IN ARRAY forms LOOP
+		FOREACH until IN ARRAY forms LOOP
+			EXECUTE format($sql$
+				CREATE FUNCTION protonbase.transactions(anyelement, since %1$s %3$s, until %2$s %4$s)
+					RETURNS TABLE (xid xid8, committed_at timestamptz, role text, application text, label text)
+					LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_transactions';
+				COMMENT ON FUNCTION protonbase.transactions(anyelement, %1$s, %2$s) IS
+					'each transaction that changed a relation in a period, and who made it';
+				$sql$, since, until,
+				CASE WHEN since = 'text' AND until = 'text' THEN 'DEFAULT NULL' END,
+				CASE WHEN until = 'text' THEN 'DEFAULT NULL' END);
+		END LOOP;
+	END LOOP;
+END
+$$;

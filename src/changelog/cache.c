@@ -96,6 +96,8 @@ load_log(Oid relid)
 		return log;
 	log.table = row->log;
 	log.active = row->active;
+	log.is_explicit = SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)) &&
+					  history_is_explicit(relid);
 	foreach(cell, state_breaks(relid, NULL))
 		log.newest_break =
 			FullTransactionIdNewer(log.newest_break, ROW_OF(BreakRow, lfirst(cell))->xid);

@@ -247,7 +247,10 @@ extern LogScan *history_scan_begin(Relation relation, const Bitmapset *columns,
 								   TimestampTz after, TimestampTz until,
 								   Snapshot snapshot);
 
-/* The same, less what "seen" has; the caller's reader keeps them from being pruned. */
+/* Have such a scan pass over the rest of the transaction that it is in. */
+extern void history_scan_skip(LogScan *scan);
+
+/* A history scan less what "seen" has; the caller's reader keeps that from pruning. */
 extern LogScan *history_scan_unseen(Relation relation, const Bitmapset *columns,
 									const LogPosition *seen, TimestampTz after,
 									TimestampTz until, Snapshot snapshot);

@@ -42,12 +42,24 @@ CREATE TABLE protonbase_store.commits (
     xid xid8 NOT NULL,
     committed_at timestamptz NOT NULL,  -- infinity while it is only prepared
     settled timestamptz NOT NULL,       -- all up to this time committed no later than it
-    relid oid NOT NULL
+    relid oid NOT NULL,
+    role varchar(63),                   -- these three only in an explicit history: see author.c
+    application varchar(63),
+    label varchar(300)
 ) USING heap WITH (autovacuum_analyze_threshold = 2147483647);
 COMMENT ON TABLE protonbase_store.commits IS
     'the commit time of each transaction, for each log that it wrote';
 CREATE INDEX commits_by_time ON protonbase_store.commits (relid, committed_at);
 CREATE INDEX commits_by_xid ON protonbase_store.commits (xid);
+
+CREATE TABLE protonbase_store.long_labels (
+    xid xid8,
+    relid oid,
+    label text NOT NULL,
+    PRIMARY KEY (xid, relid)
+) USING heap;
+COMMENT ON TABLE protonbase_store.long_labels IS 'the labels that are too long for commits';
+ALTER TABLE protonbase_store.long_labels ENABLE ROW LEVEL SECURITY;
 
 CREATE TABLE protonbase_store.readers (
     reader oid PRIMARY KEY,

@@ -28,6 +28,7 @@
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
+#include "changelog/author.h"
 #include "changelog/internal.h"
 
 #define COMMITS catalog_relation("commits")
@@ -55,6 +56,7 @@ commits_note(Oid relid)
 {
 	MemoryContext caller;
 
+	author_note_write();
 	only_erased = list_delete_oid(only_erased, relid);
 	if (written != NIL && llast_oid(written) == relid)
 		return;
@@ -87,6 +89,7 @@ void
 commits_end_transaction(void)
 {
 	written = only_erased = NIL;
+	author_end_transaction();
 	clock_release();
 }
 
@@ -118,6 +121,7 @@ void
 commit_scan_delete(CommitScan *scan, HeapTuple tuple)
 {
 	LockRelation(scan->table, RowExclusiveLock);
+	author_forget(scan->table, tuple);
 	CatalogTupleDelete(scan->table, &tuple->t_self);
 }
 
@@ -197,17 +201,6 @@ commits_start_clock(void)
 	clock_started = !standby;
 }
 
-static HeapTuple
-form_commit(Relation table, const CommitRow *row)
-{
-	Datum values[] = {FullTransactionIdGetDatum(row->xid),
-					  TimestampTzGetDatum(row->committed_at),
-					  TimestampTzGetDatum(row->settled), ObjectIdGetDatum(row->relid)};
-	bool isnull[lengthof(values)] = {false};
-
-	return heap_form_tuple(RelationGetDescr(table), values, isnull);
-}
-
 /* Fill in the time of a prepared transaction that has committed, if it has none. */
 static void
 fill_in_time(Relation table, CommitRow row)
@@ -217,11 +210,14 @@ fill_in_time(Relation table, CommitRow row)
 	HeapTuple tuple;
 
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		row.relid = ROW_OF(CommitRow, tuple)->relid;
 		if (ROW_OF(CommitRow, tuple)->committed_at == DT_NOEND)
-			CatalogTupleUpdate(table, &tuple->t_self, form_commit(table, &row));
-	}
+		{
+			HeapTuple timed = heap_copytuple(tuple);
+
+			ROW_OF(CommitRow, timed)->committed_at = row.committed_at;
+			ROW_OF(CommitRow, timed)->settled = row.settled;
+			CatalogTupleUpdate(table, &tuple->t_self, timed);
+		}
 	systable_endscan(scan);
 	UnregisterSnapshot(latest);
 	CommandCounterIncrement();
@@ -270,13 +266,37 @@ should_adopt(void)
 		   !FullTransactionIdIsValid(GetTopFullTransactionIdIfAny());
 }
 
+/* Our rows for "commits", one for each log that still exists, with no time yet. */
+static List *
+form_commits(Relation table)
+{
+	CommitRow row = {GetTopFullTransactionIdIfAny(), DT_NOEND, DT_NOBEGIN};
+	Author author = {0};
+	List *tuples = NIL;
+	ListCell *cell;
+
+	foreach(cell, written)
+	{
+		Log log = log_of(row.relid = lfirst_oid(cell));
+
+		if (log.is_explicit && author.role == NULL)
+			author = author_current();
+		if (OidIsValid(log.table))
+			tuples = lappend(tuples, author_form_commit(
+										 table, &row, log.is_explicit ? &author : NULL));
+	}
+	return tuples;
+}
+
 /* The last step before COMMIT or PREPARE. */
 void
 commits_record(bool preparing)
 {
-	CommitRow row = {GetTopFullTransactionIdIfAny(), DT_NOEND, DT_NOBEGIN};
+	TimestampTz time = DT_NOEND;
+	TimestampTz settled = DT_NOBEGIN;
 	CatalogIndexState indexes;
 	Relation table;
+	List *tuples;
 	ListCell *cell;
 
 	if (!preparing && should_adopt() && OidIsValid(MyDatabaseId) &&
@@ -289,16 +309,15 @@ commits_record(bool preparing)
 	/* Take every lock first: readers wait for us from the moment we have a time. */
 	table = table_open(COMMITS, RowExclusiveLock);
 	indexes = CatalogOpenIndexes(table);
-	foreach(cell, written)
-		if (!OidIsValid(log_of(lfirst_oid(cell)).table))
-			written = foreach_delete_current(written, cell);
+	tuples = form_commits(table);
 
 	if (!preparing)
-		row.committed_at = clock_take(&row.settled);
-	foreach(cell, written)
+		time = clock_take(&settled);
+	foreach(cell, tuples)
 	{
-		row.relid = lfirst_oid(cell);
-		CatalogTupleInsertWithInfo(table, form_commit(table, &row), indexes);
+		ROW_OF(CommitRow, lfirst(cell))->committed_at = time;
+		ROW_OF(CommitRow, lfirst(cell))->settled = settled;
+		CatalogTupleInsertWithInfo(table, lfirst(cell), indexes);
 	}
 	CatalogCloseIndexes(indexes);
 	table_close(table, NoLock);

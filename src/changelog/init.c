@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "utils/guc.h"
 
+#include "changelog/author.h"
 #include "changelog/internal.h"
 
 int default_retention = SECS_PER_HOUR;
@@ -48,6 +49,7 @@ changelog_init(void)
 		&max_log_size, max_log_size, 64, INT_MAX, PGC_SUSET, GUC_UNIT_KB, NULL, NULL,
 		NULL);
 
+	author_init();
 	cache_init();
 	statement_init();
 	clock_init();

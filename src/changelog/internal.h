@@ -90,6 +90,7 @@ typedef struct Log
 {
 	Oid table; /* InvalidOid if the relation is not tracked */
 	bool active;
+	bool is_explicit; /* history_is_explicit() */
 	FullTransactionId newest_break;
 } Log;
 

@@ -235,6 +235,12 @@ next_transaction(LogScan *scan)
 	return true;
 }
 
+void
+history_scan_skip(LogScan *scan)
+{
+	cursor_seek_transaction(&scan->cursor, InvalidFullTransactionId, 0);
+}
+
 static bool
 is_in_period(LogScan *scan)
 {

@@ -1,0 +1,43 @@
+/*
+ * author.h
+ *		Who made each transaction of an explicit history.
+ */
+#ifndef PROTONBASE_AUTHOR_H
+#define PROTONBASE_AUTHOR_H
+
+#include "access/htup.h"
+
+#include "changelog/changelog.h"
+
+/* Each is NULL if it was not set, or not recorded. */
+typedef struct Author
+{
+	const char *role; /* the name, at that time, of the role that logged in */
+	const char *application;
+	const char *label;
+} Author;
+
+/* What is on record for a transaction in the history of a relation. */
+extern Author author_of(Oid relid, FullTransactionId xid, Snapshot snapshot);
+
+/* The rest is for those who write protonbase_store.commits. */
+struct CommitRow;
+
+extern void author_init(void);
+extern void author_note_write(void);
+extern void author_end_transaction(void);
+
+/* The author of our transaction, as it commits or is prepared. */
+extern Author author_current(void);
+
+/*
+ * The tuple to insert for a commit; "author" may be NULL.  A long label is stored at
+ * once, so the tuple must be inserted.
+ */
+extern HeapTuple author_form_commit(Relation table, const struct CommitRow *row,
+									const Author *author);
+
+/* Delete what a row of that table keeps elsewhere. */
+extern void author_forget(Relation table, HeapTuple commit);
+
+#endif
