@@ -11,6 +11,7 @@ import growth
 import history
 import joins
 import memory
+import nexmark
 import pipelines
 import queries
 import replacing
@@ -34,6 +35,7 @@ CASES = {
         replacing.replace,
         strategies.sizes,
         strategies.shapes,
+        nexmark.nexmark,
         queries.tpch,
         everyday.everyday,
         everyday.awkward,
@@ -68,6 +70,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="small sizes, which may miss targets")
     parser.add_argument("--orders", type=int, help="size of wide18 (default: 500,000)")
     parser.add_argument("--repeats", type=int, help="samples behind a median (default: 5)")
+    parser.add_argument("--only", default="", metavar="q1,q2", help="these queries of a suite")
     parser.add_argument("--output", type=Path, default=TOP / "build" / "bench", metavar="FOLDER")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - CASES.keys():
@@ -94,7 +97,8 @@ def main() -> None:
         cluster.init(SETTINGS | {"max_locks_per_transaction": 256})
         cluster.start()
         report = Report(arguments.output / "results.md", describe(cluster))
-        run = Run(cluster, report, arguments.output, arguments.quick, orders, repeats)
+        only = re.findall(r"[^\s,]+", arguments.only.lower())
+        run = Run(cluster, report, arguments.output, arguments.quick, orders, repeats, only)
         for name in arguments.cases or CASES:
             CASES[name](run)
             cluster.disconnect()

@@ -1,10 +1,12 @@
 """Timings, and the table of their ratios."""
 
+import os
 import re
 import statistics
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +20,21 @@ def timed(db: Connection, sql: str) -> float:
     start = time.perf_counter()
     db.execute(sql)
     return (time.perf_counter() - start) * 1000
+
+
+def server_seconds(cluster: Cluster) -> float:
+    """The processor time of all of the server's processes, those that have ended too."""
+    ticks = 0
+    for pid in cluster.postmaster(), *cluster.processes():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def megabytes(pid: int, field: str) -> float:
+    """One figure of a process's memory, as /proc/PID/status names it."""
+    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def quartiles(samples: Samples) -> Samples:
@@ -119,6 +136,10 @@ class Run:
     quick: bool
     orders: int
     repeats: int
+    only: list[str]
+
+    def wants(self, query: str) -> bool:
+        return not self.only or query.lower() in self.only
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
