@@ -37,6 +37,7 @@ CASES = {
         strategies.shapes,
         nexmark.nexmark,
         queries.tpch,
+        queries.tpcds,
         everyday.everyday,
         everyday.awkward,
         writers.writers,
