@@ -21,7 +21,7 @@ def columns_of(db: Connection, table: str) -> dict[str, str]:
     """The names of a table's columns, in order, with their types."""
     columns = """SELECT attname, atttypid::regtype::text FROM pg_attribute
                  WHERE attrelid = %s::regclass AND attnum > 0 ORDER BY attnum"""
-    return dict(db.execute(columns, [table]).fetchall())
+    return {row[0]: row[1] for row in db.execute(columns, [table])}
 
 
 def chunks(path: Path, item_field: int | None) -> Iterator[bytes]:
