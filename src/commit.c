@@ -16,6 +16,7 @@
 #include "redefine/redefine.h"
 #include "refresh/refresh.h"
 #include "stream/stream.h"
+#include "timetravel/archive.h"
 
 static void
 before_commit(XactEvent event, void *arg)
@@ -31,6 +32,9 @@ before_commit(XactEvent event, void *arg)
 
 	/* Refuse before refreshing, which would be wasted and may keep others waiting. */
 	streams_check_delivery();
+
+	/* This may wait for other writers, so it comes before any view is locked. */
+	history_revive_at_commit();
 
 	/* This reads those logs, and writes views and their logs. */
 	on_commit_refresh();

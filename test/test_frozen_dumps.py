@@ -162,8 +162,8 @@ def test_an_owner_who_is_no_superuser_dumps_and_restores(db, cluster, roles, tmp
 def test_only_who_may_read_them_dumps_them_and_only_the_owner_restores(db, cluster, roles):
     furnish(db)
     visitor = cluster.connect("test", "visitor")
-    dumped = "SELECT DISTINCT relation FROM protonbase.data_to_dump()"
-    assert len(warnings_of(visitor, dumped)) == 4
+    dumped = "SELECT DISTINCT relation FROM protonbase.data_to_dump() WHERE kind <> 'past rows'"
+    assert len(warnings_of(visitor, dumped)) == 5
     assert visitor.execute(dumped).fetchall() == []
     db.execute("GRANT SELECT ON daily, paid TO visitor; GRANT SELECT (day) ON by_key TO visitor")
     assert rows(visitor, f"({dumped})") == [("public.daily",)]

@@ -163,6 +163,7 @@ typedef struct RelationOptions
 	char *refresh_settings;	 /* NULL if not set */
 	char *frozen_where;		 /* likewise */
 	int64 history_retention; /* microseconds, or -1 if not set */
+	List *history_exclude;	 /* a String for each column's name */
 } RelationOptions;
 
 extern RelationOptions options_of(Oid relid);

@@ -28,12 +28,13 @@
 #include "utils/timestamp.h"
 
 #include "catalog/extension.h"
+#include "catalog/names.h"
 
 #define MIN_REFRESH_INTERVAL (100 * INT64CONST(1000))
 
 static const char *const option_names[] = {
 	"refresh_mode", "refresh_interval",	 "refresh_on_commit", "refresh_settings",
-	"fresh_reads",	"history_retention", "frozen_where"};
+	"fresh_reads",	"history_retention", "frozen_where",	  "history_exclude"};
 
 static const char *const mode_names[] = {[REFRESH_MODE_INCREMENTAL] = "incremental",
 										 [REFRESH_MODE_AUTO] = "auto",
@@ -68,7 +69,7 @@ static void
 reject_misspelling(const DefElem *def)
 {
 	static const char *const guesses[] = {"refr", "fres", "hist", "incr", "mode",
-										  "inte", "rete", "froz", "free"};
+										  "inte", "rete", "froz", "free", "excl"};
 
 	for (size_t i = 0; i < lengthof(guesses); i++)
 		if (pg_strncasecmp(def->defname, guesses[i], strlen(guesses[i])) == 0)
@@ -78,8 +79,8 @@ reject_misspelling(const DefElem *def)
 				 errmsg("unrecognized parameter \"%s\"", def->defname),
 				 errhint(
 					 "The options of protonbase_ivm are refresh_mode, refresh_interval, "
-					 "refresh_on_commit, refresh_settings, fresh_reads, frozen_where and "
-					 "history_retention.")));
+					 "refresh_on_commit, refresh_settings, fresh_reads, frozen_where, "
+					 "history_retention and history_exclude.")));
 }
 
 /* Move our options out of a list of DefElems, and return them. */
@@ -236,6 +237,14 @@ spell_retention(DefElem *def)
 							NumericGetDatum(int64_div_fast_to_numeric(retention, 6)))));
 }
 
+static List *
+parse_columns(DefElem *def)
+{
+	if (def->arg == NULL)
+		invalid_value(def, "Give a list of columns, as in 'password, photo'.");
+	return names_parse(defGetString(def));
+}
+
 void
 options_respell(List *definitions, char relkind)
 {
@@ -247,6 +256,8 @@ options_respell(List *definitions, char relkind)
 
 		if (strcmp(def->defname, "refresh_mode") == 0)
 			def->arg = (Node *) makeString(pstrdup(mode_names[parse_mode(def)]));
+		else if (strcmp(def->defname, "history_exclude") == 0)
+			def->arg = (Node *) makeString(names_spell(parse_columns(def)));
 		else if (relkind != RELKIND_MATVIEW)
 			def->arg = (Node *) makeString(spell_retention(def));
 	}
@@ -265,11 +276,15 @@ options_parse(List *definitions, char relkind)
 
 		if (strcmp(def->defname, "history_retention") == 0)
 			options.history_retention = parse_retention(def);
+		else if (strcmp(def->defname, "history_exclude") == 0)
+			options.history_exclude = parse_columns(def);
 		else if (relkind != RELKIND_MATVIEW)
-			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-							errmsg("option \"%s\" applies only to materialized views",
-								   def->defname),
-							errhint("A table takes the option history_retention.")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("option \"%s\" applies only to materialized views", def->defname),
+				 errhint(
+					 "A table takes the options history_retention and history_exclude.")));
 		else if (strcmp(def->defname, "refresh_mode") == 0)
 			options.refresh_mode = parse_mode(def);
 		else if (strcmp(def->defname, "refresh_interval") == 0)

@@ -231,6 +231,9 @@ extern TimestampTz history_since(Oid relid, Snapshot snapshot);
 /* The same, given only the pruning and cuts that the snapshot sees.  Raises no error. */
 extern TimestampTz history_last_loss(Oid relid, Snapshot snapshot);
 
+/* The same, given retention and also the losses since the snapshot.  Raises no error. */
+extern TimestampTz history_remaining(Oid relid, Snapshot snapshot);
+
 /*
  * Why history_since() is "start" and no earlier, as a clause that can follow "because".
  * NULL if that is where tracking began or the retention ends, or it is not on record.

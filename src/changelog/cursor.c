@@ -16,6 +16,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/internal.h"
+#include "changelog/restored.h"
 #include "compat.h"
 
 /* "index" is the one that later seeks need.  The caller closes the log. */
@@ -96,7 +97,7 @@ next_range(LogCursor *cursor)
 	if (step < 0)
 		scan_transaction(cursor, since->xip[since->nxip + step], 0);
 	else if (step == 0)
-		scan_range(cursor, Max(xmax, own + 1), PG_UINT64_MAX);
+		scan_range(cursor, Max(xmax, own + 1), xmax == 0 ? PG_UINT64_MAX : FIRST_ALIAS);
 	else if (step == 1 && own != 0)
 		scan_transaction(cursor, since->own, since->command);
 	else if (step == 2 && own > xmax)

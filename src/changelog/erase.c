@@ -12,12 +12,16 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
 #include "changelog/erase.h"
 #include "changelog/pruner.h"
+#include "changelog/reload.h"
+#include "changelog/restored.h"
+#include "dump/dump.h"
 
 void
 changelog_exclude_pruning(Oid relid)
@@ -73,12 +77,17 @@ plan_cuts(Pruner *pruner)
 static FullTransactionId
 highest_transaction(Pruner *pruner)
 {
-	SysScanDesc scan = systable_beginscan_ordered(pruner->log, pruner->cursor.index,
-												  pruner->snapshot, 0, NULL);
-	HeapTuple row = systable_getnext_ordered(scan, BackwardScanDirection);
 	FullTransactionId xid = InvalidFullTransactionId;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple row;
 	bool isnull;
 
+	ScanKeyInit(&key, LOG_XID, BTLessStrategyNumber, F_XID8LT,
+				UInt64GetDatum(FIRST_ALIAS));
+	scan = systable_beginscan_ordered(pruner->log, pruner->cursor.index, pruner->snapshot,
+									  1, &key);
+	row = systable_getnext_ordered(scan, BackwardScanDirection);
 	if (row != NULL)
 		xid = DatumGetFullTransactionId(
 			heap_getattr(row, LOG_XID, RelationGetDescr(pruner->log), &isnull));
@@ -118,6 +127,7 @@ changelog_erase(Oid relid, const char *cause)
 	pruner_close(pruner);
 
 	log_refill(relid, cuts);
+	restored_discard(relid, HISTORY_KIND);
 	log_end_history(relid);
 	cause_record(relid, CUT_FOR_ALL, cause);
 	return true;

@@ -17,6 +17,7 @@
 #include "utils/snapmgr.h"
 
 #include "changelog/pruner.h"
+#include "changelog/restored.h"
 #include "compat.h"
 
 /* The caller has locked out other pruners and new readers.  NULL if there is no log. */
@@ -58,6 +59,14 @@ pruner_close(Pruner *pruner)
 	table_close(pruner->log, NoLock);
 }
 
+/* Record that rows of this transaction are gone.  No position lacks a restored one. */
+void
+pruner_note_loss(Pruner *pruner, FullTransactionId xid)
+{
+	if (!xid_is_alias(xid))
+		pruner->state.pruned_xid = FullTransactionIdNewer(pruner->state.pruned_xid, xid);
+}
+
 /* Has the reader more than max_log_size to read? */
 static bool
 lags_too_far(Pruner *pruner, const Reader *reader)
@@ -71,8 +80,8 @@ lags_too_far(Pruner *pruner, const Reader *reader)
 }
 
 /* Put the cursor on the transaction's first row that the reader has not seen. */
-static bool
-find_unseen(Pruner *pruner, const Reader *reader, FullTransactionId xid)
+bool
+pruner_find_unseen(Pruner *pruner, const Reader *reader, FullTransactionId xid)
 {
 	const LogPosition *position = reader->position;
 	bool own = FullTransactionIdEquals(xid, position->own);
@@ -103,7 +112,7 @@ is_held(Pruner *pruner, FullTransactionId xid)
 	foreach(cell, pruner->holding)
 	{
 		Reader *reader = lfirst(cell);
-		bool has_rows = find_unseen(pruner, reader, xid);
+		bool has_rows = pruner_find_unseen(pruner, reader, xid);
 		bool is_cut;
 
 		if (!has_rows && position_sees(reader->position, xid, -1))
@@ -129,7 +138,7 @@ command_to_cut(Pruner *pruner, FullTransactionId xid)
 	ListCell *cell;
 
 	foreach(cell, pruner->abandoned)
-		if (find_unseen(pruner, lfirst(cell), xid))
+		if (pruner_find_unseen(pruner, lfirst(cell), xid))
 		{
 			command = Max(command, pruner->cursor.command);
 			pruner->abandoned = foreach_delete_current(pruner->abandoned, cell);
@@ -167,8 +176,7 @@ delete_transaction(Pruner *pruner, const CommitRow *commit, int32 cut_command)
 	pruner->changed |= removed > 0 || cut_command < 0 ||
 					   commit->committed_at > pruner->state.pruned_until;
 	pruner->state.pruned_until = Max(pruner->state.pruned_until, commit->committed_at);
-	pruner->state.pruned_xid =
-		FullTransactionIdNewer(pruner->state.pruned_xid, commit->xid);
+	pruner_note_loss(pruner, commit->xid);
 }
 
 /*

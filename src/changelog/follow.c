@@ -13,11 +13,15 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "changelog/exclude.h"
 #include "changelog/internal.h"
+#include "changelog/reload.h"
 #include "compat.h"
+#include "dump/dump.h"
 
 static bool
 is_tracked(Oid relid)
@@ -164,6 +168,18 @@ affected_relations(List *alterations)
 	return relids;
 }
 
+/* A relation inherits what is excluded from history above it. */
+static void
+follow_exclusions(const Alteration *alteration)
+{
+	ListCell *cell;
+
+	exclusion_follow(alteration->relid);
+	if (alteration->flags & ALTERED_PARENTS)
+		for_each_from(cell, hierarchy_members(alteration->relid, AccessShareLock), 1)
+			exclusion_follow(lfirst_oid(cell));
+}
+
 static void
 follow_alterations(List *alterations, const ColumnChanges *changes)
 {
@@ -176,6 +192,15 @@ follow_alterations(List *alterations, const ColumnChanges *changes)
 	foreach(altered, alterations)
 		if (is_tracked(((Alteration *) lfirst(altered))->relid))
 			columns_follow(lfirst(altered), changes);
+
+	foreach(altered, alterations)
+	{
+		Alteration *alteration = lfirst(altered);
+
+		follow_exclusions(alteration);
+		if (get_rel_relkind(alteration->relid) == '\0')
+			restored_discard(alteration->relid, HISTORY_KIND);
+	}
 
 	foreach(altered, alterations)
 	{

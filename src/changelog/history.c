@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -142,6 +143,17 @@ history_start(Oid relid, Snapshot snapshot)
 	return lost == DT_NOEND ?
 			   lost :
 			   Max(lost, GetCurrentStatementStartTimestamp() - history_retention(relid));
+}
+
+TimestampTz
+history_remaining(Oid relid, Snapshot snapshot)
+{
+	Snapshot latest = register_latest_snapshot();
+	TimestampTz lost = history_last_loss(relid, latest);
+	TimestampTz start = history_start(relid, snapshot);
+
+	UnregisterSnapshot(latest);
+	return Max(lost, start);
 }
 
 TimestampTz

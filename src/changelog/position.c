@@ -14,6 +14,7 @@
 #include "utils/array.h"
 
 #include "changelog/internal.h"
+#include "changelog/restored.h"
 
 /* Stored as {xmax, own, command, xip...} */
 #define FIXED_ELEMENTS 3
@@ -129,6 +130,8 @@ position_sees(const LogPosition *position, FullTransactionId xid, int32 command)
 {
 	if (FullTransactionIdEquals(xid, position->own))
 		return command < position->command;
+	if (xid_is_alias(xid))
+		return FullTransactionIdIsValid(position->xmax);
 	return FullTransactionIdPrecedes(xid, position->xmax) &&
 		   bsearch(&xid, position->xip, position->nxip, sizeof(FullTransactionId),
 				   compare_xids) == NULL;

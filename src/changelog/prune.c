@@ -12,8 +12,11 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "changelog/exclude.h"
 #include "changelog/pruner.h"
+#include "changelog/reload.h"
 #include "compat.h"
+#include "dump/dump.h"
 
 #define CAUSE_LOG_SIZE "its change log outgrew protonbase.max_log_size"
 
@@ -65,6 +68,10 @@ prune_locked(Oid relid)
 	report_losses(pruner, contents > limit && pruner->changed &&
 							  pruner->state.pruned_until > cutoff);
 
+	/* A restored history that has waited so long for its rows has expired. */
+	if (pruner->removed > 0 && contents <= limit)
+		restored_discard(relid, HISTORY_KIND);
+
 	if (files > limit)
 	{
 		int64 left = Max(limit + pruner->excess, 0);
@@ -73,6 +80,7 @@ prune_locked(Oid relid)
 		if ((contents > limit && left < contents) || files > 2 * left + EMPTY_LOG_BYTES)
 			log_compact(relid, left);
 	}
+	exclusion_scrub(relid);
 	log_index_packs(relid);
 	return pruner->removed;
 }

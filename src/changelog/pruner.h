@@ -34,6 +34,9 @@ extern int64 log_row_bytes(TupleTableSlot *row);
 /* expire.c */
 extern Pruner *pruner_open(Oid relid);
 extern void pruner_expire(Pruner *pruner, TimestampTz cutoff);
+extern bool pruner_find_unseen(Pruner *pruner, const Reader *reader,
+							   FullTransactionId xid);
+extern void pruner_note_loss(Pruner *pruner, FullTransactionId xid);
 extern void pruner_close(Pruner *pruner);
 
 /* compact.c: no pruner may be open on the log */

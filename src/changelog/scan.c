@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "changelog/exclude.h"
 #include "changelog/internal.h"
 #include "compat.h"
 
@@ -59,6 +60,7 @@ struct LogScan
 	/* The row to return */
 	TupleTableSlot *slot;
 	int natts;			  /* how many leading columns are filled in */
+	Bitmapset *excluded;  /* those that are to be null whatever the log holds */
 	EState *estate;		  /* if there are virtual generated columns to compute */
 	ExprState **formulas; /* by column, for those */
 };
@@ -111,6 +113,8 @@ begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
 	memset(scan->slot->tts_isnull, true, sizeof(bool) * desc->natts);
 	scan->natts = Min(Max(bms_prev_member(columns, -1), 0), desc->natts);
 	prepare_formulas(scan, relation, columns);
+	if (order == BY_TIME)
+		scan->excluded = history_excluded(scan->relid);
 
 	/* The rows of a compacted log are frozen, so visibility alone would not do. */
 	scan->upper = log_position_of(snapshot);
@@ -151,6 +155,7 @@ changelog_scan_between(Relation relation, const Bitmapset *columns,
 	LogRow *row = pruning_of(scan);
 
 	scan->upper = until;
+	scan->excluded = history_excluded(scan->relid);
 	if (row != NULL)
 		scan->cut = !FullTransactionIdPrecedes(row->pruned_xid, position_horizon(since));
 	return scan;
@@ -334,6 +339,9 @@ changelog_scan_next(LogScan *scan, int *sign)
 	ExecStoreVirtualTuple(scan->slot);
 	if (scan->estate != NULL)
 		compute_formulas(scan);
+	for (int attnum = -1;
+		 scan->excluded && (attnum = bms_next_member(scan->excluded, attnum)) >= 0;)
+		scan->slot->tts_isnull[attnum - 1] = true;
 
 	*sign = scan->cursor.sign;
 	return scan->slot;

@@ -25,6 +25,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/exclude.h"
 #include "compat.h"
 #include "ddl/internal.h"
 #include "redefine/redefine.h"
@@ -128,6 +129,7 @@ is_unrepeatable(Node *node, void *relation)
 static const char *
 obstacle_to(Node *value, Relation relation, Form_pg_attribute column, bool same_type)
 {
+	Bitmapset *excluded = history_excluded(RelationGetRelid(relation));
 	Bitmapset *read = NULL;
 
 	if (compat_is_virtual(column))
@@ -140,6 +142,10 @@ obstacle_to(Node *value, Relation relation, Form_pg_attribute column, bool same_
 	if (is_unrepeatable(value, relation))
 		return psprintf("ALTER COLUMN TYPE converted column \"%s\" with an expression "
 						"that is not immutable",
+						NameStr(column->attname));
+	if (!bms_is_member(column->attnum, excluded) && reads_excluded(value, 1, excluded))
+		return psprintf("ALTER COLUMN TYPE computed column \"%s\" from one that is "
+						"excluded from history",
 						NameStr(column->attname));
 	return NULL;
 }

@@ -19,6 +19,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/exclude.h"
 #include "changelog/neighbours.h"
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
@@ -177,6 +178,23 @@ rename_column(const Utility *utility, const RenameStmt *stmt)
 	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
 	if (!IsBinaryUpgrade && options_of(relid).frozen_where != NULL)
 		freezing_rename_column(relid, stmt->subname, stmt->newname);
+	if (!IsBinaryUpgrade && OidIsValid(relid))
+		exclusion_rename_column(relid, stmt->subname, stmt->newname);
+}
+
+static void
+forget_dropped_columns(const AlterTableStmt *stmt)
+{
+	Oid relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(relid) ? stmt->cmds : NIL)
+	{
+		AlterTableCmd *command = lfirst_node(AlterTableCmd, cell);
+
+		if (command->subtype == AT_DropColumn && get_attnum(relid, command->name) <= 0)
+			exclusion_rename_column(relid, command->name, NULL);
+	}
 }
 
 static bool
@@ -202,6 +220,7 @@ alter_table(Utility *utility, const AlterTableStmt *stmt)
 	alter_with_options(utility);
 	if (IsBinaryUpgrade || !catalog_is_installed())
 		return;
+	forget_dropped_columns(stmt);
 	if (has_command(stmt, AT_DisableTrigAll) || has_command(stmt, AT_EnableTrigAll))
 	{
 		streams_after_alter(RangeVarGetRelid(stmt->relation, NoLock, true));

@@ -20,6 +20,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/exclude.h"
 #include "ddl/internal.h"
 #include "refresh/freezing.h"
 #include "refresh/refresh.h"
@@ -77,20 +78,39 @@ check_options(List *options, char relkind)
 			 errhint("Set refresh_mode to 'incremental', 'auto' or 'full' as well.")));
 }
 
+/* Check a history_exclude that has just been set.  A dump's may name a lost column. */
+static void
+check_exclusion(Oid relid, bool restoring)
+{
+	if (IsBinaryUpgrade || options_of(relid).history_exclude == NIL)
+		return;
+	if (!catalog_is_current())
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("option \"%s\" needs a newer version of the extension",
+							   EXCLUDE_OPTION),
+						errhint("Run ALTER EXTENSION " EXTENSION_NAME " UPDATE.")));
+	exclusion_check_names(relid, restoring ? WARNING : ERROR);
+}
+
 /* Store a relation's options, and do what they ask for. */
 static void
 put_in_force(Oid relid, List *options, bool restoring)
 {
+	ListCell *cell;
+
 	options_store(relid, options);
 
 	/* pg_upgrade brings our tables along, with all that follows from the options. */
 	if (IsBinaryUpgrade)
 		return;
+	foreach(cell, hierarchy_members(relid, NoLock))
+		exclusion_follow(lfirst_oid(cell));
 	if (find_option(options, "refresh_interval") != NULL)
 		worker_wake_at_commit();
 	if (get_rel_relkind(relid) != RELKIND_MATVIEW)
 	{
-		const char *obstacle = options ? changelog_obstacle(relid) : NULL;
+		const char *obstacle =
+			find_option(options, "history_retention") ? changelog_obstacle(relid) : NULL;
 
 		if (obstacle != NULL)
 			ereport(
@@ -167,6 +187,7 @@ create_relation(Utility *utility)
 
 	/* Every dump turns check_function_bodies off, for just this kind of reason. */
 	put_in_force(relid, options, !populate && !check_function_bodies);
+	check_exclusion(relid, !check_function_bodies);
 	if (is_view && !IsBinaryUpgrade)
 		restored_adopt(relid, !populate && !check_function_bodies);
 	if (populate)
@@ -296,6 +317,7 @@ alter_relation(Utility *utility)
 	Oid relid = lock_for_alter(stmt);
 	char relkind = get_rel_relkind(relid);
 	bool names_frozen_where = names_option(stmt, "frozen_where");
+	bool names_exclusion = names_option(stmt, EXCLUDE_OPTION);
 	Thaw *thaw = NULL;
 	List *before;
 	List *after;
@@ -334,6 +356,8 @@ alter_relation(Utility *utility)
 		options_store(relid, after);
 	else
 		put_in_force(relid, after, false);
+	if (names_exclusion)
+		check_exclusion(relid, false);
 	thaw_after_alter(thaw);
 	if (options_parse(after, relkind).refresh_on_commit &&
 		!options_parse(before, relkind).refresh_on_commit && !IsBinaryUpgrade)

@@ -18,6 +18,7 @@
 #include "ddl/internal.h"
 #include "refresh/freezing.h"
 #include "refresh/refresh.h"
+#include "timetravel/archive.h"
 
 static Oid
 find_managed_view(const RangeVar *name)
@@ -91,6 +92,9 @@ refresh_managed_view(Utility *utility)
 		return;
 	}
 
+	/* A restore in one transaction: the view may read the past. */
+	if (restored_arrivals() != NIL)
+		history_revive_tables();
 	outcome = refresh_views(list_make1_oid(view), true);
 	if (utility->result != NULL)
 		SetQueryCompletion(utility->result, CMDTAG_REFRESH_MATERIALIZED_VIEW,

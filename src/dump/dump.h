@@ -38,6 +38,10 @@ extern bool dump_pass_on(Dump *dump, Oid relid, const char *kind);
 /* Has all of the item been restored?  Only the relation's owner can have done that. */
 extern bool restored_exists(Oid relid, const char *kind);
 
+/* The relations for which our transaction has restored an item, even if that was undone.
+ */
+extern List *restored_arrivals(void);
+
 /* Add the rows of a part to a bag, whose columns say how to read them. */
 extern void restored_read(Oid relid, const char *kind, int part, Bag *rows);
 

@@ -4,7 +4,7 @@ GRANT SELECT, INSERT ON protonbase.dumped_data TO PUBLIC;
 COMMENT ON TABLE protonbase.dumped_data IS
     'always empty: rows that no table holds pass through it into and out of a dump';
 COMMENT ON COLUMN protonbase.dumped_data.relation IS 'the relation that they belong to';
-COMMENT ON COLUMN protonbase.dumped_data.kind IS 'frozen rows or lookups';
+COMMENT ON COLUMN protonbase.dumped_data.kind IS 'past rows, frozen rows or lookups';
 COMMENT ON COLUMN protonbase.dumped_data.part IS 'which set of rows of that kind';
 COMMENT ON COLUMN protonbase.dumped_data.data IS 'one row';
 
@@ -13,7 +13,7 @@ CREATE FUNCTION protonbase.data_to_dump()
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_data_to_dump';
 GRANT EXECUTE ON FUNCTION protonbase.data_to_dump TO PUBLIC;
 COMMENT ON FUNCTION protonbase.data_to_dump IS
-    'the frozen and looked-up rows that you may read, for pg_dump';
+    'the past, frozen and looked-up rows that you may read, for pg_dump';
 SELECT pg_extension_config_dump('protonbase.dumped_data',
     'UNION ALL SELECT relation, kind, part, data FROM protonbase.data_to_dump()');
 

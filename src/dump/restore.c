@@ -59,6 +59,9 @@ typedef struct Search
 	int64 found;
 } Search;
 
+/* See restored_arrivals(); in TopTransactionContext. */
+static List *arrivals = NIL;
+
 static bool
 is_wanted(const Search *search, const Datum *values)
 {
@@ -128,6 +131,12 @@ restored_exists(Oid relid, const char *kind)
 	if (catalog_is_current())
 		search_rows(&search, GetActiveSnapshot());
 	return search.found > 0;
+}
+
+List *
+restored_arrivals(void)
+{
+	return arrivals;
 }
 
 typedef struct Visit
@@ -304,6 +313,24 @@ find_owner_of_item(Search *item, text *name)
 	return true;
 }
 
+static void
+forget_arrivals(void *arg)
+{
+	arrivals = NIL;
+}
+
+static void
+note_arrival(Oid relid)
+{
+	static MemoryContextCallback callback = {forget_arrivals};
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (arrivals == NIL)
+		MemoryContextRegisterResetCallback(TopTransactionContext, &callback);
+	arrivals = list_append_unique_oid(arrivals, relid);
+	MemoryContextSwitchTo(caller);
+}
+
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_restore_data);
 Datum
 protonbase_restore_data(PG_FUNCTION_ARGS)
@@ -329,5 +356,8 @@ protonbase_restore_data(PG_FUNCTION_ARGS)
 	else
 		restored_put(item.relid, item.name, DatumGetName(dumped[DUMPED_KIND]),
 					 DatumGetInt32(dumped[DUMPED_PART]), dumped[DUMPED_DATA]);
+	if (OidIsValid(item.relid) && !begins &&
+		DatumGetInt32(dumped[DUMPED_PART]) == PART_OF_MARKS)
+		note_arrival(item.relid);
 	return PointerGetDatum(NULL);
 }

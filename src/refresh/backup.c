@@ -114,7 +114,7 @@ warn_of_unkept_lookups(void *arg)
 				 "the dump lacks the past rows that materialized view \"%s\" has looked up",
 				 get_rel_name(state->view)),
 			 errdetail(
-				 "The view does not keep them, and history is not dumped, so its refresh after a restore can fail."),
+				 "The view does not keep them, and only explicit history is dumped, so its refresh after a restore can fail."),
 			 errhint(
 				 "Have the temporal join equate a column, in a view that is maintained incrementally.")));
 	become_caller(caller);

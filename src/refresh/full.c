@@ -21,6 +21,7 @@
 #include "catalog/effort.h"
 #include "frozen/frozen.h"
 #include "refresh/internal.h"
+#include "timetravel/archive.h"
 
 #define LOAD_OPTIONS (TABLE_INSERT_SKIP_FSM | TABLE_INSERT_FROZEN)
 
@@ -80,6 +81,7 @@ load_view(Refresh *refresh, Evaluation *eval, Producer produce)
 					 ReadNextMultiXactId(), persistence);
 	effort_resume();
 	changelog_cut(refresh->view, NULL);
+	history_revive_view(refresh->view);
 	refresh->written.inserted = load.count;
 	if (options_of(refresh->view).refresh_on_commit)
 		on_commit_reconsider(refresh->view);

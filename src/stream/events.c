@@ -22,6 +22,8 @@
 #include "utils/xid8.h"
 
 #include "catalog/extension.h"
+#include "changelog/exclude.h"
+#include "changelog/restored.h"
 #include "stream/internal.h"
 #include "timetravel/timetravel.h"
 
@@ -71,7 +73,7 @@ view_key(Relation view)
 }
 
 static RowKey
-relation_key(Relation relation)
+declared_key(Relation relation)
 {
 	if (relation->rd_rel->relkind == RELKIND_MATVIEW)
 		return view_key(relation);
@@ -81,6 +83,16 @@ relation_key(Relation relation)
 		find_inheritance_children(RelationGetRelid(relation), NoLock) != NIL)
 		return (RowKey){NIL};
 	return (RowKey){table_key(relation)};
+}
+
+/* Events have nulls in a column that is excluded from history, so that makes no key. */
+static RowKey
+relation_key(Relation relation)
+{
+	RowKey key = declared_key(relation);
+	Bitmapset *excluded = history_excluded(RelationGetRelid(relation));
+
+	return bms_overlap_list(excluded, key.columns) ? (RowKey){NIL} : key;
 }
 
 /* Letter case and surrounding spaces do not matter. */
@@ -131,8 +143,8 @@ events_begin(FunctionCallInfo fcinfo, Relation relation, EventMode mode)
 	writer->mode = mode;
 	writer->key = relation_key(relation);
 	writer->filter = row_filter_begin(relation);
-	writer->netting = netting_begin(RelationGetDescr(relation),
-									relation_columns(relation), writer->key.columns);
+	writer->netting = netting_begin(RelationGetDescr(relation), history_columns(relation),
+									writer->key.columns);
 	writer->result = (ReturnSetInfo *) fcinfo->resultinfo;
 	writer->later = tuplestore_begin_heap(false, false, work_mem);
 	writer->later_slot =
@@ -183,7 +195,7 @@ static void
 put_events(EventWriter *writer, Tuplestorestate *store, const char *op, const NetRow *row)
 {
 	Datum values[] = {CStringGetTextDatum(op), TimestampTzGetDatum(writer->time),
-					  FullTransactionIdGetDatum(writer->xid), row->data};
+					  FullTransactionIdGetDatum(xid_as_shown(writer->xid)), row->data};
 	bool nulls[] = {false, writer->time == DT_NOEND,
 					!FullTransactionIdIsValid(writer->xid), false};
 

@@ -17,6 +17,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/author.h"
+#include "changelog/restored.h"
 #include "timetravel/timetravel.h"
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_transactions);
@@ -33,7 +34,7 @@ put_transaction(ReturnSetInfo *result, Oid relid, LogScan *scan, Snapshot snapsh
 {
 	FullTransactionId xid = changelog_scan_xid(scan);
 	Author author = author_of(relid, xid, snapshot);
-	Datum values[] = {FullTransactionIdGetDatum(xid),
+	Datum values[] = {FullTransactionIdGetDatum(xid_as_shown(xid)),
 					  TimestampTzGetDatum(changelog_scan_time(scan)),
 					  text_or_nothing(author.role), text_or_nothing(author.application),
 					  text_or_nothing(author.label)};

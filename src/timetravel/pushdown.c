@@ -2,7 +2,8 @@
  * pushdown.c
  *		The conditions that a scan of the past can pass to its inner plan, and to the log.
  *
- * Only comparisons of columns and indexed expressions with outside values go down.
+ * Only comparisons of columns and indexed expressions with outside values go down, and
+ * none on a column that is excluded from history, whose present value says nothing.
  */
 #include "postgres.h"
 
@@ -18,6 +19,7 @@
 #include "utils/typcache.h"
 
 #include "changelog/changelog.h"
+#include "changelog/exclude.h"
 #include "timetravel/internal.h"
 
 Node *
@@ -84,6 +86,7 @@ make_inner_condition(PastTable *table, Expr **condition, List **values)
 List *
 inner_conditions(PastTable *table, List *restrictions, List **values)
 {
+	Bitmapset *excluded = history_excluded(RelationGetRelid(table->relation));
 	List *conditions = NIL;
 	ListCell *cell;
 
@@ -95,6 +98,7 @@ inner_conditions(PastTable *table, List *restrictions, List **values)
 
 		if (!restriction->pseudoconstant && !contain_subplans((Node *) condition) &&
 			!contain_volatile_functions((Node *) condition) &&
+			!reads_excluded((Node *) condition, table->rel->relid, excluded) &&
 			restriction_is_securely_promotable(restriction, table->rel) &&
 			make_inner_condition(table, &condition, values))
 			conditions = lappend(conditions, condition);

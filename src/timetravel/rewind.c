@@ -24,6 +24,7 @@
 #include "utils/snapmgr.h"
 
 #include "changelog/changelog.h"
+#include "changelog/exclude.h"
 #include "timetravel/internal.h"
 
 /* A scan of the log serves one key after another, until it has used this much memory. */
@@ -42,6 +43,7 @@ struct Rewind
 	Relation relation;
 	List *attnums; /* the columns that are read, ascending */
 	Bitmapset *columns;
+	List *excluded; /* the places among them of those that the past lacks */
 	PlannedStmt *plan;
 	List *members;		  /* the tables that it was made for, ascending */
 	List *result_columns; /* where in its result they are */
@@ -81,6 +83,7 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 {
 	Rewind *rewind = palloc0(sizeof(Rewind));
 	bool selects_all = list_length(present->planTree->targetlist) > list_length(attnums);
+	Bitmapset *excluded = history_excluded(RelationGetRelid(relation));
 	ListCell *cell;
 
 	rewind->output = output;
@@ -92,6 +95,8 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 		rewind->result_columns =
 			lappend_int(rewind->result_columns,
 						selects_all ? lfirst_int(cell) : foreach_current_index(cell) + 1);
+		if (bms_is_member(lfirst_int(cell), excluded))
+			rewind->excluded = lappend_int(rewind->excluded, foreach_current_index(cell));
 	}
 	rewind->plan = present;
 	rewind->members = members;
@@ -337,8 +342,12 @@ static inline RowValues *
 next_present(Rewind *rewind)
 {
 	TupleTableSlot *slot = inner_next(rewind->present);
+	RowValues *row = slot ? gather(rewind, slot, rewind->result_columns) : NULL;
+	ListCell *cell;
 
-	return slot ? gather(rewind, slot, rewind->result_columns) : NULL;
+	foreach(cell, row && rewind->settled != DT_NOEND ? rewind->excluded : NIL)
+		row->nulls[lfirst_int(cell)] = true;
+	return row;
 }
 
 static void

@@ -20,6 +20,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/exclude.h"
 #include "compat.h"
 #include "timetravel/internal.h"
 
@@ -43,12 +44,33 @@ may_read_history(Oid relid, Oid role)
 		   pg_class_aclcheck(relid, role, ACL_TRIGGER) == ACLCHECK_OK;
 }
 
+/* A policy might pass a row with a null that it would hide with the real value. */
+static void
+check_policies_apply(Relation relation)
+{
+	Bitmapset *excluded = relation->rd_rel->relrowsecurity ?
+							  history_excluded(RelationGetRelid(relation)) :
+							  NULL;
+
+	if (!bms_is_empty(excluded) &&
+		reads_excluded((Node *) policies_of(relation), 1, excluded))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied for the history of \"%s\"",
+					RelationGetRelationName(relation)),
+			 errdetail(
+				 "A row security policy reads a column that is excluded from history."),
+			 errhint("Its owner can take the column out of history_exclude.")));
+}
+
 /* Raise an error unless the current user may. */
 void
 check_may_read_history(Relation relation)
 {
 	Oid relid = RelationGetRelid(relation);
 
+	check_policies_apply(relation);
 	if (may_read_history(relid, GetUserId()))
 		return;
 	if (!history_exists(relid))

@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "timetravel/archive.h"
 #include "timetravel/internal.h"
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_as_of);
@@ -21,6 +22,8 @@ timetravel_init(void)
 	session_init();
 	prepare_init();
 	path_init();
+	revive_init();
+	dump_register(history_dump);
 }
 
 /* Runs only where a call cannot become a scan, as in a select list. */

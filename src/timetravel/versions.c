@@ -16,6 +16,7 @@
 
 #include "catalog/argument.h"
 #include "changelog/changelog.h"
+#include "changelog/exclude.h"
 #include "timetravel/internal.h"
 
 /* The net change to the number of copies of one row, at one time. */
@@ -139,7 +140,7 @@ protonbase_versions(PG_FUNCTION_ARGS)
 	if (!bool_argument(fcinfo, 3, "include_until"))
 		query.until--;
 
-	netting = netting_begin(RelationGetDescr(relation), relation_columns(relation),
+	netting = netting_begin(RelationGetDescr(relation), history_columns(relation),
 							table_key(relation));
 	if (query.since <= query.until)
 		collect_timelines(netting, relation, period.start, period.snapshot);

@@ -1,0 +1,17 @@
+/*
+ * contents.h
+ *		The present rows of a tracked relation, as its log counts them.
+ */
+#ifndef PROTONBASE_CONTENTS_H
+#define PROTONBASE_CONTENTS_H
+
+#include "changelog/changelog.h"
+#include "rows/rows.h"
+
+/*
+ * Pass on the rows of the members that the snapshot knows of, in the relation's row type,
+ * with no check of privileges.  Virtual generated columns are null.  Locks the members.
+ */
+extern void contents_visit(Relation relation, Snapshot snapshot, RowSink sink, void *arg);
+
+#endif

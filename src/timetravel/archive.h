@@ -1,0 +1,82 @@
+/*
+ * archive.h
+ *		The logical form of a relation's history, in which it goes through a dump.
+ *
+ * It is an item (see dump.h) with the parts below.  Columns go by name, and transactions
+ * by commit time; their IDs are only there to be shown.  Dumps outlive releases, so the
+ * parts that there are must keep their columns.
+ */
+#ifndef PROTONBASE_ARCHIVE_H
+#define PROTONBASE_ARCHIVE_H
+
+#include "utils/relcache.h"
+
+#include "dump/checksum.h"
+#include "dump/dump.h"
+
+typedef enum ArchivePart
+{
+	PART_HEADER = 1,   /* one row */
+	PART_TRANSACTIONS, /* those that have changes */
+	PART_CHANGES,
+	PART_VIEW_ROWS /* of a view, which the dump does not hold otherwise */
+} ArchivePart;
+
+enum
+{
+	HEADER_SINCE = 1, /* the start of the history */
+	HEADER_UNTIL,	  /* no transaction is later */
+	HEADER_ROWS,	  /* of a table, that the history leads to */
+	HEADER_CHECKSUM,  /* of those */
+	HEADER_ENCODING,  /* in which that was taken */
+	HEADER_COLUMNS	  /* the names of the relation's columns in the other parts */
+};
+
+enum
+{
+	TRANSACTION_TIME = 1,
+	TRANSACTION_XID,
+	TRANSACTION_ROLE,
+	TRANSACTION_APPLICATION,
+	TRANSACTION_LABEL
+};
+
+enum
+{
+	CHANGE_TIME = 1,
+	CHANGE_SIGN,
+	CHANGE_PREFIX = CHANGE_SIGN /* the relation's columns follow */
+};
+
+/* ---- archive.c ---- */
+
+/* The attribute numbers of the columns that history stores. */
+extern List *archive_columns(Relation relation);
+
+/* An empty bag for a part, given those in the order of the header. */
+extern Bag *archive_bag(BagPool *pool, ArchivePart part, Relation relation,
+						const List *attnums);
+extern Checksum *archive_checksum(Relation table, const List *attnums, int encoding,
+								  Snapshot snapshot);
+extern Bag *archive_view_rows(BagPool *pool, Relation view, const List *attnums,
+							  Snapshot snapshot);
+
+/* ---- backup.c ---- */
+
+extern void history_dump(Dump *dump);
+
+/* ---- revive.c ---- */
+
+extern void revive_init(void);
+
+/*
+ * In a session that restores a dump: give their history to the tables for which our
+ * transaction has brought the last of what it takes.  That locks their logs.
+ */
+extern void history_revive_tables(void);
+extern void history_revive_at_commit(void);
+
+/* A view has just been filled: give it the history that a restore left for it, if any. */
+extern void history_revive_view(Oid view);
+
+#endif

@@ -1,0 +1,148 @@
+"""The option history_exclude keeps columns out of history, dumps and streams."""
+
+import pytest
+from psycopg import errors
+
+from cluster import value
+from exact import check_exact, create_view, last_action
+from histories import as_text, files_hold, instant, past
+from rollups import rows, warnings_of
+
+BY_PIN = "SELECT pin, count(*) FROM t GROUP BY 1"
+OPTIONS = "SELECT reloptions::text FROM pg_class WHERE oid = %s::regclass"
+
+
+@pytest.fixture
+def earlier(db):
+    db.execute("""
+        CREATE TABLE t (id int PRIMARY KEY, pin text, v int,
+                        digest text GENERATED ALWAYS AS (upper(pin)) STORED)
+            USING protonbase WITH (history_exclude = ' PIN ');
+        CREATE INDEX ON t (pin)""")
+    db.execute("INSERT INTO t VALUES (1, 'secret1', 10), (2, 'secret2', 20), (3, 'secret3', 30)")
+    return instant(db)
+
+
+def scrubbed(db, relation, text):
+    log = value(
+        db, "SELECT log::regclass FROM protonbase_store.logs WHERE relid = %s::regclass", [relation]
+    )
+    db.execute("SELECT protonbase.prune()")
+    db.execute(f"VACUUM FULL {log}")
+    return not files_hold(db, relation, text)
+
+
+def test_every_way_of_reading_the_past_gets_nulls(db, cluster, earlier):
+    create_view(db, "by_pin", BY_PIN)
+    db.execute("SELECT protonbase.create_stream('s', 't', initial_rows => true)")
+    stream = "SELECT op, data FROM protonbase.read_stream(NULL::t, 's')"
+    assert as_text(db, stream) == [f'(+I,"({n},,{n}0,)")' for n in (1, 2, 3)]
+    db.execute("UPDATE t SET pin = 'secret4' WHERE id = 1")
+    db.execute("UPDATE t SET v = 21 WHERE id = 2; DELETE FROM t WHERE id = 3")
+    assert as_text(db, stream) == ['(+U,"(2,,21,)")', '(-D,"(3,,30,)")', '(-U,"(2,,20,)")']
+    db.execute("REFRESH MATERIALIZED VIEW by_pin")
+
+    then = ["(1,,10,)", "(2,,20,)", "(3,,30,)"]
+    source = f"protonbase.as_of(NULL::t, '{earlier}')"
+    assert past(db, "t", earlier) == then
+    assert as_text(db, f"SELECT (a).* FROM (SELECT {source} a OFFSET 0) s") == then
+    for condition, expected in [
+        ("pin IS NULL", then),
+        ("pin = 'secret2'", []),
+        ("id = 1", then[:1]),
+        ("id = 2 OR pin IS NULL", then),
+    ]:
+        assert as_text(db, f"SELECT * FROM {source} WHERE {condition}") == expected
+    db.execute(f"SET protonbase.as_of = '{earlier}'")
+    assert as_text(db, "TABLE t") == then
+    db.execute("RESET protonbase.as_of")
+    versions = "SELECT (data).* FROM protonbase.versions(NULL::t)"
+    assert as_text(db, versions) == sorted([*then, "(2,,21,)"])
+    last = value(db, "SELECT max(refresh_id) FROM protonbase.refresh_history")
+    for function in "changes(NULL::t, NULL)", f"refresh_inputs(NULL::t, {last})":
+        assert "secret" not in str(as_text(db, f"SELECT * FROM protonbase.{function}")).lower()
+    dump = cluster.run("pg_dump", "test").stdout.lower()
+    assert "secret3" not in dump and "secret1" not in dump
+
+
+def test_a_view_gets_the_values_and_then_the_log_loses_them(db, earlier):
+    create_view(db, "by_pin", BY_PIN)
+    db.execute("SELECT protonbase.create_stream('idle', 't')")
+    db.execute("UPDATE t SET pin = 'secret9' WHERE id < 3; DELETE FROM t WHERE id = 3")
+    db.execute("INSERT INTO t SELECT g, 'secret' || g, 0 FROM generate_series(10, 5000) g")
+    assert not scrubbed(db, "t", "secret9")
+    db.execute("SET protonbase.refresh_strategy = incremental")
+    check_exact(db, "protonbase.fresh(NULL::by_pin)", BY_PIN)
+    db.execute("REFRESH MATERIALIZED VIEW by_pin")
+    assert last_action(db, "by_pin") == "incremental"
+    check_exact(db, "by_pin", BY_PIN)
+    assert scrubbed(db, "t", "secret") and not files_hold(db, "t", "SECRET")
+    assert past(db, "t", earlier) == ["(1,,10,)", "(2,,20,)", "(3,,30,)"]
+    assert len(rows(db, "protonbase.read_stream(NULL::t, 'idle')")) == 4992
+
+
+def test_setting_and_resetting_it(db):
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY, pin text, "It's" int) USING protonbase""")
+    create_view(db, "by_pin", BY_PIN)
+    db.execute("INSERT INTO t VALUES (1, 'secret1', 1)")
+    earlier = instant(db)
+    db.execute("UPDATE t SET pin = 'secret2'")
+    assert warnings_of(db, """ALTER TABLE t SET (history_exclude = '{pin,"It''s"}')""") == []
+    assert past(db, "t", earlier) == ["(1,,)"]
+    db.execute("""ALTER TABLE t RENAME pin TO code; ALTER TABLE t DROP "It's" """)
+    assert value(db, OPTIONS, ["t"]) == "{history_exclude=code}"
+    assert past(db, "t", earlier) == ["(1,)"]
+
+    db.execute("UPDATE t SET code = 'secret3'")
+    assert "begins again" in warnings_of(db, "ALTER TABLE t RESET (history_exclude)")[0]
+    with pytest.raises(errors.InvalidParameterValue, match="taken out of history_exclude"):
+        past(db, "t", earlier)
+    assert past(db, "t", instant(db)) == ["(1,secret3)"]
+    db.execute("REFRESH MATERIALIZED VIEW by_pin")
+    assert (rows(db, "by_pin"), last_action(db, "by_pin")) == ([("secret3", 1)], "incremental")
+
+
+def test_partitions_inherit_it_and_views_take_their_own(db):
+    db.execute("""
+        CREATE TABLE p (id int, pin text) PARTITION BY LIST (id) WITH (history_exclude = pin);
+        CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1) USING protonbase;
+        CREATE MATERIALIZED VIEW v WITH (refresh_mode = 'incremental', history_exclude = pin)
+            AS TABLE p;
+        CREATE TABLE sunk (LIKE v); SELECT protonbase.create_sink('v', 'sunk')""")
+    db.execute("INSERT INTO p VALUES (1, 'secret1'); REFRESH MATERIALIZED VIEW v")
+    earlier = instant(db)
+    db.execute("UPDATE p SET pin = 'secret2'; REFRESH MATERIALIZED VIEW v")
+    db.execute("SELECT protonbase.replace_query('v', 'SELECT 0 AS id, pin FROM p')")
+    assert rows(db, "sunk") == [(0, "secret2")]
+    for relation in "p", "p1", "v":
+        assert past(db, relation, earlier, "pin") == ["()"]
+        assert scrubbed(db, relation, "secret")
+    assert 'history of "p1" begins again' in warnings_of(db, "ALTER TABLE p DETACH PARTITION p1")[0]
+    db.execute("DROP TABLE p, p1 CASCADE")
+    assert value(db, "SELECT count(*) FROM protonbase_store.exclusions") == 0
+
+
+def test_what_is_refused(db, earlier):
+    for statement, error in [
+        ("SET (history_exclude = 'pin, nope')", errors.UndefinedColumn),
+        ("SET (history_exclude = 'ctid')", errors.UndefinedColumn),
+        ("SET (history_exclude = 'pin v')", errors.InvalidParameterValue),
+        ("SET (history_exclude)", errors.InvalidParameterValue),
+        ("SET (history_exclude = 'id')", errors.InvalidTableDefinition),
+        ("DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (pin)", errors.InvalidTableDefinition),
+    ]:
+        with pytest.raises(error):
+            db.execute(f"ALTER TABLE t {statement}")
+    assert value(db, OPTIONS, ["t"]) == "{history_exclude=pin}"
+
+    # On a null, this policy would show every row.
+    with db.transaction(force_rollback=True):
+        db.execute("""CREATE ROLE peeker; GRANT SELECT ON t TO peeker;
+                      ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+                      CREATE POLICY p ON t USING ((SELECT pin IS NULL)); SET LOCAL ROLE peeker""")
+        for source in f"as_of(NULL::t, '{earlier}')", "versions(NULL::t)":
+            with pytest.raises(errors.InsufficientPrivilege, match="policy"), db.transaction():
+                rows(db, f"protonbase.{source}")
+
+    retype = "ALTER TABLE t ALTER v TYPE text USING v || pin"
+    assert "excluded from history" in warnings_of(db, retype)[0]
