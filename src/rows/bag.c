@@ -69,19 +69,35 @@ bag_store(Bag *bag)
 }
 
 static void
-add_values(Bag *bag, Datum *values, bool *nulls)
+count_row(Bag *bag, int64 bytes)
 {
-	int64 bytes = (int64) heap_compute_data_size(bag->desc, values, nulls);
-
-	tuplestore_putvalues(bag_store(bag), bag->desc, values, nulls);
 	bag->count++;
 	bag->bytes += bytes;
 	budget_take_memory(bag->pool->budget, bytes + ROW_OVERHEAD);
 }
 
+static void
+add_values(Bag *bag, Datum *values, bool *nulls)
+{
+	tuplestore_putvalues(bag_store(bag), bag->desc, values, nulls);
+	count_row(bag, (int64) heap_compute_data_size(bag->desc, values, nulls));
+}
+
 void
 bag_add(Bag *bag, TupleTableSlot *row)
 {
+	/* A row of another bag that nobody has taken apart is copied as it is. */
+	if (TTS_IS_MINIMALTUPLE(row) && row->tts_nvalid == 0)
+	{
+		const HeapTupleData *tuple = ((MinimalTupleTableSlot *) row)->tuple;
+
+		if ((int) HeapTupleHeaderGetNatts(tuple->t_data) == bag->desc->natts)
+		{
+			tuplestore_puttupleslot(bag_store(bag), row);
+			count_row(bag, tuple->t_len - tuple->t_data->t_hoff);
+			return;
+		}
+	}
 	slot_getallattrs(row);
 	add_values(bag, row->tts_values, row->tts_isnull);
 }

@@ -4,25 +4,49 @@
  *
  * With a hash as the first number, like rows come out together, in bounded
  * memory and with no need for their types to be sortable.
+ *
+ * While the numbers alone decide and the rows fit in memory, we sort an array of them,
+ * which takes a fraction of the time.  Otherwise the rows go into a tuplesort.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/tuplesort.h"
 
 #include "rows/rows.h"
 
 #define PREFIX 2 /* bucket and tag stand before the row's own columns */
 
+#define FIRST_ITEMS 32
+
+typedef struct SortItem
+{
+	int64 bucket;
+	int64 tag;
+	MinimalTuple row;
+} SortItem;
+
 struct Sorter
 {
-	Tuplesortstate *sort;
+	MemoryContext context; /* in which it began */
 	bool sorted;
+	TupleTableSlot *row; /* virtual; the one that is passing in or out */
+
+	/* Until there is a tuplesort */
+	MemoryContext item_context; /* NULL before the first row */
+	SortItem *items;
+	Size nitems;
+	Size capacity;
+	Size returned;
+	Size bytes;
+
+	Tuplesortstate *sort;
 	TupleTableSlot *input;
 	TupleTableSlot *output;
-	TupleTableSlot *row;
 
 	/* If rows that differ in this order get buckets of their own: the current bucket */
 	const Order *parting;
@@ -31,16 +55,27 @@ struct Sorter
 	int64 renumbered;
 };
 
-Sorter *
-sorter_begin(TupleDesc desc)
+static inline int
+compare_items(const SortItem *a, const SortItem *b)
 {
-	return sorter_begin_ordered(desc, NULL);
+	if (a->bucket != b->bucket)
+		return a->bucket < b->bucket ? -1 : 1;
+	return (a->tag > b->tag) - (a->tag < b->tag);
 }
 
-Sorter *
-sorter_begin_ordered(TupleDesc desc, const Order *order)
+#define ST_SORT sort_items
+#define ST_ELEMENT_TYPE SortItem
+#define ST_COMPARE(a, b) compare_items(a, b)
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+static void
+begin_tuplesort(Sorter *sorter, const Order *order)
 {
-	Sorter *sorter = palloc0(sizeof(Sorter));
+	MemoryContext caller = MemoryContextSwitchTo(sorter->context);
+	TupleDesc desc = sorter->row->tts_tupleDescriptor;
 	TupleDesc wide = CreateTemplateTupleDesc(PREFIX + desc->natts);
 	AttrNumber columns[PREFIX + MAX_ORDER_COLUMNS] = {1};
 	Oid operators[PREFIX + MAX_ORDER_COLUMNS] = {Int8LessOperator};
@@ -69,7 +104,24 @@ sorter_begin_ordered(TupleDesc desc, const Order *order)
 										nulls_first, work_mem, NULL, TUPLESORT_NONE);
 	sorter->input = MakeSingleTupleTableSlot(wide, &TTSOpsVirtual);
 	sorter->output = MakeSingleTupleTableSlot(wide, &TTSOpsMinimalTuple);
+	MemoryContextSwitchTo(caller);
+}
+
+Sorter *
+sorter_begin(TupleDesc desc)
+{
+	return sorter_begin_ordered(desc, NULL);
+}
+
+Sorter *
+sorter_begin_ordered(TupleDesc desc, const Order *order)
+{
+	Sorter *sorter = palloc0(sizeof(Sorter));
+
+	sorter->context = CurrentMemoryContext;
 	sorter->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	if (order != NULL && order->ncolumns > 0)
+		begin_tuplesort(sorter, order);
 	return sorter;
 }
 
@@ -86,19 +138,91 @@ sorter_begin_keyed(TupleDesc desc, const Key *key)
 	return sorter;
 }
 
-void
-sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
+static void
+put_into_tuplesort(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
 {
 	TupleTableSlot *input = ExecClearTuple(sorter->input);
 	int natts = sorter->row->tts_tupleDescriptor->natts;
 
-	slot_getallattrs(row);
 	input->tts_values[0] = Int64GetDatum(bucket);
 	input->tts_values[1] = Int64GetDatum(tag);
 	input->tts_isnull[0] = input->tts_isnull[1] = false;
 	memcpy(input->tts_values + PREFIX, row->tts_values, natts * sizeof(Datum));
 	memcpy(input->tts_isnull + PREFIX, row->tts_isnull, natts * sizeof(bool));
 	tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(input));
+}
+
+static TupleTableSlot *
+load_item(Sorter *sorter, const SortItem *item)
+{
+	TupleTableSlot *row = ExecClearTuple(sorter->row);
+	HeapTupleData tuple = {
+		.t_len = item->row->t_len + MINIMAL_TUPLE_OFFSET,
+		.t_data = (HeapTupleHeader) ((char *) item->row - MINIMAL_TUPLE_OFFSET)};
+
+	heap_deform_tuple(&tuple, row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
+	return ExecStoreVirtualTuple(row);
+}
+
+static void
+move_items_to_tuplesort(Sorter *sorter)
+{
+	begin_tuplesort(sorter, NULL);
+	for (const SortItem *item = sorter->items; item < sorter->items + sorter->nitems;
+		 item++)
+		put_into_tuplesort(sorter, item->bucket, item->tag, load_item(sorter, item));
+	MemoryContextDelete(sorter->item_context);
+	sorter->item_context = NULL;
+}
+
+static void
+make_room_for_item(Sorter *sorter)
+{
+	if (sorter->item_context == NULL)
+	{
+		sorter->item_context = GenerationContextCreate(
+			sorter->context, "protonbase sorted rows", ALLOCSET_DEFAULT_SIZES);
+		sorter->capacity = FIRST_ITEMS;
+		sorter->items =
+			MemoryContextAlloc(sorter->item_context, FIRST_ITEMS * sizeof(SortItem));
+	}
+	else if (sorter->nitems == sorter->capacity)
+	{
+		sorter->capacity *= 2;
+		sorter->items = repalloc_huge(sorter->items, sorter->capacity * sizeof(SortItem));
+	}
+}
+
+static void
+put_item(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
+{
+	TupleTableSlot *own = ExecClearTuple(sorter->row);
+	int natts = own->tts_tupleDescriptor->natts;
+	MemoryContext caller;
+	MinimalTuple copy;
+
+	make_room_for_item(sorter);
+	memcpy(own->tts_values, row->tts_values, natts * sizeof(Datum));
+	memcpy(own->tts_isnull, row->tts_isnull, natts * sizeof(bool));
+	caller = MemoryContextSwitchTo(sorter->item_context);
+	copy = ExecCopySlotMinimalTuple(ExecStoreVirtualTuple(own));
+	MemoryContextSwitchTo(caller);
+	sorter->items[sorter->nitems++] = (SortItem){bucket, tag, copy};
+	sorter->bytes += GetMemoryChunkSpace(copy) + 2 * sizeof(SortItem);
+}
+
+void
+sorter_put(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
+{
+	slot_getallattrs(row);
+
+	/* While they move, the rows are there twice. */
+	if (sorter->sort == NULL && sorter->bytes > (Size) work_mem * 1024 / 2)
+		move_items_to_tuplesort(sorter);
+	if (sorter->sort != NULL)
+		put_into_tuplesort(sorter, bucket, tag, row);
+	else
+		put_item(sorter, bucket, tag, row);
 }
 
 static int64
@@ -114,15 +238,29 @@ renumber(Sorter *sorter, int64 bucket, TupleTableSlot *row)
 	return sorter->renumbered;
 }
 
-/* The next row, valid until the next call; NULL at the end. */
-TupleTableSlot *
-sorter_next(Sorter *sorter, int64 *bucket, int64 *tag)
+static TupleTableSlot *
+next_item(Sorter *sorter, int64 *bucket, int64 *tag)
+{
+	const SortItem *item;
+
+	if (!sorter->sorted)
+		sort_items(sorter->items, sorter->nitems);
+	sorter->sorted = true;
+	if (sorter->returned == sorter->nitems)
+		return NULL;
+	item = &sorter->items[sorter->returned++];
+	*bucket = item->bucket;
+	*tag = item->tag;
+	return load_item(sorter, item);
+}
+
+static TupleTableSlot *
+next_from_tuplesort(Sorter *sorter, int64 *bucket, int64 *tag)
 {
 	TupleTableSlot *output = sorter->output;
 	TupleTableSlot *row = ExecClearTuple(sorter->row);
 	int natts = row->tts_tupleDescriptor->natts;
 
-	CHECK_FOR_INTERRUPTS();
 	if (!sorter->sorted)
 		tuplesort_performsort(sorter->sort);
 	sorter->sorted = true;
@@ -140,14 +278,28 @@ sorter_next(Sorter *sorter, int64 *bucket, int64 *tag)
 	return row;
 }
 
+/* The next row, valid until the next call; NULL at the end. */
+TupleTableSlot *
+sorter_next(Sorter *sorter, int64 *bucket, int64 *tag)
+{
+	CHECK_FOR_INTERRUPTS();
+	return sorter->sort != NULL ? next_from_tuplesort(sorter, bucket, tag) :
+								  next_item(sorter, bucket, tag);
+}
+
 void
 sorter_end(Sorter *sorter)
 {
-	ExecDropSingleTupleTableSlot(sorter->input);
-	ExecDropSingleTupleTableSlot(sorter->output);
 	ExecDropSingleTupleTableSlot(sorter->row);
 	if (sorter->first != NULL)
 		ExecDropSingleTupleTableSlot(sorter->first);
-	tuplesort_end(sorter->sort);
+	if (sorter->item_context != NULL)
+		MemoryContextDelete(sorter->item_context);
+	if (sorter->sort != NULL)
+	{
+		ExecDropSingleTupleTableSlot(sorter->input);
+		ExecDropSingleTupleTableSlot(sorter->output);
+		tuplesort_end(sorter->sort);
+	}
 	pfree(sorter);
 }

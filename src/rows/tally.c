@@ -4,12 +4,7 @@
  */
 #include "postgres.h"
 
-#include "port/pg_bitutils.h"
-
-#include "rows/rows.h"
-
-/* Among more rows than this, some 32-bit hashes would match by chance. */
-#define MAX_ROWS_TO_SCREEN 60000
+#include "rows/overlap.h"
 
 /* A distinct row of the current bucket.  There are several only if hashes collide. */
 typedef struct Entry
@@ -142,75 +137,58 @@ tally_into(Tally *tally, Delta *delta)
 	}
 }
 
-typedef struct SeenHash
+static void
+remove_marked(Bag *bag, const RowMarks *marks)
 {
-	uint32 hash;
-	char status;
-} SeenHash;
+	Bag *rest = bag_without_marked(bag, marks);
 
-#define SH_PREFIX seen
-#define SH_ELEMENT_TYPE SeenHash
-#define SH_KEY_TYPE uint32
-#define SH_KEY hash
-#define SH_HASH_KEY(table, key) (key)
-#define SH_EQUAL(table, a, b) ((a) == (b))
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
-
-/* False if no row is in both.  That is usual, and far quicker to see than by a tally. */
-static bool
-may_overlap(Bag *a, Bag *b)
-{
-	Key *image;
-	seen_hash *seen;
-	bool repeated;
-	bool found = false;
-
-	if (a->count == 0 || b->count == 0)
-		return false;
-	if (Max(a->count, b->count) > MAX_ROWS_TO_SCREEN)
-		return true;
-
-	image = key_whole_row(a->desc);
-
-	/* Half empty, since most lookups miss. */
-	seen = seen_create(CurrentMemoryContext, 2 * (uint32) a->count, NULL);
-	foreach_row(scan, a)
-		seen_insert(seen, key_hash(image, scan.row), &repeated);
-	foreach_row(scan, b)
-		found = found || seen_lookup(seen, key_hash(image, scan.row)) != NULL;
-	seen_destroy(seen);
-	return found;
+	bag_clear(bag);
+	*bag = *rest;
+	*rest = (Bag){.pool = bag->pool, .desc = bag->desc};
 }
 
 /* Cancel rows that are both inserted and deleted. */
 void
 delta_net(Delta *delta)
 {
-	Tally *tally;
+	Overlap overlap;
 
-	if (!may_overlap(delta->inserted, delta->deleted))
-		return;
-	tally = tally_difference(delta->inserted, delta->deleted);
-	bag_clear(delta->inserted);
-	bag_clear(delta->deleted);
-	tally_into(tally, delta);
+	if (!overlap_find(delta->inserted, delta->deleted, &overlap))
+	{
+		Tally *tally = tally_difference(delta->inserted, delta->deleted);
+
+		bag_clear(delta->inserted);
+		bag_clear(delta->deleted);
+		tally_into(tally, delta);
+	}
+	else if (overlap.count > 0)
+	{
+		remove_marked(delta->inserted, overlap.first);
+		remove_marked(delta->deleted, overlap.second);
+		overlap_free(&overlap);
+	}
 }
 
 /* EXCEPT ALL, by image.  May be "bag" itself, so do not change it. */
 Bag *
 bag_minus(Bag *bag, Bag *part)
 {
-	Delta *difference;
+	Overlap overlap;
 
-	if (!may_overlap(part, bag))
-		return bag;
-	difference = delta_create(bag->pool, bag->desc);
-	tally_into(tally_difference(bag, part), difference);
-	bag_clear(difference->deleted);
-	return difference->inserted;
+	if (!overlap_find(bag, part, &overlap))
+	{
+		Delta *difference = delta_create(bag->pool, bag->desc);
+
+		tally_into(tally_difference(bag, part), difference);
+		bag_clear(difference->deleted);
+		return difference->inserted;
+	}
+	if (overlap.count > 0)
+	{
+		bag = bag_without_marked(bag, overlap.first);
+		overlap_free(&overlap);
+	}
+	return bag;
 }
 
 /* One row for each value of the key.  May be "bag" itself, so do not change it. */
