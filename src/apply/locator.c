@@ -4,7 +4,8 @@
  *
  * Any btree that begins with the key's columns will do, the user's own included.
  * Keys that match by image, or may be too long for a btree, go through an index
- * on their hash.  A key of no columns matches every row, and needs no index.
+ * on their hash, which may have one of the columns before it: see locality.c.  A key
+ * of no columns matches every row, and needs no index.
  */
 #include "postgres.h"
 
@@ -29,6 +30,8 @@
 #include "catalog/recent.h"
 #include "compat.h"
 
+#define FROM_HASH (-1)
+
 struct Locator
 {
 	Relation relation;
@@ -37,7 +40,7 @@ struct Locator
 	bool hashed;
 	int nkeys;
 	ScanKeyData keys[INDEX_MAX_KEYS];
-	int sources[INDEX_MAX_KEYS]; /* which key column feeds each index column */
+	int sources[INDEX_MAX_KEYS]; /* the key column for each index column, or FROM_HASH */
 	IndexScanDesc index_scan;
 	TableScanDesc table_scan;
 	TupleTableSlot *found;
@@ -97,18 +100,48 @@ begins_with_key(Relation index, const Key *key)
 	return bms_num_members(covered) == key->ncolumns;
 }
 
-bool
-begins_with_hash(Relation index, Relation relation, const Key *key)
+/* The columns before "position" must be plain ones. */
+static bool
+has_hash_at(Relation index, int position, Relation relation, const Key *key)
 {
 	FuncExpr *actual;
 	FuncExpr *wanted;
 
-	if (index->rd_index->indkey.values[0] != 0)
+	if (position >= IndexRelationGetNumberOfKeyAttributes(index) ||
+		index->rd_index->indkey.values[position] != 0)
 		return false;
 	actual = linitial(RelationGetIndexExpressions(index));
 	wanted = (FuncExpr *) hash_expression(relation, key);
 	return IsA(actual, FuncExpr) && actual->funcid == wanted->funcid &&
 		   equal(actual->args, wanted->args);
+}
+
+bool
+begins_with_hash(Relation index, Relation relation, const Key *key)
+{
+	return has_hash_at(index, 0, relation, key);
+}
+
+/* The column of the key that the index has first, if that could lead a hash; or -1. */
+static int
+leading_column(Relation index, Relation relation, const Key *key)
+{
+	if (!key->by_image || relation->rd_rel->relkind != RELKIND_MATVIEW)
+		return -1;
+	for (int i = 0; i < key->ncolumns; i++)
+		if (key->columns[i].attno == index->rd_index->indkey.values[0])
+			return i;
+	return -1;
+}
+
+static bool
+can_serve(Relation index, Relation relation, const Key *key)
+{
+	return index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
+		   RelationGetIndexPredicate(index) == NIL &&
+		   (begins_with_key(index, key) || begins_with_hash(index, relation, key) ||
+			(leading_column(index, relation, key) >= 0 &&
+			 has_hash_at(index, 1, relation, key)));
 }
 
 /* The first index that can serve, opened; or NULL. */
@@ -121,9 +154,7 @@ find_index_among(List *indexes, Relation relation, const Key *key)
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 
-		if (index->rd_rel->relam == BTREE_AM_OID && index->rd_index->indisvalid &&
-			RelationGetIndexPredicate(index) == NIL &&
-			(begins_with_key(index, key) || begins_with_hash(index, relation, key)))
+		if (can_serve(index, relation, key))
 			return index;
 		index_close(index, AccessShareLock);
 	}
@@ -147,30 +178,38 @@ can_index_directly(const Key *key)
 	return true;
 }
 
+static IndexElem *
+column_element(Relation relation, const KeyColumn *column)
+{
+	IndexElem *element = makeNode(IndexElem);
+
+	element->name = get_attname(RelationGetRelid(relation), column->attno, false);
+	return element;
+}
+
 static List *
 index_elements(Relation relation, const Key *key)
 {
+	int lead = locality_column(relation, key);
 	List *elements = NIL;
-	IndexElem *element;
+	IndexElem *hash;
 
-	if (!can_index_directly(key))
+	if (can_index_directly(key))
 	{
-		element = makeNode(IndexElem);
-		element->expr = (Node *) hash_expression(relation, key);
+		for (int i = 0; i < key->ncolumns; i++)
+			elements = lappend(elements, column_element(relation, &key->columns[i]));
+		return elements;
+	}
 
-		/* As the parser would, so that SQL can use the index too. */
-		assign_expr_collations(make_parsestate(NULL), element->expr);
-		element->indexcolname = "hash";
-		return list_make1(element);
-	}
-	for (int i = 0; i < key->ncolumns; i++)
-	{
-		element = makeNode(IndexElem);
-		element->name =
-			get_attname(RelationGetRelid(relation), key->columns[i].attno, false);
-		elements = lappend(elements, element);
-	}
-	return elements;
+	if (lead >= 0)
+		elements = list_make1(column_element(relation, &key->columns[lead]));
+	hash = makeNode(IndexElem);
+	hash->expr = (Node *) hash_expression(relation, key);
+	hash->indexcolname = "hash";
+
+	/* As the parser would, so that SQL can use the index too. */
+	assign_expr_collations(make_parsestate(NULL), hash->expr);
+	return lappend(elements, hash);
 }
 
 /* This dependency tells our indexes from the user's, and DROP EXTENSION follows it. */
@@ -272,9 +311,20 @@ static void
 prepare_scan_keys(Locator *locator)
 {
 	Relation index = locator->index;
+	const Key *key = locator->key;
 
-	locator->hashed = !begins_with_key(index, locator->key);
-	locator->nkeys = locator->hashed ? 1 : locator->key->ncolumns;
+	locator->hashed = !begins_with_key(index, key);
+	if (!locator->hashed)
+		for (; locator->nkeys < key->ncolumns; locator->nkeys++)
+			locator->sources[locator->nkeys] = key_column_of(key, index, locator->nkeys);
+	else
+	{
+		int lead = leading_column(index, locator->relation, key);
+
+		if (lead >= 0)
+			locator->sources[locator->nkeys++] = lead;
+		locator->sources[locator->nkeys++] = FROM_HASH;
+	}
 	for (int i = 0; i < locator->nkeys; i++)
 	{
 		Oid type = index->rd_opcintype[i];
@@ -284,7 +334,6 @@ prepare_scan_keys(Locator *locator)
 		ScanKeyEntryInitialize(
 			&locator->keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber, InvalidOid,
 			index->rd_indcollation[i], get_opcode(equality), (Datum) 0);
-		locator->sources[i] = locator->hashed ? 0 : key_column_of(locator->key, index, i);
 	}
 }
 
@@ -339,7 +388,7 @@ locator_seek(Locator *locator, const Key *key, TupleTableSlot *row)
 		ScanKey scankey = &locator->keys[i];
 		bool isnull = false;
 
-		if (locator->hashed)
+		if (locator->sources[i] == FROM_HASH)
 			scankey->sk_argument = Int32GetDatum((int32) key_hash(key, row));
 		else
 			scankey->sk_argument =

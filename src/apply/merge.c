@@ -41,6 +41,8 @@ struct Merge
 {
 	Target *target;
 	Key *image;
+	bool key_is_image;
+	int lead; /* locality_column() of the key */
 	Sorter *sorter;
 	HeldRows wanted;
 	HeldRows stored;
@@ -64,16 +66,33 @@ report_missing_row(const char *view)
 				 "REFRESH it.")));
 }
 
-void
-target_apply(Target *target, const Delta *delta)
+/* The distinct rows, tagged with their copies, in about the order of the target's index.
+ */
+static Sorter *
+sort_for_seeking(Target *target, Bag *rows, const Key *image)
 {
-	Key *image = key_whole_row(delta->deleted->desc);
-	Tally *tally = tally_begin(delta->deleted->desc, image);
+	Tally *tally = tally_begin(rows->desc, image);
+	Sorter *sorter = sorter_begin(rows->desc);
+	int lead = locality_column(target->relation, target->key);
 	TupleTableSlot *row;
 	int64 copies;
 
-	tally_add_all(tally, delta->deleted, 1);
+	tally_add_all(tally, rows, 1);
 	while ((row = tally_next(tally, &copies)) != NULL)
+		sorter_put(sorter, locality_of(target->key, lead, row), copies, row);
+	return sorter;
+}
+
+static void
+delete_rows(Target *target, Bag *rows)
+{
+	Key *image = key_whole_row(rows->desc);
+	Sorter *sorter = sort_for_seeking(target, rows, image);
+	TupleTableSlot *row;
+	int64 place;
+	int64 copies;
+
+	while ((row = sorter_next(sorter, &place, &copies)) != NULL)
 	{
 		TupleTableSlot *stored;
 
@@ -87,6 +106,14 @@ target_apply(Target *target, const Delta *delta)
 		if (copies > 0)
 			report_missing_row(RelationGetRelationName(target->relation));
 	}
+	sorter_end(sorter);
+}
+
+void
+target_apply(Target *target, const Delta *delta)
+{
+	if (delta->deleted->count > 0)
+		delete_rows(target, delta->deleted);
 	foreach_row(scan, delta->inserted)
 		target_insert(target, scan.row);
 	target_flush(target);
@@ -137,11 +164,8 @@ target_patch(Target *target, Bag *rows, const List *attnos)
 static void
 sort_row(Merge *merge, TupleTableSlot *row, int64 tag)
 {
-	const Key *key = merge->target->key;
-	uint64 high = key_sort_value(key, row);
-	uint32 low = key->by_image && key->ncolumns == merge->image->ncolumns ?
-					 0 :
-					 key_hash(merge->image, row);
+	uint64 high = locality_of(merge->target->key, merge->lead, row);
+	uint32 low = merge->key_is_image && merge->lead < 0 ? 0 : key_hash(merge->image, row);
 
 	sorter_put(merge->sorter, (int64) (high << 32 | low), tag, row);
 }
@@ -154,7 +178,8 @@ sort_stored_row(Merge *merge, TupleTableSlot *row)
 
 /*
  * Begin to replace the rows that have one of the distinct "keys", or with NULL,
- * all rows.  Every row passed to merge_add() must have one of those keys.
+ * all rows.  Every row passed to merge_add() must have one of those keys, or a key that
+ * no stored row has.
  */
 Merge *
 merge_begin(Target *target, Bag *keys)
@@ -164,6 +189,9 @@ merge_begin(Target *target, Bag *keys)
 
 	merge->target = target;
 	merge->image = key_whole_row(target->desc);
+	merge->key_is_image =
+		target->key->by_image && target->key->ncolumns == merge->image->ncolumns;
+	merge->lead = locality_column(target->relation, target->key);
 	merge->sorter = sorter_begin(target->desc);
 	if (keys != NULL)
 	{
@@ -299,7 +327,8 @@ merge_end(Merge *merge)
 	{
 		bool full = Max(merge->wanted.used, merge->stored.used) >= MAX_HELD;
 
-		if (bucket >> 32 != previous >> 32 || (bucket != previous && full))
+		if (bucket >> 32 != previous >> 32 ||
+			(bucket != previous && (full || merge->key_is_image)))
 			write_held(merge);
 		take_row(merge, row, bucket, tag);
 		previous = bucket;
@@ -312,8 +341,16 @@ merge_end(Merge *merge)
 void
 target_replace(Target *target, Bag *keys, Bag *rows)
 {
-	Merge *merge = merge_begin(target, keys);
+	Merge *merge;
 
+	if (keys != NULL && keys->count == 0)
+	{
+		foreach_row(scan, rows)
+			target_insert(target, scan.row);
+		target_flush(target);
+		return;
+	}
+	merge = merge_begin(target, keys);
 	foreach_row(scan, rows)
 		merge_add(scan.row, merge);
 	merge_end(merge);

@@ -5,6 +5,8 @@
  * Only the holder of the view's refresh lock writes these tables, so a row that
  * the active snapshot sees can always be changed.
  *
+ * New rows are written in batches, which lock and log each page once.
+ *
  * A unique index must not see a new row before the row that it displaces has
  * gone.  So inserts wait for the flush, and an update that changes a unique
  * column becomes a delete and an insert.
@@ -14,6 +16,7 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -24,6 +27,10 @@
 #include "changelog/changelog.h"
 #include "compat.h"
 
+/* A batch ends at either. */
+#define BATCH_ROWS 256
+#define BATCH_BYTES 65536
+
 typedef struct TableTarget
 {
 	Target target;
@@ -31,9 +38,13 @@ typedef struct TableTarget
 	ResultRelInfo *indexes;
 	Key *unique;	/* the columns of unique indexes, by image */
 	Bag *postponed; /* inserts wait here until the deletes are done */
-	TupleTableSlot *written;
+	TupleTableSlot *updated;
 	LogWriter *log;
 	bool met_own_row; /* our transaction has changed these rows before */
+
+	int batch_rows;
+	Size batch_bytes;
+	TupleTableSlot *batch[BATCH_ROWS]; /* each made when it is first needed */
 } TableTarget;
 
 static List *
@@ -77,30 +88,71 @@ note_change(TableTarget *table, TupleTableSlot *row, int sign)
 	target_note_change(&table->target, row, sign);
 }
 
-/* Write a new row, or a new version of the row at "tid". */
+/* After writing a row, in the memory context for one row; this resets that. */
 static void
-write_row(TableTarget *table, ItemPointer tid, TupleTableSlot *row)
+finish_row(TableTarget *table, TupleTableSlot *row)
+{
+	if (table->met_own_row)
+		recent_note(table->target.relation, key_hash(table->target.key, row),
+					&row->tts_tid);
+	ResetPerTupleExprContext(table->estate);
+}
+
+static void
+write_batch(TableTarget *table)
 {
 	Relation relation = table->target.relation;
-	TupleTableSlot *written = ExecCopySlot(table->written, row);
 	MemoryContext caller;
 
+	if (table->batch_rows == 0)
+		return;
 	effort_pause_to_write();
-	note_change(table, row, 1);
+	for (int i = 0; table->log != NULL && i < table->batch_rows; i++)
+		changelog_write(table->log, table->batch[i], 1);
+
 	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(table->estate));
-	if (tid == NULL)
-	{
-		simple_table_tuple_insert(relation, written);
-		compat_index_new_row(table->indexes, written, table->estate);
-	}
+	if (table->batch_rows == 1)
+		simple_table_tuple_insert(relation, table->batch[0]);
 	else
-		compat_update_row(table->indexes, tid, written, table->estate,
-						  GetActiveSnapshot());
-	if (table->met_own_row)
-		recent_note(relation, key_hash(table->target.key, written), &written->tts_tid);
+		table_multi_insert(relation, table->batch, table->batch_rows,
+						   GetCurrentCommandId(true), 0, NULL);
+	for (int i = 0; i < table->batch_rows; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		compat_index_new_row(table->indexes, table->batch[i], table->estate);
+		finish_row(table, table->batch[i]);
+		ExecClearTuple(table->batch[i]);
+	}
 	MemoryContextSwitchTo(caller);
-	ResetPerTupleExprContext(table->estate);
+	table->batch_rows = 0;
+	table->batch_bytes = 0;
 	effort_resume();
+}
+
+static void
+add_to_batch(TableTarget *table, TupleTableSlot *row)
+{
+	TupleTableSlot **slot = &table->batch[table->batch_rows++];
+	HeapTuple tuple;
+	bool is_copy;
+
+	if (*slot == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(table->estate->es_query_cxt);
+
+		*slot = MakeSingleTupleTableSlot(table->target.desc, table->updated->tts_ops);
+		MemoryContextSwitchTo(caller);
+	}
+
+	/* Materialized, so that it holds no pin on the buffer of a stored row. */
+	tuple = ExecFetchSlotHeapTuple(ExecCopySlot(*slot, row), true, &is_copy);
+	table->batch_bytes += tuple->t_len;
+	if (is_copy)
+		heap_freetuple(tuple);
+	progress_count_row();
+	target_note_change(&table->target, row, 1);
+	if (table->batch_rows == BATCH_ROWS || table->batch_bytes >= BATCH_BYTES)
+		write_batch(table);
 }
 
 static void
@@ -111,7 +163,7 @@ table_insert(Target *target, TupleTableSlot *row)
 	if (table->unique->ncolumns > 0)
 		bag_add(table->postponed, row);
 	else
-		write_row(table, NULL, row);
+		add_to_batch(table, row);
 }
 
 static void
@@ -124,16 +176,29 @@ table_delete(Target *target, TupleTableSlot *stored)
 }
 
 static void
+update_in_place(TableTarget *table, TupleTableSlot *stored, TupleTableSlot *row)
+{
+	TupleTableSlot *updated = ExecCopySlot(table->updated, row);
+	MemoryContext caller;
+
+	effort_pause_to_write();
+	note_change(table, stored, -1);
+	note_change(table, row, 1);
+	caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(table->estate));
+	compat_update_row(table->indexes, &stored->tts_tid, updated, table->estate,
+					  GetActiveSnapshot());
+	finish_row(table, updated);
+	MemoryContextSwitchTo(caller);
+	effort_resume();
+}
+
+static void
 table_update(Target *target, TupleTableSlot *stored, TupleTableSlot *row)
 {
 	TableTarget *table = (TableTarget *) target;
 
 	if (key_match(table->unique, stored, table->unique, row))
-	{
-		effort_pause_to_write();
-		note_change(table, stored, -1);
-		write_row(table, &stored->tts_tid, row);
-	}
+		update_in_place(table, stored, row);
 	else
 	{
 		table_insert(target, row);
@@ -154,7 +219,8 @@ table_flush(Target *target)
 	TableTarget *table = (TableTarget *) target;
 
 	foreach_row(scan, table->postponed)
-		write_row(table, NULL, scan.row);
+		add_to_batch(table, scan.row);
+	write_batch(table);
 	bag_clear(table->postponed);
 	see_own_writes();
 }
@@ -166,7 +232,9 @@ table_finish(Target *target)
 
 	if (table->log != NULL)
 		changelog_writer_close(table->log);
-	ExecDropSingleTupleTableSlot(table->written);
+	ExecDropSingleTupleTableSlot(table->updated);
+	for (int i = 0; i < BATCH_ROWS && table->batch[i] != NULL; i++)
+		ExecDropSingleTupleTableSlot(table->batch[i]);
 	ExecCloseIndices(table->indexes);
 	FreeExecutorState(table->estate);
 
@@ -198,7 +266,7 @@ target_open(BagPool *bags, Oid relid, const Key *key, Delta *record)
 		table->target.unique_columns =
 			bms_add_member(table->target.unique_columns, table->unique->columns[i].attno);
 	table->postponed = bag_create(bags, table->target.desc);
-	table->written = table_slot_create(relation, NULL);
+	table->updated = table_slot_create(relation, NULL);
 	if (relation->rd_rel->relkind == RELKIND_MATVIEW)
 		table->log = changelog_writer_open(relation);
 	return &table->target;

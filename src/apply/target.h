@@ -80,6 +80,10 @@ extern void *target_allocate(const TargetKind *kind, BagPool *bags, Oid relid,
 extern void target_note_change(Target *target, TupleTableSlot *row, int sign);
 extern void target_seek_all(Target *target);
 
+/* locality.c */
+extern int locality_column(Relation relation, const Key *key);
+extern uint32 locality_of(const Key *key, int column, TupleTableSlot *row);
+
 /* locator.c */
 extern bool locator_is_usable(Relation relation, const Key *key);
 extern Locator *locator_open(Relation relation, const Key *key);
