@@ -9,6 +9,11 @@
  *		a delta		 =  changes * (NET_COST + CHANGE_COST)
  *					    + s * (sides * Q + S * SEEK_COST)
  *
+ * Rows that are only added need no netting and no old side.  Nor is anything stored
+ * looked up for them, unless there is state:
+ *
+ *		a delta		 =  changes * APPEND_COST + s * (Q + S * SEEK_COST if there is state)
+ *
  * The unit is one row through one hash join.   Where this is wrong, refresh/guard.c steps
  * in.
  */
@@ -35,6 +40,7 @@
 /* For each row of a log */
 #define NET_COST 1.5
 #define CHANGE_COST 2.5
+#define APPEND_COST 1.0
 
 /* An anchor needs only the new side, and often just a patch; others both sides. */
 #define SIDES_WITH_ANCHOR 0.6
@@ -106,6 +112,20 @@ plan_size(ViewPlan *plan, bool anew)
 	return detail->size;
 }
 
+/* The factor of s above. */
+static double
+cost_of_touching_all(Evaluation *eval, double query, double stored, bool only_appended)
+{
+	bool has_state = eval->plan->detail->stages != NIL;
+	bool is_patched = !evaluation_key(eval)->by_image && !has_state;
+
+	if (only_appended)
+		return query * (is_patched ? SIDES_WITH_ANCHOR : 1) +
+			   (has_state ? stored * SEEK_COST : 0);
+	return query * (is_patched ? SIDES_WITH_ANCHOR : SIDES_WITHOUT_ANCHOR) +
+		   stored * SEEK_COST;
+}
+
 /*
  * Judge by the changes that are read or expected.  We take it that changing a share of
  * any table touches that share of the view.  Until they are netted, they could all be to
@@ -115,11 +135,11 @@ bool
 recomputing_is_cheaper(Evaluation *eval, bool netted)
 {
 	const PlanDetail *detail = eval->plan->detail;
-	bool is_patched = !evaluation_key(eval)->by_image && detail->stages == NIL;
 	double stored = stored_rows(eval);
 	double largest = 0;
 	double untouched = 1;
 	double changes = 0;
+	bool only_appended = true;
 	double query;
 	double recomputing;
 	double touching;
@@ -135,12 +155,12 @@ recomputing_is_cheaper(Evaluation *eval, bool netted)
 
 		largest = Max(largest, rows);
 		untouched *= 1 - Min(1, Max(inserted, deleted) / rows);
-		changes += (inserted + deleted) * (CHANGE_COST + (netted ? 0 : NET_COST));
+		changes += inserted + deleted;
+		only_appended &= deleted == 0;
 	}
 	query = query_cost(detail, largest);
 	recomputing = query + stored * MERGE_COST;
-	touching = (1 - untouched) *
-			   (query * (is_patched ? SIDES_WITH_ANCHOR : SIDES_WITHOUT_ANCHOR) +
-				stored * SEEK_COST);
+	changes *= only_appended ? APPEND_COST : CHANGE_COST + (netted ? 0 : NET_COST);
+	touching = (1 - untouched) * cost_of_touching_all(eval, query, stored, only_appended);
 	return changes + touching > recomputing && (netted || changes > recomputing / 2);
 }

@@ -143,7 +143,7 @@ view_change_apply(const ViewChange *change, Target *view)
 	foreach(cell, change->patches)
 		target_patch(view, ((Patch *) lfirst(cell))->rows,
 					 ((Patch *) lfirst(cell))->attnos);
-	if (change->keys->count > 0)
+	if (change->keys->count + change->rows->count > 0)
 		target_replace(view, change->keys, change->rows);
 }
 

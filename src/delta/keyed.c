@@ -9,6 +9,8 @@
  * If a change cannot alter how many rows a key has, we compute just the columns that
  * depend on it, and join just the tables that those need.  That is a patch.  Each
  * patch reads the new state, so it does not matter if two overlap.
+ *
+ * An anchor row with a new key has no old results, so nothing is looked up for it.
  */
 #include "postgres.h"
 
@@ -37,7 +39,7 @@ typedef struct Derivation
 	ViewChange *change;
 	List *key;		 /* the anchor's, as attribute numbers */
 	List *groups;	 /* of updated anchor rows */
-	Bag *inserted;	 /* anchor rows with a new key */
+	Bag *inserted;	 /* anchor rows with a new key, and then those to recompute */
 	Bag *replaced;	 /* all anchor rows recomputed so far */
 	Key *image;		 /* of the rows being paired */
 	int source;		 /* of their first column, less one */
@@ -82,7 +84,13 @@ sort_anchor_change(TupleTableSlot *old, TupleTableSlot *new, void *arg)
 	if (new == NULL)
 		bag_add_columns(derivation->change->keys, old, derivation->key);
 	else if (old == NULL)
+	{
 		bag_add(derivation->inserted, new);
+
+		/* A reader's condition may have hidden the old row. */
+		if (!derivation->eval->writes)
+			bag_add_columns(derivation->change->keys, new, derivation->key);
+	}
 	else
 	{
 		Bitmapset *changed = add_differences(NULL, derivation, old, new);
@@ -263,9 +271,17 @@ reusable_columns(const Derivation *derivation, const Bitmapset *changed)
 	return attnos;
 }
 
-/* Recompute all results of these anchor rows, taking "reused" columns from the view. */
+/* Have the view lose the old results of these anchor rows. */
 static void
-replace(Derivation *derivation, Bag *anchors, const List *reused)
+discard(Derivation *derivation, Bag *anchors)
+{
+	foreach_row(scan, anchors)
+		bag_add_columns(derivation->change->keys, scan.row, derivation->key);
+}
+
+/* Compute all results of these anchor rows, taking "reused" columns from the view. */
+static void
+compute(Derivation *derivation, Bag *anchors, const List *reused)
 {
 	Select *select = select_statement(derivation->eval);
 	Rows rows;
@@ -273,9 +289,6 @@ replace(Derivation *derivation, Bag *anchors, const List *reused)
 
 	if (anchors->count == 0)
 		return;
-	foreach_row(scan, anchors)
-		bag_add_columns(derivation->change->keys, scan.row, derivation->key);
-
 	rows = emit_for(derivation, anchors, select);
 	foreach(cell, reused)
 		lfirst(list_nth_cell(rows.columns, lfirst_int(cell) - 1)) =
@@ -303,12 +316,16 @@ derive_anchor(Derivation *derivation)
 		List *attnos;
 
 		if (can_patch(derivation, group->changed, &attnos))
+		{
 			add_patch(derivation, group->rows, attnos);
-		else if (reused == NIL)
+			continue;
+		}
+		discard(derivation, group->rows);
+		if (reused == NIL)
 			bag_add_all(derivation->inserted, group->rows);
 		else
 		{
-			replace(derivation, group->rows, reused);
+			compute(derivation, group->rows, reused);
 			bag_add_all(derivation->replaced, group->rows);
 		}
 	}
@@ -367,12 +384,13 @@ keyed_derive(Evaluation *eval, const Bitmapset *unique_columns, ViewChange *chan
 	changed = derive_anchor(&derivation);
 	touched =
 		bag_minus(bag_minus(derive_branches(&derivation), changed), derivation.replaced);
+	discard(&derivation, touched);
 	if (reused != NIL)
 	{
 		Bag *unchanged = bag_minus(touched, operator_delta(eval, anchor->scan)->inserted);
 
-		replace(&derivation, unchanged, reused);
+		compute(&derivation, unchanged, reused);
 		touched = bag_minus(touched, unchanged);
 	}
-	replace(&derivation, bag_union(changed, touched), NIL);
+	compute(&derivation, bag_union(changed, touched), NIL);
 }
