@@ -504,12 +504,13 @@ GRANT EXECUTE ON FUNCTION protonbase_store.bit_census_step, protonbase_store.bit
 -- ALTER TABLE would hold up every commit, and wait for prepared transactions.  Columns that are
 -- null in all rows need no such lock, so they are made in another table and then handed over.
 CREATE TABLE protonbase_store.wider_commits (
-    LIKE protonbase_store.commits, role varchar(63), application varchar(63), label varchar(300)
+    LIKE protonbase_store.commits, role varchar(63), application varchar(63), label varchar(300),
+    tables integer
 ) USING heap;
 WITH handed_over AS (
     UPDATE pg_attribute SET attrelid = 'protonbase_store.commits'::regclass
     WHERE attrelid = 'protonbase_store.wider_commits'::regclass AND attnum > 4)
-UPDATE pg_class SET relnatts = CASE relname WHEN 'commits' THEN 7 ELSE 4 END
+UPDATE pg_class SET relnatts = CASE relname WHEN 'commits' THEN 8 ELSE 4 END
 WHERE oid IN ('protonbase_store.commits'::regclass, 'protonbase_store.wider_commits'::regclass);
 DROP TABLE protonbase_store.wider_commits;
 
@@ -552,3 +553,38 @@ CREATE TABLE protonbase_store.exclusions (
 ) USING heap;
 COMMENT ON TABLE protonbase_store.exclusions IS 'the columns that each relation keeps out of history';
 ALTER TABLE protonbase_store.exclusions ENABLE ROW LEVEL SECURITY;
+
+-- As for protonbase.as_of(), there is a function for each form of the instant.
+DO $$
+DECLARE
+	form text;
+BEGIN
+	FOREACH form IN ARRAY '{text, timestamptz, numeric}'::text[] LOOP
+		EXECUTE format($sql$
+			CREATE FUNCTION protonbase.restore(
+				relations regclass[], instant %1$s, condition text DEFAULT 'true')
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore';
+			COMMENT ON FUNCTION protonbase.restore(regclass[], %1$s, text) IS
+				'puts the rows of tables back as they were at an instant, and counts those written';
+
+			CREATE FUNCTION protonbase.restore(
+				relation regclass, instant %1$s, condition text DEFAULT 'true')
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore';
+			COMMENT ON FUNCTION protonbase.restore(regclass, %1$s, text) IS
+				'puts the rows of a table back as they were at an instant, and counts those written';
+
+			-- A bare literal would fit both of those alike, and this one better.
+			CREATE FUNCTION protonbase.restore(
+				relation text, instant %1$s, condition text DEFAULT 'true')
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore';
+			COMMENT ON FUNCTION protonbase.restore(text, %1$s, text) IS
+				'restore() for the name of a table, or for several in braces';
+			$sql$, form);
+	END LOOP;
+END
+$$;
+
+CREATE FUNCTION protonbase.undo(xid xid8) RETURNS bigint
+	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
+COMMENT ON FUNCTION protonbase.undo(xid8) IS
+	'reverses a committed transaction in all tracked tables, and counts the rows written';

@@ -21,6 +21,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/author.h"
+#include "changelog/footprint.h"
 #include "changelog/internal.h"
 
 /* Columns of "commits", which under the objects of 1.0 lacks the last three */
@@ -136,10 +137,10 @@ has_author_columns(Relation table)
 HeapTuple
 author_form_commit(Relation table, const CommitRow *row, const Author *author)
 {
-	Datum values[COMMIT_LABEL] = {
+	Datum values[COMMIT_TABLES] = {
 		FullTransactionIdGetDatum(row->xid), TimestampTzGetDatum(row->committed_at),
 		TimestampTzGetDatum(row->settled), ObjectIdGetDatum(row->relid)};
-	bool isnull[COMMIT_LABEL] = {false};
+	bool isnull[COMMIT_TABLES] = {[COMMIT_TABLES - 1] = true};
 	Author kept = author != NULL && has_author_columns(table) ? *author : (Author){0};
 	bool is_long = kept.label != NULL && strlen(kept.label) > MAX_SHORT_LABEL;
 	const char *texts[] = {kept.role, kept.application, is_long ? "" : kept.label};
@@ -193,8 +194,8 @@ author_forget(Relation table, HeapTuple commit)
 static const char *
 text_in(HeapTuple row, int column)
 {
-	Datum values[COMMIT_LABEL];
-	bool isnull[COMMIT_LABEL];
+	Datum values[COMMIT_TABLES];
+	bool isnull[COMMIT_TABLES];
 
 	memset(isnull, true, sizeof(isnull));
 	catalog_deform(row, values, isnull);

@@ -45,7 +45,8 @@ CREATE TABLE protonbase_store.commits (
     relid oid NOT NULL,
     role varchar(63),                   -- these three only in an explicit history: see author.c
     application varchar(63),
-    label varchar(300)
+    label varchar(300),
+    tables integer                      -- how many it wrote, if several: see footprint.c
 ) USING heap WITH (autovacuum_analyze_threshold = 2147483647);
 COMMENT ON TABLE protonbase_store.commits IS
     'the commit time of each transaction, for each log that it wrote';

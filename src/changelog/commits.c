@@ -29,6 +29,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/author.h"
+#include "changelog/footprint.h"
 #include "changelog/internal.h"
 
 #define COMMITS catalog_relation("commits")
@@ -285,6 +286,7 @@ form_commits(Relation table)
 			tuples = lappend(tuples, author_form_commit(
 										 table, &row, log.is_explicit ? &author : NULL));
 	}
+	footprint_record(table, tuples);
 	return tuples;
 }
 

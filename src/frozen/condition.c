@@ -24,6 +24,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/condition.h"
 #include "catalog/setting.h"
 #include "delta/query/parsing.h"
 #include "frozen/internal.h"
@@ -91,21 +92,6 @@ collect_nodes(Node *node, void *arg)
 	return raw_expression_tree_walker(node, collect_nodes, source);
 }
 
-/* This mode of the parser takes all that can follow SELECT. */
-static Node *
-only_expression(const List *statements)
-{
-	SelectStmt *select = (SelectStmt *) linitial_node(RawStmt, statements)->stmt;
-	SelectStmt *bare = makeNode(SelectStmt);
-
-	bare->targetList = select->targetList;
-	bare->limitOption = select->limitOption;
-	if (list_length(select->targetList) != 1 || !equal(select, bare) ||
-		linitial_node(ResTarget, select->targetList)->name != NULL)
-		refuse(ERRCODE_SYNTAX_ERROR, "it is not a single expression", EXAMPLE_HINT);
-	return linitial_node(ResTarget, select->targetList)->val;
-}
-
 /* The text must mean the same in every session.  Pass the result to AtEOXact_GUC(). */
 static int
 fix_syntax(void)
@@ -123,12 +109,12 @@ read_source(const char *text)
 {
 	ErrorContextCallback context = {error_context_stack, parsing_context, (void *) text};
 	Source source = {text};
-	List *statements;
 
 	error_context_stack = &context;
-	statements = raw_parser(text, RAW_PARSE_PLPGSQL_EXPR);
+	source.expr = lone_expression(text);
 	error_context_stack = context.previous;
-	source.expr = only_expression(statements);
+	if (source.expr == NULL)
+		refuse(ERRCODE_SYNTAX_ERROR, "it is not a single expression", EXAMPLE_HINT);
 	collect_nodes(source.expr, &source);
 	return source;
 }

@@ -15,13 +15,8 @@
 /* instant.c */
 extern TimestampTz instant_from_text(const char *text);
 extern TimestampTz instant_from_datum(Datum value, Oid type);
-extern TimestampTz instant_argument(FunctionCallInfo fcinfo, int argument,
-									TimestampTz if_null);
-extern void instant_check_past(TimestampTz instant);
 extern Snapshot past_snapshot(Relation relation, TimestampTz instant);
 extern void past_report_none(Relation relation);
-extern TimestampTz past_start(Relation relation, Snapshot snapshot);
-extern void past_check_reaches(Relation relation, TimestampTz start, TimestampTz instant);
 
 /* relation.c */
 extern List *attnum_list(const Bitmapset *columns);

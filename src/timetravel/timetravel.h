@@ -74,7 +74,15 @@ extern RowFilter *row_filter_begin(Relation relation);
 extern bool row_filter_passes(RowFilter *filter, TupleTableSlot *row);
 extern void row_filter_end(RowFilter *filter);
 
-/* ---- Periods ---- */
+/* ---- Instants and periods ---- */
+
+extern TimestampTz instant_argument(FunctionCallInfo fcinfo, int argument,
+									TimestampTz if_null);
+extern void instant_check_past(TimestampTz instant);
+
+/* Where its history starts, and an error unless that is no later than an instant. */
+extern TimestampTz past_start(Relation relation, Snapshot snapshot);
+extern void past_check_reaches(Relation relation, TimestampTz start, TimestampTz instant);
 
 typedef struct Period
 {

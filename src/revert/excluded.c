@@ -1,0 +1,101 @@
+/*
+ * excluded.c
+ *		Keeping the values of the columns that history_exclude hides.
+ *
+ * An update leaves them alone, and a row that comes back gets their defaults.  What must
+ * not happen is that a row is deleted only to be inserted again without them.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "revert/internal.h"
+
+static const char *
+excluded_names(const Reversal *reversal)
+{
+	TupleDesc desc = RelationGetDescr(reversal->relation);
+	StringInfo names = makeStringInfo();
+
+	for (int attnum = -1; (attnum = bms_next_member(reversal->excluded, attnum)) >= 0;)
+		appendStringInfo(
+			names, "%s%s", names->len > 0 ? ", " : "",
+			quote_identifier(NameStr(TupleDescAttr(desc, attnum - 1)->attname)));
+	return names->data;
+}
+
+/* Read the transaction that begins with *row.  Did it remove one key, and add another? */
+static bool
+trades_keys(const Reversal *reversal, LogScan *scan, TupleTableSlot **row, int *sign)
+{
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext, "transaction",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	FullTransactionId xid = changelog_scan_xid(scan);
+	BagPool *bags = bag_pool_begin(NULL);
+	Delta *delta = delta_create(bags, reversal->desc);
+	Writes writes;
+	bool trades;
+
+	MemoryContextSwitchTo(caller);
+	for (; *row != NULL && FullTransactionIdEquals(changelog_scan_xid(scan), xid);
+		 *row = changelog_scan_next(scan, sign))
+		bag_add_columns(*sign > 0 ? delta->inserted : delta->deleted, *row,
+						reversal->attnums);
+
+	MemoryContextSwitchTo(scratch);
+	delta_net(delta);
+	writes = writes_of(reversal, delta, false);
+	trades = writes.deletes->count > 0 && writes.inserts->count > 0;
+	bag_pool_end(bags);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return trades;
+}
+
+void
+check_keeps_excluded(const Job *job, const Reversal *reversal)
+{
+	const Writes *writes = &reversal->writes;
+	bool at_risk;
+	LogScan *scan;
+	TupleTableSlot *row;
+	int sign;
+
+	if (reversal->excluded == NULL || writes->deletes->count == 0 ||
+		writes->inserts->count == 0)
+		return;
+
+	at_risk = rows_matching(reversal, writes->deletes, writes->inserts)->count > 0;
+	scan = reversal_scan(reversal, job->after, job->until, job->snapshot);
+	row = changelog_scan_next(scan, &sign);
+	while (row != NULL && !at_risk)
+		at_risk = trades_keys(reversal, scan, &row, &sign);
+	reversal_close_scan(reversal, scan);
+	if (at_risk)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("putting back the rows of \"%s\" could lose their values of %s",
+					reversal_name(reversal), excluded_names(reversal)),
+			 errdetail("Those have no history, and a row that is to be deleted may be "
+					   "one that is to be inserted, as after a change to its key."),
+			 errhint("Put such rows back with UPDATE, or restore the deleted and the "
+					 "inserted rows apart, each with a condition.")));
+}
+
+void
+report_excluded(const Reversal *reversal, const Writes *writes)
+{
+	if (reversal->excluded != NULL && writes->inserts->count > 0)
+		ereport(
+			WARNING,
+			(errmsg("the rows inserted into \"%s\" have the defaults of %s",
+					reversal_name(reversal), excluded_names(reversal)),
+			 errdetail("history_exclude has kept their former values out of history.")));
+	else if (reversal->excluded != NULL)
+		ereport(NOTICE, (errmsg("the rows of \"%s\" keep their present values of %s",
+								reversal_name(reversal), excluded_names(reversal))));
+}

@@ -1,0 +1,401 @@
+/*
+ * order.c
+ *		Ordering updates so that rows can take over each other's unique values.
+ *
+ * A unique index is checked row by row.  So a row that is to get an entry waits for the
+ * row that holds it now.  Where rows wait in a circle, one is first "parked" on a spare
+ * value.  Whoever made that circle with UPDATE had to do the same, and the log still has
+ * their spare value, which met the table's constraints, whatever its type.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/sysattr.h"
+#include "catalog/index.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/rel.h"
+
+#include "revert/internal.h"
+
+/* A unique index that the updates may change. */
+typedef struct UniqueIndex
+{
+	Bitmapset *columns; /* those of the updated ones that its entries depend on */
+	ExprState *predicate;
+	ProjectionInfo *projection;
+	Key *key; /* of all columns of an entry */
+	bool nulls_conflict;
+	TupleTableSlot *other; /* for an entry of the two below */
+	HashedRows *held;	   /* entries before the updates; a weight numbers its Move */
+	HashedRows *wanted;	   /* and after them */
+	TupleTableSlot *spare; /* a row whose entry is in neither; empty if there is none */
+} UniqueIndex;
+
+typedef enum MoveState
+{
+	MOVE_PENDING,
+	MOVE_WAITING, /* for its blockers */
+	MOVE_PARKED,  /* likewise, but out of the way */
+	MOVE_DONE
+} MoveState;
+
+/* An update that changes a column of some UniqueIndex. */
+typedef struct Move
+{
+	MinimalTuple old;
+	MinimalTuple new;
+	List *blockers;	 /* the Moves that hold its new entries */
+	List *contested; /* the indexes in which another wants its old entry */
+	MoveState state;
+} Move;
+
+typedef struct Ordering
+{
+	const Job *job;
+	const Reversal *reversal;
+	int spare;
+	EState *estate;
+	TupleTableSlot *wide;
+	TupleTableSlot *row; /* for either side of a Move */
+	TupleTableSlot *parked;
+	List *uniques;
+	List *moves;
+	Bag *moved; /* their new rows */
+	List *steps;
+} Ordering;
+
+/* ---- Index entries ---- */
+
+/* Add the positions of the columns that an expression reads, also through others. */
+static Bitmapset *
+add_columns_read(const Reversal *reversal, Bitmapset *positions, Node *expression)
+{
+	Bitmapset *read = NULL;
+
+	pull_varattnos(expression, 1, &read);
+	for (int i = -1; (i = bms_next_member(read, i)) >= 0;)
+	{
+		AttrNumber attnum = (AttrNumber) (i + FirstLowInvalidHeapAttributeNumber);
+		int position = reversal_position(reversal, attnum);
+
+		if (position > 0 && reversal_attribute(reversal, position)->attgenerated)
+			positions = add_columns_read(
+				reversal, positions, build_column_default(reversal->relation, attnum));
+		else if (position > 0)
+			positions = bms_add_member(positions, position);
+	}
+	return positions;
+}
+
+static List *
+entry_targets(Relation table, Relation index)
+{
+	List *expressions = RelationGetIndexExpressions(index);
+	List *targets = NIL;
+	int next = 0;
+
+	for (AttrNumber i = 0; i < IndexRelationGetNumberOfKeyAttributes(index); i++)
+	{
+		AttrNumber attnum = index->rd_index->indkey.values[i];
+		Form_pg_attribute column =
+			attnum > 0 ? TupleDescAttr(RelationGetDescr(table), attnum - 1) : NULL;
+		Expr *value = column ?
+						  (Expr *) makeVar(1, attnum, column->atttypid, column->atttypmod,
+										   column->attcollation, 0) :
+						  list_nth(expressions, next++);
+
+		targets =
+			lappend(targets, makeTargetEntry(value, (AttrNumber) (i + 1), NULL, false));
+	}
+	return targets;
+}
+
+static void
+add_unique(Ordering *ordering, Relation index)
+{
+	const Reversal *reversal = ordering->reversal;
+	List *targets = entry_targets(reversal->relation, index);
+	List *predicate = RelationGetIndexPredicate(index);
+	TupleDesc desc = ExecTypeFromTL(targets);
+	UniqueIndex *unique = palloc0(sizeof(UniqueIndex));
+
+	unique->columns = bms_intersect(
+		add_columns_read(reversal, NULL, (Node *) list_make2(targets, predicate)),
+		reversal->writes.changed);
+	for (AttrNumber i = 1; i <= desc->natts; i++)
+	{
+		TupleDescInitEntryCollation(desc, i, index->rd_indcollation[i - 1]);
+		if (!OidIsValid(
+				lookup_type_cache(TupleDescAttr(desc, i - 1)->atttypid, TYPECACHE_EQ_OPR)
+					->eq_opr))
+			return;
+	}
+	if (bms_is_empty(unique->columns))
+		return;
+	unique->predicate = ExecPrepareQual(predicate, ordering->estate);
+	unique->projection = ExecBuildProjectionInfo(
+		targets, GetPerTupleExprContext(ordering->estate),
+		MakeSingleTupleTableSlot(desc, &TTSOpsVirtual), NULL, NULL);
+	unique->key = key_create(desc, attno_range(1, desc->natts), false);
+	unique->nulls_conflict = index->rd_index->indnullsnotdistinct;
+	unique->other = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	unique->held = hashed_create(0);
+	unique->wanted = hashed_create(0);
+	ordering->uniques = lappend(ordering->uniques, unique);
+}
+
+/* The row's entry, until the next call; NULL if it has none that could conflict. */
+static TupleTableSlot *
+entry_of(Ordering *ordering, UniqueIndex *unique, TupleTableSlot *row)
+{
+	ExprContext *context = GetPerTupleExprContext(ordering->estate);
+	TupleTableSlot *entry;
+
+	ResetExprContext(context);
+	context->ecxt_scantuple = reversal_widen(ordering->reversal, row, ordering->wide);
+	if (!ExecQual(unique->predicate, context))
+		return NULL;
+	entry = ExecProject(unique->projection);
+	if (!unique->nulls_conflict && memchr(entry->tts_isnull, true, entry->tts_nvalid))
+		return NULL;
+	return entry;
+}
+
+static HashedRow *
+find_entry(UniqueIndex *unique, HashedRows *entries, TupleTableSlot *entry)
+{
+	HashedRow *found = entry ? hashed_find(entries, key_hash(unique->key, entry)) : NULL;
+
+	while (found != NULL &&
+		   !key_match(unique->key, entry, unique->key,
+					  ExecStoreMinimalTuple(found->row, unique->other, false)))
+		found = found->next;
+	return found;
+}
+
+static void
+add_entry(Ordering *ordering, UniqueIndex *unique, HashedRows *entries,
+		  TupleTableSlot *row)
+{
+	TupleTableSlot *entry = entry_of(ordering, unique, row);
+
+	if (entry != NULL)
+		hashed_add(entries, key_hash(unique->key, entry), entry)->weight =
+			list_length(ordering->moves);
+}
+
+/* ---- Who waits for whom ---- */
+
+static bool
+changes_entries(const Ordering *ordering, TupleTableSlot *old, TupleTableSlot *new)
+{
+	ListCell *cell;
+
+	foreach(cell, ordering->uniques)
+		for (int i = -1;
+			 (i = bms_next_member(((UniqueIndex *) lfirst(cell))->columns, i)) >= 0;)
+			if (!key_column_matches(ordering->reversal->image, i - 1, old, new))
+				return true;
+	return false;
+}
+
+static void
+add_move(Ordering *ordering, TupleTableSlot *old, TupleTableSlot *new)
+{
+	Move *move = palloc0(sizeof(Move));
+	ListCell *cell;
+
+	move->old = ExecCopySlotMinimalTuple(old);
+	move->new = ExecCopySlotMinimalTuple(new);
+	foreach(cell, ordering->uniques)
+	{
+		UniqueIndex *unique = lfirst(cell);
+
+		add_entry(ordering, unique, unique->held, old);
+		add_entry(ordering, unique, unique->wanted, new);
+	}
+	ordering->moves = lappend(ordering->moves, move);
+	bag_add(ordering->moved, new);
+}
+
+static void
+find_blockers(Ordering *ordering, Move *move)
+{
+	ListCell *cell;
+
+	ExecStoreMinimalTuple(move->new, ordering->row, false);
+	foreach(cell, ordering->uniques)
+	{
+		UniqueIndex *unique = lfirst(cell);
+		HashedRow *held =
+			find_entry(unique, unique->held, entry_of(ordering, unique, ordering->row));
+		Move *holder = held ? list_nth(ordering->moves, (int) held->weight) : move;
+
+		if (holder == move)
+			continue;
+		move->blockers = lappend(move->blockers, holder);
+		holder->contested = list_append_unique_ptr(holder->contested, unique);
+	}
+}
+
+/* ---- Parking ---- */
+
+/* Search the versions that the moving rows have had in the period. */
+static void
+find_spare(Ordering *ordering, UniqueIndex *unique)
+{
+	const Reversal *reversal = ordering->reversal;
+	const Job *job = ordering->job;
+	LogScan *scan = reversal_scan(reversal, job->after, job->until, job->snapshot);
+	Matcher *versions = matcher_begin(reversal, ordering->moved);
+	TupleTableSlot *narrow = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsVirtual);
+	TupleTableSlot *row;
+	int found = 0;
+	int64 tag;
+	int sign;
+
+	while ((row = changelog_scan_next(scan, &sign)) != NULL)
+		if (sign > 0)
+			matcher_add(versions, reversal_narrow(reversal, row, narrow), 0);
+	reversal_close_scan(reversal, scan);
+
+	unique->spare = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsVirtual);
+	while ((row = matcher_next(versions, &tag)) != NULL)
+	{
+		TupleTableSlot *entry = entry_of(ordering, unique, row);
+
+		if (!find_entry(unique, unique->held, entry) &&
+			!find_entry(unique, unique->wanted, entry) && found++ <= ordering->spare)
+			ExecCopySlot(unique->spare, row);
+	}
+}
+
+static void
+add_step(Ordering *ordering, MinimalTuple row, bool parks)
+{
+	Step *step = palloc(sizeof(Step));
+
+	*step = (Step){row, parks};
+	ordering->steps = lappend(ordering->steps, step);
+}
+
+/* Where there is no spare value, the index will refuse the update that follows. */
+static void
+park(Ordering *ordering, Move *move)
+{
+	TupleTableSlot *row = ordering->parked;
+	ListCell *cell;
+
+	move->state = MOVE_PARKED;
+	ExecCopySlot(row, ExecStoreMinimalTuple(move->old, ordering->row, false));
+	foreach(cell, move->contested)
+	{
+		UniqueIndex *unique = lfirst(cell);
+
+		if (unique->spare == NULL)
+			find_spare(ordering, unique);
+		if (TTS_EMPTY(unique->spare))
+			return;
+		for (int i = -1; (i = bms_next_member(unique->columns, i)) >= 0;)
+			row_set_value(row, i, row_value(unique->spare, i));
+	}
+	add_step(ordering, ExecCopySlotMinimalTuple(row), true);
+}
+
+/* Add steps for a move and for all that it waits for, depth first. */
+static void
+schedule(Ordering *ordering, Move *start)
+{
+	List *path = list_make1(start);
+
+	start->state = MOVE_WAITING;
+	while (path != NIL)
+	{
+		Move *move = llast(path);
+		Move *blocker = move->blockers ? llast(move->blockers) : NULL;
+
+		CHECK_FOR_INTERRUPTS();
+		if (blocker == NULL)
+		{
+			add_step(ordering, move->new, false);
+			move->state = MOVE_DONE;
+			path = list_delete_last(path);
+			continue;
+		}
+		move->blockers = list_delete_last(move->blockers);
+		if (blocker->state == MOVE_WAITING)
+			park(ordering, blocker);
+		else if (blocker->state == MOVE_PENDING)
+		{
+			blocker->state = MOVE_WAITING;
+			path = lappend(path, blocker);
+		}
+	}
+}
+
+static void
+find_uniques(Ordering *ordering)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(ordering->reversal->relation))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (index->rd_index->indisunique && index->rd_index->indimmediate)
+			add_unique(ordering, index);
+		index_close(index, NoLock);
+	}
+}
+
+static void
+find_moves(Ordering *ordering, Bag *first)
+{
+	BagScan old = bag_scan(ordering->reversal->writes.old_rows);
+	BagScan new = bag_scan(ordering->reversal->writes.new_rows);
+	ListCell *cell;
+
+	while (bag_next(&old) && bag_next(&new))
+		if (changes_entries(ordering, old.row, new.row))
+			add_move(ordering, old.row, new.row);
+		else
+			bag_add(first, new.row);
+	foreach(cell, ordering->moves)
+	{
+		Move *move = lfirst(cell);
+
+		find_blockers(ordering, move);
+		if (move->blockers != NIL)
+			continue;
+		bag_add(first, ordering->row);
+		move->state = MOVE_DONE;
+	}
+}
+
+List *
+order_updates(const Job *job, const Reversal *reversal, int spare, Bag *first)
+{
+	Ordering ordering = {job, reversal, spare};
+	ListCell *cell;
+
+	if (reversal->writes.new_rows->count == 0)
+		return NIL;
+	ordering.estate = CreateExecutorState();
+	ordering.wide =
+		MakeSingleTupleTableSlot(RelationGetDescr(reversal->relation), &TTSOpsVirtual);
+	ordering.row = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsMinimalTuple);
+	ordering.parked = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsVirtual);
+	ordering.moved = bag_create(first->pool, reversal->desc);
+	find_uniques(&ordering);
+	find_moves(&ordering, first);
+	foreach(cell, ordering.moves)
+		if (((Move *) lfirst(cell))->state == MOVE_PENDING)
+			schedule(&ordering, lfirst(cell));
+	ExecDropSingleTupleTableSlot(ordering.wide);
+	FreeExecutorState(ordering.estate);
+	return ordering.steps;
+}

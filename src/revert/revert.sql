@@ -1,0 +1,34 @@
+-- As for protonbase.as_of(), there is a function for each form of the instant.
+DO $$
+DECLARE
+	form text;
+BEGIN
+	FOREACH form IN ARRAY '{text, timestamptz, numeric}'::text[] LOOP
+		EXECUTE format($sql$
+			CREATE FUNCTION protonbase.restore(
+				relations regclass[], instant %1$s, condition text DEFAULT 'true')
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore';
+			COMMENT ON FUNCTION protonbase.restore(regclass[], %1$s, text) IS
+				'puts the rows of tables back as they were at an instant, and counts those written';
+
+			CREATE FUNCTION protonbase.restore(
+				relation regclass, instant %1$s, condition text DEFAULT 'true')
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore';
+			COMMENT ON FUNCTION protonbase.restore(regclass, %1$s, text) IS
+				'puts the rows of a table back as they were at an instant, and counts those written';
+
+			-- A bare literal would fit both of those alike, and this one better.
+			CREATE FUNCTION protonbase.restore(
+				relation text, instant %1$s, condition text DEFAULT 'true')
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_restore';
+			COMMENT ON FUNCTION protonbase.restore(text, %1$s, text) IS
+				'restore() for the name of a table, or for several in braces';
+			$sql$, form);
+	END LOOP;
+END
+$$;
+
+CREATE FUNCTION protonbase.undo(xid xid8) RETURNS bigint
+	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
+COMMENT ON FUNCTION protonbase.undo(xid8) IS
+	'reverses a committed transaction in all tracked tables, and counts the rows written';

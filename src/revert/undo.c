@@ -1,0 +1,206 @@
+/*
+ * undo.c
+ *		protonbase.undo(): taking back one transaction.
+ *
+ * Commit times are distinct, so its changes are those of the microsecond that ends at
+ * its own.  Views and sinks are not written: they follow their tables.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+#include "utils/xid8.h"
+
+#include "catalog/argument.h"
+#include "catalog/extension.h"
+#include "changelog/footprint.h"
+#include "changelog/restored.h"
+#include "revert/internal.h"
+#include "sink/sink.h"
+#include "timetravel/timetravel.h"
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_undo);
+
+static void
+refuse(const Job *job, int sqlstate, const char *cause, const char *hint)
+{
+	ereport(ERROR, (errcode(sqlstate),
+					errmsg("cannot undo transaction " UINT64_FORMAT ", because %s",
+						   U64FromFullTransactionId(job->undone), cause),
+					errhint("%s", hint)));
+}
+
+/* The ID under which logs know it.  One of this cluster goes before one from a dump. */
+static FullTransactionId
+logged_id(const Job *job)
+{
+	Snapshot snapshot = register_latest_snapshot();
+	bool is_local = footprint_of(job->undone, snapshot).relids != NIL;
+	List *aliases = is_local ? NIL : restored_aliases(job->undone, snapshot);
+	bool has_ended =
+		snapshot_sees_transaction(snapshot, job->undone) &&
+		!FullTransactionIdEquals(job->undone, GetTopFullTransactionIdIfAny());
+
+	UnregisterSnapshot(snapshot);
+	if (list_length(aliases) > 1)
+		refuse(job, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			   "several that were restored from dumps have that ID",
+			   "Put the rows back with protonbase.restore().");
+	if (aliases != NIL)
+		return *(FullTransactionId *) linitial(aliases);
+	if (!has_ended)
+		refuse(job, ERRCODE_INVALID_PARAMETER_VALUE, "it has not committed",
+			   "protonbase.transactions() lists those that changed a table.");
+	return job->undone;
+}
+
+static void
+check_on_record(const Job *job, const Footprint *footprint)
+{
+	if (footprint->relids == NIL)
+		refuse(job, ERRCODE_INVALID_PARAMETER_VALUE, "it is in no table's history",
+			   "It was rolled back, changed no tracked table, or is older than "
+			   "history_retention. protonbase.transactions() lists those that changed a "
+			   "table.");
+	if (footprint->is_partial)
+		refuse(job, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			   "one of the tables that it changed no longer has it in its history",
+			   "Put back the rows of the others with protonbase.restore().");
+	if (footprint->time == DT_NOEND)
+		refuse(job, ERRCODE_T_R_SERIALIZATION_FAILURE, "it has no commit time yet",
+			   "It gets one when protonbase.prune() runs, or the worker prunes.");
+}
+
+/* The inverse of what the transaction did to one table. */
+static Delta *
+inverse_of(const Job *job, const Reversal *reversal)
+{
+	Delta *delta = delta_create(job->bags, reversal->desc);
+	Bag *hidden = bag_create(job->bags, reversal->desc);
+	TimestampTz start = past_start(reversal->relation, job->snapshot);
+	LogScan *scan;
+	TupleTableSlot *row;
+	int sign;
+
+	if (start > job->after)
+		refuse(job, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			   psprintf("the history of \"%s\" starts only at %s",
+						reversal_name(reversal), timestamptz_to_str(start)),
+			   "Put back the rows of its other tables with protonbase.restore().");
+	scan = reversal_scan(reversal, job->after, job->until, job->snapshot);
+	while ((row = changelog_scan_next(scan, &sign)) != NULL)
+		bag_add_columns(sign > 0 ? delta->deleted : delta->inserted, row,
+						reversal->attnums);
+	reversal_close_scan(reversal, scan);
+	delta_net(delta);
+
+	reversal_visible(reversal, delta->deleted, hidden);
+	reversal_visible(reversal, delta->inserted, hidden);
+	if (hidden->count > 0)
+		refuse(job, ERRCODE_INSUFFICIENT_PRIVILEGE,
+			   psprintf("row security hides rows of \"%s\" that it changed",
+						reversal_name(reversal)),
+			   "Put back the rows that you can see with protonbase.restore().");
+	return delta;
+}
+
+/* Are all changes that a partition wants among those that the table above it wants? */
+static bool
+covers(const Reversal *parent, const Reversal *partition)
+{
+	List *above = NIL;
+	List *below = NIL;
+	Delta own;
+
+	for (int i = 1; i <= parent->desc->natts; i++)
+	{
+		int position = reversal_position(
+			partition, get_attnum(RelationGetRelid(partition->relation),
+								  NameStr(reversal_attribute(parent, i)->attname)));
+
+		if (position == 0)
+			continue;
+		above = lappend_int(above, i);
+		below = lappend_int(below, position);
+	}
+	own.inserted = bag_project(partition->wanted->inserted, below);
+	own.deleted = bag_project(partition->wanted->deleted, below);
+	delta_net(&own);
+	return bag_minus(own.inserted, bag_project(parent->wanted->inserted, above))->count ==
+			   0 &&
+		   bag_minus(own.deleted, bag_project(parent->wanted->deleted, above))->count ==
+			   0;
+}
+
+/* A partition's rows are in its parent's log too, and must be written only once. */
+static void
+leave_out_partitions(Job *job, const List *relids)
+{
+	List *kept = NIL;
+	ListCell *cell;
+	ListCell *other;
+
+	foreach(cell, job->reversals)
+	{
+		Reversal *reversal = lfirst(cell);
+		Oid parent = listed_parent(RelationGetRelid(reversal->relation), relids);
+
+		if (!OidIsValid(parent))
+			kept = lappend(kept, reversal);
+		foreach(other, job->reversals)
+			if (RelationGetRelid(((Reversal *) lfirst(other))->relation) == parent &&
+				!covers(lfirst(other), reversal))
+				refuse(job, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+					   psprintf("\"%s\" has since become a partition of \"%s\"",
+								reversal_name(reversal), get_rel_name(parent)),
+					   "Put back the rows of each with protonbase.restore().");
+	}
+	foreach(cell, list_difference_ptr(job->reversals, kept))
+		relation_close(((Reversal *) lfirst(cell))->relation, NoLock);
+	job->reversals = kept;
+}
+
+Datum
+protonbase_undo(PG_FUNCTION_ARGS)
+{
+	Job *job = job_begin("protonbase.undo()");
+	FullTransactionId xid;
+	Footprint footprint;
+	List *tables = NIL;
+	ListCell *cell;
+
+	require_argument(fcinfo, 0, "xid");
+	job->undone = PG_GETARG_FULLTRANSACTIONID(0);
+	xid = logged_id(job);
+	footprint = footprint_of(xid, NULL);
+	check_on_record(job, &footprint);
+	job->after = footprint.time - 1;
+	job->until = footprint.time;
+
+	foreach(cell, footprint.relids)
+		if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_MATVIEW &&
+			!OidIsValid(sink_source(lfirst_oid(cell))))
+			tables = lappend_oid(tables, lfirst_oid(cell));
+	if (tables == NIL)
+		refuse(
+			job, ERRCODE_WRONG_OBJECT_TYPE, "it only refreshed views",
+			"protonbase.blame() finds the changes to the tables behind a view's rows.");
+	foreach(cell, tables)
+		job->reversals = lappend(job->reversals, reversal_open(lfirst_oid(cell)));
+	job_take_snapshot(job);
+	if (!job_sees(job, xid))
+		refuse(job, ERRCODE_T_R_SERIALIZATION_FAILURE,
+			   "it committed after this transaction's snapshot was taken",
+			   "Retry the transaction.");
+
+	foreach(cell, job->reversals)
+		((Reversal *) lfirst(cell))->wanted = inverse_of(job, lfirst(cell));
+	leave_out_partitions(job, tables);
+	foreach(cell, job->reversals)
+		check_no_later_changes(job, lfirst(cell));
+	PG_RETURN_INT64(job_run(job));
+}
