@@ -154,12 +154,15 @@ fold_group(TupleTableSlot *deleted, TupleTableSlot *inserted, void *arg)
 	MemoryContextReset(fold->context);
 }
 
+/* Fold one side of the source's delta into a row for each group. */
 static void
-add_partials(Evaluation *eval, Aggregate *aggregate, Bag *rows, Bag *partials)
+add_partials(Evaluation *eval, Aggregate *aggregate, Version version, Delta *partials)
 {
-	if (rows->count > 0)
-		region_run(eval, aggregate->partial, constant_create(rows), sink_into_bag,
-				   partials);
+	DeltaOp *rows = operator_changed_rows(eval, aggregate->folded, version);
+
+	if (rows != NULL)
+		region_run(eval, aggregate->partial, rows, sink_into_bag,
+				   delta_side(partials, version));
 }
 
 /* Read what the fold could not know. */
@@ -188,7 +191,6 @@ static void
 aggregate_maintain(Evaluation *eval, Stage *stage, Target *state)
 {
 	Aggregate *aggregate = (Aggregate *) stage;
-	Delta *delta = operator_delta(eval, aggregate->folded);
 	Delta *partials = delta_create(eval->bags, stage->desc);
 	TupleDesc keys = desc_project(stage->desc, stage->source_key);
 	Fold fold = {.aggregate = aggregate,
@@ -202,8 +204,12 @@ aggregate_maintain(Evaluation *eval, Stage *stage, Target *state)
 
 	foreach(cell, aggregate->extremes)
 		fold.lost = lappend(fold.lost, bag_create(eval->bags, stage->desc));
-	add_partials(eval, aggregate, delta->inserted, partials->inserted);
-	add_partials(eval, aggregate, delta->deleted, partials->deleted);
+
+	/* Methods read the delta too, so it is worth storing. */
+	if (aggregate->methods != NIL)
+		operator_delta(eval, linitial(stage->sources));
+	add_partials(eval, aggregate, VERSION_NEW, partials);
+	add_partials(eval, aggregate, VERSION_OLD, partials);
 	delta_pair(partials, stage->key, fold_group, &fold);
 	target_flush(state);
 	read_unknown(eval, &fold);

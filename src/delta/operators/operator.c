@@ -158,6 +158,65 @@ operator_delta(Evaluation *eval, DeltaOp *op)
 	return findings->delta;
 }
 
+/* One side of a delta that is stored; NULL if it has no rows. */
+static DeltaOp *
+stored_side(Evaluation *eval, DeltaOp *op, Version version)
+{
+	Bag *rows = delta_side(operator_delta(eval, op), version);
+
+	return rows->count > 0 ? constant_create(rows) : NULL;
+}
+
+/* The same, but derived as it is read where there can be nothing to net. */
+static DeltaOp *
+derived_side(Evaluation *eval, DeltaOp *op, Version version)
+{
+	DeltaOp *foot;
+	DeltaOp *rows;
+	Delta *change;
+
+	if (!operator_changed(eval, op) || findings_of(eval, op)->delta != NULL ||
+		(foot = foot_of_run(eval, op)) == op)
+		return stored_side(eval, op, version);
+	change = operator_delta(eval, foot);
+	if (change->inserted->count > 0 && change->deleted->count > 0)
+		return stored_side(eval, op, version);
+	if (delta_side(change, version)->count == 0)
+		return NULL;
+
+	/* The fence has each column computed once, however often the reader uses it. */
+	rows = map_create(operator_substitute(op, foot, delta_side(change, version)), NIL,
+					  desc_vars(op->desc, FIRST), NULL);
+	rows->fence = FENCE_ROWS;
+	rows->narrow = true;
+	return rows;
+}
+
+/*
+ * An operator, to be emitted once, for X+ or with VERSION_OLD for X-; NULL if that is
+ * known to be empty.  It saves storing the delta, but the two sides may share rows.
+ */
+DeltaOp *
+operator_changed_rows(Evaluation *eval, DeltaOp *op, Version version)
+{
+	List *arms = NIL;
+	DeltaOp *rows;
+	ListCell *cell;
+
+	if (op->readers > 1)
+		return stored_side(eval, op, version);
+	if (!operator_is_union(op))
+		return derived_side(eval, op, version);
+	foreach(cell, op->inputs)
+		if ((rows = derived_side(eval, lfirst(cell), version)) != NULL)
+			arms = lappend(arms, rows);
+	if (arms == NIL)
+		return NULL;
+	rows = union_create(arms);
+	rows->narrow = true;
+	return rows;
+}
+
 /* Its rows, as a subquery of "parent". */
 Query *
 operator_query(DeltaOp *op, const Select *parent, Version version)

@@ -157,6 +157,7 @@ extern void *operator_allocate(const OperatorKind *kind, List *inputs, List *col
 
 extern bool operator_changed(Evaluation *eval, DeltaOp *op);
 extern Delta *operator_delta(Evaluation *eval, DeltaOp *op);
+extern DeltaOp *operator_changed_rows(Evaluation *eval, DeltaOp *op, Version version);
 extern void operator_collect(Evaluation *eval, DeltaOp *op, Version version, Bag *result);
 extern void operator_run(Evaluation *eval, DeltaOp *op, RowSink sink, void *arg);
 extern Query *operator_query(DeltaOp *op, const Select *parent, Version version);
