@@ -270,11 +270,23 @@ class Queries:
             for key in keys
         ]
 
+    def distinct_by_filters(self, scope):
+        """DISTINCT aggregates that can share their counted values."""
+        value = self.expressions.leaf("int", scope)
+        filters = [f" FILTER (WHERE {self.expressions.scalar('bool', scope, 1)})" for _ in range(2)]
+        return [
+            Column(f"{function}(DISTINCT {value}){suffix}", kind, plain=False)
+            for suffix in self.dice.some(["", *filters], 2, 3)
+            for function, kind in [self.dice.choice([("count", "int"), ("sum", "num")])]
+        ]
+
     def aggregate(self, outer):
         dice = self.dice
         source, scope = self.source(outer)
         keys = self.group_keys(scope)
         aggregates = [self.expressions.aggregate(scope) for _ in range(dice.randint(1, 3))]
+        if dice.chance(0.12):
+            aggregates += self.distinct_by_filters(scope)
         if keys:
             listed = grouping = ", ".join(key.sql for key in keys)
             if dice.chance(0.2, "grouping_sets"):
