@@ -77,11 +77,17 @@ SPELLINGS = {
             LEFT JOIN LATERAL (SELECT secs {OWN} ORDER BY secs DESC LIMIT 1) l ON true""",
     ),
     "top three": (
-        2,
+        1,
         """SELECT i.id, secs FROM item i JOIN (
                SELECT shelf, secs, row_number() OVER (PARTITION BY shelf ORDER BY secs) AS r
                FROM viewing) t ON t.shelf = i.shelf WHERE r <= 3""",
         f"SELECT i.id, secs FROM item i, LATERAL (SELECT secs {SAME} ORDER BY secs LIMIT 3) l",
+    ),
+    "top three with ties": (
+        2,
+        """SELECT i.id, secs FROM item i JOIN (
+               SELECT shelf, secs, rank() OVER (PARTITION BY shelf ORDER BY secs) AS r
+               FROM viewing) t ON t.shelf = i.shelf WHERE r <= 3""",
         f"""SELECT i.id, secs FROM item i,
             LATERAL (SELECT secs {SAME} ORDER BY secs FETCH FIRST 3 ROWS WITH TIES) l""",
     ),

@@ -53,7 +53,7 @@ stage_signature(const Stage *stage)
 			return "Window without PARTITION BY: RECOMPUTES WHOLE when its input changes; "
 				   "keeps its result";
 		case STAGE_ORDERED_WINDOW:
-			return "ordered window";
+			return stage->key->by_image ? "ordered window" : "window found by order";
 		case STAGE_WINDOW_TOTALS:
 			return "window totals";
 		case STAGE_BOUNDED_LIMIT:
@@ -65,6 +65,8 @@ stage_signature(const Stage *stage)
 			return "Distinct on: picks again in the touched groups; keeps its result";
 		case STAGE_PREFIX:
 			return prefix_signature(stage);
+		case STAGE_TOP_ROWS:
+			return "top rows";
 		case STAGE_MEMO:
 			return "Stored subquery: runs again for changed and touched rows only; keeps "
 				   "its result";

@@ -40,6 +40,7 @@ def over_peers(expressions, scope):
         rows = dice.choice(
             [frame(dice, "GROUPS", OFFSETS["int"]), frame(dice, "RANGE", OFFSETS[key.kind])]
         )
+        rows = "" if dice.chance(0.25) else rows
         columns.append(expressions.call(AGGREGATES, scope, f" OVER ({window} {rows})"))
     if dice.chance(0.3):
         kind, call = dice.choice(RANKINGS)
@@ -93,6 +94,6 @@ def at_the_ends(queries, outer):
         return queries.project([key, element], f"FROM {text}")
     next_value = Column(f"lead({shown.sql}) OVER ({window})", shown.kind)
     rank = Column(f"row_number() OVER ({window})", "int")
-    columns = [key, shown, *dice.some([next_value, total], 0, 2), rank]
+    columns = [key, shown, *dice.some([next_value, total], 0, 2 * dice.chance(0.5)), rank]
     text, scope = queries.derived(queries.project(columns, source))
     return queries.project(scope, f"FROM {text} WHERE {dice.choice(BOUNDS).format(scope[-1].sql)}")

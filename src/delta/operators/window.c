@@ -121,6 +121,31 @@ columns_read(const Window *window, List *calls)
 	return attnos;
 }
 
+/* Does the order leave no way for two peers to differ? */
+static bool
+peers_are_identical(const Window *window)
+{
+	TupleDesc desc = ((DeltaOp *) linitial(window->stage.sources))->desc;
+	List *sorted = columns_read(window, NIL);
+	ListCell *cell;
+
+	/* An operator class other than the default may have values equal that are not. */
+	foreach(cell, window->sort_clauses)
+	{
+		SortGroupClause *clause = lfirst(cell);
+		Oid type =
+			TupleDescAttr(window->stage.desc, clause->tleSortGroupRef - 1)->atttypid;
+
+		if (clause->eqop != lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr)
+			return false;
+	}
+	for (int attno = 1; attno <= desc->natts; attno++)
+		if (!list_member_int(sorted, attno) ||
+			!equal_means_identical((Node *) desc_var(desc, FIRST, attno)))
+			return false;
+	return true;
+}
+
 static const StageKind window_kind = {
 	.size = sizeof(Window), .compute = window_compute, .maintain = window_maintain};
 
@@ -146,10 +171,13 @@ ordered_stage(DeltaOp *source, List *windows, List *calls, AttrNumber ties,
 														Int8LessOperator));
 	window->sort_clauses =
 		lappend(order, make_sort_clause(window->tie, Int8LessOperator));
-	stage->key = key_whole_row(source->desc);
 	stage->source_key = partition_of(windows);
 	stage->rarely_rereads = true;
 	stage->order = order_create(stage->desc, stage->source_key, window->sort_clauses);
+	window->image = key_whole_row(source->desc);
+	stage->key = ties != InvalidAttrNumber || peers_are_identical(window) ?
+					 stage->order->key :
+					 window->image;
 	stage->passed = source->desc->natts;
 	stage->template = window_template(source, stage->passed, windows, calls);
 	window->read = key_create(stage->desc, columns_read(window, calls), true);

@@ -67,7 +67,8 @@ typedef enum RunningKind
 	RUNNING_COUNT, /* of the rows so far, but at most "limit" */
 	RUNNING_RANK,
 	RUNNING_DENSE_RANK,
-	RUNNING_NTH, /* "input" of the row that has the number "limit" */
+	RUNNING_PREVIOUS, /* "input" of the row before */
+	RUNNING_NTH,	  /* "input" of the row that has the number "limit" */
 	RUNNING_AGGREGATE
 } RunningKind;
 
@@ -115,8 +116,8 @@ extern void runner_step(Runner *runner, TupleTableSlot *previous, bool is_peer,
 
 /*
  * A stored row has the source's columns, its tie number, the running columns and then the
- * framed ones.  The stage's order ends with the tie number, and its key is the image of
- * the source's columns.
+ * framed ones.  The stage's order ends with the tie number.  Its key is "image", unless
+ * the order alone finds a row: then it is the partition, and takes no second index.
  */
 typedef struct Window
 {
@@ -125,13 +126,15 @@ typedef struct Window
 	List *sort_clauses; /* all those of the order */
 	AttrNumber tie;
 	bool is_backward; /* its order is the reverse of the query's */
+	Key *image;		  /* the source's columns */
 	Key *read;		  /* the source's columns that the order or some function reads */
 
 	List *running;
 	Key *running_columns;
 
-	List *framed;  /* expressions with window functions, bound to a stored row */
-	List *clauses; /* the WindowClauses of those, without PARTITION BY */
+	List *framed;		/* expressions with window functions, bound to a stored row */
+	List *clauses;		/* the WindowClauses of those, without PARTITION BY */
+	List *at_last_peer; /* if each just shows a column of the last peer, those columns */
 	Span behind;
 	Span ahead;
 	Oid widest; /* the first function that made a span unbounded, if any */
@@ -206,6 +209,9 @@ extern Slices *slices_begin(Evaluation *eval, const Window *window, Target *stat
  */
 extern void slices_add(Slices *slices, TupleTableSlot *row, TupleTableSlot *stored);
 
+/* Write a new row that has no peers, of a window that has "at_last_peer". */
+extern void slices_add_alone(Slices *slices, TupleTableSlot *row);
+
 /* Where a stored row will be, if the next slice is cut from the current one. */
 typedef enum Holding
 {
@@ -241,6 +247,18 @@ extern AttrNumber inherit_ties(DeltaOp **op, const List *key, const List *order)
 
 /* The same for a window in any order. */
 extern AttrNumber carry_ties(DeltaOp **op);
+
+/* ---- top.c ---- */
+
+/*
+ * window_create() for the first "wanted" rows of each partition alone.  All the calls
+ * have this PARTITION BY and ORDER BY.  Returns NULL if the stage cannot compute them.
+ */
+extern DeltaOp *top_create(DeltaOp *source, int passed, const WindowClause *window,
+						   List *calls, int64 wanted);
+
+/* The ORDER BY of such a stage.  Its last column numbers the rows in that order. */
+extern List *top_clauses(const Stage *stage);
 
 /* ---- window_totals.c ---- */
 

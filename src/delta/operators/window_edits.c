@@ -93,12 +93,13 @@ take_last_copies(Editor *editor, Walk *walk, TupleTableSlot *row, int64 *copies,
 				 Bag *taken)
 {
 	const Stage *stage = &editor->window->stage;
+	const Key *image = editor->window->image;
 	int64 first = LAST_PEER;
 	TupleTableSlot *stored;
 
 	walk_seek(walk, row, order_clauses(stage->order) - 1, WALK_BACK_FROM);
 	for (; *copies > 0 && (stored = walk_next(walk)) != NULL &&
-		   key_match(stage->key, stored, stage->key, row);
+		   key_match(image, stored, image, row);
 		 --*copies)
 	{
 		first = tie_of(editor, stored);
@@ -114,8 +115,10 @@ take_stored(Editor *editor, Bag *deleted, bool has_duplicates)
 {
 	const Stage *stage = &editor->window->stage;
 	Bag *taken = bag_create(editor->bags, stage->desc);
-	Walk *walk = has_duplicates ? walk_open(editor->state, stage->order) : NULL;
-	Tally *tally = tally_begin(deleted->desc, stage->key);
+	bool has_locator = stage->key == editor->window->image;
+	Walk *walk =
+		has_duplicates || !has_locator ? walk_open(editor->state, stage->order) : NULL;
+	Tally *tally = tally_begin(deleted->desc, editor->window->image);
 	TupleTableSlot *row;
 	int64 copies;
 
@@ -126,6 +129,8 @@ take_stored(Editor *editor, Bag *deleted, bool has_duplicates)
 									 LAST_PEER;
 		TupleTableSlot *stored;
 
+		if (copies > 0 && !has_locator)
+			report_missing_row(NULL);
 		if (copies > 0)
 			target_seek(editor->state, stage->key, row);
 		while (copies > 0 && (stored = target_next(editor->state)) != NULL)
@@ -196,7 +201,7 @@ likenesses(const Window *window, const List *unique_keys)
 {
 	const Order *order = window->stage.order;
 	List *read = key_attnos(window->read);
-	List *all = key_attnos(window->stage.key);
+	List *all = key_attnos(window->image);
 	List *place = NIL;
 
 	for (int i = 0; i < order->ncolumns - 1; i++)
@@ -288,7 +293,7 @@ window_all_edits(Evaluation *eval, Window *window)
 	}
 	operator_run(eval, state, sink_into_bag, stored);
 	operator_run(eval, source, sink_into_bag, rows);
-	pair_rows(&editor, keys != NIL ? ways : lcons(key_attnos(window->stage.key), ways),
+	pair_rows(&editor, keys != NIL ? ways : lcons(key_attnos(window->image), ways),
 			  stored, rows);
 	bag_clear(stored);
 	return editor.edits;

@@ -3,6 +3,7 @@
  *		Choosing, for each window function, how an ordered stage gets its value.
  *
  *		row_number, rank, dense_rank		a running column
+ *		lag(column)							a running column
  *		lag, lead; any bounded frame		framed: the call itself, within a span
  *		f OVER (UNBOUNDED PRECEDING .. e)	last_value(running f) OVER (the same frame),
  *											whose span reaches just to e
@@ -109,6 +110,24 @@ plan_ranking(Planner *planner, Oid function)
 	if (function == F_RANK_)
 		attno = add_running(planner, (Running){.kind = RUNNING_RANK, .counter = attno});
 	return column_at(planner, attno);
+}
+
+/* NULL unless the call shows a column of the row just before, with no default. */
+static Node *
+plan_previous(Planner *planner, const WindowFunc *call)
+{
+	Running previous = {.kind = RUNNING_PREVIOUS};
+	int nargs = list_length(call->args);
+	Const *offset;
+
+	if (window_offset_direction(call->winfnoid) >= 0 || nargs > 2 ||
+		!IsA(linitial(call->args), Var))
+		return NULL;
+	offset = constant_offset(nargs > 1 ? lsecond(call->args) : make_int4(1));
+	if (offset == NULL || DatumGetInt32(offset->constvalue) != 1)
+		return NULL;
+	previous.input = linitial_node(Var, call->args)->varattno;
+	return column_at(planner, add_running(planner, previous));
 }
 
 /* ---- Framed columns ---- */
@@ -342,11 +361,37 @@ plan_call(Planner *planner, WindowFunc *call, const WindowClause *frame)
 	if (call->winfnoid == F_ROW_NUMBER || call->winfnoid == F_RANK_ ||
 		call->winfnoid == F_DENSE_RANK_)
 		return plan_ranking(planner, call->winfnoid);
-	result = prefix != NULL ? plan_prefix(planner, call, prefix) : NULL;
+	result = plan_previous(planner, call);
+	if (result == NULL && prefix != NULL)
+		result = plan_prefix(planner, call, prefix);
 	if (result != NULL)
 		return result;
 	span_call(planner, call, frame);
 	return call_over(planner, call, frame);
+}
+
+/* The column that each framed one takes from the last peer; NIL if any does more. */
+static List *
+columns_at_last_peer(const Window *window)
+{
+	List *attnos = NIL;
+	ListCell *cell;
+
+	foreach(cell, window->framed)
+	{
+		const WindowFunc *call = lfirst(cell);
+		int options;
+
+		if (!IsA(call, WindowFunc) || call->winfnoid != F_LAST_VALUE ||
+			!IsA(linitial(call->args), Var))
+			return NIL;
+		options = window_clause_of(window->clauses, call)->frameOptions;
+		if (!(options & FRAMEOPTION_START_UNBOUNDED_PRECEDING) ||
+			!(options & FRAMEOPTION_END_CURRENT_ROW) || (options & FRAMEOPTION_EXCLUSION))
+			return NIL;
+		attnos = lappend_int(attnos, linitial_node(Var, call->args)->varattno);
+	}
+	return attnos;
 }
 
 List *
@@ -371,6 +416,7 @@ window_plan(Window *window, List *clauses, List *calls)
 			window->widest = call->winfnoid;
 	}
 
+	window->at_last_peer = columns_at_last_peer(window);
 	unframed = list_length(planner.columns);
 	window->stage.desc = desc_of(list_concat_copy(planner.columns, window->framed));
 	window->running_columns = key_create(

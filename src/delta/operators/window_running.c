@@ -420,6 +420,8 @@ runner_step(Runner *runner, TupleTableSlot *previous, bool is_peer, TupleTableSl
 
 		if (running->kind == RUNNING_AGGREGATE)
 			step_aggregate(runner, lfirst(transition), previous, row);
+		else if (running->kind == RUNNING_PREVIOUS)
+			row_set_value(row, running->result, row_value(previous, running->input));
 		else if (running->kind == RUNNING_NTH)
 			row_set_value(row, running->result, step_nth(running, previous, row));
 		else

@@ -133,6 +133,20 @@ slices_add(Slices *slices, TupleTableSlot *row, TupleTableSlot *stored)
 		gather(slices, slices->rows, row, stored);
 }
 
+/* It is its own last peer, and no other row's, so no slice needs it. */
+void
+slices_add_alone(Slices *slices, TupleTableSlot *row)
+{
+	TupleTableSlot *new = ExecStoreAllNullTuple(slices->new);
+	ListCell *cell;
+
+	copy_columns(new, 0, row, 0, slices->unframed);
+	foreach(cell, slices->window->at_last_peer)
+		row_set_value(new, slices->unframed + foreach_current_index(cell) + 1,
+					  row_value(row, lfirst_int(cell)));
+	write_row(slices, new, NULL);
+}
+
 void
 slices_hold(Slices *slices, TupleTableSlot *stored, Holding holding)
 {

@@ -16,15 +16,29 @@ is_forward_window(const Stage *stage)
 	return stage->rule == STAGE_ORDERED_WINDOW && !((const Window *) stage)->is_backward;
 }
 
-/* The column that orders the stage's peers, if it has this partition and order. */
+/* The column that orders the stage's peers; zero if it has none. */
 static AttrNumber
-ties_of_window(const Window *window, const List *key, const List *order)
+own_ties(const Stage *stage)
 {
-	if (list_difference_int(key, window->stage.source_key) != NIL ||
-		list_difference_int(window->stage.source_key, key) != NIL ||
-		!equal(order, list_truncate(list_copy(window->sort_clauses), window->nclauses)))
+	if (stage->rule == STAGE_TOP_ROWS)
+		return (AttrNumber) stage->desc->natts;
+	return is_forward_window(stage) ? window_ties((const Window *) stage) :
+									  InvalidAttrNumber;
+}
+
+/* That column of a stage that has one, if it has this partition and order. */
+static AttrNumber
+ties_in_order(const Stage *stage, const List *key, const List *order)
+{
+	const Window *window = (const Window *) stage;
+	List *clauses = stage->rule == STAGE_TOP_ROWS ?
+						top_clauses(stage) :
+						list_truncate(list_copy(window->sort_clauses), window->nclauses);
+
+	if (list_difference_int(key, stage->source_key) != NIL ||
+		list_difference_int(stage->source_key, key) != NIL || !equal(order, clauses))
 		return InvalidAttrNumber;
-	return window_ties(window);
+	return own_ties(stage);
 }
 
 /* The same of totals, which have what carry_ties() gave their source. */
@@ -77,8 +91,8 @@ inherit_ties(DeltaOp **op, const List *key, const List *order)
 	AttrNumber ties;
 	ListCell *cell;
 
-	if (stage != NULL && is_forward_window(stage))
-		return ties_of_window((Window *) stage, key, order);
+	if (stage != NULL && own_ties(stage) != InvalidAttrNumber)
+		return ties_in_order(stage, key, order);
 	if (stage != NULL && stage->rule == STAGE_WINDOW_TOTALS)
 		return ties_of_totals(stage, key, order_below);
 	if (!operator_is_map(*op))
@@ -103,8 +117,8 @@ carry_ties(DeltaOp **op)
 	DeltaOp *input;
 	AttrNumber ties;
 
-	if (stage != NULL && is_forward_window(stage))
-		return window_ties((Window *) stage);
+	if (stage != NULL)
+		return own_ties(stage);
 	if (!operator_is_map(*op))
 		return InvalidAttrNumber;
 	input = operator_input(*op, 0);

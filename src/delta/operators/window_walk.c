@@ -32,6 +32,7 @@ typedef struct Walker
 
 	TupleTableSlot *row;	  /* the current one, with its new running columns */
 	TupleTableSlot *previous; /* likewise; empty at the start of a partition */
+	bool follows_peer;		  /* the current row has one before it */
 
 	/* Not used while all rows are computed */
 	Walk *walk;
@@ -82,6 +83,14 @@ walker_end(Walker *walker)
 	slices_end(walker->slices);
 }
 
+/* "other" may be NULL. */
+static bool
+is_peer(const Walker *walker, TupleTableSlot *row, TupleTableSlot *other)
+{
+	return other != NULL &&
+		   order_compare(walker->order, walker->window->nclauses, row, other) == 0;
+}
+
 /* Give a new row its tie number, unless it brings one that puts it after "previous". */
 static void
 number_tie(const Walker *walker, TupleTableSlot *previous, TupleTableSlot *row)
@@ -90,8 +99,9 @@ number_tie(const Walker *walker, TupleTableSlot *previous, TupleTableSlot *row)
 	int64 tie = DatumGetInt64(row->tts_values[position]);
 	int64 least = 0;
 
-	if (previous != NULL && order_compare(walker->order, order_clauses(walker->order) - 1,
-										  previous, row) == 0)
+	if (walker->follows_peer &&
+		order_compare(walker->order, order_clauses(walker->order) - 1, previous, row) ==
+			0)
 		least = DatumGetInt64(previous->tts_values[position]) + 1;
 	row->tts_values[position] = Int64GetDatum(tie == LAST_PEER ? least : Max(tie, least));
 }
@@ -108,16 +118,26 @@ advance(Walker *walker, TupleTableSlot *next, bool is_new)
 	memcpy(row->tts_values, next->tts_values, natts * sizeof(Datum));
 	memcpy(row->tts_isnull, next->tts_isnull, natts * sizeof(bool));
 	ExecStoreVirtualTuple(row);
+	walker->follows_peer = is_peer(walker, row, previous);
 	if (is_new)
 		number_tie(walker, previous, row);
-	runner_step(walker->runner, previous,
-				previous != NULL && order_compare(walker->order, walker->window->nclauses,
-												  previous, row) == 0,
-				row);
+	runner_step(walker->runner, previous, walker->follows_peer, row);
 	ExecMaterializeSlot(row);
 	walker->row = walker->previous;
 	walker->previous = row;
 	return row;
+}
+
+/* Add the current row, an insert, and go on.  "stored" is the next such row, or NULL. */
+static void
+add_new_row(Walker *walker, TupleTableSlot *row, TupleTableSlot *stored)
+{
+	next_edit(walker);
+	if (walker->window->at_last_peer != NIL && !walker->follows_peer &&
+		!is_peer(walker, row, walker->edit) && !is_peer(walker, row, stored))
+		slices_add_alone(walker->slices, row);
+	else
+		slices_add(walker->slices, row, NULL);
 }
 
 void
@@ -127,7 +147,7 @@ window_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
 	Walker walker = walker_begin(window, window_all_edits(eval, window),
 								 slices_begin(eval, window, NULL, sink, arg));
 
-	for (; walker.edit != NULL; next_edit(&walker))
+	while (walker.edit != NULL)
 	{
 		if (!TTS_EMPTY(walker.previous) &&
 			order_compare(walker.order, 0, walker.previous, walker.edit) != 0)
@@ -135,7 +155,7 @@ window_compute(Evaluation *eval, Stage *stage, RowSink sink, void *arg)
 			ExecClearTuple(walker.previous);
 			slices_cut(walker.slices);
 		}
-		slices_add(walker.slices, advance(&walker, walker.edit, true), NULL);
+		add_new_row(&walker, advance(&walker, walker.edit, true), NULL);
 	}
 	walker_end(&walker);
 }
@@ -202,15 +222,16 @@ is_affected(Walker *walker, TupleTableSlot *row, bool is_changed)
 }
 
 static void
-take_edit(Walker *walker)
+take_edit(Walker *walker, TupleTableSlot *stored)
 {
 	TupleTableSlot *row =
 		walker->edit_is_gap ? walker->edit : advance(walker, walker->edit, true);
 
 	is_affected(walker, row, true);
-	if (!walker->edit_is_gap)
-		slices_add(walker->slices, row, NULL);
-	next_edit(walker);
+	if (walker->edit_is_gap)
+		next_edit(walker);
+	else
+		add_new_row(walker, row, stored);
 }
 
 /* Returns false if the row is the frontier. */
@@ -251,7 +272,7 @@ walk_forward(Walker *walker)
 	{
 		stored = walk_next(walker->walk);
 		while (edit_is_due(walker, stored))
-			take_edit(walker);
+			take_edit(walker, stored);
 	} while (stored != NULL && take_stored(walker, stored));
 
 	if (stored != NULL)
