@@ -114,7 +114,10 @@ extern void see_own_writes(void);
 
 typedef struct Overlay Overlay;
 
-/* Like target_open().  *result outlives the target.  Gives up if there is no index. */
+/*
+ * Like target_open().  *result outlives the target; if it is not NULL beforehand, the
+ * target starts from a copy of that.  Gives up if there is no index.
+ */
 extern Target *target_open_overlay(BagPool *bags, Oid relid, const Key *key,
 								   Delta *record, Overlay **result);
 

@@ -132,8 +132,9 @@ append_copy(TupleTableSlot *row, void *overlay)
 	((Overlay *) overlay)->added = lappend(((Overlay *) overlay)->added, added);
 }
 
-Overlay *
-overlay_copy(const Overlay *overlay)
+/* An overlay that hides the same rows, and adds none. */
+static Overlay *
+copy_hidden(const Overlay *overlay)
 {
 	Overlay *copy = overlay_create(CreateTupleDescCopy(overlay_columns(overlay)),
 								   overlay->hidden->members);
@@ -145,6 +146,14 @@ overlay_copy(const Overlay *overlay)
 	entries_start_iterate(overlay->hidden, &position);
 	while ((entry = entries_iterate(overlay->hidden, &position)) != NULL)
 		entries_insert(copy->hidden, entry->key, &found);
+	return copy;
+}
+
+Overlay *
+overlay_copy(const Overlay *overlay)
+{
+	Overlay *copy = copy_hidden(overlay);
+
 	overlay_added(overlay, append_copy, copy);
 	return copy;
 }
@@ -247,9 +256,11 @@ overlay_next(Target *target)
 	return next_added(self);
 }
 
+/* A RowSink that adds a row, so that seeks can find it. */
 static void
-overlay_insert(Target *target, TupleTableSlot *row)
+add_row(TupleTableSlot *row, void *arg)
 {
+	Target *target = arg;
 	Overlay *overlay = target->overlay;
 	bool found;
 	Entry *entry = entries_insert(overlay->by_key, key_hash(target->key, row), &found);
@@ -263,6 +274,12 @@ overlay_insert(Target *target, TupleTableSlot *row)
 	MemoryContextSwitchTo(caller);
 	budget_take_memory(target->bags->budget, (int64) GetMemoryChunkSpace(added->row) +
 												 2 * (int64) ENTRY_OVERHEAD);
+}
+
+static void
+overlay_insert(Target *target, TupleTableSlot *row)
+{
+	add_row(row, target);
 	target_note_change(target, row, 1);
 }
 
@@ -336,12 +353,17 @@ target_open_overlay(BagPool *bags, Oid relid, const Key *key, Delta *record,
 					Overlay **result)
 {
 	OverlayTarget *self = target_allocate(&overlay_kind, bags, relid, key, record);
-	Overlay *overlay = overlay_create(self->target.desc, 16);
+	const Overlay *former = *result;
+	Overlay *overlay =
+		former ? copy_hidden(former) : overlay_create(self->target.desc, 16);
 
 	if (!locator_is_usable(self->target.relation, key))
 		budget_give_up("an index is missing, which the next refresh will create");
 	overlay->by_key = entries_create(CurrentMemoryContext, 16, NULL);
 	*result = self->target.overlay = overlay;
+	if (former != NULL)
+		overlay_added(former, add_row, &self->target);
+	self->flushed = list_length(overlay->added);
 	return &self->target;
 }
 

@@ -76,6 +76,12 @@ onlooker_obstacle(const List *relids, const LogPosition *position, Snapshot snap
 }
 
 bool
+onlooker_has_seen(const LogPosition *position, FullTransactionId xid)
+{
+	return position_sees(position, xid, -1);
+}
+
+bool
 onlooker_sees_same(const LogPosition *position, const LogPosition *other)
 {
 	return position_covers(position, other) && position_covers(other, position);

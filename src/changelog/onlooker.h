@@ -15,6 +15,9 @@
 extern const char *onlooker_obstacle(const List *relids, const LogPosition *position,
 									 Snapshot snapshot);
 
+/* Has the position seen the transaction, or if that was its own, any of it? */
+extern bool onlooker_has_seen(const LogPosition *position, FullTransactionId xid);
+
 /* Have the two seen the same transactions, their own apart? */
 extern bool onlooker_sees_same(const LogPosition *position, const LogPosition *other);
 

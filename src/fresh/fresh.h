@@ -5,6 +5,20 @@
 #ifndef PROTONBASE_FRESH_H
 #define PROTONBASE_FRESH_H
 
+#include "nodes/primnodes.h"
+
+extern bool fresh_reads_enabled;
+
 extern void fresh_init(void);
+
+/*
+ * Run an action as the owner of a locked view.  Unless the current user owns it too, no
+ * notice reaches the client, and an error that may quote a row is replaced.
+ */
+extern void work_as_owner(Oid view, void (*action)(void *), void *arg);
+
+/* May such a comparison be a reader's condition, which the view's owner evaluates? */
+extern bool is_plain_comparison_of(const Var *column, Oid operator, Oid collation,
+								   Node *value);
 
 #endif

@@ -7,17 +7,12 @@
 
 #include "nodes/extensible.h"
 
+#include "fresh/fresh.h"
 #include "refresh/standing.h"
 
 /* ---- discreet.c ---- */
 
-/*
- * Run an action as the owner of a locked view.  Unless the current user owns it too, no
- * notice reaches the client, and an error that may quote a row is replaced.
- */
-extern void work_as_owner(Oid view, void (*action)(void *), void *arg);
-
-/* Within such an action: keep the reader's custom settings from steering the query. */
+/* Within work_as_owner(): keep the reader's custom settings from steering the query. */
 extern void hide_readers_settings(void);
 
 /* Is it a cancellation, a conflict or a want of resources, which must end the statement?
@@ -109,8 +104,6 @@ enum
 /* Its custom_exprs are the values of the conditions that take one, then of the lookups.
  */
 extern const CustomScanMethods fresh_scan_methods;
-
-extern bool fresh_reads_enabled;
 
 /* ---- call.c ---- */
 

@@ -147,7 +147,7 @@ varies(Node *node, void *context)
  * Only a superuser can put an operator into a type's default family.  Records of unlike
  * types fail to compare, but only once their first fields have proved equal.
  */
-static bool
+bool
 is_plain_comparison_of(const Var *column, Oid operator, Oid collation, Node *value)
 {
 	Oid family = lookup_type_cache(column->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf;

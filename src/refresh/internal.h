@@ -143,8 +143,6 @@ extern void refresh_history_add(const Refresh *refresh, const LogPosition *befor
 								const LogPosition *after);
 extern void refresh_history_forget(Oid view);
 extern PastRefresh *refresh_history_latest(const ViewState *state, Snapshot snapshot);
-extern PastRefresh *refresh_history_first_unseen(Oid view, const LogPosition *since,
-												 Snapshot snapshot);
 
 /* oncommit.c */
 extern void on_commit_init(void);

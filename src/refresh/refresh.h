@@ -101,6 +101,8 @@ typedef struct PastRefresh
 
 /* NULL if the history does not have it. */
 extern PastRefresh *refresh_history_find(int64 id, Snapshot snapshot);
+extern PastRefresh *refresh_history_first_unseen(Oid view, const LogPosition *since,
+												 Snapshot snapshot);
 
 /* ---- oncommit.c ---- */
 

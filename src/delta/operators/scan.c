@@ -18,6 +18,7 @@
 #include "catalog/extension.h"
 #include "compat.h"
 #include "delta/operators/only.h"
+#include "delta/operators/revision.h"
 
 static Change *
 scan_change(Evaluation *eval, const TableScan *scan)
@@ -51,7 +52,11 @@ emit_version(TableScan *scan, Select *select, Version version)
 {
 	Evaluation *eval = select->eval;
 	Overlay *overlay = scan->is_self ? NULL : scan_change(eval, scan)->overlay;
+	Rows rows;
 
+	if (!scan->is_self &&
+		emit_revised(scan, scan_change(eval, scan), select, version, &rows))
+		return rows;
 	if (version == VERSION_OLD && operator_changed(eval, &scan->op))
 	{
 		Delta *written = written_delta(eval, scan);
