@@ -24,6 +24,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
+#include "catalog/memo.h"
 #include "catalog/recent.h"
 
 /*
@@ -139,7 +140,17 @@ fetch_by_key(Oid table, RegProcedure equals, Datum value, Snapshot snapshot)
 HeapTuple
 catalog_fetch(Oid table, Oid key, Snapshot snapshot)
 {
-	return fetch_by_key(table, F_OIDEQ, ObjectIdGetDatum(key), snapshot);
+	Memo *memo;
+	HeapTuple row;
+
+	if (snapshot != NULL || IsCatalogRelationOid(table))
+		return fetch_by_key(table, F_OIDEQ, ObjectIdGetDatum(key), snapshot);
+	if (!memo_recall(table, key, &memo, &row))
+	{
+		row = fetch_by_key(table, F_OIDEQ, ObjectIdGetDatum(key), NULL);
+		memo_fill(memo, row);
+	}
+	return row;
 }
 
 /* The same for a key of type name, among the latest rows. */

@@ -176,6 +176,8 @@ graph_order(const List *views)
 	List *order = NIL;
 	ListCell *cell;
 
+	if (list_length(views) == 1)
+		return list_copy(views);
 	foreach(cell, walk_from(views, InvalidOid, DT_NOEND))
 		if (oid_set_has(views, lfirst_oid(cell)))
 			order = lappend_oid(order, lfirst_oid(cell));
