@@ -44,6 +44,7 @@ CASES = {
         writers.load,
         pipelines.feed,
         pipelines.chain,
+        pipelines.committers,
         retention.retention,
         sinks.sink,
         sinks.sharding,

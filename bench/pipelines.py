@@ -70,3 +70,26 @@ def chain(run: Run) -> None:
     check_exact(db, "link10", "SELECT id, n + 10 FROM link0")
     case = "A chain of ten views, 500 rows"
     run.report.compare(case, contest["link10"], "one view", contest["alone"], at_most=12)
+
+
+def committers(run: Run) -> None:
+    """four clients that each update one row at a time, under refresh_on_commit"""
+    db = run.cluster.create_database("bench")
+    for table in "untracked", "watched":
+        db.execute(
+            f"""CREATE TABLE {table} (id int PRIMARY KEY, branch int, balance int, name text);
+                INSERT INTO {table} SELECT i, i % 100, 0, 'account ' || i FROM generate_series(1, 100000) i"""
+        )
+    query = "SELECT branch, count(*), sum(balance) FROM watched GROUP BY branch"
+    create_view(db, "v", query)
+    db.execute("ALTER MATERIALIZED VIEW v SET (refresh_on_commit = true)")
+    db.execute("VACUUM ANALYZE")
+    contest = Contest()
+    for turn in contest.turns(run.repeats * run.size(3, 1)):
+        for table in ("watched", "untracked") if turn % 2 else ("untracked", "watched"):
+            update = f"UPDATE {table} SET balance = balance + 1 WHERE id = :id;\n"
+            script = f"\\set id random(1, 100000)\n{update}"
+            contest[table].append(1000 / run.pgbench(script, "-Mprepared", "-c4", "-j2", "-T1"))
+    check_exact(db, "v", query)
+    case = "Single-row writers, with an aggregate of 100 groups refreshed on commit"
+    run.report.compare(case, contest["watched"], "untracked", contest["untracked"], speedup=0.3)
