@@ -33,10 +33,22 @@ def cluster(session_cluster):
     fail_on_crash(session_cluster)
 
 
+@pytest.fixture(scope="session")
+def template(session_cluster):
+    """A database with the extension, which is quicker to copy than to create."""
+    session_cluster.create_database("installed").close()
+    with session_cluster.connect() as admin:
+        admin.execute("ALTER DATABASE installed ALLOW_CONNECTIONS false")
+        admin.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = 'installed'"
+        )
+    return "installed"
+
+
 @pytest.fixture
-def db(cluster):
+def db(cluster, template):
     """A connection to "test", a new database with the extension in the shared cluster."""
-    return cluster.create_database("test")
+    return cluster.create_database("test", extension=False, template=template)
 
 
 @pytest.fixture
