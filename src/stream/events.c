@@ -199,6 +199,12 @@ put_events(EventWriter *writer, Tuplestorestate *store, const char *op, const Ne
 	bool nulls[] = {false, writer->time == DT_NOEND,
 					!FullTransactionIdIsValid(writer->xid), false};
 
+	/* The result of diff() has only the operation and the row. */
+	if (writer->result->setDesc->natts == 2)
+	{
+		values[1] = row->data;
+		nulls[1] = false;
+	}
 	for (int64 i = 0; i < Max(row->count, -row->count); i++, writer->returned++)
 		tuplestore_putvalues(store, writer->result->setDesc, values, nulls);
 	pfree(DatumGetPointer(values[0]));
@@ -282,6 +288,47 @@ events_from_log(EventWriter *writer, LogScan *scan, int64 enough, TimestampTz *l
 			*last = writer->time;
 	}
 	return row == NULL;
+}
+
+void
+events_from_keys(EventWriter *writer, KeyedScan *keyed)
+{
+	Sorter *by_time =
+		sorter_begin(CreateTupleDescCopy(RelationGetDescr(writer->relation)));
+	TupleTableSlot *row;
+	int64 time;
+	int64 tag;
+	int sign;
+
+	/* A tag is the transaction's ID as it is shown, with the sign of the change. */
+	while ((row = keyed_scan_next(keyed, &sign)) != NULL)
+		if (row_filter_passes(writer->filter, row))
+			sorter_put(by_time, changelog_scan_time(keyed->scan),
+					   sign * (int64) U64FromFullTransactionId(
+								  xid_as_shown(changelog_scan_xid(keyed->scan))),
+					   row);
+	for (row = sorter_next(by_time, &time, &tag); row != NULL;)
+	{
+		writer->xid = FullTransactionIdFromU64(Max(tag, -tag));
+		writer->time = time;
+		for (; row != NULL && time == writer->time;
+			 row = sorter_next(by_time, &time, &tag))
+			netting_add(writer->netting, row, 0, tag > 0 ? 1 : -1);
+		finish_transaction(writer);
+	}
+	sorter_end(by_time);
+}
+
+void
+events_from_period(EventWriter *writer, KeyedScan *keyed)
+{
+	TupleTableSlot *row;
+	int sign;
+
+	while ((row = keyed_scan_next(keyed, &sign)) != NULL)
+		if (row_filter_passes(writer->filter, row))
+			netting_add(writer->netting, row, 0, sign);
+	finish_transaction(writer);
 }
 
 void

@@ -10,6 +10,7 @@
 
 #include "catalog/argument.h"
 #include "changelog/changelog.h"
+#include "timetravel/lookup.h"
 
 /* ---- events.c: changes as rows of (op, committed_at, xid, data) ---- */
 
@@ -39,6 +40,12 @@ extern EventWriter *events_begin(FunctionCallInfo fcinfo, Relation relation,
  */
 extern bool events_from_log(EventWriter *writer, LogScan *scan, int64 enough,
 							TimestampTz *last);
+
+/* The same for a scan of some keys, to its end. */
+extern void events_from_keys(EventWriter *writer, KeyedScan *keyed);
+
+/* Return the net effect of all changes in a scan, as if one transaction had made them. */
+extern void events_from_period(EventWriter *writer, KeyedScan *keyed);
 
 /* Return every row that the snapshot sees as an insertion. */
 extern void events_from_rows(EventWriter *writer, Snapshot snapshot, TimestampTz time);

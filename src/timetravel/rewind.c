@@ -119,39 +119,57 @@ rewind_begin(TupleTableSlot *output, Relation relation, List *attnums,
 	return rewind;
 }
 
-/* Plan a scan of all rows.  The snapshot says whether a detach under way has happened. */
+/*
+ * Plan a scan of the rows that meet a condition, or with NULL of all.  The snapshot says
+ * whether a detach under way has happened.
+ */
 static PlannedStmt *
-plan_whole(Relation relation, const Bitmapset *columns, Snapshot snapshot, List **members)
+plan_rows(Relation relation, const Bitmapset *columns, Expr *condition, Snapshot snapshot,
+		  List **members)
 {
+	Query *query = relation_query(relation, columns, true);
 	PlannedStmt *plan;
 
+	query->jointree->quals = (Node *) condition;
 	PushActiveSnapshot(snapshot);
 	*members = inner_members(relation);
-	plan = inner_plan(relation_query(relation, columns, true));
+	plan = inner_plan(query);
 	PopActiveSnapshot();
 	return plan;
+}
+
+static Rewind *
+begin_all_columns(Relation relation, Expr *condition, Snapshot snapshot)
+{
+	Bitmapset *columns = relation_columns(relation);
+	TupleDesc row_type = CreateTupleDescCopy(RelationGetDescr(relation));
+	List *members;
+	PlannedStmt *plan = plan_rows(relation, columns, condition, snapshot, &members);
+
+	return rewind_begin(MakeSingleTupleTableSlot(row_type, &TTSOpsVirtual), relation,
+						attnum_list(columns), plan, members, NIL, NULL, snapshot);
 }
 
 /* Read every row and column. */
 Rewind *
 rewind_whole(Relation relation, Snapshot snapshot)
 {
-	Bitmapset *columns = relation_columns(relation);
-	TupleDesc row_type = CreateTupleDescCopy(RelationGetDescr(relation));
-	List *members;
-	PlannedStmt *plan = plan_whole(relation, columns, snapshot, &members);
+	return begin_all_columns(relation, NULL, snapshot);
+}
 
-	return rewind_begin(MakeSingleTupleTableSlot(row_type, &TTSOpsVirtual), relation,
-						attnum_list(columns), plan, members, NIL, NULL, snapshot);
+Rewind *
+rewind_present_where(Relation relation, Expr *condition, Snapshot snapshot)
+{
+	Rewind *rewind = begin_all_columns(relation, condition, snapshot);
+
+	rewind_to(rewind, DT_NOEND);
+	return rewind;
 }
 
 Rewind *
 rewind_present(Relation relation, Snapshot snapshot)
 {
-	Rewind *rewind = rewind_whole(relation, snapshot);
-
-	rewind_to(rewind, DT_NOEND);
-	return rewind;
+	return rewind_present_where(relation, NULL, snapshot);
 }
 
 static void
@@ -196,9 +214,9 @@ follow_members(Rewind *rewind)
 	list_sort(members, list_oid_cmp);
 	if (!equal(members, rewind->members))
 		rewind->plan =
-			plan_whole(rewind->relation,
-					   selects_all ? relation_columns(rewind->relation) : rewind->columns,
-					   rewind->snapshot, &rewind->members);
+			plan_rows(rewind->relation,
+					  selects_all ? relation_columns(rewind->relation) : rewind->columns,
+					  NULL, rewind->snapshot, &rewind->members);
 	list_free(members);
 	MemoryContextSwitchTo(caller);
 }

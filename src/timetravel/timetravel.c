@@ -12,6 +12,7 @@
 
 #include "timetravel/archive.h"
 #include "timetravel/internal.h"
+#include "timetravel/lookup.h"
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_as_of);
 
@@ -22,6 +23,7 @@ timetravel_init(void)
 	session_init();
 	prepare_init();
 	path_init();
+	lookup_init();
 	revive_init();
 	dump_register(history_dump);
 }

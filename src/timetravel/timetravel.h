@@ -103,6 +103,10 @@ typedef struct Rewind Rewind;
 /* All rows that the snapshot sees, with no check of privileges. */
 extern Rewind *rewind_present(Relation relation, Snapshot snapshot);
 
+/* Those of them that meet a condition on range table entry 1. */
+extern Rewind *rewind_present_where(Relation relation, Expr *condition,
+									Snapshot snapshot);
+
 /* In a slot of the relation's row type; NULL at the end. */
 extern TupleTableSlot *rewind_next(Rewind *rewind);
 extern void rewind_end(Rewind *rewind);

@@ -11,6 +11,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -18,6 +19,7 @@
 #include "changelog/changelog.h"
 #include "changelog/exclude.h"
 #include "timetravel/internal.h"
+#include "timetravel/lookup.h"
 
 /* The net change to the number of copies of one row, at one time. */
 typedef struct Step
@@ -35,30 +37,60 @@ typedef struct VersionQuery
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_versions);
 
-/* Sort the changes, and the present rows as if they were deleted at the end of time. */
+/* Present rows count as deleted at the end of time. */
 static void
-collect_timelines(Netting *netting, Relation relation, TimestampTz start,
-				  Snapshot snapshot)
+collect_present(Netting *netting, RowFilter *filter, Rewind *present)
 {
-	RowFilter *filter = row_filter_begin(relation);
-	Rewind *present = rewind_present(relation, snapshot);
-	LogScan *changes = history_scan_begin(relation, relation_columns(relation), start,
-										  DT_NOEND, snapshot);
 	TupleTableSlot *row;
-	int sign;
 
 	while ((row = rewind_next(present)) != NULL)
 		if (row_filter_passes(filter, row))
 			netting_add(netting, row, DT_NOEND, -1);
 	rewind_end(present);
+}
 
-	/* Our own changes have that time too, so they cancel out. */
-	while ((row = changelog_scan_next(changes, &sign)) != NULL)
+static void
+collect_present_keys(Netting *netting, RowFilter *filter, const KeyLookup *lookup,
+					 Snapshot snapshot)
+{
+	MemoryContext context = AllocSetContextCreate(CurrentMemoryContext, "rows of a key",
+												  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	ListCell *cell;
+
+	foreach(cell, lookup->keys)
+	{
+		collect_present(netting, filter, lookup_present(lookup, lfirst(cell), snapshot));
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(context);
+}
+
+/* Sort the present rows and the changes: all, or with a lookup those of its keys. */
+static void
+collect_timelines(Netting *netting, Relation relation, const Period *period,
+				  const KeyLookup *lookup)
+{
+	RowFilter *filter = row_filter_begin(relation);
+	KeyedScan changes = {history_scan_begin(relation, relation_columns(relation),
+											period->start, DT_NOEND, period->snapshot),
+						 lookup, period->start};
+	TupleTableSlot *row;
+	int sign;
+
+	if (lookup != NULL)
+		collect_present_keys(netting, filter, lookup, period->snapshot);
+	else
+		collect_present(netting, filter, rewind_present(relation, period->snapshot));
+
+	/* Our own changes have the time of the present rows, so they cancel out. */
+	while ((row = keyed_scan_next(&changes, &sign)) != NULL)
 		if (row_filter_passes(filter, row))
-			netting_add(netting, row, changelog_scan_time(changes), sign);
-	if (changelog_scan_was_cut(changes))
+			netting_add(netting, row, changelog_scan_time(changes.scan), sign);
+	if (changelog_scan_was_cut(changes.scan))
 		past_report_cut(relation);
-	changelog_scan_end(changes);
+	changelog_scan_end(changes.scan);
 	row_filter_end(filter);
 }
 
@@ -143,7 +175,9 @@ protonbase_versions(PG_FUNCTION_ARGS)
 	netting = netting_begin(RelationGetDescr(relation), history_columns(relation),
 							table_key(relation));
 	if (query.since <= query.until)
-		collect_timelines(netting, relation, period.start, period.snapshot);
+		collect_timelines(
+			netting, relation, &period,
+			lookup_of_call(fcinfo, 4, relation, period.start, period.snapshot));
 	emit_versions(&query, netting);
 	netting_end(netting);
 
