@@ -240,6 +240,63 @@ def test_each_form_of_the_arguments(db):
     assert value(db, named, [instant]) == 2
 
 
+def test_each_form_of_a_transaction_id(db):
+    db.execute(RANKS.format("x int"))
+    for form in "{}", "'{}'", "'{}'::xid8":
+        xid = commit(db, "DELETE FROM t WHERE id = 1")
+        assert value(db, f"SELECT protonbase.undo({form.format(xid)})") == 1
+    before, instant = contents(db, "t"), now(db)
+    for n in range(3):
+        db.execute(f"UPDATE t SET x = {n}")
+    latest_first = """SELECT sum(protonbase.undo(xid, committed_at)) FROM (
+        SELECT * FROM protonbase.transactions(NULL::t, %s) ORDER BY committed_at DESC) x"""
+    assert value(db, latest_first, [instant]) == 18
+    assert contents(db, "t") == before
+
+
+def test_an_id_that_a_dump_has_brought_as_well_needs_its_time(new_cluster):
+    quiet = {"autovacuum": "off", "protonbase.max_workers": 0}
+    old, new = new_cluster(quiet), new_cluster(quiet)
+    source, copy = old.create_database("test"), new.create_database("test", extension=False)
+    source.execute(RANKS.format("x int"))
+    for _ in range(200):
+        source.execute("SELECT pg_current_xact_id()")
+    xid = commit(source, "DELETE FROM t WHERE id = 1")
+    new.psql(old.run("pg_dump", "test").stdout, "test")
+    with copy.transaction(force_rollback=True):
+        assert undo(copy, xid) == 1
+    while int(commit(copy, "UPDATE t SET x = coalesce(x, 0) + 1 WHERE id = 2")) < int(xid):
+        continue
+
+    with pytest.raises(errors.AmbiguousParameter, match="Give its commit time"):
+        undo(copy, xid)
+    restored = """SELECT protonbase.undo(xid, min(committed_at))
+                  FROM protonbase.transactions(NULL::t) WHERE xid = %s GROUP BY xid"""
+    assert value(copy, restored, [xid]) == 1
+    assert value(copy, "SELECT count(*) FROM t") == 6
+
+
+def test_statement_triggers_and_rules_see_the_writes(db):
+    db.execute(f"""{RANKS.format("UNIQUE (n)")}; CREATE TABLE seen (what text, n bigint);
+        CREATE FUNCTION count_rows() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+            INSERT INTO seen SELECT TG_OP, count(*) FROM rows; RETURN NULL; END$$""")
+    xid = commit(db, "DELETE FROM t WHERE id > 4; UPDATE t SET n = -n; UPDATE t SET n = 5 + n")
+    db.execute("""CREATE TRIGGER u AFTER UPDATE ON t REFERENCING NEW TABLE rows EXECUTE FUNCTION count_rows();
+                  CREATE RULE i AS ON INSERT TO t DO ALSO INSERT INTO seen VALUES ('rule', NEW.n)""")
+    assert undo(db, xid) == 6
+    # Each of the two circles parks one row.
+    assert sorted(db.execute("TABLE seen").fetchall()) == [("UPDATE", 6), ("rule", 5), ("rule", 6)]
+
+
+def test_virtual_columns_are_computed_again(db):
+    if db.info.server_version < 180000:
+        pytest.skip("virtual columns came with PostgreSQL 18")
+    db.execute(f"CREATE TABLE t (n int, twice int GENERATED ALWAYS AS (2 * n) VIRTUAL) {KEEP}")
+    db.execute("INSERT INTO t VALUES (1)")
+    assert undo(db, commit(db, "UPDATE t SET n = 2")) == 2
+    assert db.execute("TABLE t").fetchall() == [(1, 2)]
+
+
 def test_triggers_see_ordinary_writes_and_keep_their_own_rows(db):
     db.execute(f"""{RANKS.format("stamp int DEFAULT 0")}; CREATE TABLE audit (op text, id int) {KEEP};
         CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN

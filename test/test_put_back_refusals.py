@@ -63,7 +63,8 @@ def test_undo_takes_only_a_committed_transaction_that_is_whole(db, cluster, data
         running = value(other, "SELECT pg_current_xact_id()::text")
         for xid in running, "99999999999":
             refused(db, errors.InvalidParameterValue, "has not committed", undo, xid)
-    for xid in running, "0":
+    refused(db, errors.InvalidTextRepresentation, "latest", undo, "latest")
+    for xid in running, "0", "-1":
         refused(db, errors.InvalidParameterValue, "in no table's history|not committed", undo, xid)
 
     db.execute("ALTER TABLE u SET (history_retention = '1 millisecond'); SELECT pg_sleep(0.01)")
@@ -102,6 +103,14 @@ def test_todays_constraints_and_triggers_hold(db):
     db.execute("""CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
                   CREATE TRIGGER keep BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION keep()""")
     refused(db, errors.TriggeredDataChangeViolation, "trigger or rule", restore, "t", instant)
+
+
+def test_a_call_from_the_tables_own_trigger_is_refused(db):
+    instant = make(db)
+    db.execute(f"""CREATE FUNCTION back() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+                       PERFORM protonbase.restore('t', '{instant}'); RETURN NEW; END$$;
+                   CREATE TRIGGER back BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION back()""")
+    refused(db, psycopg.Error, '"t"', psycopg.Connection.execute, "INSERT INTO t VALUES (4), (5)")
 
 
 def test_bad_arguments(db):

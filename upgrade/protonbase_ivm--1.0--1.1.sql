@@ -584,7 +584,39 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION protonbase.undo(xid xid8) RETURNS bigint
-	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
-COMMENT ON FUNCTION protonbase.undo(xid8) IS
-	'reverses a committed transaction in all tracked tables, and counts the rows written';
+-- No number is cast to xid8 by itself, and a bare literal needs text to choose.
+DO $$
+DECLARE
+	form text;
+BEGIN
+	FOREACH form IN ARRAY '{xid8, bigint, text}'::text[] LOOP
+		EXECUTE format($sql$
+			CREATE FUNCTION protonbase.undo(xid %1$s, committed_at timestamptz DEFAULT NULL)
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
+			COMMENT ON FUNCTION protonbase.undo(%1$s, timestamptz) IS
+				'reverses a committed transaction in all tracked tables, and counts the rows written';
+			$sql$, form);
+	END LOOP;
+END
+$$;
+
+-- As for protonbase.versions(), there is a function for each form of the two instants.
+DO $$
+DECLARE
+	forms CONSTANT text[] := '{text, timestamptz, numeric}';
+	since text;
+	until text;
+BEGIN
+	FOREACH since IN ARRAY forms LOOP
+		FOREACH until IN ARRAY forms LOOP
+			EXECUTE format($sql$
+				CREATE FUNCTION protonbase.diff(anyelement, since %1$s, until %2$s %3$s)
+					RETURNS TABLE (op text, data anyelement)
+					LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'protonbase_diff';
+				COMMENT ON FUNCTION protonbase.diff(anyelement, %1$s, %2$s) IS
+					'the net difference between the rows of a relation at two instants';
+				$sql$, since, until, CASE WHEN until = 'text' THEN 'DEFAULT NULL' END);
+		END LOOP;
+	END LOOP;
+END
+$$;

@@ -28,7 +28,18 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION protonbase.undo(xid xid8) RETURNS bigint
-	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
-COMMENT ON FUNCTION protonbase.undo(xid8) IS
-	'reverses a committed transaction in all tracked tables, and counts the rows written';
+-- No number is cast to xid8 by itself, and a bare literal needs text to choose.
+DO $$
+DECLARE
+	form text;
+BEGIN
+	FOREACH form IN ARRAY '{xid8, bigint, text}'::text[] LOOP
+		EXECUTE format($sql$
+			CREATE FUNCTION protonbase.undo(xid %1$s, committed_at timestamptz DEFAULT NULL)
+				RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
+			COMMENT ON FUNCTION protonbase.undo(%1$s, timestamptz) IS
+				'reverses a committed transaction in all tracked tables, and counts the rows written';
+			$sql$, form);
+	END LOOP;
+END
+$$;

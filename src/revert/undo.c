@@ -9,6 +9,8 @@
 
 #include "access/relation.h"
 #include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -34,39 +36,64 @@ refuse(const Job *job, int sqlstate, const char *cause, const char *hint)
 					errhint("%s", hint)));
 }
 
-/* The ID under which logs know it.  One of this cluster goes before one from a dump. */
+/* The ID is an xid8, a bigint or text. */
 static FullTransactionId
-logged_id(const Job *job)
+xid_argument(FunctionCallInfo fcinfo)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+
+	require_argument(fcinfo, 0, "xid");
+	if (type == XID8OID)
+		return PG_GETARG_FULLTRANSACTIONID(0);
+	return FullTransactionIdFromU64(type == TEXTOID ?
+										pg_strtoint64(text_argument(fcinfo, 0, "xid")) :
+										PG_GETARG_INT64(0));
+}
+
+/*
+ * The ID under which logs know the transaction.  Those that were restored from dumps may
+ * share theirs with each other and with one of this cluster; a commit time tells which.
+ */
+static FullTransactionId
+logged_id(const Job *job, NullableDatum committed_at)
 {
 	Snapshot snapshot = register_latest_snapshot();
-	bool is_local = footprint_of(job->undone, snapshot).relids != NIL;
-	List *aliases = is_local ? NIL : restored_aliases(job->undone, snapshot);
-	bool has_ended =
-		snapshot_sees_transaction(snapshot, job->undone) &&
-		!FullTransactionIdEquals(job->undone, GetTopFullTransactionIdIfAny());
+	FullTransactionId local = job->undone;
+	FullTransactionId found = InvalidFullTransactionId;
+	bool has_ended = !xid_is_alias(local) && snapshot_sees_transaction(snapshot, local) &&
+					 !FullTransactionIdEquals(local, GetTopFullTransactionIdIfAny());
+	ListCell *cell;
 
+	foreach(cell,
+			xid_is_alias(local) ? NIL : lcons(&local, restored_aliases(local, snapshot)))
+	{
+		Footprint footprint = footprint_of(*(FullTransactionId *) lfirst(cell), snapshot);
+
+		if (footprint.relids == NIL ||
+			(!committed_at.isnull &&
+			 footprint.time != DatumGetTimestampTz(committed_at.value)))
+			continue;
+		if (FullTransactionIdIsValid(found))
+			refuse(job, ERRCODE_AMBIGUOUS_PARAMETER,
+				   "history that was restored from a dump has another with that ID",
+				   "Give its commit time too, as in protonbase.undo(xid, committed_at).");
+		found = *(FullTransactionId *) lfirst(cell);
+	}
 	UnregisterSnapshot(snapshot);
-	if (list_length(aliases) > 1)
-		refuse(job, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-			   "several that were restored from dumps have that ID",
-			   "Put the rows back with protonbase.restore().");
-	if (aliases != NIL)
-		return *(FullTransactionId *) linitial(aliases);
-	if (!has_ended)
-		refuse(job, ERRCODE_INVALID_PARAMETER_VALUE, "it has not committed",
-			   "protonbase.transactions() lists those that changed a table.");
-	return job->undone;
+	if (!FullTransactionIdIsValid(found))
+		refuse(
+			job, ERRCODE_INVALID_PARAMETER_VALUE,
+			!committed_at.isnull ? "no history has it with that commit time" :
+			has_ended			 ? "it was rolled back, or is in no table's history" :
+								   "it has not committed",
+			"protonbase.transactions() lists those that are in the history of a table.");
+	return found;
 }
 
 static void
 check_on_record(const Job *job, const Footprint *footprint)
 {
-	if (footprint->relids == NIL)
-		refuse(job, ERRCODE_INVALID_PARAMETER_VALUE, "it is in no table's history",
-			   "It was rolled back, changed no tracked table, or is older than "
-			   "history_retention. protonbase.transactions() lists those that changed a "
-			   "table.");
-	if (footprint->is_partial)
+	if (footprint->is_partial || footprint->relids == NIL)
 		refuse(job, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
 			   "one of the tables that it changed no longer has it in its history",
 			   "Put back the rows of the others with protonbase.restore().");
@@ -173,9 +200,8 @@ protonbase_undo(PG_FUNCTION_ARGS)
 	List *tables = NIL;
 	ListCell *cell;
 
-	require_argument(fcinfo, 0, "xid");
-	job->undone = PG_GETARG_FULLTRANSACTIONID(0);
-	xid = logged_id(job);
+	job->undone = xid_argument(fcinfo);
+	xid = logged_id(job, fcinfo->args[1]);
 	footprint = footprint_of(xid, NULL);
 	check_on_record(job, &footprint);
 	job->after = footprint.time - 1;
