@@ -1,5 +1,8 @@
 """Explicit history goes through pg_dump and a restore, and then goes on."""
 
+import os
+from pathlib import Path
+
 import pytest
 from psycopg import errors
 
@@ -114,6 +117,19 @@ def test_every_format(db, cluster, tmp_path):
         past(copy, "plain", instants[1])
 
 
+def test_onto_a_newer_major_version(cluster, new_cluster):
+    if not (bindir := os.environ.get("OLD_BINDIR")):
+        pytest.skip("OLD_BINDIR names no older server that has the extension")
+    old = new_cluster(bindir=Path(bindir))
+    db = old.create_database("test")
+    instants = furnish(db)
+    expected = all_answers(db, instants)
+    copy = cluster.create_database("copy", extension=False)
+    cluster.psql(cluster.run("pg_dump", old.conninfo("test")).stdout, "copy")
+    assert all_answers(copy, instants) == expected
+    check_goes_on(copy, instants, expected)
+
+
 def test_a_new_cluster_reuses_the_ids_and_is_dumped_in_turn(db, cluster, new_cluster):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, v int) USING protonbase")
     db.execute("INSERT INTO t VALUES (1, 0)")
@@ -186,6 +202,19 @@ def small(db):
     earlier = instant(db)
     db.execute("UPDATE t SET v = 'latest' WHERE id = 1")
     return earlier
+
+
+def test_a_restored_transaction_is_undone_whole_or_not_at_all(db, cluster, small):
+    db.execute("CREATE TABLE plain (a int)")
+    create_view(db, "v", "TABLE plain")
+    db.execute("INSERT INTO t VALUES (3, 'both'); INSERT INTO plain VALUES (1)")
+    copy, _ = restore(cluster)
+    undo = """SELECT protonbase.undo(xid) FROM (SELECT xid FROM protonbase.transactions(NULL::t)
+              ORDER BY committed_at OFFSET %s LIMIT 1) chosen"""
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="no longer has it"):
+        copy.execute(undo, [2])
+    copy.execute(undo, [1])
+    assert rows(copy, "t") == [(1, "former"), (2, "kept"), (3, "both")]
 
 
 def test_history_is_not_put_on_other_rows(db, cluster, small):

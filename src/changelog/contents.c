@@ -1,6 +1,6 @@
 /*
  * contents.c
- *		The present rows of a tracked relation, as its log counts them.
+ *		Going through all rows of a tracked relation, present or logged.
  *
  * A query would also read a partition that was attached after its snapshot.
  */
@@ -16,6 +16,7 @@
 
 #include "changelog/contents.h"
 #include "changelog/internal.h"
+#include "changelog/settle.h"
 
 static void
 visit_member(Relation table, TupleTableSlot *row, Snapshot snapshot, RowSink sink,
@@ -59,4 +60,35 @@ contents_visit(Relation relation, Snapshot snapshot, RowSink sink, void *arg)
 		table_close(table, NoLock);
 	}
 	ExecDropSingleTupleTableSlot(row);
+}
+
+void
+changelog_visit(Relation relation, Snapshot snapshot, RowSink sink, void *arg)
+{
+	Oid relid = RelationGetRelid(relation);
+	Relation log = changelog_is_live(relid) ? log_open(relid, AccessShareLock) : NULL;
+	int natts = RelationGetNumberOfAttributes(relation);
+	TupleTableSlot *row;
+	LogCursor cursor;
+
+	if (log == NULL)
+		return;
+	row = MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsVirtual);
+	cursor_open(&cursor, log, log_xid_index(log), snapshot);
+	cursor_seek_unseen(&cursor, &(LogPosition){0});
+	while (cursor_next(&cursor))
+	{
+		if (cursor.sign == SIGN_CUT)
+			continue;
+		slot_getallattrs(cursor.row);
+		ExecClearTuple(row);
+		memcpy(row->tts_values, cursor.row->tts_values + LOG_HEADER,
+			   sizeof(Datum) * natts);
+		memcpy(row->tts_isnull, cursor.row->tts_isnull + LOG_HEADER,
+			   sizeof(bool) * natts);
+		sink(ExecStoreVirtualTuple(row), arg);
+	}
+	cursor_close(&cursor);
+	ExecDropSingleTupleTableSlot(row);
+	table_close(log, NoLock);
 }

@@ -1,6 +1,6 @@
 /*
  * contents.h
- *		The present rows of a tracked relation, as its log counts them.
+ *		Going through all rows of a tracked relation, present or logged.
  */
 #ifndef PROTONBASE_CONTENTS_H
 #define PROTONBASE_CONTENTS_H
@@ -13,5 +13,9 @@
  * with no check of privileges.  Virtual generated columns are null.  Locks the members.
  */
 extern void contents_visit(Relation relation, Snapshot snapshot, RowSink sink, void *arg);
+
+/* Likewise the row of each change in its log, whatever cuts stand among them. */
+extern void changelog_visit(Relation relation, Snapshot snapshot, RowSink sink,
+							void *arg);
 
 #endif

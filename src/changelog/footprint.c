@@ -67,8 +67,10 @@ footprint_of(FullTransactionId xid, Snapshot snapshot)
 
 		footprint.relids = list_append_unique_oid(footprint.relids, row->relid);
 		footprint.time = row->committed_at;
-		footprint.is_partial |= !isnull && DatumGetInt32(written) > left;
+		if (!isnull)
+			footprint.tables = DatumGetInt32(written);
 	}
+	footprint.is_partial = footprint.tables > left;
 	table_close(commits, NoLock);
 	list_sort(footprint.relids, list_oid_cmp);
 	return footprint;

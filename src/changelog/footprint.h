@@ -15,6 +15,7 @@ typedef struct Footprint
 	List *relids;	  /* those that still have it on record; NIL if none has */
 	TimestampTz time; /* DT_NOEND while it awaits adoption */
 	bool is_partial;  /* it also wrote a table that no longer has it on record */
+	int tables;		  /* how many it wrote, if more than one; else 0 */
 } Footprint;
 
 /* A NULL snapshot reads the latest rows. */

@@ -15,6 +15,7 @@
 
 #include "changelog/erase.h"
 #include "changelog/exclude.h"
+#include "changelog/footprint.h"
 #include "changelog/pruner.h"
 #include "changelog/reload.h"
 #include "changelog/restored.h"
@@ -105,14 +106,17 @@ survey(Reload *reload, Pruner *pruner, TimestampTz until)
 
 void
 reload_transaction(Reload *reload, FullTransactionId shown, TimestampTz time,
-				   const Author *author)
+				   const Author *author, int tables)
 {
 	MemoryContext caller = MemoryContextSwitchTo(reload->context);
 	CommitRow row = {restored_alias(shown, time), time, DT_NOBEGIN, reload->relid};
+	HeapTuple commit = author_form_commit(reload->commits, &row, author);
 
-	CatalogTupleInsertWithInfo(reload->commits,
-							   author_form_commit(reload->commits, &row, author),
-							   reload->commit_indexes);
+	if (tables > 1)
+		commit = heap_modify_tuple_by_cols(
+			commit, RelationGetDescr(reload->commits), 1, (int[]){COMMIT_TABLES},
+			(Datum[]){Int32GetDatum(tables)}, (bool[]){false});
+	CatalogTupleInsertWithInfo(reload->commits, commit, reload->commit_indexes);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(reload->context);
 	reload->values[LOG_XID - 1] = FullTransactionIdGetDatum(row.xid);
@@ -145,7 +149,7 @@ reload_own_transaction(Reload *reload)
 	Author author = author_current();
 
 	reload_transaction(reload, GetTopFullTransactionId(),
-					   Min(history_now(), reload->loaded_at - 1), &author);
+					   Min(history_now(), reload->loaded_at - 1), &author, 0);
 }
 
 /* Delete the commit times of a load that is dropped. */

@@ -48,10 +48,12 @@ extern void reload_lock(Oid relid);
 extern Reload *reload_begin(Relation relation, TimestampTz since, TimestampTz until,
 							const char **obstacle);
 
-/* Add a transaction, later than the last, and then its changes as rows of the relation.
+/*
+ * Add a transaction, later than the last, and then its changes as rows of the relation.
+ * "tables" is as in its Footprint.
  */
 extern void reload_transaction(Reload *reload, FullTransactionId shown, TimestampTz time,
-							   const Author *author);
+							   const Author *author, int tables);
 extern void reload_change(Reload *reload, TupleTableSlot *row, int sign);
 
 /* Add a last one, under our own ID, for changes that no reader is to see. */

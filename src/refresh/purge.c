@@ -17,10 +17,6 @@
 
 #include "access/stratnum.h"
 #include "catalog/objectaddress.h"
-#include "catalog/pg_depend.h"
-#include "catalog/pg_proc.h"
-#include "catalog/pg_rewrite.h"
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
@@ -34,8 +30,11 @@
 #include "catalog/argument.h"
 #include "catalog/setting.h"
 #include "changelog/erase.h"
+#include "changelog/handover.h"
 #include "compat.h"
 #include "refresh/internal.h"
+#include "refresh/lineage.h"
+#include "refresh/purge.h"
 #include "sink/sink.h"
 
 /* The share of deadlock_timeout for which a purge may keep others waiting in vain. */
@@ -58,59 +57,17 @@ typedef struct Purge
 
 /* ---- Where rows are copied to ---- */
 
-/* The view that a rule defines; InvalidOid for any other rule. */
-static Oid
-view_of_rule(Oid rule)
-{
-	List *rows = catalog_lookup(RewriteRelationId, RewriteOidIndexId, Anum_pg_rewrite_oid,
-								rule, NULL);
-	Form_pg_rewrite form = rows ? ROW_OF(FormData_pg_rewrite, linitial(rows)) : NULL;
-
-	return form && form->ev_type - '0' == CMD_SELECT ? form->ev_class : InvalidOid;
-}
-
-/* Add the views, of any kind, that name an object, themselves or in an SQL function. */
-static List *
-add_dependent_views(List *relids, Oid class, Oid object, List **functions)
-{
-	ListCell *cell;
-
-	check_stack_depth();
-	foreach(cell, references_to(class, object))
-	{
-		Form_pg_depend depend = ROW_OF(FormData_pg_depend, lfirst(cell));
-
-		if (depend->classid == RewriteRelationId)
-		{
-			Oid view = view_of_rule(depend->objid);
-
-			relids = OidIsValid(view) ? list_append_unique_oid(relids, view) : relids;
-		}
-		else if (depend->classid == ProcedureRelationId && class != TypeRelationId &&
-				 !list_member_oid(*functions, depend->objid))
-		{
-			*functions = lappend_oid(*functions, depend->objid);
-			relids = add_dependent_views(relids, ProcedureRelationId, depend->objid,
-										 functions);
-		}
-	}
-	return relids;
-}
-
-/* Add its parents, its sinks and the views on it.  Time travel names it by row type. */
+/* Add its parents, its sinks and the views on it. */
 static List *
 add_copies(List *relids, Oid relid)
 {
-	List *functions = NIL;
 	ListCell *cell;
 
 	foreach(cell, sinks_of(relid))
 		relids =
 			list_concat_unique_oid(relids, hierarchy_members(lfirst_oid(cell), NoLock));
 	relids = list_concat_unique_oid(relids, hierarchy_above(relid));
-	relids = add_dependent_views(relids, RelationRelationId, relid, &functions);
-	return add_dependent_views(relids, TypeRelationId, get_rel_type_id(relid),
-							   &functions);
+	return list_concat_unique_oid(relids, dependents_of(relid).views);
 }
 
 /* ---- Locking them ---- */
@@ -202,9 +159,10 @@ report_lagging_view(Oid view, const List *purged)
 				 errhint("Refresh it, and then purge again.")));
 }
 
-static void
-check_may_purge(Oid relid)
+void
+purge_check(Oid relid)
 {
+	PreventCommandIfReadOnly("purge_history()");
 	if (get_rel_relkind(relid) == '\0')
 		ereport(ERROR,
 				(errcode(ERRCODE_UNDEFINED_TABLE),
@@ -215,29 +173,36 @@ check_may_purge(Oid relid)
 					   get_rel_name(relid));
 }
 
+List *
+purge_lock(Oid relid)
+{
+	List *relids = lock_copies(relid);
+	ListCell *cell;
+
+	purge_check(relid);
+	foreach(cell, relids)
+		if (changelog_exists(lfirst_oid(cell)))
+			return relids;
+	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("\"%s\" has no history of its own", get_rel_name(relid)),
+					errhint("protonbase.tables lists the relations that have.")));
+}
+
 PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_purge_history);
 Datum
 protonbase_purge_history(PG_FUNCTION_ARGS)
 {
 	Oid relid = relation_argument(fcinfo, 0, "relation");
-	bool any = false;
 	const char *cause;
 	List *relids;
 	ListCell *cell;
 
-	PreventCommandIfReadOnly("purge_history()");
-	check_may_purge(relid);
-	relids = lock_copies(relid);
-	check_may_purge(relid);
-
+	purge_check(relid);
+	relids = purge_lock(relid);
 	cause =
 		psprintf("protonbase.purge_history() was called on \"%s\"", get_rel_name(relid));
 	foreach(cell, relids)
-		any |= changelog_erase(lfirst_oid(cell), cause);
-	if (!any)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("\"%s\" has no history of its own", get_rel_name(relid)),
-						errhint("protonbase.tables lists the relations that have.")));
+		changelog_erase(lfirst_oid(cell), cause);
 	foreach(cell, relids)
 		report_lagging_view(lfirst_oid(cell), relids);
 	PG_RETURN_VOID();

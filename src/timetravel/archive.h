@@ -38,7 +38,9 @@ enum
 	TRANSACTION_XID,
 	TRANSACTION_ROLE,
 	TRANSACTION_APPLICATION,
-	TRANSACTION_LABEL
+	TRANSACTION_LABEL,
+	TRANSACTION_TABLES /* how many it wrote, so that undo() does not take a part for all
+						*/
 };
 
 enum

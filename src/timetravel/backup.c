@@ -28,6 +28,7 @@
 #include "catalog/extension.h"
 #include "catalog/names.h"
 #include "changelog/exclude.h"
+#include "changelog/footprint.h"
 #include "changelog/reload.h"
 #include "changelog/restored.h"
 #include "timetravel/archive.h"
@@ -75,6 +76,8 @@ add_transaction(Backup *backup, LogScan *scan, TupleTableSlot *row)
 	set_text(row, TRANSACTION_ROLE, author.role);
 	set_text(row, TRANSACTION_APPLICATION, author.application);
 	set_text(row, TRANSACTION_LABEL, author.label);
+	set_value(row, TRANSACTION_TABLES,
+			  Int32GetDatum(footprint_of(xid, backup->snapshot).tables));
 	ExecStoreVirtualTuple(row);
 }
 

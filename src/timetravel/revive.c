@@ -158,7 +158,8 @@ put_transaction(Revival *revival, TupleTableSlot *row, MemoryContext context)
 
 	reload_transaction(revival->reload,
 					   DatumGetFullTransactionId(field(row, TRANSACTION_XID)),
-					   DatumGetTimestampTz(field(row, TRANSACTION_TIME)), &author);
+					   DatumGetTimestampTz(field(row, TRANSACTION_TIME)), &author,
+					   DatumGetInt32(field(row, TRANSACTION_TABLES)));
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(context);
 }

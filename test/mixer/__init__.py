@@ -8,6 +8,7 @@ An action that finds a promise broken raises Failure.
 from . import (  # noqa: F401 (they register their actions)
     ddl,
     frozen,
+    keeping,
     past,
     redefine,
     sinks,

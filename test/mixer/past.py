@@ -75,8 +75,16 @@ def past_query(dice, world, sample):
 
 
 def expect_same(world, sample, expected, actual):
-    """Compares the columns that the relation had then and has now."""
+    """Compares the columns that the relation had then and has now, less what was erased."""
+    if world.erased and sample.relation in world.views:
+        return
+    if erased := world.erased.get(sample.relation):
+        expected, actual = (
+            [r for r in rows if r["id"] not in erased] for rows in (expected, actual)
+        )
     shared = sorted(expected[0].keys() & actual[0].keys()) if expected and actual else []
+    if sample.relation in world.excluding:
+        shared = [column for column in shared if column in world.columns[sample.relation]]
     then, now = (Counter(str([r[c] for c in shared]) for r in rows) for rows in (expected, actual))
     if then != now:
         raise Failure(

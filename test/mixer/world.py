@@ -113,6 +113,8 @@ class World:
         self.columns = {table: list(COLUMNS) for table in self.tables}
         self.streams = {}
         self.samples = []
+        # The tables that may keep added columns out of history, and the keys erased from each.
+        self.excluding, self.erased = set(), {}
         # For each session, the causes that its open transaction has noted.
         self.own_causes = {}
         for _ in range(self.dice.randint(1, 3)):

@@ -1,0 +1,331 @@
+/*
+ * erasure.c
+ *		purge_history() with a condition: erasing the past of some rows, wherever it
+ *shows.
+ *
+ * The condition is about the relation's rows.  Each copy of them, such as a view, is
+ * treated in the first of these ways that fits, and is then the source for those above:
+ *
+ *	- It shows the columns that the condition reads: the condition chooses its rows.
+ *	- It shows nothing of the source but computed numbers, times and truth values, which
+ *	  name nobody: it stays as it is.
+ *	- It shows only plain columns besides: the rows go whose values in those are
+ **orphans*, which neither the source nor its remaining history has.
+ *	- Otherwise there is no telling which rows to erase, so its whole past goes.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/tupconvert.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_relation.h"
+#include "parser/parse_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/argument.h"
+#include "catalog/condition.h"
+#include "catalog/extension.h"
+#include "changelog/exclude.h"
+#include "changelog/redact.h"
+#include "compat.h"
+#include "refresh/lineage.h"
+#include "refresh/orphans.h"
+#include "refresh/purge.h"
+#include "sink/sink.h"
+#include "timetravel/timetravel.h"
+
+typedef struct Erasure
+{
+	Relation relation;
+	Node *condition;
+	Bitmapset *columns; /* that it reads */
+	ExprState *test;
+	ExprContext *context;
+	const char *cause;
+	List *ended; /* the relations whose whole past has gone */
+	int64 removed;
+} Erasure;
+
+/* How the rows to erase are known in one relation. */
+typedef struct Choice
+{
+	Erasure *erasure;
+	AttrMap *map;  /* where it has each column that the condition reads, or NULL */
+	bool is_whole; /* they are not: its whole past has gone */
+	bool may_lack; /* it keeps no history, so its log may have nulls for those columns */
+} Choice;
+
+/* ---- The condition ---- */
+
+static void
+refuse_condition(const char *what, const char *hint)
+{
+	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("the condition of purge_history() cannot %s", what),
+					errhint("%s", hint)));
+}
+
+static Node *
+analyze_condition(Relation relation, const char *text)
+{
+	Node *raw = condition_parse(text);
+	ErrorContextCallback context = {error_context_stack, point_into_argument,
+									(void *) text};
+	ParseState *pstate = make_parsestate(NULL);
+	Node *condition;
+
+	error_context_stack = &context;
+	pstate->p_sourcetext = text;
+	addNSItemToQuery(pstate,
+					 addRangeTableEntryForRelation(pstate, relation, AccessShareLock,
+												   NULL, false, true),
+					 false, true, true);
+	condition = transformWhereClause(pstate, raw, EXPR_KIND_WHERE, "WHERE");
+	assign_expr_collations(pstate, condition);
+	error_context_stack = context.previous;
+
+	if (pstate->p_hasSubLinks)
+		refuse_condition("have a subquery", "List the values, as in 'id IN (7, 12)'.");
+	if (contain_volatile_functions((Node *) expression_planner((Expr *) condition)))
+		refuse_condition("call a volatile function", "Compute the value beforehand.");
+	return condition;
+}
+
+static void
+prepare_condition(Erasure *erasure, const char *text)
+{
+	TupleDesc desc = RelationGetDescr(erasure->relation);
+	Bitmapset *kept = history_columns(erasure->relation);
+	EState *estate = CreateExecutorState();
+	ListCell *cell;
+
+	erasure->condition = analyze_condition(erasure->relation, text);
+	foreach(cell, pull_vars_of_level(erasure->condition, 0))
+	{
+		AttrNumber attnum = lfirst_node(Var, cell)->varattno;
+
+		if (attnum <= 0 || !bms_is_member(attnum, kept) ||
+			compat_is_virtual(TupleDescAttr(desc, attnum - 1)))
+			refuse_condition(
+				"read a column that history does not store",
+				"Name columns that are not in history_exclude, nor system or "
+				"virtual ones.  The key is best.");
+		erasure->columns = bms_add_member(erasure->columns, attnum);
+	}
+	erasure->test = ExecPrepareQual(list_make1(erasure->condition), estate);
+	erasure->context = GetPerTupleExprContext(estate);
+	erasure->context->ecxt_scantuple =
+		MakeSingleTupleTableSlot(CreateTupleDescCopy(desc), &TTSOpsVirtual);
+}
+
+static bool
+meets_condition(TupleTableSlot *row, void *arg)
+{
+	Choice *choice = arg;
+	ExprContext *context = choice->erasure->context;
+
+	execute_attr_map_slot(choice->map, row, context->ecxt_scantuple);
+	for (int i = 0; choice->may_lack && i < choice->map->maplen; i++)
+		if (choice->map->attnums[i] != 0 && context->ecxt_scantuple->tts_isnull[i])
+			return true;
+	return ExecQualAndReset(choice->erasure->test, context);
+}
+
+/* ---- One copy ---- */
+
+/* Could the condition learn from the copy's rows what its author may not read? */
+static bool
+may_leak(const Erasure *erasure, Oid copy, const Lineage *lineage)
+{
+	return lineage->is_mixed && contain_leaked_vars(erasure->condition) &&
+		   (pg_class_aclcheck(copy, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
+			!may_read_history(copy, GetUserId()) ||
+			check_enable_rls(copy, InvalidOid, true) == RLS_ENABLED);
+}
+
+/* Where a copy has the columns that the condition reads; NULL if it lacks one. */
+static AttrMap *
+carry_map(const AttrMap *in_source, const Lineage *lineage)
+{
+	AttrMap *map = make_attrmap(in_source->maplen);
+
+	for (int column = 0; column < map->maplen; column++)
+	{
+		if (in_source->attnums[column] == 0)
+			continue;
+		for (int i = 0; i < lineage->ncolumns; i++)
+			if (lineage->origins[i] == in_source->attnums[column])
+				map->attnums[column] = (AttrNumber) (i + 1);
+		if (map->attnums[column] == 0)
+			return NULL;
+	}
+	return map;
+}
+
+static bool
+may_name_someone(Oid type)
+{
+	char category = TypeCategory(getBaseType(type));
+
+	return category != TYPCATEGORY_NUMERIC && category != TYPCATEGORY_DATETIME &&
+		   category != TYPCATEGORY_TIMESPAN && category != TYPCATEGORY_BOOLEAN;
+}
+
+/* Leave out what the copy's history lacks, and computed values that name nobody. */
+static void
+drop_harmless(Lineage *lineage, Relation copy)
+{
+	Bitmapset *kept = history_columns(copy);
+
+	for (int i = 0; i < lineage->ncolumns; i++)
+		if (!bms_is_member(i + 1, kept) ||
+			(lineage->origins[i] < 0 &&
+			 !may_name_someone(TupleDescAttr(RelationGetDescr(copy), i)->atttypid)))
+			lineage->origins[i] = ORIGIN_NONE;
+}
+
+static int
+count_origins(const Lineage *lineage, AttrNumber least, AttrNumber most)
+{
+	int count = 0;
+
+	for (int i = 0; i < lineage->ncolumns; i++)
+		count += lineage->origins[i] >= least && lineage->origins[i] <= most;
+	return count;
+}
+
+static void
+erase_whole_past(Erasure *erasure, Relation copy)
+{
+	if (list_member_oid(erasure->ended, RelationGetRelid(copy)) ||
+		!history_exists(RelationGetRelid(copy)))
+		return;
+	erasure->ended = lappend_oid(erasure->ended, RelationGetRelid(copy));
+	erasure->removed += changelog_redact_all(copy, erasure->cause);
+	ereport(
+		WARNING,
+		(errmsg("the history of \"%s\" begins again, because its columns do not show "
+				"which rows to erase",
+				RelationGetRelationName(copy)),
+		 errdetail("Views and streams carry on."),
+		 errhint("A view that shows the columns in the condition keeps the rest of its "
+				 "history.")));
+}
+
+static void erase_above(Relation source, const Choice *choice);
+
+static void
+erase_copy(Relation copy, Lineage *lineage, Relation source, const Choice *in_source)
+{
+	Erasure *erasure = in_source->erasure;
+	Choice choice = {
+		erasure, .may_lack = options_of(RelationGetRelid(copy)).history_retention == 0};
+	int computed;
+
+	drop_harmless(lineage, copy);
+	computed = count_origins(lineage, ORIGIN_SPREAD, ORIGIN_COMPUTED);
+	if (computed == 0 && count_origins(lineage, 1, MaxAttrNumber) == 0)
+		return;
+	if (in_source->map != NULL &&
+		count_origins(lineage, ORIGIN_SPREAD, ORIGIN_SPREAD) == 0 &&
+		!may_leak(erasure, RelationGetRelid(copy), lineage))
+		choice.map = carry_map(in_source->map, lineage);
+	choice.is_whole =
+		choice.map == NULL && (computed > 0 || lineage->is_mixed || in_source->is_whole);
+
+	if (choice.map != NULL)
+		erasure->removed += changelog_redact(copy, meets_condition, &choice);
+	else if (choice.is_whole)
+		erase_whole_past(erasure, copy);
+	else
+		erasure->removed += orphans_erase(copy, lineage, source);
+
+	/* Such rows are still from elsewhere in what is made of them. */
+	if (lineage->is_mixed && contain_leaked_vars(erasure->condition))
+		choice.map = NULL;
+	erase_above(copy, &choice);
+}
+
+/* ---- All copies ---- */
+
+/* A table's rows are in the logs of those below it, and of those above any of these. */
+static void
+erase_tables(Oid relid, Relation source, const Choice *choice)
+{
+	List *members = hierarchy_members(relid, NoLock);
+	List *tables = list_copy(members);
+	ListCell *cell;
+
+	foreach(cell, members)
+		tables = list_concat_unique_oid(tables, hierarchy_above(lfirst_oid(cell)));
+	foreach(cell, tables)
+	{
+		Relation table = relation_open(lfirst_oid(cell), AccessShareLock);
+
+		erase_copy(table,
+				   lineage_by_name(table, RelationGetRelid(source),
+								   !list_member_oid(members, lfirst_oid(cell))),
+				   source, choice);
+		relation_close(table, NoLock);
+	}
+}
+
+static void
+erase_above(Relation source, const Choice *choice)
+{
+	Oid relid = RelationGetRelid(source);
+	Dependents dependents = dependents_of(relid);
+	ListCell *cell;
+	ListCell *lineage;
+
+	check_stack_depth();
+	foreach(cell, sinks_of(relid))
+		erase_tables(lfirst_oid(cell), source, choice);
+	foreach(cell, dependents.views)
+	{
+		Relation view = try_relation_open(lfirst_oid(cell), AccessShareLock);
+
+		if (view == NULL)
+			continue;
+		if (view->rd_rel->relkind == RELKIND_MATVIEW)
+			foreach(lineage, lineages_in_view(view, relid, &dependents))
+				erase_copy(view, lfirst(lineage), source, choice);
+		relation_close(view, NoLock);
+	}
+}
+
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_purge_rows);
+Datum
+protonbase_purge_rows(PG_FUNCTION_ARGS)
+{
+	Oid relid = relation_argument(fcinfo, 0, "relation");
+	char *text = text_argument(fcinfo, 1, "condition");
+	Erasure erasure = {0};
+	Choice choice = {&erasure};
+
+	purge_check(relid);
+	erasure.relation = relation_open_argument(relid);
+	prepare_condition(&erasure, text);
+	changelog_check_settled(purge_lock(relid));
+	erasure.cause = psprintf("protonbase.purge_history() erased rows of \"%s\"",
+							 RelationGetRelationName(erasure.relation));
+
+	choice.map = make_attrmap(RelationGetNumberOfAttributes(erasure.relation));
+	for (int attnum = -1; (attnum = bms_next_member(erasure.columns, attnum)) >= 0;)
+		choice.map->attnums[attnum - 1] = (AttrNumber) attnum;
+	erase_tables(relid, erasure.relation, &choice);
+	FreeExecutorState(erasure.context->ecxt_estate);
+	relation_close(erasure.relation, NoLock);
+	PG_RETURN_INT64(erasure.removed);
+}

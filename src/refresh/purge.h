@@ -1,0 +1,19 @@
+/*
+ * purge.h
+ *		What the two forms of purge_history() share.
+ */
+#ifndef PROTONBASE_PURGE_H
+#define PROTONBASE_PURGE_H
+
+#include "nodes/pg_list.h"
+
+/* Raise an error unless the current user may purge the relation's history now. */
+extern void purge_check(Oid relid);
+
+/*
+ * The relation and all that may show its rows, with their logs locked against every use
+ * until we commit.  Raises an error if none of them has a log.
+ */
+extern List *purge_lock(Oid relid);
+
+#endif
