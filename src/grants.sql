@@ -11,6 +11,8 @@ ALTER TABLE protonbase_store.breaks ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.cuts ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.commits ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.readers ENABLE ROW LEVEL SECURITY;
+ALTER TABLE protonbase_store.needs ENABLE ROW LEVEL SECURITY;
+ALTER TABLE protonbase_store.omissions ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.view_efforts ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.view_environments ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.refresh_history ENABLE ROW LEVEL SECURITY;

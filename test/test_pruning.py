@@ -41,7 +41,9 @@ def test_expired_changes_stay_until_the_last_reader_has_them(db):
     db.execute("ALTER TABLE t RESET (history_retention)")
     with pytest.raises(psycopg.Error, match="history"):
         witness.rows(witness.past(witness.marks[0][0]))
-    del witness.marks[0]
+    witness.marks.clear()
+    witness.mark()
+    witness.run("UPDATE t SET n = 1")
     witness.check()
 
 

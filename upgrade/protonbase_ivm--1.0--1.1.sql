@@ -625,3 +625,27 @@ CREATE FUNCTION protonbase.purge_history(relation regclass, condition text) RETU
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_purge_rows';
 COMMENT ON FUNCTION protonbase.purge_history(regclass, text) IS
     'erase the past of the rows that meet a condition, here and in the views above';
+CREATE FUNCTION protonbase.undo(xid xid8) RETURNS bigint
+	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
+COMMENT ON FUNCTION protonbase.undo(xid8) IS
+	'reverses a committed transaction in all tracked tables, and counts the rows written';
+
+-- What logs leave out
+CREATE TABLE protonbase_store.needs (
+    reader oid NOT NULL,
+    relid oid NOT NULL,
+    columns smallint[] NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.needs IS 'the columns that a view reads of a table whose log may omit some';
+CREATE INDEX needs_by_reader ON protonbase_store.needs (reader);
+
+CREATE TABLE protonbase_store.omissions (
+    relid oid PRIMARY KEY,
+    widened xid8 NOT NULL,            -- the last transaction to make it log more columns, or 0
+    spoils_history boolean NOT NULL,  -- it omits more than history_exclude names
+    has_no_key boolean NOT NULL,      -- it has no index on the primary key
+    columns smallint[] NOT NULL
+) USING heap;
+COMMENT ON TABLE protonbase_store.omissions IS 'what a log leaves out, because nobody needs it';
+ALTER TABLE protonbase_store.needs ENABLE ROW LEVEL SECURITY;
+ALTER TABLE protonbase_store.omissions ENABLE ROW LEVEL SECURITY;

@@ -30,6 +30,7 @@
 
 #include "catalog/effort.h"
 #include "catalog/extension.h"
+#include "catalog/store.h"
 #include "compat.h"
 
 /*
@@ -138,7 +139,7 @@ store_drop_table(Oid relid)
  * IndexElems whose expressions, if any, are already analyzed.
  */
 Oid
-store_create_index(Oid relid, const char *method, List *elements)
+store_create_index_where(Oid relid, const char *method, List *elements, Expr *condition)
 {
 	IndexStmt *stmt = makeNode(IndexStmt);
 	Oid schema = get_rel_namespace(relid);
@@ -152,6 +153,7 @@ store_create_index(Oid relid, const char *method, List *elements)
 		stmt->tableSpace =
 			get_tablespace_name(OidIsValid(space) ? space : MyDatabaseTableSpace);
 	stmt->indexParams = elements;
+	stmt->whereClause = (Node *) condition;
 	stmt->transformed = true;
 
 	effort_pause();
@@ -159,4 +161,10 @@ store_create_index(Oid relid, const char *method, List *elements)
 	effort_resume();
 	CommandCounterIncrement();
 	return index.objectId;
+}
+
+Oid
+store_create_index(Oid relid, const char *method, List *elements)
+{
+	return store_create_index_where(relid, method, elements, NULL);
 }

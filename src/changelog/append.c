@@ -1,27 +1,34 @@
 /*
  * append.c
- *		Appending rows to one log, in batches, below the executor.
+ *		Appending rows to one log, in batches.
  *
- * The heap copies out-of-line values into the log's own TOAST table.
+ * A batch is either rows of one command, which wait in a Packer, or tuples that are
+ * stored as they are.  The heap copies out-of-line values of those into the log's own
+ * TOAST table.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/xact.h"
-#include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/xid8.h"
 
+#include "changelog/insert.h"
 #include "changelog/internal.h"
+#include "changelog/packer.h"
 
 #define BATCH_ROWS 1000
-#define BATCH_BYTES 65536
+#define BATCH_BYTES ((Size) 64 * 1024)
 
-/* Packs hide their rows from the key index, which is worth it only for a bulk load. */
+/*
+ * Packs hide their rows from the key index, which is worth it only for a bulk load.
+ * Inserts wait until they are known to be one, or take so many bytes.
+ */
 #define BULK_LOAD_ROWS 4000
+#define BULK_LOAD_WAIT_BYTES ((Size) 500 * 1024)
 
 struct Appender
 {
@@ -33,48 +40,40 @@ struct Appender
 	int64 total;	  /* rows so far */
 	bool has_removal; /* among them */
 
-	/* The batch; if it is to be packed, rows of one command */
-	MemoryContext context;
+	/* Rows of one command */
+	Packer packer;
 	Datum xid;
 	Datum command;
+	TransactionId shown_in; /* the subtransaction that has stored them early, if any */
+
+	/* Tuples that are ready to be stored */
+	MemoryContext context;
+	List *tuples;
 	Size bytes;
-	int nrows;
-	TransactionId shown_in; /* the subtransaction that has stored it early, if any */
-	HeapTuple rows[BATCH_ROWS];
+
+	/* A row of the log, for forming those */
+	Datum *values;
+	bool *isnull;
 };
-
-static Relation
-open_index(Relation log, Oid oid)
-{
-	Relation index = index_open(oid, RowExclusiveLock);
-
-	if (index->rd_rel->relam != BTREE_AM_OID ||
-		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indexprs, NULL) ||
-		!heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL))
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("change log \"%s\" cannot maintain index \"%s\"",
-						RelationGetRelationName(log), RelationGetRelationName(index)),
-				 errhint("Drop the index.")));
-	return index;
-}
 
 Appender *
 appender_open(Relation log, AppendMode mode)
 {
-	Appender *appender = palloc(sizeof(Appender));
+	Appender *appender = palloc0(sizeof(Appender));
 	ListCell *cell;
 
-	memset(appender, 0, offsetof(Appender, rows));
 	appender->log = log;
 	appender->mode = mode;
 	appender->context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase log batch", ALLOCSET_DEFAULT_SIZES);
-	foreach(cell, RelationGetIndexList(log))
+	appender->values = palloc0(sizeof(Datum) * RelationGetNumberOfAttributes(log));
+	appender->isnull = palloc(sizeof(bool) * RelationGetNumberOfAttributes(log));
+	packer_init(&appender->packer, RelationGetDescr(log));
+	appender->indexes = insert_open_indexes(log, false);
+	foreach(cell, appender->indexes)
 	{
-		Relation index = open_index(log, lfirst_oid(cell));
+		Relation index = lfirst(cell);
 
-		appender->indexes = lappend(appender->indexes, index);
 		if (appender->nkeys == 0 && index->rd_index->indkey.values[0] > LOG_HEADER)
 		{
 			appender->key = index->rd_index->indkey.values;
@@ -84,38 +83,41 @@ appender_open(Relation log, AppendMode mode)
 	return appender;
 }
 
-/*
- * A cut or a pack.  It has no values of the relation, except for the key of "sample" if
- * that is given.
- */
-static HeapTuple
-form_special(Appender *appender, int sign, Datum pack, HeapTuple sample)
-{
-	TupleDesc columns = RelationGetDescr(appender->log);
-	Datum *values = palloc0(sizeof(Datum) * columns->natts);
-	bool *isnull = memset(palloc(sizeof(bool) * columns->natts), true, columns->natts);
+/* ---- Forming tuples ---- */
 
-	values[LOG_XID - 1] = appender->xid;
-	values[LOG_COMMAND - 1] = appender->command;
-	values[LOG_SIGN - 1] = Int16GetDatum(sign);
-	values[LOG_PACK - 1] = pack;
-	memset(isnull, false, sizeof(bool) * (sign == SIGN_PACK ? LOG_PACK : LOG_SIGN));
-	for (int i = 0; sample != NULL && i < appender->nkeys; i++)
-		values[appender->key[i] - 1] = heap_getattr(sample, appender->key[i], columns,
-													&isnull[appender->key[i] - 1]);
-	return heap_form_tuple(columns, values, isnull);
+/* Queue the appender's own row, with the transaction and command of the batch. */
+static void
+queue_row(Appender *appender)
+{
+	appender->values[LOG_XID - 1] = appender->xid;
+	appender->values[LOG_COMMAND - 1] = appender->command;
+	appender->isnull[LOG_XID - 1] = appender->isnull[LOG_COMMAND - 1] = false;
+	appender->tuples =
+		lappend(appender->tuples, heap_form_tuple(RelationGetDescr(appender->log),
+												  appender->values, appender->isnull));
 }
 
-/* A new row gets its transaction and command only if it is to be stored singly. */
-static HeapTuple
-form_single(Appender *appender, HeapTuple row)
+/* Begin a cut or a pack, which has no values of the relation so far. */
+static void
+begin_special(Appender *appender, int sign, Datum pack)
 {
-	int columns[] = {LOG_XID, LOG_COMMAND};
-	Datum values[] = {appender->xid, appender->command};
-	bool isnull[] = {false, false};
+	memset(appender->isnull, true, RelationGetNumberOfAttributes(appender->log));
+	appender->values[LOG_SIGN - 1] = Int16GetDatum(sign);
+	appender->isnull[LOG_SIGN - 1] = false;
+	appender->values[LOG_PACK - 1] = pack;
+	appender->isnull[LOG_PACK - 1] = sign == SIGN_CUT;
+}
 
-	return heap_modify_tuple_by_cols(row, RelationGetDescr(appender->log),
-									 lengthof(columns), columns, values, isnull);
+/* Queue a pack of waiting rows, with the key of "sample" if that is given. */
+static void
+queue_pack(Appender *appender, Size start, Size end, HeapTuple sample)
+{
+	begin_special(appender, SIGN_PACK, packer_pack(&appender->packer, start, end));
+	for (int i = 0; sample != NULL && i < appender->nkeys; i++)
+		appender->values[appender->key[i] - 1] =
+			heap_getattr(sample, appender->key[i], RelationGetDescr(appender->log),
+						 &appender->isnull[appender->key[i] - 1]);
+	queue_row(appender);
 }
 
 static bool
@@ -137,76 +139,93 @@ have_same_key(Appender *appender, HeapTuple a, HeapTuple b)
 	return true;
 }
 
+/* Where a pack with the key of "first" ends: after the row at "next", or before it. */
+static Size
+end_of_pair(Appender *appender, HeapTuple first, Size start, Size next)
+{
+	HeapTupleData second;
+	Size end;
+
+	if (next == appender->packer.used)
+		return next;
+	end = packer_row(&appender->packer, next, &second);
+	return end - start <= appender->packer.capacity &&
+				   have_same_key(appender, first, &second) ?
+			   end :
+			   next;
+}
+
 /*
- * Replace runs of rows in the batch by their packs.  Where rows must be found by key,
- * that is just the two rows of an update, whose pack then has the key.
+ * Queue the waiting rows, in packs where possible.  Where rows must be found by key, that
+ * is just for the two rows of an update, whose pack then has the key.
  */
 static void
-pack_batch(Appender *appender)
+queue_waiting_rows(Appender *appender)
 {
-	TupleDesc columns = RelationGetDescr(appender->log);
+	const Packer *packer = &appender->packer;
 	bool by_key = appender->nkeys > 0 &&
 				  (appender->total <= BULK_LOAD_ROWS || appender->has_removal);
-	int packed = 0;
 
-	for (int next = 0; next < appender->nrows;)
+	for (Size start = 0, end; start < packer->used; start = end)
 	{
-		HeapTuple *run = &appender->rows[next];
-		int count = appender->nrows - next;
+		HeapTupleData first;
+		Size next = packer_row(packer, start, &first);
 
-		if (by_key)
-			count = count > 1 && have_same_key(appender, run[0], run[1]) ? 2 : 1;
-		count = pack_fit(columns, run, count);
-		appender->rows[packed++] =
-			count > 1 ? form_special(appender, SIGN_PACK, pack_rows(run, count),
-									 by_key ? *run : NULL) :
-						form_single(appender, *run);
-		next += Max(count, 1);
-	}
-	appender->nrows = packed;
-}
+		end = by_key ? end_of_pair(appender, &first, start, next) :
+					   packer_run(packer, start);
 
-static void
-index_rows(Relation log, Relation index, TupleTableSlot **slots, int nslots)
-{
-	Datum values[INDEX_MAX_KEYS];
-	bool isnull[INDEX_MAX_KEYS];
-
-	for (int row = 0; row < nslots; row++)
-	{
-		for (int i = 0; i < IndexRelationGetNumberOfAttributes(index); i++)
-			values[i] =
-				slot_getattr(slots[row], index->rd_index->indkey.values[i], &isnull[i]);
-		index_insert(index, values, isnull, &slots[row]->tts_tid, log, UNIQUE_CHECK_NO,
-					 false, NULL);
+		/* Only inside a pack is a reference safe from being copied. */
+		if (end > next || HeapTupleHasExternal(&first))
+			queue_pack(appender, start, end, by_key ? &first : NULL);
+		else
+		{
+			heap_deform_tuple(&first, packer->columns, appender->values,
+							  appender->isnull);
+			queue_row(appender);
+		}
 	}
 }
 
-static void
-store_batch(Appender *appender)
+/* ---- Storing them ---- */
+
+static bool
+is_kept_value(Appender *appender, HeapTuple tuple)
 {
-	TupleTableSlot **slots = palloc(sizeof(TupleTableSlot *) * appender->nrows);
+	bool isnull;
+
+	return DatumGetInt16(heap_getattr(tuple, LOG_SIGN, RelationGetDescr(appender->log),
+									  &isnull)) == SIGN_VALUE;
+}
+
+static void
+store_queue(Appender *appender)
+{
+	List *queue = appender->tuples;
+	HeapTuple *tuples = palloc(sizeof(HeapTuple) * list_length(queue));
 	CommandId command = GetCurrentCommandId(true);
 	bool is_frozen = appender->mode == APPEND_FROZEN || appender->mode == APPEND_REPACKED;
-	ListCell *cell;
+	List *value_indexes = NIL;
 
 	/* New rows are visible from their own command on, however late they are stored. */
 	if (appender->mode == APPEND_NEW)
 		command = DatumGetInt32(appender->command);
 
-	for (int i = 0; i < appender->nrows; i++)
+	appender->tuples = NIL;
+	appender->bytes = 0;
+	for (int i = 0; i < list_length(queue); i++)
+		tuples[i] = list_nth(queue, i);
+	insert_tuples(appender->log, appender->indexes, tuples, list_length(queue), command,
+				  is_frozen ? HEAP_INSERT_FROZEN : 0);
+
+	for (int i = 0; i < list_length(queue); i++)
 	{
-		slots[i] =
-			MakeSingleTupleTableSlot(RelationGetDescr(appender->log), &TTSOpsHeapTuple);
-		ExecStoreHeapTuple(appender->rows[i], slots[i], true);
+		if (!is_kept_value(appender, tuples[i]))
+			continue;
+		if (value_indexes == NIL)
+			value_indexes = insert_open_indexes(appender->log, true);
+		insert_entries(appender->log, value_indexes, tuples[i]);
 	}
-	table_multi_insert(appender->log, slots, appender->nrows, command,
-					   is_frozen ? TABLE_INSERT_FROZEN : 0, NULL);
-	foreach(cell, appender->indexes)
-		if (((Relation) lfirst(cell))->rd_index->indisready)
-			index_rows(appender->log, lfirst(cell), slots, appender->nrows);
-	for (int i = 0; i < appender->nrows; i++)
-		ExecDropSingleTupleTableSlot(slots[i]);
+	insert_close_indexes(value_indexes);
 }
 
 /* Store the batch, unless appender_show() has and that has not been rolled back. */
@@ -219,21 +238,20 @@ ensure_stored(Appender *appender)
 		return;
 	CHECK_FOR_INTERRUPTS();
 	caller = MemoryContextSwitchTo(appender->context);
-	if (appender->mode == APPEND_NEW || appender->mode == APPEND_REPACKED)
-		pack_batch(appender);
-	store_batch(appender);
+	queue_waiting_rows(appender);
+	store_queue(appender);
 	MemoryContextSwitchTo(caller);
+	MemoryContextReset(appender->context);
 }
 
 static void
 appender_flush(Appender *appender)
 {
-	if (appender->nrows == 0)
+	if (appender->packer.nrows == 0 && appender->tuples == NIL)
 		return;
 	ensure_stored(appender);
-	MemoryContextReset(appender->context);
-	appender->nrows = 0;
-	appender->bytes = 0;
+	appender->packer.nrows = 0;
+	appender->packer.used = 0;
 	appender->shown_in = InvalidTransactionId;
 }
 
@@ -245,12 +263,9 @@ appender_flush(Appender *appender)
 void
 appender_show(Appender *appender)
 {
-	int nrows = appender->nrows;
-	HeapTuple rows[BATCH_ROWS];
-
-	if (nrows == 0 || TransactionIdIsCurrentTransactionId(appender->shown_in))
+	if (appender->packer.nrows == 0 ||
+		TransactionIdIsCurrentTransactionId(appender->shown_in))
 		return;
-	memcpy(rows, appender->rows, sizeof(HeapTuple) * nrows);
 	PG_TRY();
 	{
 		ensure_stored(appender);
@@ -258,13 +273,14 @@ appender_show(Appender *appender)
 	}
 	PG_FINALLY();
 	{
-		memcpy(appender->rows, rows, sizeof(HeapTuple) * nrows);
-		appender->nrows = nrows;
+		appender->tuples = NIL;
 	}
 	PG_END_TRY();
 }
 
-static void
+/* ---- Adding rows ---- */
+
+static inline void
 begin_row(Appender *appender, FullTransactionId xid, int32 command)
 {
 	if (command != DatumGetInt32(appender->command) ||
@@ -274,18 +290,14 @@ begin_row(Appender *appender, FullTransactionId xid, int32 command)
 	appender->command = Int32GetDatum(command);
 }
 
-/*
- * Ready a row of APPEND_REPACKED to be packed as it was when its command wrote it, which
- * clears its header.  Returns true for a cut, which must be a batch of its own.
- */
-static bool
-begin_repacking(Appender *appender, const Datum *values, bool *isnull)
+/* Ready a row of APPEND_REPACKED to be packed as it was when its command wrote it. */
+static void
+begin_repacking(Appender *appender, const Datum *values)
 {
 	FullTransactionId xid = DatumGetFullTransactionId(values[LOG_XID - 1]);
 	int32 command = DatumGetInt32(values[LOG_COMMAND - 1]);
-	bool is_cut = DatumGetInt16(values[LOG_SIGN - 1]) == SIGN_CUT;
 
-	if (is_cut || command != DatumGetInt32(appender->command) ||
+	if (command != DatumGetInt32(appender->command) ||
 		!FullTransactionIdEquals(xid, DatumGetFullTransactionId(appender->xid)))
 	{
 		appender_flush(appender);
@@ -293,48 +305,122 @@ begin_repacking(Appender *appender, const Datum *values, bool *isnull)
 		appender->has_removal = false;
 	}
 	begin_row(appender, xid, command);
-	isnull[LOG_XID - 1] = isnull[LOG_COMMAND - 1] = true;
-	return is_cut;
 }
 
-/* Add a row of the log.  Under APPEND_NEW, its transaction and command are null. */
+static inline bool
+batch_is_full(const Appender *appender)
+{
+	if (appender->nkeys > 0 && appender->total <= BULK_LOAD_ROWS &&
+		!appender->has_removal)
+		return appender->packer.used >= BULK_LOAD_WAIT_BYTES;
+	return appender->packer.nrows >= BATCH_ROWS || appender->packer.used >= BATCH_BYTES;
+}
+
+/* Store a row of the current command that no pack can hold, after those that wait. */
+static void
+store_alone(Appender *appender, const Datum *values, const bool *isnull)
+{
+	int natts = RelationGetNumberOfAttributes(appender->log);
+	MemoryContext caller;
+
+	appender_flush(appender);
+	memcpy(appender->values, values, sizeof(Datum) * natts);
+	memcpy(appender->isnull, isnull, sizeof(bool) * natts);
+	caller = MemoryContextSwitchTo(appender->context);
+	queue_row(appender);
+	MemoryContextSwitchTo(caller);
+	appender_flush(appender);
+}
+
+static inline void
+add_to_command(Appender *appender, const Datum *values, const bool *isnull,
+			   bool has_references)
+{
+	int sign = DatumGetInt16(values[LOG_SIGN - 1]);
+
+	appender->total++;
+	appender->has_removal |= sign < 0;
+	if (abs(sign) != 1 || !packer_add(&appender->packer, values, isnull, has_references))
+		store_alone(appender, values, isnull);
+	else if (batch_is_full(appender))
+		appender_flush(appender);
+}
+
+static void
+add_as_it_is(Appender *appender, Datum *values, bool *isnull)
+{
+	MemoryContext caller = MemoryContextSwitchTo(appender->context);
+	HeapTuple row = heap_form_tuple(RelationGetDescr(appender->log), values, isnull);
+
+	appender->tuples = lappend(appender->tuples, row);
+	appender->bytes += row->t_len;
+	MemoryContextSwitchTo(caller);
+
+	/* The caller's TOAST pointers may not last, and their values may be huge. */
+	if (list_length(appender->tuples) == BATCH_ROWS || appender->bytes >= BATCH_BYTES ||
+		HeapTupleHasExternal(row))
+		appender_flush(appender);
+}
+
+/* Add a row of the log.  Under APPEND_NEW, its transaction and command are ignored. */
 void
 appender_add(Appender *appender, Datum *values, bool *isnull)
 {
-	MemoryContext caller;
-	HeapTuple row;
-	bool is_alone = false;
-
 	if (appender->mode == APPEND_NEW)
 		begin_row(appender, GetTopFullTransactionId(),
 				  log_command(GetCurrentCommandId(true)));
 	else if (appender->mode == APPEND_REPACKED)
-		is_alone = begin_repacking(appender, values, isnull);
-	caller = MemoryContextSwitchTo(appender->context);
-	row = heap_form_tuple(RelationGetDescr(appender->log), values, isnull);
-	MemoryContextSwitchTo(caller);
+		begin_repacking(appender, values);
+	else
+	{
+		add_as_it_is(appender, values, isnull);
+		return;
+	}
+	add_to_command(appender, values, isnull, false);
+}
 
-	appender->rows[appender->nrows++] = row;
-	appender->bytes += row->t_len;
-	appender->total++;
-	appender->has_removal |= DatumGetInt16(values[LOG_SIGN - 1]) < 0;
+/* Under APPEND_NEW: add a row whose out-of-line values may stay where they are. */
+void
+appender_add_referring(Appender *appender, const Datum *values, const bool *isnull)
+{
+	begin_row(appender, GetTopFullTransactionId(),
+			  log_command(GetCurrentCommandId(true)));
+	add_to_command(appender, values, isnull, true);
+}
 
-	/* The caller's TOAST pointers may not last, and their values may be huge. */
-	if (is_alone || appender->nrows == BATCH_ROWS || appender->bytes >= BATCH_BYTES ||
-		HeapTupleHasExternal(row))
-		appender_flush(appender);
+/*
+ * Add the copy of a large value, to be found by "origin".  "values" is a row of the log
+ * that has it in this column, and gives the transaction, the command and the key.
+ */
+void
+appender_add_value(Appender *appender, const Datum *values, const bool *isnull,
+				   AttrNumber column, Datum origin)
+{
+	int natts = RelationGetNumberOfAttributes(appender->log);
+	Datum *copy = memcpy(palloc(sizeof(Datum) * natts), values, sizeof(Datum) * natts);
+	bool *absent = memset(palloc(sizeof(bool) * natts), true, sizeof(bool) * natts);
+
+	copy[LOG_SIGN - 1] = Int16GetDatum(SIGN_VALUE);
+	copy[LOG_PACK - 1] = origin;
+	memset(absent, false, sizeof(bool) * LOG_HEADER);
+	absent[column - 1] = false;
+	for (int i = 0; i < appender->nkeys; i++)
+		absent[appender->key[i] - 1] = isnull[appender->key[i] - 1];
+	appender_add(appender, copy, absent);
+	pfree(copy);
+	pfree(absent);
 }
 
 /* Write what is left.  The log itself stays open, and its indexes locked. */
 void
 appender_close(Appender *appender)
 {
-	ListCell *cell;
-
 	appender_flush(appender);
-	foreach(cell, appender->indexes)
-		index_close(lfirst(cell), NoLock);
+	insert_close_indexes(appender->indexes);
 	MemoryContextDelete(appender->context);
+	pfree(appender->packer.rows);
+	pfree(appender->values);
+	pfree(appender->isnull);
 	pfree(appender);
 }
 
@@ -344,6 +430,7 @@ append_cut(Relation log, FullTransactionId xid, int32 command)
 	Appender *appender = appender_open(log, APPEND_COPY);
 
 	begin_row(appender, xid, command);
-	appender->rows[appender->nrows++] = form_special(appender, SIGN_CUT, (Datum) 0, NULL);
+	begin_special(appender, SIGN_CUT, (Datum) 0);
+	queue_row(appender);
 	appender_close(appender);
 }

@@ -39,7 +39,7 @@ changelog_backlog(Oid relid, const LogPosition *since, Snapshot snapshot)
 		return (Backlog){-1, DT_NOBEGIN};
 	cursor_open(&cursor, log, log_xid_index(log), snapshot);
 	cursor_seek_unseen(&cursor, since);
-	for (; cursor_next(&cursor); backlog.changes++)
+	for (; cursor_skim(&cursor); backlog.changes++)
 	{
 		cut |= cursor.sign == SIGN_CUT;
 		if (!FullTransactionIdEquals(cursor.xid, timed))

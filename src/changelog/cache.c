@@ -15,12 +15,15 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "changelog/exclude.h"
 #include "changelog/internal.h"
+#include "changelog/omit.h"
 
 /* The parts of an entry, each loaded when first needed. */
 #define PART_LOG 0x01
 #define PART_ROUTES 0x02
 #define PART_WHOLE 0x04
+#define PART_OMITTED 0x08
 
 typedef struct CacheEntry
 {
@@ -29,6 +32,7 @@ typedef struct CacheEntry
 	int loading; /* an invalidation clears this too, so the result is not kept */
 	Log log;
 	List *routes;
+	Bitmapset *omitted;
 } CacheEntry;
 
 static HTAB *cache = NULL;
@@ -96,6 +100,9 @@ load_log(Oid relid)
 		return log;
 	log.table = row->log;
 	log.active = row->active;
+	log.has_no_history = options_of(relid).history_retention == 0;
+	log.excludes = !bms_is_empty(history_excluded(relid));
+	log.omits = !bms_is_empty(omission_of(relid).columns);
 	log.is_explicit = SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)) &&
 					  history_is_explicit(relid);
 	foreach(cell, state_breaks(relid, NULL))
@@ -125,6 +132,29 @@ log_open(Oid relid, LOCKMODE lockmode)
 	Log log = log_of(relid);
 
 	return log.active ? try_table_open(log.table, lockmode) : NULL;
+}
+
+/* The columns that writers may leave out of the relation's log. */
+Bitmapset *
+log_omitted(Oid relid)
+{
+	CacheEntry *entry = entry_of(relid);
+
+	if (!(entry->loaded & PART_OMITTED))
+	{
+		Bitmapset *omitted;
+		MemoryContext caller;
+
+		entry->loading |= PART_OMITTED;
+		omitted = omission_of(relid).columns;
+		caller = MemoryContextSwitchTo(CacheMemoryContext);
+		omitted = bms_copy(omitted);
+		MemoryContextSwitchTo(caller);
+		bms_free(entry->omitted);
+		entry->omitted = omitted;
+		entry->loaded |= entry->loading & PART_OMITTED;
+	}
+	return bms_copy(entry->omitted);
 }
 
 static List *

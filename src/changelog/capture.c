@@ -12,6 +12,9 @@
 #include "changelog/internal.h"
 #include "compat.h"
 
+/* Of the names in triggers.c */
+#define TRIGGER_PREFIX "protonbase_"
+
 typedef struct Truncation
 {
 	Oid relid;
@@ -126,6 +129,48 @@ protonbase_capture_row(PG_FUNCTION_ARGS)
 
 	changelog_write_change((old ? old : new)->tts_tableOid, old, new);
 	PG_RETURN_BOOL(false);
+}
+
+static bool
+trigger_captures_rows(const Trigger *trigger)
+{
+	return trigger->tgisinternal && trigger->tgqual != NULL &&
+		   strncmp(trigger->tgname, TRIGGER_PREFIX, strlen(TRIGGER_PREFIX)) == 0;
+}
+
+/* capture_row(), given OLD and NEW where the executor puts them for any trigger's
+ * condition. */
+static Datum
+evaluate_condition(ExprState *state, ExprContext *context, bool *isnull)
+{
+	TupleTableSlot *old = context->ecxt_innertuple;
+	TupleTableSlot *new = context->ecxt_outertuple;
+
+	changelog_write_change((old ? old : new)->tts_tableOid, old, new);
+	*isnull = false;
+	return BoolGetDatum(false);
+}
+
+/*
+ * Give a statement the conditions of our row triggers ready to run.  It would parse and
+ * compile them at its first row, as COPY still does, and that costs more than the
+ * logging.
+ */
+void
+capture_bind_triggers(EState *estate)
+{
+	static ExprState condition = {
+		.type = T_ExprState, .flags = EEO_FLAG_IS_QUAL, .evalfunc = evaluate_condition};
+	ListCell *cell;
+
+	foreach(cell, estate->es_opened_result_relations)
+	{
+		ResultRelInfo *table = lfirst(cell);
+
+		for (int i = 0; table->ri_TrigDesc && i < table->ri_TrigDesc->numtriggers; i++)
+			if (trigger_captures_rows(&table->ri_TrigDesc->triggers[i]))
+				table->ri_TrigWhenExprs[i] = &condition;
+	}
 }
 
 /* The function of all the triggers, of which only those for TRUNCATE ever fire. */

@@ -26,6 +26,7 @@
 #include "utils/syscache.h"
 
 #include "changelog/internal.h"
+#include "changelog/omit.h"
 
 /* ---- Added columns ---- */
 
@@ -276,6 +277,24 @@ retyping_of(Oid relid, const ColumnChanges *changes)
 	return NULL;
 }
 
+static bool
+reads_other_columns(const List *conversions)
+{
+	ListCell *cell;
+
+	foreach(cell, conversions)
+	{
+		TargetEntry *target = lfirst(cell);
+		Bitmapset *read = NULL;
+
+		pull_varattnos((Node *) target->expr, 1, &read);
+		if (!bms_is_empty(
+				bms_del_member(read, target->resno - FirstLowInvalidHeapAttributeNumber)))
+			return true;
+	}
+	return false;
+}
+
 /* Why the log cannot take the relation's present columns, or NULL. */
 static const char *
 obstacle_to_following(const Alteration *alteration, const Retyping *retyping)
@@ -290,6 +309,8 @@ obstacle_to_following(const Alteration *alteration, const Retyping *retyping)
 		return layout_can_follow(relid, log_of(relid).table) ? NULL : CAUSE_UNSEEN_DDL;
 	if (retyping->obstacle != NULL)
 		return retyping->obstacle;
+	if (reads_other_columns(retyping->conversions) && log_may_lack_columns(relid, NULL))
+		return "a column was converted by reading another, which its log may have omitted";
 
 	/* There is no telling whether such rows have the old values or the new. */
 	latest = register_latest_snapshot();

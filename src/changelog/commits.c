@@ -30,6 +30,7 @@
 
 #include "changelog/author.h"
 #include "changelog/footprint.h"
+#include "changelog/insert.h"
 #include "changelog/internal.h"
 
 #define COMMITS catalog_relation("commits")
@@ -296,7 +297,7 @@ commits_record(bool preparing)
 {
 	TimestampTz time = DT_NOEND;
 	TimestampTz settled = DT_NOBEGIN;
-	CatalogIndexState indexes;
+	List *indexes;
 	Relation table;
 	List *tuples;
 	ListCell *cell;
@@ -310,7 +311,7 @@ commits_record(bool preparing)
 
 	/* Take every lock first: readers wait for us from the moment we have a time. */
 	table = table_open(COMMITS, RowExclusiveLock);
-	indexes = CatalogOpenIndexes(table);
+	indexes = insert_open_indexes(table, false);
 	tuples = form_commits(table);
 
 	if (!preparing)
@@ -319,9 +320,9 @@ commits_record(bool preparing)
 	{
 		ROW_OF(CommitRow, lfirst(cell))->committed_at = time;
 		ROW_OF(CommitRow, lfirst(cell))->settled = settled;
-		CatalogTupleInsertWithInfo(table, lfirst(cell), indexes);
+		insert_tuple(table, indexes, lfirst(cell));
 	}
-	CatalogCloseIndexes(indexes);
+	insert_close_indexes(indexes);
 	table_close(table, NoLock);
 }
 

@@ -132,6 +132,37 @@ unique_keys(Relation relation)
 	return keys;
 }
 
+/* The columns of the relation's own unique indexes. */
+Bitmapset *
+unique_columns(Oid relid)
+{
+	Bitmapset *columns = NULL;
+	ListCell *cell;
+
+	foreach(cell, index_rows(relid))
+	{
+		Form_pg_index form = ROW_OF(FormData_pg_index, lfirst(cell));
+
+		for (int i = 0; is_unique(lfirst(cell)) && i < form->indnkeyatts; i++)
+			if (form->indkey.values[i] > 0)
+				columns = bms_add_member(columns, form->indkey.values[i]);
+	}
+	return columns;
+}
+
+static Bitmapset *
+columns_of_keys(const List *keys)
+{
+	Bitmapset *columns = NULL;
+	ListCell *key;
+	ListCell *cell;
+
+	foreach(key, keys)
+		foreach(cell, (List *) lfirst(key))
+			columns = bms_add_member(columns, lfirst_int(cell));
+	return columns;
+}
+
 static uint64
 hash_key(TupleTableSlot *row, const List *attnums)
 {
@@ -195,8 +226,8 @@ took_freed_key(Oid relid, Snapshot snapshot)
 {
 	Snapshot latest = register_latest_snapshot();
 	Relation relation = table_open(relid, AccessShareLock);
-	Bitmapset *columns = bms_add_range(NULL, 1, RelationGetNumberOfAttributes(relation));
 	List *keys = unique_keys(relation);
+	Bitmapset *columns = columns_of_keys(keys);
 	bloom_filter *freed = bloom_create(EXPECTED_KEYS, work_mem, 0);
 	LogPosition *all_ours = log_position_of(snapshot);
 	LogPosition *none_ours = log_position_of(snapshot);

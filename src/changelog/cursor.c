@@ -13,9 +13,10 @@
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/xid8.h"
 
-#include "changelog/internal.h"
+#include "changelog/large.h"
 #include "changelog/restored.h"
 #include "compat.h"
 
@@ -35,6 +36,8 @@ cursor_close(LogCursor *cursor)
 	if (cursor->scan != NULL)
 		index_endscan(cursor->scan);
 	unpack_end(&cursor->unpacker);
+	if (cursor->large_values != NULL)
+		MemoryContextDelete(cursor->large_values);
 	ExecDropSingleTupleTableSlot(cursor->stored);
 
 	/* Whoever has locked the log exclusively must not have to wait for its index. */
@@ -227,9 +230,12 @@ cursor_next_stored(LogCursor *cursor)
 	return true;
 }
 
-/* Move to the next row inside the current stored row, if that is a pack. */
+/*
+ * Move to the next row inside the current stored row, if that is a pack.  Only its header
+ * may be read, since its large values are not looked up.  This never waits for a lock.
+ */
 bool
-cursor_next_packed(LogCursor *cursor)
+cursor_skim_packed(LogCursor *cursor)
 {
 	TupleTableSlot *row = unpack_next(&cursor->unpacker);
 
@@ -238,12 +244,37 @@ cursor_next_packed(LogCursor *cursor)
 	return row != NULL;
 }
 
-/* Move to the next change or cut, however it is stored. */
+/* Likewise to the next change or cut, however it is stored. */
+bool
+cursor_skim(LogCursor *cursor)
+{
+	while (!cursor_skim_packed(cursor))
+	{
+		if (!cursor_next_stored(cursor))
+			return false;
+		if (cursor->sign != SIGN_PACK && cursor->sign != SIGN_VALUE)
+			break;
+	}
+	return true;
+}
+
+static inline bool
+complete_row(LogCursor *cursor)
+{
+	if (cursor->row != cursor->stored && packed_row_has_references(cursor->row))
+		large_resolve(cursor, cursor->row);
+	return true;
+}
+
+/* The same two, for a row that has its values.  It is a cut if one of them is lost. */
+bool
+cursor_next_packed(LogCursor *cursor)
+{
+	return cursor_skim_packed(cursor) && complete_row(cursor);
+}
+
 bool
 cursor_next(LogCursor *cursor)
 {
-	if (cursor_next_packed(cursor))
-		return true;
-	return cursor_next_stored(cursor) &&
-		   (cursor->sign != SIGN_PACK || cursor_next_packed(cursor));
+	return cursor_skim(cursor) && complete_row(cursor);
 }

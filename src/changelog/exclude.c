@@ -251,6 +251,10 @@ exclusion_follow(Oid relid)
 	change_exclusion(relid, after);
 	if (!bms_is_empty(included) && log_of(relid).active)
 		end_history_without(relid, (AttrNumber) bms_next_member(included, -1));
+
+	/* The log may have left out what was excluded, and may leave out what now is. */
+	if (OidIsValid(log_of(relid).table))
+		track_as_needed(relid);
 }
 
 static List *

@@ -89,7 +89,7 @@ pruner_find_unseen(Pruner *pruner, const Reader *reader, FullTransactionId xid)
 	if (!own && position_sees(position, xid, 0))
 		return false;
 	cursor_seek_transaction(&pruner->cursor, xid, own ? position->command : 0);
-	return cursor_next(&pruner->cursor);
+	return cursor_skim(&pruner->cursor);
 }
 
 /* Is a cut the first that the reader has to read, as after a purge? */
@@ -166,7 +166,7 @@ delete_transaction(Pruner *pruner, const CommitRow *commit, int32 cut_command)
 		simple_table_tuple_delete(pruner->log, &cursor->stored->tts_tid,
 								  pruner->snapshot);
 		pruner->removed += abs(cursor->sign) == 1;
-		while (cursor_next_packed(cursor))
+		while (cursor_skim_packed(cursor))
 			pruner->removed++;
 		removed++;
 	}

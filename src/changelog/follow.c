@@ -20,6 +20,7 @@
 #include "changelog/exclude.h"
 #include "changelog/internal.h"
 #include "changelog/reload.h"
+#include "changelog/rescue.h"
 #include "compat.h"
 #include "dump/dump.h"
 
@@ -106,7 +107,10 @@ follow_storage(const MemberRow *row, int flags)
 	bool rewritten = row->filenode != class_of(row->member).relfilenode;
 
 	if (rewritten)
+	{
 		state_put_member(row->relid, row->member, class_of(row->member).relfilenode);
+		rescue_after_repack(row->relid);
+	}
 	if (flags & ALTERED_FORMULA)
 		log_cut(row->relid, "a generated column was given a new expression");
 	else if (may_have_missed(row->member, flags))

@@ -1,19 +1,25 @@
 /*
  * index.c
- *		The indexes of a log: by transaction, and by its relation's primary key.
+ *		The indexes of a log: by transaction, by its relation's primary key, and on its
+ *		copies of large values.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "catalog/store.h"
 #include "changelog/internal.h"
+#include "changelog/omit.h"
 
 static void
-create_index(Oid log, List *attnums)
+create_index(Oid log, List *attnums, Expr *condition)
 {
 	List *elements = NIL;
 	ListCell *cell;
@@ -25,7 +31,7 @@ create_index(Oid log, List *attnums)
 		element->name = get_attname(log, lfirst_int(cell), false);
 		elements = lappend(elements, element);
 	}
-	store_create_index(log, "btree", elements);
+	store_create_index_where(log, "btree", elements, condition);
 }
 
 /* The key columns of an index plus "shift"; NIL unless "primary" is false or it is. */
@@ -48,20 +54,33 @@ index_columns(Oid index, bool primary, int shift)
 	return attnums;
 }
 
-static bool
-is_on_xid(Oid index)
+IndexKind
+log_index_kind(Oid index)
 {
-	return list_member_int(index_columns(index, false, 0), LOG_COMMAND);
+	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	IndexKind kind = INDEX_ON_KEY;
+	int2vector *columns;
+
+	if (!HeapTupleIsValid(tuple))
+		return kind;
+	columns = &((Form_pg_index) GETSTRUCT(tuple))->indkey;
+	if (columns->dim1 > 1 && columns->values[1] == LOG_COMMAND)
+		kind = INDEX_ON_XID;
+	else if (columns->values[0] == LOG_PACK)
+		kind = INDEX_ON_VALUES;
+	ReleaseSysCache(tuple);
+	return kind;
 }
 
 /* REINDEX CONCURRENTLY replaces an index, and if it fails leaves an invalid copy. */
 static Oid
-find_index(Relation log, bool on_xid)
+find_index(Relation log, IndexKind kind)
 {
 	ListCell *cell;
 
 	foreach(cell, RelationGetIndexList(log))
-		if (is_on_xid(lfirst_oid(cell)) == on_xid && get_index_isvalid(lfirst_oid(cell)))
+		if (log_index_kind(lfirst_oid(cell)) == kind &&
+			get_index_isvalid(lfirst_oid(cell)))
 			return lfirst_oid(cell);
 	return InvalidOid;
 }
@@ -69,19 +88,46 @@ find_index(Relation log, bool on_xid)
 Oid
 log_xid_index(Relation log)
 {
-	return find_index(log, true);
+	return find_index(log, INDEX_ON_XID);
 }
 
-/* InvalidOid if the relation has no primary key. */
+/* InvalidOid if the relation has no primary key, or no history. */
 Oid
 log_key_index(Relation log)
 {
-	return find_index(log, false);
+	return find_index(log, INDEX_ON_KEY);
+}
+
+/* InvalidOid if the log copies large values with each row. */
+Oid
+log_value_index(Relation log)
+{
+	return find_index(log, INDEX_ON_VALUES);
+}
+
+/* A view's refresh logs old and new rows apart, and could not tell what is unchanged. */
+static void
+index_values(Oid relid, Oid log)
+{
+	Relation table = table_open(log, AccessShareLock);
+	bool is_missing =
+		OidIsValid(table->rd_rel->reltoastrelid) && !OidIsValid(log_value_index(table));
+	List *operands;
+
+	table_close(table, NoLock);
+	if (!is_missing || get_rel_relkind(relid) == RELKIND_MATVIEW || !catalog_is_current())
+		return;
+	operands = list_make2(makeVar(1, LOG_SIGN, INT2OID, -1, InvalidOid, 0),
+						  makeConst(INT2OID, -1, InvalidOid, sizeof(int16),
+									Int16GetDatum(SIGN_VALUE), false, true));
+	create_index(log, list_make1_int(LOG_PACK),
+				 (Expr *) makeFuncExpr(F_INT2EQ, BOOLOID, operands, InvalidOid,
+									   InvalidOid, COERCE_EXPLICIT_CALL));
 }
 
 /* Index the log on the relation's primary key and then xid, and on no former key. */
-void
-log_index_key(Oid relid, Oid log)
+static void
+index_key(Oid relid, Oid log)
 {
 	Relation table = table_open(relid, AccessShareLock);
 	List *key = NIL;
@@ -92,6 +138,8 @@ log_index_key(Oid relid, Oid log)
 	foreach(cell, RelationGetIndexList(table))
 		key = list_concat(key, index_columns(lfirst_oid(cell), true, LOG_HEADER));
 	table_close(table, NoLock);
+	if (omission_of(relid).has_no_key)
+		key = NIL;
 	if (key != NIL)
 		key = lappend_int(list_truncate(key, INDEX_MAX_KEYS - 1), LOG_XID);
 
@@ -103,13 +151,21 @@ log_index_key(Oid relid, Oid log)
 	if (equal(key, index_columns(index, false, 0)))
 		return;
 	foreach(cell, indexes)
-		if (!is_on_xid(lfirst_oid(cell)))
+		if (log_index_kind(lfirst_oid(cell)) == INDEX_ON_KEY)
 			drop_object(RelationRelationId, lfirst_oid(cell), 0);
 	if (key == NIL)
 		return;
 	if (log_of(relid).table == log)
 		log_unpack_for_key(relid, list_delete_last(list_copy(key)));
-	create_index(log, key);
+	create_index(log, key, NULL);
+}
+
+/* Give the log the indexes that depend on its relation's key and columns. */
+void
+log_index_key(Oid relid, Oid log)
+{
+	index_key(relid, log);
+	index_values(relid, log);
 }
 
 /* Drop the indexes that have this column; log_index_key() makes what is needed. */
@@ -129,7 +185,7 @@ log_unindex_column(Oid log, AttrNumber attnum)
 void
 log_create_indexes(Oid relid, Oid log)
 {
-	create_index(log, list_make2_int(LOG_XID, LOG_COMMAND));
+	create_index(log, list_make2_int(LOG_XID, LOG_COMMAND), NULL);
 	log_index_key(relid, log);
 }
 

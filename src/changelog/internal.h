@@ -6,6 +6,7 @@
 #define PROTONBASE_CHANGELOG_INTERNAL_H
 
 #include "access/genam.h"
+#include "nodes/execnodes.h"
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
@@ -20,8 +21,9 @@
 #define LOG_NAME_FORMAT "log_%u"
 
 /* Signs besides +1 and -1 */
-#define SIGN_CUT 0	/* stands for changes that the log does not hold */
-#define SIGN_PACK 2 /* holds other rows */
+#define SIGN_CUT 0	 /* stands for changes that the log does not hold */
+#define SIGN_PACK 2	 /* holds other rows */
+#define SIGN_VALUE 3 /* holds a large value that packed rows refer to */
 
 /* init.c: settings */
 extern int default_retention; /* seconds */
@@ -78,7 +80,8 @@ typedef enum LogLock
 	LOG_LOCK_SHAPE,			   /* reading, against ATTACH and DETACH */
 	LOG_LOCK_READER,		   /* a reader that may move, against being abandoned */
 	LOG_LOCK_PREPARED,		   /* COMMIT PREPARED, against adoption; has no relation */
-	LOG_LOCK_CAUSES			   /* deleting the causes of cuts, against another */
+	LOG_LOCK_CAUSES,		   /* deleting the causes of cuts, against another */
+	LOG_LOCK_OMIT			   /* writers that omit columns, against a need for those */
 } LogLock;
 
 extern void log_lock(Oid relid, LogLock lock, LOCKMODE mode);
@@ -90,7 +93,10 @@ typedef struct Log
 {
 	Oid table; /* InvalidOid if the relation is not tracked */
 	bool active;
-	bool is_explicit; /* history_is_explicit() */
+	bool is_explicit;	 /* history_is_explicit() */
+	bool has_no_history; /* its own history_retention is zero */
+	bool excludes;		 /* history_excluded() is not empty */
+	bool omits;			 /* log_omitted() is not empty */
 	FullTransactionId newest_break;
 } Log;
 
@@ -107,6 +113,7 @@ typedef struct Route
 extern void cache_init(void);
 extern Log log_of(Oid relid);
 extern Relation log_open(Oid relid, LOCKMODE lockmode);
+extern Bitmapset *log_omitted(Oid relid);
 extern List *routes_of(Relation table);
 extern bool log_is_whole(Oid relid);
 
@@ -135,11 +142,20 @@ extern Conversion *conversion_begin(Oid relid, TupleDesc input, const List *targ
 extern void conversion_end(Conversion *conversion);
 
 /* index.c: its indexes */
+typedef enum IndexKind
+{
+	INDEX_ON_XID,
+	INDEX_ON_KEY,
+	INDEX_ON_VALUES
+} IndexKind;
+
+extern IndexKind log_index_kind(Oid index);
 extern void log_create_indexes(Oid relid, Oid log);
 extern void log_index_key(Oid relid, Oid log);
 extern void log_unindex_column(Oid log, AttrNumber attnum);
 extern Oid log_xid_index(Relation log);
 extern Oid log_key_index(Relation log);
+extern Oid log_value_index(Relation log);
 
 /* hierarchy.c: which tables make up a relation */
 extern bool has_own_rows(Oid relid);
@@ -188,12 +204,14 @@ extern void cause_forget(Oid relid);
 /* constraints.c */
 extern bool may_see_key_twice(Oid relid, Snapshot snapshot);
 extern bool constraints_outran(Oid relid, Snapshot snapshot);
+extern Bitmapset *unique_columns(Oid relid);
 
 /* triggers.c and capture.c */
 extern void triggers_install(Oid relid);
 extern void triggers_remove(Oid relid);
 extern bool triggers_are_whole(Oid relid);
 extern bool triggers_are_enabled(Oid relid);
+extern void capture_bind_triggers(EState *estate);
 extern void capture_note_write(Relation table);
 extern bool capture_settle_truncation(Relation table);
 extern void capture_end_transaction(void);
@@ -205,6 +223,8 @@ extern bool statement_is_settled(Oid relid, Snapshot snapshot);
 extern void statement_check_settled(Oid relid, Snapshot snapshot);
 
 /* writer.c */
+extern void writer_write_change(LogWriter *writer, TupleTableSlot *old,
+								TupleTableSlot *new);
 extern void writer_show(LogWriter *writer);
 extern LogWriter *writer_open_route(const Route *route);
 extern void writer_write_cut(Oid relid);
@@ -225,6 +245,10 @@ typedef enum AppendMode
 
 extern Appender *appender_open(Relation log, AppendMode mode);
 extern void appender_add(Appender *appender, Datum *values, bool *isnull);
+extern void appender_add_referring(Appender *appender, const Datum *values,
+								   const bool *isnull);
+extern void appender_add_value(Appender *appender, const Datum *values,
+							   const bool *isnull, AttrNumber column, Datum origin);
 extern void appender_show(Appender *appender);
 extern void appender_close(Appender *appender);
 extern void append_cut(Relation log, FullTransactionId xid, int32 command);
@@ -239,8 +263,6 @@ typedef struct Unpacker
 	Size offset;
 } Unpacker;
 
-extern int pack_fit(TupleDesc columns, HeapTuple *rows, int nrows);
-extern Datum pack_rows(HeapTuple *rows, int nrows);
 extern void unpack_begin(Unpacker *unpacker, TupleTableSlot *stored);
 extern TupleTableSlot *unpack_next(Unpacker *unpacker);
 extern void unpack_end(Unpacker *unpacker);
@@ -277,6 +299,11 @@ typedef struct LogCursor
 	int64 nstored;	 /* stored rows so far */
 	Unpacker unpacker;
 
+	/* Large values are found in all columns of the relation, or else just in these. */
+	bool is_selective;
+	const Bitmapset *columns;
+	MemoryContext large_values;
+
 	/* The current row, and its header */
 	TupleTableSlot *stored;
 	TupleTableSlot *row; /* the same, or one from its pack */
@@ -296,6 +323,8 @@ extern bool cursor_next_entry(LogCursor *cursor);
 extern bool cursor_next_stored(LogCursor *cursor);
 extern bool cursor_next_packed(LogCursor *cursor);
 extern bool cursor_next(LogCursor *cursor);
+extern bool cursor_skim_packed(LogCursor *cursor);
+extern bool cursor_skim(LogCursor *cursor);
 extern void cursor_close(LogCursor *cursor);
 
 /* compact.c */

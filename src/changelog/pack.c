@@ -1,72 +1,20 @@
 /*
  * pack.c
- *		Many rows of a log stored as one.
+ *		Reading many rows of a log that are stored as one.
  *
  * Most of what a stored row costs is its index entries, so rows that one command
  * writes together are packed.  A pack is a log row with SIGN_PACK and the others
  * in its "pack" column, as aligned minimal tuples that leave the transaction and the
  * command to it.  It has no other values, except for their key if they share one.
+ * packer.c forms them.
  */
 #include "postgres.h"
 
-#include "access/heaptoast.h"
+#include "access/htup_details.h"
 #include "utils/rel.h"
 
 #include "changelog/internal.h"
 #include "compat.h"
-
-/* Two packs fill a page; alone, each has room for columns that are added later. */
-static Size
-capacity(TupleDesc columns)
-{
-	return MaximumBytesPerTuple(2) -
-		   MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(columns->natts)) -
-		   3 * sizeof(int64);
-}
-
-static Size
-packed_size(HeapTuple row)
-{
-	return MAXALIGN(row->t_len - MINIMAL_TUPLE_OFFSET);
-}
-
-/* How many of these rows, from the first on, can go into one pack? */
-int
-pack_fit(TupleDesc columns, HeapTuple *rows, int nrows)
-{
-	Size room = capacity(columns);
-	int count = 0;
-
-	while (count < nrows && packed_size(rows[count]) <= room &&
-		   !HeapTupleHasExternal(rows[count]))
-		room -= packed_size(rows[count++]);
-	return count;
-}
-
-/* The value of the "pack" column for rows that pack_fit() has accepted. */
-Datum
-pack_rows(HeapTuple *rows, int nrows)
-{
-	Size size = VARHDRSZ;
-	bytea *pack;
-
-	for (int i = 0; i < nrows; i++)
-		size += packed_size(rows[i]);
-	pack = palloc0(size);
-	SET_VARSIZE(pack, size);
-
-	size = VARHDRSZ;
-	for (int i = 0; i < nrows; i++)
-	{
-		uint32 length = rows[i]->t_len - MINIMAL_TUPLE_OFFSET;
-
-		memcpy((char *) pack + size, (char *) rows[i]->t_data + MINIMAL_TUPLE_OFFSET,
-			   length);
-		memcpy((char *) pack + size, &length, sizeof(length));
-		size += packed_size(rows[i]);
-	}
-	return PointerGetDatum(pack);
-}
 
 /* Begin to read the pack in the slot, which must stay as it is meanwhile. */
 void

@@ -15,6 +15,7 @@
 
 #include "changelog/handover.h"
 #include "changelog/internal.h"
+#include "changelog/omit.h"
 #include "changelog/settle.h"
 
 #define READERS catalog_relation("readers")
@@ -131,6 +132,7 @@ reader_register(Oid reader, List *relids)
 	/* Everyone locks tables in the same order. */
 	list_sort(inputs, list_oid_cmp);
 	list_deduplicate_oid(inputs);
+	needs_forget(reader, inputs);
 	store_reader(reader, inputs, NULL);
 	hold_inputs(inputs);
 	foreach(cell, list_difference_oid(former, inputs))
@@ -142,6 +144,7 @@ reader_succeed(Oid reader, Oid other)
 {
 	Reader *given = fetch_reader(other, NULL);
 
+	needs_move(other, reader);
 	reader_register(reader, given->inputs);
 	store_reader(reader, given->inputs, given->position);
 	store_reader(other, NIL, NULL);
@@ -157,7 +160,7 @@ reader_forget(Oid reader)
 	{
 		track_later(decode_reader(tuple)->inputs);
 		catalog_delete(tuple);
-		CommandCounterIncrement();
+		needs_forget(reader, NIL);
 	}
 }
 

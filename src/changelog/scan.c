@@ -13,6 +13,7 @@
 
 #include "changelog/exclude.h"
 #include "changelog/internal.h"
+#include "changelog/omit.h"
 #include "compat.h"
 
 /* Counting an index entry costs about a thirtieth of reading its row. */
@@ -99,9 +100,22 @@ compute_formulas(LogScan *scan)
 				scan->formulas[i], context, &scan->slot->tts_isnull[i]);
 }
 
+/* Look up only the large values that are wanted.  A column that is not logged is a cut.
+ */
+static void
+select_columns(LogScan *scan, const Bitmapset *columns)
+{
+	if (scan->estate != NULL)
+		columns = bms_add_range(NULL, 1, scan->natts);
+	scan->cursor.is_selective = true;
+	scan->cursor.columns = bms_difference(columns, scan->excluded);
+	scan->cut |= changelog_omits(scan->relid, scan->cursor.columns);
+}
+
+/* With "shows_history", the columns that are excluded from that are null. */
 static LogScan *
 begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
-		   Snapshot snapshot)
+		   bool shows_history, Snapshot snapshot)
 {
 	TupleDesc desc = RelationGetDescr(relation);
 	LogScan *scan = palloc0(sizeof(LogScan));
@@ -113,7 +127,7 @@ begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
 	memset(scan->slot->tts_isnull, true, sizeof(bool) * desc->natts);
 	scan->natts = Min(Max(bms_prev_member(columns, -1), 0), desc->natts);
 	prepare_formulas(scan, relation, columns);
-	if (order == BY_TIME)
+	if (shows_history)
 		scan->excluded = history_excluded(scan->relid);
 
 	/* The rows of a compacted log are frozen, so visibility alone would not do. */
@@ -123,6 +137,7 @@ begin_scan(ScanOrder order, Relation relation, const Bitmapset *columns,
 	if (scan->log != NULL)
 		cursor_open(&scan->cursor, scan->log, log_xid_index(scan->log), scan->snapshot);
 	scan->cut = scan->log == NULL || !log_is_whole(scan->relid);
+	select_columns(scan, columns);
 	return scan;
 }
 
@@ -130,7 +145,7 @@ LogScan *
 changelog_scan_begin(Relation relation, const Bitmapset *columns,
 					 const LogPosition *since, Snapshot snapshot)
 {
-	LogScan *scan = begin_scan(BY_POSITION, relation, columns, snapshot);
+	LogScan *scan = begin_scan(BY_POSITION, relation, columns, false, snapshot);
 
 	cursor_seek_unseen(&scan->cursor, since);
 	return scan;
@@ -151,13 +166,15 @@ changelog_scan_between(Relation relation, const Bitmapset *columns,
 					   const LogPosition *since, const LogPosition *until,
 					   Snapshot snapshot)
 {
-	LogScan *scan = changelog_scan_begin(relation, columns, since, snapshot);
+	LogScan *scan = begin_scan(BY_POSITION, relation, columns, true, snapshot);
 	LogRow *row = pruning_of(scan);
 
+	cursor_seek_unseen(&scan->cursor, since);
 	scan->upper = until;
-	scan->excluded = history_excluded(scan->relid);
 	if (row != NULL)
-		scan->cut = !FullTransactionIdPrecedes(row->pruned_xid, position_horizon(since));
+		scan->cut =
+			!FullTransactionIdPrecedes(row->pruned_xid, position_horizon(since)) ||
+			log_may_lack_columns(scan->relid, since);
 	return scan;
 }
 
@@ -165,7 +182,7 @@ LogScan *
 history_scan_begin(Relation relation, const Bitmapset *columns, TimestampTz after,
 				   TimestampTz until, Snapshot snapshot)
 {
-	LogScan *scan = begin_scan(BY_TIME, relation, columns, snapshot);
+	LogScan *scan = begin_scan(BY_TIME, relation, columns, true, snapshot);
 	LogRow *row = pruning_of(scan);
 
 	scan->after = after;
@@ -179,7 +196,7 @@ LogScan *
 history_scan_unseen(Relation relation, const Bitmapset *columns, const LogPosition *seen,
 					TimestampTz after, TimestampTz until, Snapshot snapshot)
 {
-	LogScan *scan = begin_scan(BY_TIME, relation, columns, snapshot);
+	LogScan *scan = begin_scan(BY_TIME, relation, columns, true, snapshot);
 	LogRow *row = pruning_of(scan);
 
 	scan->seen = seen;
@@ -430,7 +447,7 @@ changelog_pending(Oid relid, const LogPosition *since, Snapshot snapshot, int64 
 		return -1;
 	cursor_open(&cursor, table, log_xid_index(table), snapshot);
 	cursor_seek_unseen(&cursor, since);
-	while (count >= 0 && count < limit && cursor_next(&cursor))
+	while (count >= 0 && count < limit && cursor_skim(&cursor))
 		count = cursor.sign == SIGN_CUT ? -1 : count + 1;
 	cursor_close(&cursor);
 	table_close(table, NoLock);

@@ -125,10 +125,7 @@ changelog_write_change(Oid relid, TupleTableSlot *old, TupleTableSlot *new)
 	LogWriter *writer = batched ? statement_writer(relid) : open_writer(relid);
 
 	tally_change(relid, old != NULL, new != NULL);
-	if (writer != NULL && old != NULL)
-		changelog_write(writer, old, -1);
-	if (writer != NULL && new != NULL)
-		changelog_write(writer, new, +1);
+	writer_write_change(writer, old, new);
 	if (!batched)
 		changelog_writer_close(writer);
 }
@@ -158,6 +155,7 @@ run_executor(COMPAT_EXECUTOR_RUN_PARAMETERS)
 		 */
 		GetCurrentCommandId(true);
 		tally_statement(query->plannedstmt);
+		capture_bind_triggers(query->estate);
 		changelog_run_statement(call_executor_run, &call);
 	}
 	else

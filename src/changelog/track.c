@@ -18,6 +18,7 @@
 #include "changelog/handover.h"
 #include "changelog/internal.h"
 #include "changelog/neighbours.h"
+#include "changelog/omit.h"
 #include "changelog/settle.h"
 
 /* A millisecond apart: enough to outlast monitoring, which looks at every log. */
@@ -26,11 +27,12 @@
 /* In TopTransactionContext. */
 static List *deferred_relids = NIL;
 static List *unneeded_relids = NIL;
+static List *overfull_relids = NIL; /* whose logs keep more than is needed */
 
 void
 track_end_transaction(void)
 {
-	deferred_relids = unneeded_relids = NIL;
+	deferred_relids = unneeded_relids = overfull_relids = NIL;
 }
 
 static void
@@ -147,6 +149,7 @@ drop_log(Oid relid)
 		store_drop_table(row->log);
 	}
 	forget_commits(relid);
+	omit_forget_log(relid);
 	state_forget_log(relid);
 	commits_note(relid);
 	return members;
@@ -268,6 +271,8 @@ track_as_needed(Oid relid)
 			start_tracking(relid);
 		if (keeps_history(relid))
 			track_activate(relid);
+		if (OidIsValid(log_of(relid).table) && omit_follow(relid))
+			add_relids(&overfull_relids, list_make1_oid(relid));
 		return;
 	}
 	if (state_log(relid, NULL) != NULL && changelog_obstacle(relid) != NULL)
@@ -345,4 +350,5 @@ void
 track_before_commit(void)
 {
 	drain_relids(&unneeded_relids, stop_if_unneeded);
+	drain_relids(&overfull_relids, omit_more);
 }

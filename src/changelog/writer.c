@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "changelog/internal.h"
+#include "changelog/large.h"
 #include "changelog/spare.h"
 
 struct LogWriter
@@ -48,6 +49,27 @@ writer_write_cut(Oid relid)
 	commits_note(relid);
 }
 
+/*
+ * The route less the columns that the log omits.  As in must_log(), a lock makes whoever
+ * comes to need them wait for us, and if someone already does we omit nothing.
+ */
+static const Route *
+narrowed(const Route *route)
+{
+	Bitmapset *omitted;
+	Route *copy;
+
+	if (!log_of(route->relid).omits ||
+		!log_try_lock(route->relid, LOG_LOCK_OMIT, RowExclusiveLock))
+		return route;
+	omitted = log_omitted(route->relid);
+	copy = memcpy(palloc(ROUTE_SIZE(route->natts)), route, ROUTE_SIZE(route->natts));
+	for (int i = 0; i < copy->natts; i++)
+		if (bms_is_member(i + 1, omitted))
+			copy->source[i] = 0;
+	return copy;
+}
+
 /* A writer for one log, in the current memory context; NULL if it takes no rows. */
 LogWriter *
 writer_open_route(const Route *route)
@@ -63,7 +85,7 @@ writer_open_route(const Route *route)
 	}
 
 	writer = palloc0(sizeof(LogWriter));
-	writer->route = route;
+	writer->route = narrowed(route);
 	writer->log = table_open(log_of(route->relid).table, RowExclusiveLock);
 	writer->appender = appender_open(writer->log, APPEND_NEW);
 	writer->values = palloc0(sizeof(Datum) * (LOG_HEADER + route->natts));
@@ -102,23 +124,72 @@ changelog_writer_open(Relation relation)
 	return first;
 }
 
+/* Fill in the writer's row of the log.  Returns whether any value is out of line. */
+static inline bool
+route_row(LogWriter *writer, TupleTableSlot *row, int sign)
+{
+	TupleDesc columns = RelationGetDescr(writer->log);
+	Datum *values = writer->values + LOG_HEADER;
+	bool *isnull = writer->isnull + LOG_HEADER;
+	bool has_external = false;
+
+	writer->values[LOG_SIGN - 1] = Int16GetDatum(sign);
+	for (int i = 0; i < writer->route->natts; i++)
+	{
+		AttrNumber source = writer->route->source[i];
+
+		if ((isnull[i] = source == 0 || row->tts_isnull[source - 1]))
+			continue;
+		values[i] = row->tts_values[source - 1];
+		has_external |= TupleDescAttr(columns, LOG_HEADER + i)->attlen == -1 &&
+						VARATT_IS_EXTERNAL(DatumGetPointer(values[i]));
+	}
+	return has_external;
+}
+
+static void
+append_with_large_values(LogWriter *writer, TupleTableSlot *counterpart)
+{
+	MemoryContext scratch = AllocSetContextCreate(
+		CurrentMemoryContext, "protonbase large values", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	large_append(writer->appender, RelationGetDescr(writer->log), writer->values,
+				 writer->isnull, writer->route, counterpart);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+/* "counterpart" is the other row of an update, or NULL. */
+static inline void
+write_row(LogWriter *writer, TupleTableSlot *row, int sign, TupleTableSlot *counterpart)
+{
+	slot_getallattrs(row);
+	if (route_row(writer, row, sign) && (sign < 0 || counterpart != NULL) &&
+		OidIsValid(log_value_index(writer->log)))
+		append_with_large_values(writer, counterpart);
+	else
+		appender_add(writer->appender, writer->values, writer->isnull);
+	writer->wrote = true;
+}
+
 void
 changelog_write(LogWriter *writer, TupleTableSlot *row, int sign)
 {
-	slot_getallattrs(row);
+	for (; writer != NULL; writer = writer->next)
+		write_row(writer, row, sign, NULL);
+}
+
+/* Log a change that a table has just made.  Either row may be NULL. */
+void
+writer_write_change(LogWriter *writer, TupleTableSlot *old, TupleTableSlot *new)
+{
 	for (; writer != NULL; writer = writer->next)
 	{
-		writer->values[LOG_SIGN - 1] = Int16GetDatum(sign);
-		for (int i = 0; i < writer->route->natts; i++)
-		{
-			AttrNumber source = writer->route->source[i];
-
-			writer->isnull[LOG_HEADER + i] = source == 0 || row->tts_isnull[source - 1];
-			writer->values[LOG_HEADER + i] =
-				source == 0 ? 0 : row->tts_values[source - 1];
-		}
-		appender_add(writer->appender, writer->values, writer->isnull);
-		writer->wrote = true;
+		if (old != NULL)
+			write_row(writer, old, -1, new);
+		if (new != NULL)
+			write_row(writer, new, +1, old);
 	}
 }
 

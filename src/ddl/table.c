@@ -22,6 +22,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/changelog.h"
+#include "changelog/rescue.h"
 #include "changelog/spare.h"
 #include "compat.h"
 #include "ddl/ddl.h"
@@ -78,6 +79,9 @@ touch_table_of_trigger(Oid trigger)
 void
 table_note_access(ObjectAccessType access, Oid class, Oid object, int column, void *arg)
 {
+	if (class == RelationRelationId && access == OAT_POST_CREATE && column == 0)
+		rescue_before_rewrite(object);
+
 	if (class == RelationRelationId && access == OAT_DROP)
 	{
 		if (is_table(object))

@@ -13,7 +13,9 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "changelog/omit.h"
 #include "compat.h"
+#include "delta/columns.h"
 #include "delta/indirect.h"
 #include "refresh/freezing.h"
 #include "refresh/pipeline.h"
@@ -117,6 +119,18 @@ view_wanted_inputs(const ViewPlan *plan, int level)
 		on_commit_watchable(plan->view, observed_inputs(plan->view), DEBUG1)));
 }
 
+/* Tell the logs that keep only what is needed of them what that is. */
+static void
+declare_needs(const ViewPlan *plan, const List *inputs)
+{
+	ListCell *cell;
+
+	foreach(cell, inputs)
+		if (changelog_may_omit(lfirst_oid(cell)))
+			reader_declare(plan->view, lfirst_oid(cell),
+						   plan_input_columns(plan, lfirst_oid(cell)));
+}
+
 /* Have it read the logs of the plan's tables.  This may wait for their writers. */
 void
 view_track_inputs(const ViewPlan *plan)
@@ -124,6 +138,7 @@ view_track_inputs(const ViewPlan *plan)
 	List *inputs = view_wanted_inputs(plan, WARNING);
 	List *former = reader_inputs(plan->view);
 
+	declare_needs(plan, inputs);
 	if (equal(inputs, former))
 		return;
 
@@ -142,7 +157,8 @@ view_is_tracked(const ViewPlan *plan)
 	ListCell *cell;
 
 	foreach(cell, inputs)
-		if (!changelog_is_live(lfirst_oid(cell)))
+		if (!changelog_is_live(lfirst_oid(cell)) ||
+			changelog_omits(lfirst_oid(cell), plan_input_columns(plan, lfirst_oid(cell))))
 			return false;
 	return equal(inputs, reader_inputs(plan->view));
 }

@@ -1,0 +1,123 @@
+"""A log copies a large value only when its table lets go of it, and loses none."""
+
+import pytest
+
+from cluster import value
+from witness import Witness
+
+
+def large(seed, chunks=200):
+    return f"(SELECT string_agg(md5(i::text || {seed}), '') FROM generate_series(1, {chunks}) i)"
+
+
+def fill(db, definition="(id int PRIMARY KEY, n int, a text, b text)"):
+    db.execute(f"CREATE TABLE t {definition}")
+    db.execute(
+        f"INSERT INTO t SELECT id, 0, {large('id')}, {large('-id')} FROM generate_series(1, 8) id"
+    )
+
+
+def copies(db):
+    log = value(
+        db, "SELECT log::regclass::text FROM protonbase_store.logs WHERE relid = 't'::regclass"
+    )
+    return value(db, f"SELECT count(*) FROM {log} WHERE sign = 3")
+
+
+@pytest.mark.parametrize("method", ["heap", "protonbase"])
+def test_values_are_copied_once_as_they_go(db, method):
+    fill(db, f"(id int PRIMARY KEY, n int, a text, b text) USING {method}")
+    witness = Witness(db, columns="id, n, a, b")
+    start = value(db, "SELECT pg_current_wal_insert_lsn()")
+    witness.run(*["UPDATE t SET n = n + 1"] * 3)
+    assert value(db, "SELECT pg_current_wal_insert_lsn() - %s", [start]) < 3 * 8 * 2000
+    assert copies(db) == 0
+
+    witness.run("UPDATE t SET a = 'small' WHERE id = 1", "DELETE FROM t WHERE id = 2")
+    assert copies(db) == 3
+    witness.run(
+        f"UPDATE t SET a = {large(99)} WHERE id = 3",
+        "UPDATE t SET a = b, b = a WHERE id = 4",
+        "UPDATE t SET id = 50 WHERE id = 5",
+        "BEGIN; DELETE FROM t; ROLLBACK",
+        "BEGIN; UPDATE t SET n = 7; SAVEPOINT s; DELETE FROM t; ROLLBACK TO s; COMMIT",
+        "BEGIN; UPDATE t SET n = 8 WHERE id = 6; DELETE FROM t WHERE id = 6; COMMIT",
+        "INSERT INTO t VALUES (7) ON CONFLICT (id) DO UPDATE SET n = 9",
+        "VACUUM t",
+    )
+    witness.check()
+    for instant, rows in witness.marks:
+        found = witness.rows(f"{witness.past(instant)} WHERE id = 2")
+        assert found == [row for row in rows if row[0].startswith("(2,")]
+
+
+def test_rewrites_leave_references_whole(db):
+    fill(db, "(id int, n int, a text, b text)")
+    witness = Witness(db, columns="id, n, a, b")
+    for rewrite in [
+        "ALTER TABLE t ALTER a SET STORAGE main; CREATE INDEX i ON t (id); CLUSTER t USING i",
+        "VACUUM FULL t",
+        "ALTER TABLE t SET ACCESS METHOD protonbase",
+        "ALTER TABLE t ADD r float8 DEFAULT random()",
+        "UPDATE t SET n = -n; ALTER TABLE t ALTER r TYPE numeric",
+        "TRUNCATE t",
+    ]:
+        witness.run("UPDATE t SET n = n + 1", "UPDATE t SET n = n + 1", rewrite, "VACUUM t")
+    witness.check()
+
+
+def test_a_rewrite_copies_each_value_once(db):
+    fill(db)
+    witness = Witness(db, columns="id, n, a, b")
+    witness.run(*["UPDATE t SET n = n + 1 WHERE id < 4"] * 3, "VACUUM FULL t", "VACUUM FULL")
+    assert copies(db) == 3 * 2
+    witness.run("UPDATE t SET n = 0", "ALTER TABLE t ADD c int DEFAULT 5", "DELETE FROM t")
+    witness.run("VACUUM t", "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (n, id)")
+    witness.check()
+
+
+def test_partitions_that_come_and_go(db):
+    db.execute(
+        f"""CREATE TABLE t (id int, n int, a text) PARTITION BY LIST (id);
+            CREATE TABLE one (a text, n int, id int);
+            ALTER TABLE t ATTACH PARTITION one FOR VALUES IN (1);
+            CREATE TABLE rest PARTITION OF t DEFAULT;
+            INSERT INTO t SELECT id, 0, {large("id")} FROM generate_series(1, 3) id"""
+    )
+    witness = Witness(db, columns="id, n, a")
+    witness.run(
+        "UPDATE t SET n = 1",
+        "UPDATE t SET id = 1 WHERE id = 2",
+        "UPDATE t SET n = 2",
+        "ALTER TABLE t DETACH PARTITION one",
+        "TRUNCATE one",
+        "DROP TABLE rest",
+    )
+    witness.check()
+
+
+def test_an_old_snapshot_outlasts_vacuum_and_pruning_takes_the_copies(db, cluster):
+    fill(db)
+    witness = Witness(db, columns="id, n, a")
+    witness.run("UPDATE t SET n = 1", "DELETE FROM t WHERE id < 3")
+    witness.db = cluster.connect(db.info.dbname)
+    witness.db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute("DELETE FROM t WHERE id < 6")
+    db.execute("VACUUM t")
+    assert witness.refresh() == "incremental"
+    witness.db.execute("COMMIT")
+
+    db.execute("REFRESH MATERIALIZED VIEW t_witness; SET protonbase.history_retention = 0")
+    db.execute("SELECT protonbase.prune()")
+    assert copies(db) == 0
+
+
+def test_a_value_that_is_lost_counts_as_a_cut(db):
+    fill(db)
+    witness = Witness(db, columns="id, n, a")
+    witness.run("UPDATE t SET n = 1", "DELETE FROM t WHERE id = 1")
+    log = value(
+        db, "SELECT log::regclass::text FROM protonbase_store.logs WHERE relid = 't'::regclass"
+    )
+    db.execute(f"DELETE FROM {log} WHERE sign = 3")
+    assert witness.refresh() == "full"
