@@ -58,6 +58,18 @@ typedef struct FreshRead
  */
 extern FreshRead fresh_read(Oid view, const RowsWanted *wanted, RowSink sink, void *arg);
 
+/* Give the sink the wanted columns of the rows that a read has added. */
+extern void fresh_replay(FreshRead read, const RowsWanted *wanted, RowSink sink,
+						 void *arg);
+
+/* For a delta that is worth this cost. */
+extern Budget delta_budget(double cost);
+
+/* ---- ahead.c ---- */
+
+/* Returns false unless the view was read for this executor, which is starting. */
+extern bool ahead_fetch(const EState *estate, Oid view, FreshRead *read);
+
 /* ---- remembered.c: under the active snapshot ---- */
 
 /* Note a read that did not run the query, and that holds for any conditions and any time.

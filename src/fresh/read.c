@@ -44,17 +44,23 @@ begin_query(const Reading *reading)
 							plan_clock(reading->survey->standing.plan), false, NULL);
 }
 
+Budget
+delta_budget(double cost)
+{
+	return (Budget){WORK_MEMS * (int64) work_mem * 1024, strategy_is_forced() ?
+															 get_float8_infinity() :
+															 Max(LEAST_BUDGET, cost)};
+}
+
 static void
 evaluate_delta(void *arg)
 {
 	Reading *reading = arg;
 
-	reading->budget.memory = WORK_MEMS * (int64) work_mem * 1024;
-	reading->budget.cost =
+	reading->budget = delta_budget(
 		strategy_is_forced() ?
-			get_float8_infinity() :
-			Max(LEAST_BUDGET, DELTA_SHARE * evaluation_direct_cost(begin_query(reading),
-																   reading->wanted));
+			0 :
+			DELTA_SHARE * evaluation_direct_cost(begin_query(reading), reading->wanted));
 	reading->result.overlay =
 		pending_overlay(reading->survey, reading->wanted->conditions, &reading->budget,
 						&reading->result.changes);
@@ -100,16 +106,16 @@ pass_on_wanted_columns(TupleTableSlot *row, void *arg)
 	reading->sink(ExecStoreVirtualTuple(projected), reading->arg);
 }
 
-static void
-pass_on_added_rows(Reading *reading)
+void
+fresh_replay(FreshRead read, const RowsWanted *wanted, RowSink sink, void *arg)
 {
-	Overlay *overlay = reading->result.overlay;
+	Reading reading = {.wanted = wanted, .sink = sink, .arg = arg};
 
-	if (overlay == NULL)
+	if (read.overlay == NULL)
 		return;
-	reading->projected = MakeSingleTupleTableSlot(
-		desc_project(overlay_columns(overlay), reading->wanted->attnos), &TTSOpsVirtual);
-	overlay_added(overlay, pass_on_wanted_columns, reading);
+	reading.projected = MakeSingleTupleTableSlot(
+		desc_project(overlay_columns(read.overlay), wanted->attnos), &TTSOpsVirtual);
+	overlay_added(read.overlay, pass_on_wanted_columns, &reading);
 }
 
 /* The frozen rows are among those that the sink gets, as no stored row counts. */
@@ -182,6 +188,6 @@ fresh_read(Oid view, const RowsWanted *wanted, RowSink sink, void *arg)
 		XactReadOnly = was_read_only;
 	}
 	PG_END_TRY();
-	pass_on_added_rows(&reading);
+	fresh_replay(reading.result, wanted, sink, arg);
 	return reading.result;
 }

@@ -291,9 +291,16 @@ evaluate(FreshScan *scan)
 		return;
 	caller = MemoryContextSwitchTo(scan->state.ss.ps.state->es_query_cxt);
 	prepare_values(scan);
-	try_conditions(scan);
+	if (is_asked &&
+		ahead_fetch(scan->state.ss.ps.state,
+					RelationGetRelid(scan->state.ss.ss_currentRelation), &scan->read))
+		fresh_replay(scan->read, &(RowsWanted){scan->columns, NIL}, shelve, scan);
+	else
+	{
+		try_conditions(scan);
+		read_view(scan);
+	}
 	MemoryContextSwitchTo(caller);
-	read_view(scan);
 }
 
 /* A value such as current_setting() may have moved since.  Then all rows are needed. */

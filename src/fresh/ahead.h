@@ -1,0 +1,33 @@
+/*
+ * ahead.h
+ *		Fresh reads that are worked out before their plan starts.
+ *
+ * All of this is under the active snapshot, and in the current memory context.
+ */
+#ifndef PROTONBASE_FRESH_AHEAD_H
+#define PROTONBASE_FRESH_AHEAD_H
+
+#include "executor/executor.h"
+
+/* What it would take to read a view fresh without running its query. */
+typedef struct Prospect
+{
+	Oid view;
+	const char *obstacle; /* why that cannot be done, or NULL */
+	bool is_ready;		  /* nothing is left to work out; or else... */
+	int64 changes;		  /* ...these are pending... */
+	int tables;			  /* ...for a query that reads so many */
+} Prospect;
+
+/* For a locked view.  Counting stops once changes times tables is past the limit. */
+extern Prospect *fresh_prospect(Oid view, double limit);
+
+/* Make it ready for about this cost, in the planner's units; or give it an obstacle. */
+extern bool fresh_evaluate(Prospect *prospect, double cost);
+
+/* Start an executor whose fresh scans take these ready Prospects, which must outlast it.
+ */
+extern void fresh_start_executor(ExecutorStart_hook_type start, QueryDesc *query,
+								 int flags, const List *prospects);
+
+#endif
