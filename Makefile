@@ -7,7 +7,7 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(TOP)$(EXTENS
 # Folders of the server library, each after those it uses.
 FOLDERS = catalog rows dump changelog tableam translator timetravel apply \
 	delta/query delta/operators delta/normalize delta/compile delta frozen sink refresh \
-	fresh stream revert blame worker redefine ddl
+	fresh rewrite stream revert blame worker redefine ddl
 
 MODULE_big = protonbase_ivm
 SOURCES = $(wildcard $(TOP)src/*.c $(FOLDERS:%=$(TOP)src/%/*.c))

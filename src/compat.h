@@ -528,6 +528,116 @@ compat_executor_run(QueryDesc *query)
 #endif
 }
 
+/* ---- Query rewrite ---- */
+
+#include "nodes/makefuncs.h"
+
+/* Mark the Vars of one entry as nullable by an outer join. */
+static inline Node *
+compat_mark_padded(Node *node, int rtindex, int join)
+{
+#if PG_VERSION_NUM >= 160000
+	return add_nulling_relids(node, bms_make_singleton(rtindex),
+							  bms_make_singleton(join));
+#else
+	return node;
+#endif
+}
+
+/* A copy of an entry of one query is to join the range table of another. */
+static inline void
+compat_move_permissions(Query *to, Query *from, RangeTblEntry *rte)
+{
+#if PG_VERSION_NUM >= 160000
+	if (rte->perminfoindex == 0)
+		return;
+	to->rteperminfos = lappend(to->rteperminfos, compat_permissions(from, rte));
+	rte->perminfoindex = list_length(to->rteperminfos);
+#endif
+}
+
+/* Have a plan ask for all the privileges that another does. */
+static inline void
+compat_copy_plan_permissions(PlannedStmt *to, const PlannedStmt *from)
+{
+	Query holder = {.type = T_Query};
+	ListCell *cell;
+
+#if PG_VERSION_NUM >= 160000
+	holder.rteperminfos = from->permInfos;
+#endif
+	foreach(cell, from->rtable)
+		if (compat_required_privileges(&holder, lfirst(cell)) != 0)
+			compat_plan_permissions(to, &holder, lfirst(cell));
+}
+
+/* Drop all that tells whose view one level came from.  It then cannot be run. */
+static inline void
+compat_forget_origin(Query *query)
+{
+	ListCell *cell;
+
+#if PG_VERSION_NUM >= 160000
+	query->rteperminfos = NIL;
+#else
+	/* The query of a view begins with two entries for the view itself. */
+	RangeTblEntry *first = query->rtable ? linitial(query->rtable) : NULL;
+
+	if (first != NULL && first->rtekind == RTE_RELATION && !first->inFromCl &&
+		(first->relkind == RELKIND_VIEW || first->relkind == RELKIND_MATVIEW))
+	{
+		query->rtable = list_copy_tail(query->rtable, 2);
+		OffsetVarNodes((Node *) query, -2, 0);
+	}
+#endif
+	foreach(cell, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(cell);
+
+		compat_drop_permissions(rte);
+#if PG_VERSION_NUM < 160000
+		rte->checkAsUser = InvalidOid;
+		rte->selectedCols = NULL;
+#endif
+		if (rte->rtekind == RTE_SUBQUERY)
+		{
+			rte->relid = InvalidOid;
+			rte->relkind = 0;
+			rte->rellockmode = NoLock;
+		}
+	}
+}
+
+/* From 18 on, an entry stands for a level's grouping keys.  Only grouping sets need it.
+ */
+static inline void
+compat_forget_group_entry(Query *query)
+{
+#if PG_VERSION_NUM >= 180000
+	query->hasGroupRTE = false;
+#endif
+}
+
+/* Returns the place of the new entry, or 0 if the server has none. */
+static inline int
+compat_add_group_entry(Query *query, List *keys)
+{
+#if PG_VERSION_NUM >= 180000
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_GROUP;
+	rte->groupexprs = keys;
+	rte->eref = makeAlias("*GROUP*", NIL);
+	for (int i = 0; i < list_length(keys); i++)
+		rte->eref->colnames = lappend(rte->eref->colnames, makeString("key"));
+	query->rtable = lappend(query->rtable, rte);
+	query->hasGroupRTE = true;
+	return list_length(query->rtable);
+#else
+	return 0;
+#endif
+}
+
 /* ---- Time zones ---- */
 
 /* Every version that we support exports this, but installs no header for it. */

@@ -17,6 +17,7 @@
 #include "fresh/fresh.h"
 #include "redefine/redefine.h"
 #include "refresh/refresh.h"
+#include "rewrite/rewrite.h"
 #include "stream/stream.h"
 #include "tableam/tableam.h"
 #include "timetravel/timetravel.h"
@@ -55,10 +56,11 @@ _PG_init(void)
 	worker_init();
 
 	/*
-	 * Last, so that its ProcessUtility hook refuses a command in the past before that of
-	 * ddl acts on it.  Our executor hooks work in any order.
+	 * After ddl, so that its ProcessUtility hook refuses a command in the past before
+	 * that of ddl acts on it.  Our executor hooks work in any order.
 	 */
 	timetravel_init();
+	rewrite_init();
 
 	MarkGUCPrefixReserved("protonbase");
 }

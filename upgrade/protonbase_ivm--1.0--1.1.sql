@@ -155,6 +155,9 @@ ALTER TABLE protonbase_store.view_environments ENABLE ROW LEVEL SECURITY;
 CREATE FUNCTION protonbase_store.obstacle(view oid) RETURNS text
     LANGUAGE c STABLE STRICT COST 1000 AS 'MODULE_PATHNAME', 'protonbase_obstacle';
 COMMENT ON FUNCTION protonbase_store.obstacle IS 'a column of protonbase.views';
+CREATE FUNCTION protonbase_store.queries_answered(view oid) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'protonbase_queries_answered';
+COMMENT ON FUNCTION protonbase_store.queries_answered IS 'a column of protonbase.views';
 CREATE FUNCTION protonbase_store.frozen_facts(view oid, OUT frozen_where text,
     OUT late_changes bigint, OUT late_inserts bigint, OUT last_late_at timestamptz)
     LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_frozen_facts';
@@ -169,16 +172,25 @@ SELECT f.view::regclass AS view_name, f.refresh_mode,
        f.last_refresh_at, f.last_duration, f.last_error, f.last_error_at, f.last_read_at,
        protonbase_store.state_bytes(f.view) AS state_bytes,
        protonbase_store.log_bytes(f.view) AS log_bytes,
-       (protonbase_store.frozen_facts(f.view)).*
+       (protonbase_store.frozen_facts(f.view)).*,
+       protonbase_store.queries_answered(f.view) AS queries_answered
 FROM protonbase_store.view_facts() f;
 COMMENT ON COLUMN protonbase.views.frozen_where IS 'the condition on its rows that are final';
 COMMENT ON COLUMN protonbase.views.late_changes IS
     'changes to frozen periods that its refreshes have left out, an update being two';
 COMMENT ON COLUMN protonbase.views.late_inserts IS 'those of them that added or updated a row';
 COMMENT ON COLUMN protonbase.views.last_late_at IS 'when a refresh last left one out';
+COMMENT ON COLUMN protonbase.views.queries_answered IS
+    'the queries on this server that were rewritten to read it';
 COMMENT ON COLUMN protonbase.views.staleness IS
     'the age of the oldest change that it lacks, or of data_as_of if the change logs cannot tell';
 COMMENT ON COLUMN protonbase.views.last_refresh_at IS 'when its latest successful refresh began';
+
+CREATE FUNCTION protonbase.explain_rewrite(query text)
+    RETURNS TABLE (view_name regclass, used boolean, reason text)
+    LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'protonbase_explain_rewrite';
+COMMENT ON FUNCTION protonbase.explain_rewrite IS
+    'each view with query_rewrite over the tables of a query, and why it answers the query or not';
 
 CREATE FUNCTION protonbase_store.failed_refreshes()
     RETURNS TABLE (refresh_id bigint, view oid, started_at timestamptz, duration interval, error text)

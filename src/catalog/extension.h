@@ -160,6 +160,7 @@ typedef struct RelationOptions
 	int64 refresh_interval; /* microseconds, or -1 if not set */
 	bool refresh_on_commit;
 	bool fresh_reads;
+	bool query_rewrite;
 	char *refresh_settings;	 /* NULL if not set */
 	char *frozen_where;		 /* likewise */
 	int64 history_retention; /* microseconds, or -1 if not set */

@@ -33,8 +33,9 @@
 #define MIN_REFRESH_INTERVAL (100 * INT64CONST(1000))
 
 static const char *const option_names[] = {
-	"refresh_mode", "refresh_interval",	 "refresh_on_commit", "refresh_settings",
-	"fresh_reads",	"history_retention", "frozen_where",	  "history_exclude"};
+	"refresh_mode",		 "refresh_interval", "refresh_on_commit",
+	"refresh_settings",	 "fresh_reads",		 "query_rewrite",
+	"history_retention", "frozen_where",	 "history_exclude"};
 
 static const char *const mode_names[] = {[REFRESH_MODE_INCREMENTAL] = "incremental",
 										 [REFRESH_MODE_AUTO] = "auto",
@@ -68,8 +69,8 @@ options_is_ours(const DefElem *def)
 static void
 reject_misspelling(const DefElem *def)
 {
-	static const char *const guesses[] = {"refr", "fres", "hist", "incr", "mode",
-										  "inte", "rete", "froz", "free", "excl"};
+	static const char *const guesses[] = {"refr", "fres", "hist", "incr", "mode", "inte",
+										  "rete", "froz", "free", "quer", "rewr", "excl"};
 
 	for (size_t i = 0; i < lengthof(guesses); i++)
 		if (pg_strncasecmp(def->defname, guesses[i], strlen(guesses[i])) == 0)
@@ -79,7 +80,8 @@ reject_misspelling(const DefElem *def)
 				 errmsg("unrecognized parameter \"%s\"", def->defname),
 				 errhint(
 					 "The options of protonbase_ivm are refresh_mode, refresh_interval, "
-					 "refresh_on_commit, refresh_settings, fresh_reads, frozen_where, "
+					 "refresh_on_commit, refresh_settings, fresh_reads, "
+					 "query_rewrite, frozen_where, "
 					 "history_retention and history_exclude.")));
 }
 
@@ -293,6 +295,8 @@ options_parse(List *definitions, char relkind)
 			options.refresh_on_commit = parse_flag(def);
 		else if (strcmp(def->defname, "fresh_reads") == 0)
 			options.fresh_reads = parse_flag(def);
+		else if (strcmp(def->defname, "query_rewrite") == 0)
+			options.query_rewrite = parse_flag(def);
 		else if (strcmp(def->defname, "frozen_where") == 0)
 			options.frozen_where = defGetString(def);
 		else

@@ -172,3 +172,43 @@ settings_apply(const char *settings)
 		set_unless_equal(name, value);
 	}
 }
+
+char *
+settings_for_zones(const char *settings)
+{
+	char *text = "";
+	ListCell *cell;
+
+	foreach(cell, split_entries(settings))
+		if (pg_strncasecmp(lfirst(cell), "timezone", strlen("timezone")) == 0)
+			text = psprintf("%s%s;", text, (char *) lfirst(cell));
+	return text;
+}
+
+const char *
+settings_first_difference(const char *settings)
+{
+	ListCell *cell;
+
+	foreach(cell, split_entries(settings))
+	{
+		bool is_path = is_path_entry(lfirst(cell));
+		char *name = lfirst(cell);
+		char *value = strchr(name, '=');
+		const char *own;
+
+		if (value == NULL)
+			return name;
+		*value++ = '\0';
+		own = is_path ? search_path_capture() : GetConfigOption(name, true, false);
+		if (own == NULL ||
+			(is_path ? strcmp(own, value) : pg_strcasecmp(own, value)) != 0)
+			return name;
+	}
+	for (size_t i = 0; i < lengthof(usual_settings); i++)
+		if (!has_entry(settings, usual_settings[i].name) &&
+			strcmp(GetConfigOption(usual_settings[i].name, false, false),
+				   usual_settings[i].value) != 0)
+			return usual_settings[i].name;
+	return NULL;
+}

@@ -30,6 +30,13 @@ extern char *settings_complete(const char *settings);
 /* Put such a text in force, as set_meanwhile() does.  A bad entry is an error. */
 extern void settings_apply(const char *settings);
 
+/* Just its entries for time zones. */
+extern char *settings_for_zones(const char *settings);
+
+/* The name of the first of its entries that the session has another value for; or NULL.
+ */
+extern const char *settings_first_difference(const char *settings);
+
 /* Such a text may also have an entry for search_path.  Has this one? */
 extern bool settings_have_path(const char *settings);
 

@@ -25,6 +25,7 @@
 #include "ddl/internal.h"
 #include "refresh/freezing.h"
 #include "refresh/refresh.h"
+#include "rewrite/rewrite.h"
 #include "sink/sink.h"
 #include "stream/stream.h"
 #include "timetravel/timetravel.h"
@@ -127,7 +128,10 @@ replace_view(const Utility *utility, const ViewStmt *stmt)
 
 	utility_run(utility);
 	if (OidIsValid(relid) && !IsBinaryUpgrade && catalog_is_installed())
+	{
 		on_commit_reconsider(relid);
+		rewrite_announce(relid);
+	}
 }
 
 /* We write our tables below SQL, so whoever relied on a trigger there would be misled. */

@@ -24,6 +24,7 @@
 #include "ddl/internal.h"
 #include "refresh/freezing.h"
 #include "refresh/refresh.h"
+#include "rewrite/rewrite.h"
 #include "worker/worker.h"
 
 static DefElem *
@@ -123,7 +124,10 @@ put_in_force(Oid relid, List *options, bool restoring)
 		changelog_sync(relid);
 	}
 	else if (options != NIL)
+	{
 		view_adopt(relid, restoring);
+		rewrite_announce(relid);
+	}
 	else
 	{
 		view_check_no_sinks(relid);
@@ -184,6 +188,10 @@ create_relation(Utility *utility)
 	relid = created_relation(stmt);
 	if (relid == existing || !created_by_us(relid))
 		return;
+
+	if (is_view && options_parse(options, RELKIND_MATVIEW).query_rewrite &&
+		(populate || check_function_bodies))
+		rewrite_check_owner(relid);
 
 	/* Every dump turns check_function_bodies off, for just this kind of reason. */
 	put_in_force(relid, options, !populate && !check_function_bodies);
@@ -336,6 +344,9 @@ alter_relation(Utility *utility)
 		if (changes_options(lfirst(cell)))
 			after = take_changes(lfirst(cell), after);
 	check_options(after, relkind);
+	if (options_parse(after, relkind).query_rewrite &&
+		!options_parse(before, relkind).query_rewrite)
+		rewrite_check_owner(relid);
 	if (relkind == RELKIND_MATVIEW)
 		thaw =
 			thaw_before_alter(relid, options_parse(after, relkind), names_frozen_where);

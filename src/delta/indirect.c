@@ -14,6 +14,12 @@ plan_reads_indirectly(const ViewPlan *plan)
 	return plan->detail->facts.reads_indirectly;
 }
 
+bool
+plan_has_inlined_readers(const ViewPlan *plan)
+{
+	return plan->detail->facts.takes_readers;
+}
+
 /* An inlined function may need no path today, and be replaced by one that does. */
 bool
 plan_wants_search_path(const ViewPlan *plan, const char *path)

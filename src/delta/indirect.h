@@ -10,6 +10,9 @@
 /* May it have tables to which pg_depend does not lead from the view? */
 extern bool plan_reads_indirectly(const ViewPlan *plan);
 
+/* Has it inlined a function that claims to be immutable, and reads tables? */
+extern bool plan_has_inlined_readers(const ViewPlan *plan);
+
 /* Should the view keep this search_path for its SQL functions?  Call it as the owner. */
 extern bool plan_wants_search_path(const ViewPlan *plan, const char *path);
 

@@ -26,6 +26,7 @@
 #include "compat.h"
 #include "redefine/internal.h"
 #include "refresh/freezing.h"
+#include "rewrite/rewrite.h"
 #include "timetravel/timetravel.h"
 
 typedef struct Replacement
@@ -278,6 +279,7 @@ replace(void *arg)
 		replace_in_place(twin);
 	else
 		replace_through_twin(replacement);
+	rewrite_announce(replacement->view);
 }
 
 static void

@@ -42,8 +42,9 @@ static Size activity_size(void);
 static void attach_activity(void);
 
 static SharedArea area = {"protonbase view activity", activity_size, attach_activity};
-static const SavedFile saved = {PGSTAT_STAT_PERMANENT_DIRECTORY "/protonbase_ivm.stat", 1,
-								sizeof(Entry)};
+static const SavedFile saved = {PGSTAT_STAT_PERMANENT_DIRECTORY "/protonbase_ivm.stat", 2,
+								sizeof(Entry),
+								offsetof(Entry, activity.queries_answered)};
 static HTAB *entries = NULL;
 static ExecutorStart_hook_type next_executor_start;
 

@@ -176,6 +176,15 @@ protonbase_staleness(PG_FUNCTION_ARGS)
 	return interval_of(oldest < now ? now - oldest : 0);
 }
 
+PGDLLEXPORT PG_FUNCTION_INFO_V1(protonbase_queries_answered);
+Datum
+protonbase_queries_answered(PG_FUNCTION_ARGS)
+{
+	Oid view = PG_GETARG_OID(0);
+
+	return count_or_null(fcinfo, may_see(view) ? activity_of(view).queries_answered : -1);
+}
+
 /* With its indexes; -1 if it is locked or gone. */
 static int64
 table_bytes(Oid relid)

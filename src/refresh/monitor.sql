@@ -20,6 +20,9 @@ COMMENT ON FUNCTION protonbase_store.state_bytes IS 'a column of protonbase.view
 CREATE FUNCTION protonbase_store.log_bytes(view oid) RETURNS bigint
     LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_log_bytes';
 COMMENT ON FUNCTION protonbase_store.log_bytes IS 'a column of protonbase.views';
+CREATE FUNCTION protonbase_store.queries_answered(view oid) RETURNS bigint
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'protonbase_queries_answered';
+COMMENT ON FUNCTION protonbase_store.queries_answered IS 'a column of protonbase.views';
 CREATE FUNCTION protonbase_store.frozen_facts(view oid, OUT frozen_where text,
     OUT late_changes bigint, OUT late_inserts bigint, OUT last_late_at timestamptz)
     LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_frozen_facts';
@@ -35,7 +38,8 @@ SELECT f.view::regclass AS view_name, f.refresh_mode,
        f.last_refresh_at, f.last_duration, f.last_error, f.last_error_at, f.last_read_at,
        protonbase_store.state_bytes(f.view) AS state_bytes,
        protonbase_store.log_bytes(f.view) AS log_bytes,
-       (protonbase_store.frozen_facts(f.view)).*
+       (protonbase_store.frozen_facts(f.view)).*,
+       protonbase_store.queries_answered(f.view) AS queries_answered
 FROM protonbase_store.view_facts() f;
 GRANT SELECT ON protonbase.views TO PUBLIC;
 
@@ -67,6 +71,8 @@ COMMENT ON COLUMN protonbase.views.late_changes IS
     'changes to frozen periods that its refreshes have left out, an update being two';
 COMMENT ON COLUMN protonbase.views.late_inserts IS 'those of them that added or updated a row';
 COMMENT ON COLUMN protonbase.views.last_late_at IS 'when a refresh last left one out';
+COMMENT ON COLUMN protonbase.views.queries_answered IS
+    'the queries on this server that were rewritten to read it';
 
 CREATE FUNCTION protonbase_store.running_refreshes()
     RETURNS TABLE (pid integer, view_name regclass, phase text, rows_done bigint,

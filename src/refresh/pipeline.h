@@ -67,6 +67,7 @@ typedef struct SavedFile
 	const char *path;
 	int32 format; /* changes with the layout of a record */
 	Size record_size;
+	Size former_size; /* in the format before, if that only lacks the last fields */
 } SavedFile;
 
 extern void saved_write(const SavedFile *saved, const List *records);

@@ -163,6 +163,7 @@ typedef struct ViewActivity
 	int failures;			/* of background workers, in a row */
 	TimestampTz failed_at;	/* 0 again after a success */
 	char error[ERROR_LENGTH];
+	int64 queries_answered; /* by query rewrite */
 } ViewActivity;
 
 extern ViewActivity activity_of(Oid view);

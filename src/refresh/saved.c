@@ -34,14 +34,18 @@ saved_read(const SavedFile *saved, int limit, void (*load)(void *record, int num
 {
 	FILE *file = AllocateFile(saved->path, PG_BINARY_R);
 	void *record;
-	int32 format;
+	int32 format = -1;
+	Size size = 0;
 
 	if (file == NULL)
 		return;
-	record = palloc(saved->record_size);
+	record = palloc0(saved->record_size);
 	if (fread(&format, sizeof(format), 1, file) == 1 && format == saved->format)
-		for (int i = 0; i < limit && fread(record, saved->record_size, 1, file) == 1; i++)
-			load(record, i);
+		size = saved->record_size;
+	else if (format == saved->format - 1)
+		size = saved->former_size;
+	for (int i = 0; size > 0 && i < limit && fread(record, size, 1, file) == 1; i++)
+		load(record, i);
 	pfree(record);
 	FreeFile(file);
 	unlink(saved->path);

@@ -1,0 +1,323 @@
+/*
+ * conditions.c
+ *		Whether a view has all the rows of a query, and the filter that picks them out.
+ *
+ * Each condition of the view must follow from the query's, or be the join to an extra
+ * source.  Each condition of the query must follow from the view's, or be applied to it.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "rewrite/match.h"
+
+static bool
+is_extra(const Match *match, const Var *column)
+{
+	return match->partners[column->varno] == 0;
+}
+
+/* A column of an extra source gets a number that nothing in the query has. */
+static Var *
+renumber(const Match *match, const Var *column)
+{
+	Var *result = copyObject((Var *) column);
+
+	result->varno = is_extra(match, column) ? view_rtindex(match) + column->varno :
+											  match->partners[column->varno];
+	return result;
+}
+
+static Node *
+translate_column(Var *column, void *arg)
+{
+	const Match *match = arg;
+	ListCell *cell;
+
+	foreach(cell, is_extra(match, column) ? class_of_column(match->view, column) : NIL)
+		if (!is_extra(match, lfirst(cell)))
+			return (Node *) renumber(match, lfirst(cell));
+	return (Node *) renumber(match, column);
+}
+
+Node *
+translate_expr(const Match *match, Node *expr)
+{
+	return canonical(match->query, map_columns(expr, translate_column, (void *) match));
+}
+
+static bool
+is_among(const Match *match, Node *translated, const List *conditions)
+{
+	ListCell *cell;
+
+	foreach(cell, conditions)
+		if (is_same(match, lfirst(cell), translated))
+			return true;
+	return false;
+}
+
+bool
+is_implied(const Match *match, Node *condition, List *conditions)
+{
+	return is_among(match, condition, conditions) ||
+		   predicate_implied_by(list_make1(condition), conditions, false);
+}
+
+List *
+conditions_left(const Match *match, List *wanted, List *given)
+{
+	List *left = NIL;
+	ListCell *cell;
+	ListCell *own;
+
+	foreach(cell, wanted)
+	{
+		bool holds =
+			given != NIL && predicate_implied_by(list_make1(lfirst(cell)), given, false);
+
+		foreach(own, given)
+			holds = holds || is_same(match, lfirst(cell), lfirst(own));
+		if (!holds)
+			left = lappend(left, lfirst(cell));
+	}
+	return left;
+}
+
+/* ---- The view's conditions ---- */
+
+/* Less the keys that extra sources are joined by, the query must equate the same columns.
+ */
+static bool
+class_holds(const Match *match, const List *class)
+{
+	Node *first = NULL;
+	ListCell *cell;
+
+	foreach(cell, class)
+	{
+		Var *column = lfirst(cell);
+		Node *own;
+
+		if (is_extra(match, column) &&
+			bms_is_member(column->varattno, match->candidate->links[column->varno].key))
+			continue;
+		own = canonical(match->query, (Node *) renumber(match, column));
+		if (first != NULL && !equal(first, own))
+			return mismatch(match, HURDLE_CONDITIONS,
+							"the view equates %s, and the query does not",
+							describe_expression(match->view, (Node *) class));
+		first = own;
+	}
+	return true;
+}
+
+/* The view's conditions on the rows that the query wants, but for the joins to extras. */
+static List *
+binding_conditions(const Match *match)
+{
+	List *conditions = list_copy(match->view->quals);
+
+	for (int number = 1; number <= list_length(match->view->sources); number++)
+	{
+		int partner = match->partners[number];
+
+		if (partner == 0)
+			conditions =
+				list_difference_ptr(conditions, match->candidate->links[number].quals);
+		else if (!source_of(match->query, partner)->is_padded)
+			conditions = list_concat(conditions, source_of(match->view, number)->on);
+	}
+	return conditions;
+}
+
+/* An equality of two columns of one class has become one of a column with itself. */
+static bool
+is_equated(const Match *match, Node *translated)
+{
+	OpExpr *test = (OpExpr *) translated;
+	Var *column;
+
+	if (!is_opclause(test) || list_length(test->args) != 2 ||
+		!equal(linitial(test->args), lsecond(test->args)))
+		return false;
+	column = expr_as_column(linitial(test->args));
+	return column != NULL && class_of_column(match->query, column) != NIL &&
+		   test->opno == lookup_type_cache(column->vartype, TYPECACHE_EQ_OPR)->eq_opr;
+}
+
+static bool
+outer_joins_agree(const Match *match)
+{
+	for (int number = 1; number <= list_length(match->view->sources); number++)
+	{
+		int partner = match->partners[number];
+		const Source *other = partner != 0 ? source_of(match->query, partner) : NULL;
+		List *own;
+		bool agree;
+		ListCell *cell;
+
+		if (other == NULL || !other->is_padded)
+			continue;
+		own = (List *) translate_expr(match, (Node *) source_of(match->view, number)->on);
+		agree = conditions_left(match, other->on, own) == NIL;
+		foreach(cell, own)
+			agree = agree && is_implied(match, lfirst(cell), other->on);
+		if (!agree)
+			return mismatch(match, HURDLE_CONDITIONS,
+							"the view's outer join to %s has another condition",
+							describe_source(other));
+	}
+	return true;
+}
+
+/* ---- The query's conditions ---- */
+
+/* The view's own Var for a column of a paired source; or NULL. */
+static Var *
+view_column_for(const Match *match, const Var *column)
+{
+	for (int number = 1; number <= list_length(match->view->sources); number++)
+		if (match->partners[number] == column->varno)
+			return makeVar(number, column->varattno, column->vartype, column->vartypmod,
+						   column->varcollid, 0);
+	return NULL;
+}
+
+/* Is that so in all of the view's rows, or in those that a condition of the query keeps?
+ */
+static bool
+view_equates(const Match *match, const OpExpr *equality, const List *binding)
+{
+	Var *left = view_column_for(match, expr_as_column(linitial(equality->args)));
+	Var *right = view_column_for(match, expr_as_column(lsecond(equality->args)));
+	ListCell *cell;
+
+	if (left == NULL || right == NULL)
+		return false;
+	foreach(cell, binding)
+	{
+		OpExpr *test = lfirst(cell);
+
+		if (is_opclause(test) && test->opno == equality->opno &&
+			test->inputcollid == equality->inputcollid &&
+			list_difference(list_make2(left, right),
+							list_make2(expr_as_column(linitial(test->args)),
+									   expr_as_column(lsecond(test->args)))) == NIL)
+			return true;
+	}
+	return list_member(class_of_column(match->view, left), right);
+}
+
+/* The query's classes cannot serve here: they are what is to be enforced. */
+static Node *
+express_by_view_classes(Var *column, void *arg)
+{
+	Match *match = arg;
+	Var *own = view_column_for(match, column);
+	ListCell *cell;
+
+	if (own == NULL)
+		return (Node *) copyObject(column);
+	foreach(cell, match->view->outputs)
+		if (match->candidate->uses[foreach_current_index(cell)] == USE_ANYWHERE &&
+			(equal(lfirst(cell), own) ||
+			 list_member(class_of_column(match->view, own), lfirst(cell))))
+			return (Node *) copyObject(
+				((Offer *) list_nth(match->offers, foreach_current_index(cell)))->column);
+	if (match->missing == NULL)
+		match->missing = (Node *) copyObject(column);
+	return (Node *) copyObject(column);
+}
+
+/* Is a column of a padded source null only where the view's join found no partner? */
+static bool
+marks_partner(const Match *match, Var *column)
+{
+	List *on = source_of(match->view, column->varno)->on;
+
+	return column_is_never_null(match->view, column) ||
+		   predicate_implied_by(list_make1(make_null_test((Node *) column, IS_NOT_NULL)),
+								on, false);
+}
+
+/* Where the query has an inner join and the view an outer one, drop the padded rows. */
+static bool
+reject_padding(Match *match, int number)
+{
+	ListCell *cell;
+
+	foreach(cell, match->view->outputs)
+	{
+		Var *own = lfirst(cell);
+		Offer *offer = list_nth(match->offers, foreach_current_index(cell));
+		Node *test;
+
+		if (!IsA(own, Var) || own->varno != number || offer->use == USE_FOR_GROUP)
+			continue;
+		test = make_null_test((Node *) copyObject(offer->column), IS_NOT_NULL);
+		if (marks_partner(match, own) ||
+			predicate_implied_by(list_make1(make_null_test(offer->expr, IS_NOT_NULL)),
+								 match->query->quals, false))
+		{
+			match->filters = lappend(match->filters, test);
+			return true;
+		}
+	}
+	return mismatch(match, HURDLE_COLUMNS,
+					"no column of the view tells which rows have a partner in %s",
+					describe_source(source_of(match->view, number)));
+}
+
+static bool
+find_filters(Match *match, const List *binding, List *given)
+{
+	ListCell *cell;
+
+	for (int number = 1; number <= list_length(match->view->sources); number++)
+		if (source_of(match->view, number)->is_padded && match->partners[number] != 0 &&
+			!source_of(match->query, match->partners[number])->is_padded &&
+			!reject_padding(match, number))
+			return false;
+	foreach(cell, match->query->equalities)
+		if (!view_equates(match, lfirst(cell), binding))
+			match->filters =
+				lappend(match->filters,
+						map_columns(lfirst(cell), express_by_view_classes, match));
+	foreach(cell, conditions_left(match, match->query->quals, given))
+		match->filters = lappend(match->filters, express(match, lfirst(cell)));
+	return match->missing == NULL ||
+		   mismatch(match, HURDLE_COLUMNS, "the view lacks %s, for a condition",
+					describe_expression(match->query, match->missing));
+}
+
+bool
+match_conditions(Match *match)
+{
+	List *binding = binding_conditions(match);
+	List *given = NIL;
+	ListCell *cell;
+
+	foreach(cell, binding)
+	{
+		Node *condition = translate_expr(match, lfirst(cell));
+
+		if (!is_equated(match, condition) &&
+			!is_implied(match, condition, match->query->quals))
+			return mismatch(match, HURDLE_CONDITIONS,
+							"the view's condition on %s does not follow from the query's",
+							describe_expression(match->view, lfirst(cell)));
+		given = lappend(given, condition);
+	}
+	foreach(cell, match->view->classes)
+		if (!class_holds(match, lfirst(cell)))
+			return false;
+	if (!outer_joins_agree(match))
+		return false;
+	collect_offers(match);
+	return find_filters(match, binding, given);
+}

@@ -1,0 +1,78 @@
+/*
+ * plan.h
+ *		Planning a statement several ways, and choosing one as it starts.
+ */
+#ifndef PROTONBASE_REWRITE_PLAN_H
+#define PROTONBASE_REWRITE_PLAN_H
+
+#include "optimizer/planner.h"
+
+#include "rewrite/match.h"
+
+/* The planner's cost for finding out that a view has no changes pending. */
+#define VIEW_COST 100.0
+
+/* protonbase.query_rewrite */
+typedef enum RewriteMode
+{
+	REWRITE_OFF,
+	REWRITE_ON,
+	REWRITE_FORCE /* whatever it costs */
+} RewriteMode;
+
+extern int rewrite_mode;
+
+/* A plan that reads views. */
+typedef struct Alternative
+{
+	PlannedStmt *plan;
+	List *proposals; /* that went into it */
+} Alternative;
+
+/* ---- choice.c ---- */
+
+extern void choice_init(void);
+
+/* Why the session can rewrite nothing just now; or NULL.  Reads no catalog. */
+extern const char *session_obstacle(void);
+
+/* The name of a setting in which the session differs from the view; or NULL. */
+extern const char *differing_setting(const Candidate *candidate);
+
+/*
+ * A plan that becomes one of these when the executor starts.  It takes the locks of the
+ * query as written, and has its columns.  "functions" are those that any of them calls.
+ */
+extern PlannedStmt *make_choice(PlannedStmt *written, const List *alternatives,
+								List *functions);
+
+/* Note what would become of any plan under the active snapshot. */
+extern void explain_choice(PlannedStmt *plan, Verdicts verdicts);
+
+/* ---- search.c ---- */
+
+typedef struct Search
+{
+	planner_hook_type planner;
+	const char *text;
+	int options;
+	ParamListInfo params;
+	Verdicts verdicts;
+	List *views; /* the OIDs of those over the statement's tables */
+} Search;
+
+/* The query and all those within it, each before its own. */
+extern List *levels_of(Query *query);
+
+/* The plans that cost less than the one as written.  The query may be changed. */
+extern List *find_alternatives(const Search *search, Query *query,
+							   const PlannedStmt *written);
+
+/* ---- plan.c ---- */
+
+/* Plan as the hook does, and note a verdict for each candidate that is not in the plan.
+ */
+extern PlannedStmt *plan_with_views(Query *query, const char *text, int options,
+									ParamListInfo params, Verdicts verdicts);
+
+#endif
