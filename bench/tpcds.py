@@ -16,6 +16,9 @@ CHANNELS = [
 ]
 FACTS = {table: prefix for tables, _ in CHANNELS for table, prefix in tables.items()}
 
+# The columns that queries join on.
+INDEXED = r"(_sk|_order_number|_ticket_number|^d_week_seq)$"
+
 
 def columns_of(db: Connection, table: str) -> dict[str, str]:
     """The names of a table's columns, in order, with their types."""
@@ -38,7 +41,7 @@ def chunks(path: Path, item_field: int | None) -> Iterator[bytes]:
 
 
 def load(db: Connection, folder: Path) -> None:
-    """Creates the tables, with an index on each foreign key of all but the inventory."""
+    """Creates the tables, with their primary keys and, but for the inventory, INDEXED."""
     schema = (folder / "tpcds.sql").read_text()
     for table, body in re.findall(r"create table (\w+)\s*\((.*?)\);", schema, re.DOTALL):
         definitions, *primary = re.split(r",\s*primary key", body)
@@ -53,7 +56,7 @@ def load(db: Connection, folder: Path) -> None:
                 copy.write(chunk)
         db.execute(f"ALTER TABLE {table} ADD PRIMARY KEY {primary[0]}")
         for name in names:
-            if name.endswith("_sk") and name not in primary[0] and table != "inventory":
+            if re.search(INDEXED, name) and f"({name}" not in primary[0] and table != "inventory":
                 db.execute(f"CREATE INDEX ON {table} ({name})")
     db.execute("VACUUM ANALYZE")
 
@@ -72,7 +75,6 @@ def query(db: Connection, folder: Path, number: int) -> tuple[str, str]:
     """The first statement of a query as PostgreSQL takes it, and distinct names for its columns."""
     text = re.sub(r"--.*", "", (folder / f"{number}.sql").read_text()).split(";")[0]
     text = re.sub(r"(\d+) days\)", r"interval '\1 days')", text)
-    text = text.replace("c_last_review_date_sk", "c_last_review_date")
     if level := re.search(r"(grouping\(\w+\)\+grouping\(\w+\)) as lochierarchy", text):
         text = text.replace("when lochierarchy", f"when {level[1]}")
     while True:
