@@ -28,6 +28,7 @@
 #include "changelog/changelog.h"
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/normalize/limits.h"
 #include "delta/normalize/inline.h"
 #include "delta/operators/only.h"
 #include "delta/query/parsing.h"
@@ -422,7 +423,8 @@ view_facts(Query *query, const List *bodies)
 	QueryFacts facts = find_facts(
 		query, (Admission){.causes = &causes, .bodies = bodies, .entered = &entered});
 
-	if ((query->limitCount || query->limitOffset) && query->sortClause == NIL)
+	if ((query->limitCount || query->limitOffset) && query->sortClause == NIL &&
+		!limit_is_idle(query))
 		causes_add(&causes, "LIMIT or OFFSET without ORDER BY", NULL);
 
 	/* A view remembers one instant. */

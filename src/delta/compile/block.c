@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "delta/compile/compile.h"
+#include "delta/normalize/limits.h"
 #include "delta/operators/levels.h"
 
 static bool
@@ -233,7 +234,7 @@ add_output(Query *query, List **exprs, Node *output, bool drops_rows)
 static DeltaOp *
 compile_clauses(Query *query, List *columns, int64 ranks)
 {
-	Query *limits = constant_limits(query);
+	Query *limits = may_refine() && limit_is_idle(query) ? NULL : constant_limits(query);
 	List *exprs = NIL;
 	List *outputs = NIL;
 	List *positions = NIL;
