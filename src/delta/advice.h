@@ -87,6 +87,6 @@ extern List *plan_warnings(const ViewPlan *plan);
 extern bool state_can_index(const Search *search);
 
 /* Give a stage's table the indexes that the plan looks its rows up through. */
-extern void create_lookup_indexes(const Evaluation *eval, const Stage *stage);
+extern void create_lookup_indexes(Evaluation *eval, const Stage *stage);
 
 #endif

@@ -9,11 +9,17 @@
 #include "commands/vacuum.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
+#include "catalog/setting.h"
 #include "delta/advice.h"
+#include "delta/operators/common.h"
+
+/* A tenth of the usual sample is enough to choose among joins. */
+#define FIRST_STATISTICS_TARGET "10"
 
 /* A table for values of a view's query.  With no "names", the columns are numbered. */
 Oid
@@ -70,7 +76,7 @@ plan_sorts_state(const ViewPlan *plan)
 }
 
 static void
-create_indexes(const Evaluation *eval, const Stage *stage)
+create_indexes(Evaluation *eval, const Stage *stage)
 {
 	Oid relid = stage_relid(stage, eval->state_tables);
 
@@ -84,14 +90,49 @@ static void
 analyze(Oid relid)
 {
 	VacuumParams parameters = {.options = VACOPT_ANALYZE, .log_min_duration = -1};
+	int level = NewGUCNestLevel();
 	Oid user;
 	int context;
 
+	set_meanwhile("default_statistics_target", FIRST_STATISTICS_TARGET);
 	GetUserIdAndSecContext(&user, &context);
 	SetUserIdAndSecContext(catalog_owner(), context | SECURITY_LOCAL_USERID_CHANGE);
 	analyze_rel(relid, NULL, &parameters, NIL, true, NULL);
 	SetUserIdAndSecContext(user, context);
+	AtEOXact_GUC(false, level);
 	CommandCounterIncrement();
+}
+
+static void
+build_stage(Evaluation *eval, Stage *stage)
+{
+	stage_fill(eval, stage);
+	create_indexes(eval, stage);
+	analyze(stage_relid(stage, eval->state_tables));
+}
+
+static void
+rebuild_stage(Evaluation *eval, Stage *stage)
+{
+	create_ordered_indexes(stage_relid(stage, eval->state_tables), stage);
+	stage_recompute(eval, stage);
+}
+
+static void
+load_stages(Evaluation *eval, void (*load)(Evaluation *eval, Stage *stage))
+{
+	List *later = list_copy(eval->plan->detail->stages);
+
+	while (later != NIL)
+	{
+		Stage *stage = linitial(later);
+
+		later = list_delete_first(later);
+		common_rows_compute(eval, stage, later);
+		load(eval, stage);
+		common_rows_release(eval, stage, later);
+	}
+	sweep_recalls(eval, false);
 }
 
 List *
@@ -107,15 +148,7 @@ evaluation_create_state(Evaluation *eval)
 															 list_length(tables) + 1),
 													((Stage *) lfirst(cell))->desc, NIL));
 	evaluation_attach_state(eval, tables);
-	foreach(cell, plan->detail->stages)
-	{
-		Stage *stage = lfirst(cell);
-
-		stage_fill(eval, stage);
-		create_indexes(eval, stage);
-		analyze(stage_relid(stage, tables));
-	}
-	sweep_recalls(eval, false);
+	load_stages(eval, build_stage);
 	return tables;
 }
 
@@ -136,13 +169,5 @@ evaluation_attach_state(Evaluation *eval, const List *tables)
 void
 evaluation_recompute_state(Evaluation *eval)
 {
-	ListCell *cell;
-
-	foreach(cell, eval->plan->detail->stages)
-	{
-		create_ordered_indexes(stage_relid(lfirst(cell), eval->state_tables),
-							   lfirst(cell));
-		stage_recompute(eval, lfirst(cell));
-	}
-	sweep_recalls(eval, false);
+	load_stages(eval, rebuild_stage);
 }

@@ -8,17 +8,52 @@
 
 #include "access/transam.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
 #include "delta/advice.h"
 
+/* Leaves room in an entry of a btree for padding, and for the column of a range. */
+#define MAX_KEY_BYTES (BLCKSZ / 4)
+
 static bool
 is_short(const Search *search)
 {
 	return get_typlen(exprType(search->key)) > 0 && search_method(search) == BTREE_AM_OID;
+}
+
+/*
+ * If it is for a string of declared length, an operator class that compares bytes, and so
+ * outlasts any version of a collation; else NULL.
+ */
+static char *
+bytewise_class(const Search *search)
+{
+	Oid type = exprType(search->key);
+
+	if (search->kind != SEARCH_EQUAL || (type != VARCHAROID && type != BPCHAROID) ||
+		exprTypmod(search->key) < 0 ||
+		!get_collation_isdeterministic(exprCollation(search->key)))
+		return NULL;
+	if (type == VARCHAROID)
+		return search->opno == TextEqualOperator ? "text_pattern_ops" : NULL;
+	return search->opno == BpcharEqualOperator ? "bpchar_pattern_ops" : NULL;
+}
+
+/* The most bytes that its key takes in a btree; -1 if we cannot put it in one. */
+static int
+width_in_btree(const Search *search)
+{
+	if (is_short(search))
+		return get_typlen(exprType(search->key));
+	return bytewise_class(search) ?
+			   type_maximum_size(exprType(search->key), exprTypmod(search->key)) :
+			   -1;
 }
 
 /* A hash index takes a value of any length.  GiST keeps only the box around a shape. */
@@ -46,11 +81,14 @@ state_can_index(const Search *search)
 }
 
 static IndexElem *
-element_for(const Search *search)
+element_for(const Search *search, const char *method)
 {
 	IndexElem *element = makeNode(IndexElem);
 
 	element->name = psprintf("c%d", castNode(Var, search->key)->varattno);
+	if (strcmp(method, "btree") == 0 && bytewise_class(search) != NULL)
+		element->opclass =
+			list_make2(makeString("pg_catalog"), makeString(bytewise_class(search)));
 	return element;
 }
 
@@ -59,18 +97,25 @@ static const char *
 narrow_lookup(Lookup *lookup)
 {
 	List *equal = NIL;
+	int room = MAX_KEY_BYTES;
 	ListCell *cell;
 
 	foreach(cell, lookup->equal)
-		if (is_short(lfirst(cell)) && list_length(equal) < INDEX_MAX_KEYS - 1)
-			equal = lappend(equal, lfirst(cell));
+	{
+		int width = width_in_btree(lfirst(cell));
+
+		if (width < 0 || width > room || list_length(equal) == INDEX_MAX_KEYS - 1)
+			continue;
+		equal = lappend(equal, lfirst(cell));
+		room -= width;
+	}
 	if (lookup->equal == NIL && lookup->others != NIL)
 	{
 		lookup->last = NIL;
 		return "gist";
 	}
 	lookup->others = NIL;
-	if (lookup->equal != NIL && !is_short(linitial(lookup->equal)))
+	if (lookup->equal != NIL && !list_member_ptr(equal, linitial(lookup->equal)))
 	{
 		lookup->equal = list_make1(linitial(lookup->equal));
 		lookup->last = NIL;
@@ -90,13 +135,25 @@ lacks_index(const Lookup *lookup, Oid relid)
 		   (!helped || lookup->last != NIL);
 }
 
+/* Found once for all stages. */
+static List *
+all_lookups(Evaluation *eval)
+{
+	List **lookups =
+		evaluation_note(eval, &eval->plan->detail->operators, sizeof(List *));
+
+	if (*lookups == NIL)
+		*lookups = plan_lookups(eval->plan);
+	return *lookups;
+}
+
 void
-create_lookup_indexes(const Evaluation *eval, const Stage *stage)
+create_lookup_indexes(Evaluation *eval, const Stage *stage)
 {
 	Oid relid = stage_relid(stage, eval->state_tables);
 	ListCell *cell;
 
-	foreach(cell, plan_lookups(eval->plan))
+	foreach(cell, all_lookups(eval))
 	{
 		Lookup *lookup = lfirst(cell);
 		List *elements = NIL;
@@ -113,7 +170,7 @@ create_lookup_indexes(const Evaluation *eval, const Stage *stage)
 				list_concat_copy(
 					lookup->equal,
 					list_copy_head(lookup->others ? lookup->others : lookup->last, 1)))
-			elements = lappend(elements, element_for(lfirst(search)));
+			elements = lappend(elements, element_for(lfirst(search), method));
 		store_create_index(relid, method, elements);
 	}
 }

@@ -18,13 +18,36 @@
 
 #include "delta/operators/operator.h"
 
-/* Can it leave rows out, other than behind a fence of its own? */
+static bool
+computes_much(const DeltaOp *op)
+{
+	ListCell *cell;
+
+	for (; operator_is_map(op); op = operator_input(op, 0))
+		foreach(cell, op->columns)
+			if (expr_is_heavy(lfirst(cell)))
+				return true;
+	return false;
+}
+
+/*
+ * Can it leave rows out, other than behind a fence of its own?  A union with heavy
+ * columns counts too, since only a subquery keeps conditions from copying them into its
+ * arms.
+ */
 static bool
 filters(const DeltaOp *op)
 {
+	ListCell *cell;
+
 	if (op->inputs == NIL || op->fence == FENCE_ROWS)
 		return false;
-	return !operator_is_map(op) || op->quals != NIL || filters(operator_input(op, 0));
+	if (!operator_is_union(op))
+		return !operator_is_map(op) || op->quals != NIL || filters(operator_input(op, 0));
+	foreach(cell, op->inputs)
+		if (filters(lfirst(cell)) || computes_much(lfirst(cell)))
+			return true;
+	return false;
 }
 
 /* "is_strict" if the server would not move a condition into it either. */

@@ -12,7 +12,7 @@
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 
-#include "delta/operators/operator.h"
+#include "delta/operators/common.h"
 
 /* Keys that have NULLs in the same places. */
 typedef struct NullPattern
@@ -86,7 +86,7 @@ region_run(Evaluation *eval, Query *template, DeltaOp *source, RowSink sink, voi
 	Select *select = select_statement(eval);
 
 	select->reads_all = !source->narrow;
-	instantiate(template, source, select);
+	instantiate(template, with_common_rows(eval, source), select);
 	run_select(select, sink, arg);
 }
 

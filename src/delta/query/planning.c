@@ -21,8 +21,8 @@
 
 #include "compat.h"
 #include "catalog/setting.h"
+#include "delta/query/estimates.h"
 #include "delta/query/monotone.h"
-#include "delta/query/query.h"
 
 /* Up to this many relations, the exhaustive search is quick enough. */
 #define MAX_EXHAUSTIVE 5
@@ -323,4 +323,5 @@ planning_init(void)
 	next_get_relation_stats = get_relation_stats_hook;
 	get_relation_stats_hook = lend_statistics;
 	bagscan_init();
+	estimates_init();
 }

@@ -12,18 +12,22 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
+#include "optimizer/planmain.h"
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/queryenvironment.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/effort.h"
+#include "catalog/setting.h"
 #include "compat.h"
+#include "delta/query/estimates.h"
 #include "delta/query/parsing.h"
-#include "delta/query/query.h"
 
 #define MAX_CACHED_PLANS 512
+#define LONG_FROM_LIST 20
 #define SOURCE_TEXT "<refresh of a materialized view>"
 
 typedef struct CachedDeltaPlan
@@ -102,6 +106,51 @@ plan_as_usual(Query *query)
 	return plan;
 }
 
+static bool
+reads_tables_alone(const Select *select)
+{
+	return select->reads_all && select->bindings->bags == NIL &&
+		   select->bindings->parameters == NIL;
+}
+
+/* Operators join two at a time what the user may have listed in one FROM clause. */
+static PlannedStmt *
+plan_flattened(Query *query)
+{
+	int level = NewGUCNestLevel();
+	PlannedStmt *plan;
+
+	if (from_collapse_limit < LONG_FROM_LIST)
+		set_meanwhile("from_collapse_limit", CppAsString2(LONG_FROM_LIST));
+	plan = pg_plan_query(query, SOURCE_TEXT, CURSOR_OPT_PARALLEL_OK, NULL);
+	AtEOXact_GUC(false, level);
+	return plan;
+}
+
+static PlannedStmt *
+make_plan(const Select *select)
+{
+	bool hedged = estimates_hedge(estimates_are_doubtful(select));
+	PlannedStmt *plan;
+
+	effort_pause();
+	PG_TRY();
+	{
+		Query *query = query_with_clock_checks(select->query);
+
+		plan = reads_tables_alone(select) ?
+				   plan_flattened(query) :
+				   plan_delta_query(query, select->bindings, SOURCE_TEXT);
+	}
+	PG_FINALLY();
+	{
+		estimates_hedge(hedged);
+	}
+	PG_END_TRY();
+	effort_resume();
+	return plan;
+}
+
 /* The plan that run_select() would use for a finished statement.  Do not change it. */
 PlannedStmt *
 select_plan(const Select *select)
@@ -110,18 +159,14 @@ select_plan(const Select *select)
 	Node *key = (Node *) list_make2(select->query, select->bindings->hashable);
 	PlannedStmt *plan;
 
-	if (select->reads_all && select->bindings->bags == NIL &&
-		select->bindings->parameters == NIL)
-		return plan_as_usual(query_with_clock_checks(select->query));
+	if (reads_tables_alone(select))
+		return make_plan(select);
 
 	plan = plan_cache_fetch(cache, key);
 	if (plan == NULL)
 	{
-		effort_pause();
-		plan = plan_delta_query(query_with_clock_checks(select->query), select->bindings,
-								SOURCE_TEXT);
+		plan = make_plan(select);
 		plan_cache_store(cache, key, plan);
-		effort_resume();
 	}
 	return plan;
 }
