@@ -38,7 +38,8 @@ typedef struct PlanDetail
 	struct Anchor *anchor; /* ...and this, if there is one */
 	double size;		   /* 0 until plan_size() */
 	bool unique_known;
-	List *unique; /* see plan_unique_columns() */
+	List *unique;			 /* see plan_unique_columns() */
+	struct Screens *screens; /* NULL until a refresh has looked for them */
 } PlanDetail;
 
 /* Sets of these numbers say what a column of the view depends on. */

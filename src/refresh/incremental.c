@@ -7,6 +7,7 @@
 #include "utils/snapmgr.h"
 
 #include "delta/query/parsing.h"
+#include "delta/screens.h"
 #include "frozen/frozen.h"
 #include "refresh/internal.h"
 
@@ -27,6 +28,7 @@ catch_up(Refresh *refresh, Evaluation *eval, const List *changed)
 		return false;
 
 	progress_enter(PHASE_DERIVING);
+	evaluation_screen(eval, refresh->freeze == NULL ? refresh->position : NULL);
 	locator_ensure(refresh->view, evaluation_key(eval));
 	view = target_open(eval->bags, refresh->view, evaluation_key(eval), NULL);
 	change = evaluation_derive(eval, keys.all_hold && keys.all_held && !refresh->freeze,

@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "delta/lookups.h"
+#include "delta/screens.h"
 #include "refresh/freezing.h"
 #include "refresh/pipeline.h"
 
@@ -180,6 +181,10 @@ advance_state(Refresh *refresh)
 	bool sound =
 		constraints.all_hold && !refresh->without_logs && refresh->obstacle == NULL;
 	List *key_columns;
+
+	/* Storing the position may assign our transaction ID, which that then lacks. */
+	if (refresh->action == ACTION_INCREMENTAL)
+		plan_advance_screens(plan, GetActiveSnapshot());
 
 	/* The planner trusts even a key that does not hold; no delta may build on that. */
 	if (view_needs_position(plan))
