@@ -11,6 +11,7 @@
 #include "access/htup_details.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/memutils.h"
 
 #include "rows/rows.h"
 
@@ -45,11 +46,34 @@ bag_create(BagPool *pool, TupleDesc desc)
 	return bag;
 }
 
+/* Each has a context to itself, in which rows take no more than their size. */
+static Tuplestorestate *
+begin_store(BagPool *pool)
+{
+	MemoryContext caller = MemoryContextSwitchTo(
+		GenerationContextCreate(pool->context, "protonbase bag", ALLOCSET_DEFAULT_SIZES));
+	Tuplestorestate *store = tuplestore_begin_heap(false, false, work_mem);
+
+	MemoryContextSwitchTo(caller);
+	return store;
+}
+
+static void
+end_store(Tuplestorestate *store)
+{
+	MemoryContext context = GetMemoryChunkContext(store);
+
+	/* With no file to close, that would only free the rows one by one. */
+	if (!tuplestore_in_memory(store))
+		tuplestore_end(store);
+	MemoryContextDelete(context);
+}
+
 void
 bag_clear(Bag *bag)
 {
 	if (bag->store != NULL)
-		tuplestore_end(bag->store);
+		end_store(bag->store);
 	budget_take_memory(bag->pool->budget, -(bag->bytes + ROW_OVERHEAD * bag->count));
 	*bag = (Bag){.pool = bag->pool, .desc = bag->desc};
 }
@@ -61,7 +85,7 @@ bag_store(Bag *bag)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(bag->pool->context);
 
-		bag->store = tuplestore_begin_heap(false, false, work_mem);
+		bag->store = begin_store(bag->pool);
 		bag->pool->open = lappend(bag->pool->open, bag);
 		MemoryContextSwitchTo(caller);
 	}

@@ -5,8 +5,8 @@
  * With a hash as the first number, like rows come out together, in bounded
  * memory and with no need for their types to be sortable.
  *
- * While the numbers alone decide and the rows fit in memory, we sort an array of them,
- * which takes a fraction of the time.  Otherwise the rows go into a tuplesort.
+ * While the rows fit in memory we sort an array of them, and compare values that are at
+ * hand, which takes a fraction of the time.  Past that they go into a tuplesort.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/sortsupport.h"
 #include "utils/tuplesort.h"
 
 #include "rows/rows.h"
@@ -23,22 +24,28 @@
 
 #define FIRST_ITEMS 32
 
+/* Sorted rows lie scattered in memory, so each is asked for this many turns early. */
+#define LOOK_AHEAD 8
+
 typedef struct SortItem
 {
 	int64 bucket;
 	int64 tag;
 	MinimalTuple row;
+	NullableDatum *values; /* within that, of the order's columns */
 } SortItem;
 
 struct Sorter
 {
 	MemoryContext context; /* in which it began */
+	const Order *order;	   /* or NULL */
 	bool sorted;
 	TupleTableSlot *row; /* virtual; the one that is passing in or out */
 
 	/* Until there is a tuplesort */
 	MemoryContext item_context; /* NULL before the first row */
 	SortItem *items;
+	SortSupport comparators; /* for each column of the order, while sorting */
 	Size nitems;
 	Size capacity;
 	Size returned;
@@ -71,9 +78,34 @@ compare_items(const SortItem *a, const SortItem *b)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-static void
-begin_tuplesort(Sorter *sorter, const Order *order)
+static inline int
+compare_in_order(const SortItem *a, const SortItem *b, const Sorter *sorter)
 {
+	for (int i = 0; a->bucket == b->bucket && i < sorter->order->ncolumns; i++)
+	{
+		int result = ApplySortComparator(a->values[i].value, a->values[i].isnull,
+										 b->values[i].value, b->values[i].isnull,
+										 &sorter->comparators[i]);
+
+		if (result != 0)
+			return result;
+	}
+	return compare_items(a, b);
+}
+
+#define ST_SORT sort_items_in_order
+#define ST_ELEMENT_TYPE SortItem
+#define ST_COMPARE(a, b, sorter) compare_in_order(a, b, sorter)
+#define ST_COMPARE_ARG_TYPE const Sorter
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+static void
+begin_tuplesort(Sorter *sorter)
+{
+	const Order *order = sorter->order;
 	MemoryContext caller = MemoryContextSwitchTo(sorter->context);
 	TupleDesc desc = sorter->row->tts_tupleDescriptor;
 	TupleDesc wide = CreateTemplateTupleDesc(PREFIX + desc->natts);
@@ -121,7 +153,7 @@ sorter_begin_ordered(TupleDesc desc, const Order *order)
 	sorter->context = CurrentMemoryContext;
 	sorter->row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	if (order != NULL && order->ncolumns > 0)
-		begin_tuplesort(sorter, order);
+		sorter->order = order;
 	return sorter;
 }
 
@@ -167,7 +199,7 @@ load_item(Sorter *sorter, const SortItem *item)
 static void
 move_items_to_tuplesort(Sorter *sorter)
 {
-	begin_tuplesort(sorter, NULL);
+	begin_tuplesort(sorter);
 	for (const SortItem *item = sorter->items; item < sorter->items + sorter->nitems;
 		 item++)
 		put_into_tuplesort(sorter, item->bucket, item->tag, load_item(sorter, item));
@@ -194,6 +226,19 @@ make_room_for_item(Sorter *sorter)
 }
 
 static void
+note_ordered_values(Sorter *sorter, SortItem *item)
+{
+	TupleTableSlot *row = load_item(sorter, item);
+	const Order *order = sorter->order;
+
+	item->values =
+		MemoryContextAlloc(sorter->item_context, order->ncolumns * sizeof(NullableDatum));
+	for (int i = 0; i < order->ncolumns; i++)
+		item->values[i] = row_value(row, order->columns[i].attno);
+	sorter->bytes += GetMemoryChunkSpace(item->values);
+}
+
+static void
 put_item(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
 {
 	TupleTableSlot *own = ExecClearTuple(sorter->row);
@@ -209,6 +254,8 @@ put_item(Sorter *sorter, int64 bucket, int64 tag, TupleTableSlot *row)
 	MemoryContextSwitchTo(caller);
 	sorter->items[sorter->nitems++] = (SortItem){bucket, tag, copy};
 	sorter->bytes += GetMemoryChunkSpace(copy) + 2 * sizeof(SortItem);
+	if (sorter->order != NULL)
+		note_ordered_values(sorter, &sorter->items[sorter->nitems - 1]);
 }
 
 void
@@ -238,17 +285,51 @@ renumber(Sorter *sorter, int64 bucket, TupleTableSlot *row)
 	return sorter->renumbered;
 }
 
+static void
+sort_in_order(Sorter *sorter)
+{
+	MemoryContext caller = MemoryContextSwitchTo(AllocSetContextCreate(
+		sorter->item_context, "protonbase comparisons", ALLOCSET_DEFAULT_SIZES));
+
+	sorter->comparators = palloc0(sorter->order->ncolumns * sizeof(SortSupportData));
+	for (int i = 0; i < sorter->order->ncolumns; i++)
+	{
+		const OrderColumn *column = &sorter->order->columns[i];
+		SortSupport comparator = &sorter->comparators[i];
+
+		comparator->ssup_cxt = CurrentMemoryContext;
+		comparator->ssup_collation = column->collation;
+		comparator->ssup_nulls_first = column->nulls_first;
+		PrepareSortSupportFromOrderingOp(column->sortop, comparator);
+	}
+	sort_items_in_order(sorter->items, sorter->nitems, sorter);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+}
+
+static inline void
+prefetch_row(const SortItem *item)
+{
+#ifdef __GNUC__
+	__builtin_prefetch(item->row);
+	__builtin_prefetch((const char *) item->row + 64);
+#endif
+}
+
 static TupleTableSlot *
 next_item(Sorter *sorter, int64 *bucket, int64 *tag)
 {
 	const SortItem *item;
 
-	if (!sorter->sorted)
+	if (!sorter->sorted && sorter->order != NULL && sorter->nitems > 1)
+		sort_in_order(sorter);
+	else if (!sorter->sorted)
 		sort_items(sorter->items, sorter->nitems);
 	sorter->sorted = true;
 	if (sorter->returned == sorter->nitems)
 		return NULL;
 	item = &sorter->items[sorter->returned++];
+	if (sorter->returned + LOOK_AHEAD < sorter->nitems)
+		prefetch_row(item + LOOK_AHEAD);
 	*bucket = item->bucket;
 	*tag = item->tag;
 	return load_item(sorter, item);
@@ -272,19 +353,21 @@ next_from_tuplesort(Sorter *sorter, int64 *bucket, int64 *tag)
 	*tag = DatumGetInt64(output->tts_values[1]);
 	memcpy(row->tts_values, output->tts_values + PREFIX, natts * sizeof(Datum));
 	memcpy(row->tts_isnull, output->tts_isnull + PREFIX, natts * sizeof(bool));
-	ExecStoreVirtualTuple(row);
-	if (sorter->parting != NULL)
-		*bucket = renumber(sorter, *bucket, row);
-	return row;
+	return ExecStoreVirtualTuple(row);
 }
 
 /* The next row, valid until the next call; NULL at the end. */
 TupleTableSlot *
 sorter_next(Sorter *sorter, int64 *bucket, int64 *tag)
 {
+	TupleTableSlot *row;
+
 	CHECK_FOR_INTERRUPTS();
-	return sorter->sort != NULL ? next_from_tuplesort(sorter, bucket, tag) :
-								  next_item(sorter, bucket, tag);
+	row = sorter->sort != NULL ? next_from_tuplesort(sorter, bucket, tag) :
+								 next_item(sorter, bucket, tag);
+	if (row != NULL && sorter->parting != NULL)
+		*bucket = renumber(sorter, *bucket, row);
+	return row;
 }
 
 void
