@@ -201,8 +201,30 @@ add_partners(Evaluation *eval, DeltaOp *op, Bag *touched, Version version, Delta
 			 version, result == delta->inserted ? delta->deleted : delta->inserted);
 }
 
+/*
+ * Finding T reads the left's new rows again, only to take them out.  If both sides have
+ * only grown, and many new rows on the left look up a few on the right, then that is
+ * cheaper from the other side.
+ */
+static bool
+is_cheaper_mirrored(Evaluation *eval, DeltaOp *op)
+{
+	Bitmapset *key;
+	Delta *left;
+	Delta *right;
+
+	if (type_of(op) != JOIN_INNER || !operator_changed(eval, operator_input(op, 0)) ||
+		!operator_changed(eval, operator_input(op, 1)))
+		return false;
+	left = operator_delta(eval, operator_input(op, 0));
+	right = operator_delta(eval, operator_input(op, 1));
+	return left->deleted->count + right->deleted->count == 0 &&
+		   right->inserted->count > FEW_ROWS &&
+		   left->inserted->count > 2 * right->inserted->count && join_is_lookup(op, &key);
+}
+
 static void
-join_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
+derive_from_left(Evaluation *eval, DeltaOp *op, Delta *delta)
 {
 	JoinType type = type_of(op);
 	DeltaOp *left = operator_input(op, 0);
@@ -226,6 +248,12 @@ join_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
 			add_term(eval, mirror, bag_union(right_change, touched_right), JOIN_ANTI,
 					 left, version, result);
 	}
+}
+
+static void
+join_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
+{
+	derive_from_left(eval, is_cheaper_mirrored(eval, op) ? join_mirror(op) : op, delta);
 }
 
 static bool

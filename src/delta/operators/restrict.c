@@ -122,6 +122,32 @@ gains_by_join(const Probe *probe)
 	return !has_equality || probe->rows->count <= MAX_OPEN_RANGES;
 }
 
+/* Do the probe's equalities alone lead each key to one row at most? */
+static bool
+finds_single_rows(DeltaOp *input, const Probe *probe)
+{
+	Bitmapset *equated = NULL;
+	ListCell *condition;
+	ListCell *cell;
+
+	foreach(condition, probe->conditions)
+	{
+		if (!condition_is_equijoin(lfirst(condition)))
+			continue;
+		foreach(cell, lfirst_node(OpExpr, condition)->args)
+		{
+			Var *column = expr_as_column(lfirst(cell));
+
+			if (column != NULL && column->varno == FIRST)
+				equated = bms_add_member(equated, column->varattno);
+		}
+	}
+	foreach(cell, equated != NULL ? operator_keys(input, false) : NIL)
+		if (bms_is_subset(lfirst(cell), equated))
+			return true;
+	return false;
+}
+
 /* The probe's rows, less those that its conditions cannot tell from another. */
 static Bag *
 distinct_keys(const Probe *probe)
@@ -326,7 +352,8 @@ restrict_emit(DeltaOp *op, Select *select, Version version)
 
 	if (self->ways != NIL)
 		return emit_ways(self, select, version);
-	if (!input->narrow && gains_by_join(&self->probe))
+	if (!input->narrow && gains_by_join(&self->probe) &&
+		!finds_single_rows(input, &self->probe))
 		return emit_by_join(input, &self->probe, select, version);
 	rows = operator_emit(input, select, version);
 	quals = semi_join_quals(&self->probe, select, rows.columns);
