@@ -64,6 +64,13 @@ def test_it_is_forgotten_once_such_a_change_is_cheap(db):
     assert refresh(db, DEAR, 60_000) == ("full", STOPPED)
 
 
+def test_it_is_forgotten_once_the_table_has_grown(db):
+    prepare(db)
+    assert refresh(db, DEAR, 60_000) == ("full", STOPPED)
+    db.execute("INSERT INTO t SELECT generate_series(100, 30000)")
+    assert refresh(db, f"{DEAR} OR n > 28000", 60_000) == ("full", STOPPED)
+
+
 def test_a_function_that_catches_the_stop_leaves_no_row(db):
     prepare(
         db,

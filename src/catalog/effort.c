@@ -151,6 +151,14 @@ set_limit(double spent, double more)
 }
 
 void
+effort_raise_limit(double limit)
+{
+	/* The timer goes on looking at its own pace. */
+	if (meter.depth == 1 && meter.limit != NO_EFFORT_LIMIT && limit > meter.limit)
+		meter.limit = limit;
+}
+
+void
 effort_leave_at_most(double effort)
 {
 	double spent = measure(false);

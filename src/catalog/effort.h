@@ -17,6 +17,9 @@
  */
 extern double effort_run(void (*action)(void *), void *arg, double limit, bool *stopped);
 
+/* From within that action: move its limit up to this, if it is lower. */
+extern void effort_raise_limit(double limit);
+
 /* From within that action: leave it no more than this, and count its writing. */
 extern void effort_leave_at_most(double effort);
 

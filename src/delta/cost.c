@@ -9,10 +9,10 @@
  *		a delta		 =  changes * (NET_COST + CHANGE_COST)
  *					    + s * (sides * Q + S * SEEK_COST)
  *
- * Rows that are only added need no netting and no old side.  Nor is anything stored
- * looked up for them, unless there is state:
+ * Rows that are only added need no netting and no old side.  They mostly meet each other,
+ * so s is the largest share of any table, and they cost that share of recomputing:
  *
- *		a delta		 =  changes * APPEND_COST + s * (Q + S * SEEK_COST if there is state)
+ *		a delta		 =  changes * APPEND_COST + s * (Q + S * MERGE_COST if there is state)
  *
  * The unit is one row through one hash join.   Where this is wrong, refresh/guard.c steps
  * in.
@@ -121,7 +121,7 @@ cost_of_touching_all(Evaluation *eval, double query, double stored, bool only_ap
 
 	if (only_appended)
 		return query * (is_patched ? SIDES_WITH_ANCHOR : 1) +
-			   (has_state ? stored * SEEK_COST : 0);
+			   (has_state ? stored * MERGE_COST : 0);
 	return query * (is_patched ? SIDES_WITH_ANCHOR : SIDES_WITHOUT_ANCHOR) +
 		   stored * SEEK_COST;
 }
@@ -138,6 +138,7 @@ recomputing_is_cheaper(Evaluation *eval, bool netted)
 	double stored = stored_rows(eval);
 	double largest = 0;
 	double untouched = 1;
+	double appended = 0; /* the largest share of a table */
 	double changes = 0;
 	bool only_appended = true;
 	double query;
@@ -156,11 +157,13 @@ recomputing_is_cheaper(Evaluation *eval, bool netted)
 		largest = Max(largest, rows);
 		untouched *= 1 - Min(1, Max(inserted, deleted) / rows);
 		changes += inserted + deleted;
+		appended = Max(appended, Min(1, inserted / rows));
 		only_appended &= deleted == 0;
 	}
 	query = query_cost(detail, largest);
 	recomputing = query + stored * MERGE_COST;
 	changes *= only_appended ? APPEND_COST : CHANGE_COST + (netted ? 0 : NET_COST);
-	touching = (1 - untouched) * cost_of_touching_all(eval, query, stored, only_appended);
+	touching = (only_appended ? appended : 1 - untouched) *
+			   cost_of_touching_all(eval, query, stored, only_appended);
 	return changes + touching > recomputing && (netted || changes > recomputing / 2);
 }

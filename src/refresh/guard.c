@@ -11,7 +11,8 @@
  * After a stop, changes about as large get only a brief try for a while.  That still lets
  * the cheap ones through, as after CREATE INDEX, which a rule by size alone would not.
  * Writing counts in such a try, since the rows that it leaves dead slow the
- * recomputation.
+ * recomputation.  As the tables grow, recomputing loses its lead, so that ends the while
+ * sooner.
  *
  * Recomputing can be far dearer than we think, as when the view was made on empty tables.
  * So it has a limit too, and the two take turns with rising limits until one finishes.
@@ -35,6 +36,12 @@
 #define BRIEF_SHARE 0.1
 #define BRIEF_SLACK 6.0
 #define BRIEF_TRIES 7
+
+/* Growth of the tables by this share uses up all those tries. */
+#define GROWTH_OF_TRIES 0.5
+
+/* So many log rows may have grown the tables, and are worth looking at their sizes. */
+#define MANY_CHANGES 2000
 
 /* Recomputing is allowed this many times what we expect. */
 #define PATIENCE 8
@@ -182,13 +189,33 @@ try_to_recompute(Refresh *refresh, Guard *guard)
 	return !work.stopped;
 }
 
+static double
+allowance(const Guard *guard, ViewPlan *plan)
+{
+	return expected_effort(guard, plan) * SHARE + SLACK;
+}
+
+static void
+note_growth(Guard *guard, ViewPlan *plan)
+{
+	double growth = plan_size(plan, true) / Max(guard->size, 1) - 1;
+
+	if (growth > 0)
+		guard->brief_tries -=
+			(int32) Min(guard->brief_tries, BRIEF_TRIES * growth / GROWTH_OF_TRIES);
+	effort_raise_limit(allowance(guard, plan));
+}
+
 void
 guard_note_changes(Refresh *refresh)
 {
 	Guard *guard = refresh->guard;
 
-	if (guard == NULL || guard->brief_tries == 0 ||
-		refresh->changes_read < guard->dear_changes / 2)
+	if (guard == NULL)
+		return;
+	if (refresh->changes_read >= MANY_CHANGES)
+		note_growth(guard, refresh->plan);
+	if (guard->brief_tries == 0 || refresh->changes_read < guard->dear_changes / 2)
 		return;
 	guard->is_brief = true;
 	effort_leave_at_most(expected_effort(guard, refresh->plan) * BRIEF_SHARE +
@@ -221,7 +248,7 @@ guard_attempt(Refresh *refresh, void (*delta)(void *), void *arg)
 
 	for (;;)
 	{
-		work.limit = expected_effort(&guard, refresh->plan) * SHARE + SLACK;
+		work.limit = allowance(&guard, refresh->plan);
 		refresh->guard = &guard;
 		error = attempt(run_limited, &work);
 		refresh->guard = NULL;
