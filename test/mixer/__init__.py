@@ -6,6 +6,7 @@ An action that finds a promise broken raises Failure.
 """
 
 from . import (  # noqa: F401 (they register their actions)
+    blame,
     ddl,
     frozen,
     keeping,

@@ -11,17 +11,21 @@
 
 #include "delta/operators/revision.h"
 
-/* rewind.c keeps one set of rows for a scan, so the old version is that of a copy. */
-static TableScan *
-scan_for_version(Evaluation *eval, TableScan *scan, Version version)
+/* What an evaluation keeps for such a scan. */
+typedef struct RevisedScan
 {
-	TableScan *copy;
+	TableScan old;	 /* a copy, since rewind.c keeps one set of rows for each scan */
+	Delta *leads[2]; /* for each Version, in the scan's own columns and rows */
+} RevisedScan;
 
-	if (version == VERSION_NEW)
-		return scan;
-	copy = evaluation_note(eval, findings_of(eval, &scan->op), sizeof(TableScan));
-	*copy = *scan;
-	return copy;
+static RevisedScan *
+revised_scan(Evaluation *eval, TableScan *scan)
+{
+	RevisedScan *revised =
+		evaluation_note(eval, findings_of(eval, &scan->op), sizeof(RevisedScan));
+
+	revised->old = *scan;
+	return revised;
 }
 
 static Delta *
@@ -45,29 +49,42 @@ lead_over(Evaluation *eval, const Change *change, Version version)
 	return revision->leads[version];
 }
 
-bool
-emit_revised(TableScan *scan, const Change *change, Select *select, Version version,
-			 Rows *rows)
+static Rows
+emit_input(TableScan *scan, const Change *change, Select *select, Version version)
 {
 	Evaluation *eval = select->eval;
-	Revision *revision = revision_of(eval, change);
-	Delta *lead;
-
-	if (revision->former != NULL && version == VERSION_OLD)
-	{
-		*rows = emit_overlaid(scan_for_version(eval, scan, version), select,
-							  revision->former);
-		return true;
-	}
-	if (revision->lead == NULL)
-		return false;
+	RevisedScan *revised = revised_scan(eval, scan);
 
 	/* Without a delta, the two versions can share what is found out about them. */
 	if (delta_size(change->delta) == 0)
 		version = VERSION_NEW;
-	lead = scan_delta(eval, scan, lead_over(eval, change, version));
-	*rows = delta_size(lead) > 0 ?
-				emit_rewound(scan_for_version(eval, scan, version), select, lead) :
-				scan_emit_table(scan, select);
+	if (revised->leads[version] == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(eval->bags->context);
+
+		revised->leads[version] =
+			scan_delta(eval, scan, lead_over(eval, change, version));
+		MemoryContextSwitchTo(caller);
+	}
+	if (delta_size(revised->leads[version]) == 0)
+		return scan_emit_table(scan, select);
+	return emit_rewound(version == VERSION_NEW ? scan : &revised->old, select,
+						revised->leads[version]);
+}
+
+bool
+emit_revised(TableScan *scan, const Change *change, Select *select, Version version,
+			 Rows *rows)
+{
+	Revision *revision = revision_of(select->eval, change);
+
+	/* The step of a recursion always reads its stage as that was. */
+	if (revision->former != NULL && (version == VERSION_OLD || scan->is_self))
+		*rows = emit_overlaid(&revised_scan(select->eval, scan)->old, select,
+							  revision->former);
+	else if (revision->lead != NULL)
+		*rows = emit_input(scan, change, select, version);
+	else
+		return false;
 	return true;
 }

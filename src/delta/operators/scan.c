@@ -54,8 +54,7 @@ emit_version(TableScan *scan, Select *select, Version version)
 	Overlay *overlay = scan->is_self ? NULL : scan_change(eval, scan)->overlay;
 	Rows rows;
 
-	if (!scan->is_self &&
-		emit_revised(scan, scan_change(eval, scan), select, version, &rows))
+	if (emit_revised(scan, scan_change(eval, scan), select, version, &rows))
 		return rows;
 	if (version == VERSION_OLD && operator_changed(eval, &scan->op))
 	{

@@ -1,0 +1,133 @@
+/*
+ * internal.h
+ *		What the files of this folder share.
+ *
+ * An inquiry takes a view back through the history of its base tables, one transaction
+ * at a time and without writing anything.  It reads under the active snapshot.
+ */
+#ifndef PROTONBASE_BLAME_INTERNAL_H
+#define PROTONBASE_BLAME_INTERNAL_H
+
+#include "utils/relcache.h"
+
+#include "delta/replay.h"
+#include "refresh/freezing.h"
+#include "refresh/standing.h"
+#include "rows/ledger.h"
+#include "timetravel/timetravel.h"
+
+/* The view in question, or one upstream that is traced through. */
+typedef struct Link
+{
+	Oid view;
+	Standing standing;
+	Freeze *freeze;
+	List *upstream; /* those of its inputs that are Links too */
+	List *readers;	/* the Links that have it there */
+	Replay *replay;
+	const LogPosition *reached; /* how far its inputs have got to the view in question */
+} Link;
+
+/* A relation whose changes can be blamed: a table, or a view that is not traced through.
+ */
+typedef struct Source
+{
+	Relation relation;
+	List *readers;		 /* Links */
+	List *attnos;		 /* that any of them reads */
+	Bitmapset *readable; /* the columns whose history the caller may see */
+	RowFilter *filter;	 /* and the rows */
+	TupleTableSlot *slot;
+} Source;
+
+/* What one transaction did to one row. */
+typedef struct Suspect
+{
+	Source *source;
+	FullTransactionId xid;
+	TimestampTz time;
+	HeapTuple before; /* NULL if it inserted the row */
+	HeapTuple after;  /* NULL if it deleted it */
+	int number;		  /* in the order of reading */
+	bool is_pending;  /* it has yet to reach the view */
+	bool is_blamed;
+} Suspect;
+
+typedef struct RowChoice RowChoice;
+
+typedef struct Inquiry
+{
+	Relation view;
+	RowChoice *choice;
+	List *links; /* each after those that it reads, so the view in question is last */
+	List *sources;
+	bool sees_all;	/* the caller could read all that the view is made from */
+	List *suspects; /* in commit order */
+	MemoryContext trial_context;
+	Ledger *effect;	   /* of the latest trial, on the chosen rows */
+	Ledger *shortfall; /* a copy of an earlier one */
+} Inquiry;
+
+/* ---- choice.c: the rows that the caller asks about; call as the caller ---- */
+
+/* Unless "sees_all", the condition is shown no row that the view has not really held. */
+extern RowChoice *choice_begin(Relation view, const char *condition, bool sees_all,
+							   const ViewPlan *plan);
+
+/* Reader's conditions, which each chosen row meets. */
+extern List *choice_conditions(const RowChoice *choice);
+extern bool choice_includes(RowChoice *choice, TupleTableSlot *row);
+extern void choice_end(RowChoice *choice);
+
+/* ---- lineage.c ---- */
+
+/* Fill in the links and sources, locking them, and what the caller may see. */
+extern void lineage_trace(Inquiry *inquiry);
+
+/* Give each link its replay, once there is a choice. */
+extern void lineage_start(Inquiry *inquiry);
+
+/* ---- suspects.c ---- */
+
+/* List the changes after an instant that could bear on the chosen rows. */
+extern void suspects_gather(Inquiry *inquiry, TimestampTz since);
+
+/* One of a suspect's two rows, in its source's slot. */
+extern TupleTableSlot *suspect_row(const Suspect *suspect, HeapTuple row);
+
+/* ---- trial.c ---- */
+
+typedef enum Direction
+{
+	UNDO = -1,
+	REDO = 1
+} Direction;
+
+typedef enum Finding
+{
+	ROWS_SAME,
+	ROWS_DIFFER,
+	QUERY_FAILS
+} Finding;
+
+/*
+ * Run an action as a link's owner, in a subtransaction.  Returns false if it has failed
+ * in a way that rows can bring about; raises any other error.
+ */
+extern bool try_as_owner(const Link *link, void (*action)(void *), void *arg);
+
+/* What would the chosen rows do if these suspects were undone or redone? */
+extern Finding trial_suppose(Inquiry *inquiry, const List *suspects, Direction direction);
+
+/* Undo them for good.  If the query fails then, each later trial takes this along. */
+extern Finding trial_undo(Inquiry *inquiry, const List *suspects);
+
+/* The same, but leave the work to the next trial. */
+extern void trial_undo_later(const List *suspects);
+
+/* ---- verdict.c ---- */
+
+/* Set is_blamed in the suspects. */
+extern void verdicts_reach(Inquiry *inquiry);
+
+#endif
