@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import blame
 import everyday
 import freshness
 import growth
@@ -51,6 +52,8 @@ CASES = {
         freshness.lookups,
         freshness.lag,
         history.history,
+        blame.blame,
+        blame.authors,
         memory.spill,
         memory.session,
         growth.growth,
