@@ -1,5 +1,7 @@
 """Finding the writes behind a view's row, and recording who made them."""
 
+import itertools
+
 from cluster import Connection, value
 from exact import check_exact, create_view
 from measure import Contest, Run, timed
@@ -42,30 +44,34 @@ def check_culprits(db: Connection, view: str, call: str, since: str) -> None:
         raise AssertionError(f"{call} does not give the changes of its group")
 
 
+def change_sales(db: Connection, ids: list[int], commits: int) -> None:
+    for first in range(commits):
+        db.execute("UPDATE sale SET amount = amount + 1 WHERE id = ANY (%s)", [ids[first::commits]])
+
+
 def blame(run: Run) -> None:
     """the changes behind one group, beside the refresh that applied them"""
     db, rows = run.cluster.create_database("bench"), run.size(1_000_000, 50_000)
     create_sales(db, rows)
-    for transactions in 1, CHANGES:
-        contest, each = Contest(), CHANGES // transactions
-        for turn in contest.turns(run.repeats):
+    spreads = {
+        "over all groups": [1 + i * 7919 % rows for i in range(CHANGES)],
+        "all in that group": [7 + i * SHOPS % rows for i in range(CHANGES)],
+    }
+    for (spread, ids), commits in itertools.product(spreads.items(), [1, CHANGES]):
+        contest = Contest()
+        for _ in contest.turns(run.repeats):
             since = value(db, "SELECT clock_timestamp()")
-            for first in range(turn * CHANGES, (turn + 1) * CHANGES, each):
-                ids = f"SELECT 1 + i * 7919 % {rows} FROM generate_series({first}, {first + each - 1}) i"
-                db.execute(f"UPDATE sale SET amount = amount + 1 WHERE id IN ({ids})")
-            for view, (_, condition) in VIEWS.items():
+            change_sales(db, ids, commits)
+            for view, (_query, condition) in VIEWS.items():
                 call = f"protonbase.blame(NULL::{view}, $${condition}$$, '{since}')"
                 contest[f"refresh {view}"].append(timed(db, f"REFRESH MATERIALIZED VIEW {view}"))
                 contest[view].append(timed(db, f"SELECT * FROM {call}"))
                 check_culprits(db, view, call, since)
         for view, (query, _) in VIEWS.items():
             check_exact(db, view, query)
-            case = (
-                f"`blame` of one group of {view}, {CHANGES:,} changes in {transactions:,} commits"
-            )
-            run.report.compare(
-                case, contest[view], "refresh", contest[f"refresh {view}"], at_most=20
-            )
+            case = f"`blame` of one group of {view}; changes {spread}, {CHANGES // commits:,} to a commit"
+            refresh = contest[f"refresh {view}"]
+            run.report.compare(case, contest[view], "refresh", refresh, at_most=20)
 
 
 def authors(run: Run) -> None:
