@@ -46,6 +46,7 @@ typedef struct Fold
 	Aggregate *aggregate;
 	Target *state;
 	TupleTableSlot *row;
+	Key *image; /* of the table's rows */
 	Bag *born;	/* keys of new groups, if there are methods */
 	Bag *stale; /* keys of the groups to read again */
 	List *lost; /* for each extreme, a bag of the rows that no longer know it */
@@ -149,7 +150,7 @@ fold_group(TupleTableSlot *deleted, TupleTableSlot *inserted, void *arg)
 		target_insert(fold->state, fold->row);
 	else if (count == 0 && stage->source_key != NIL)
 		target_delete(fold->state, stored);
-	else
+	else if (!key_match(fold->image, stored, fold->image, fold->row))
 		target_update(fold->state, stored, fold->row);
 	MemoryContextReset(fold->context);
 }
@@ -165,26 +166,31 @@ add_partials(Evaluation *eval, Aggregate *aggregate, Version version, Delta *par
 				   delta_side(partials, version));
 }
 
-/* Read what the fold could not know. */
-static void
+/* Read what the fold could not know.  Returns whether there was any such thing. */
+static bool
 read_unknown(Evaluation *eval, const Fold *fold)
 {
 	Aggregate *aggregate = fold->aggregate;
 	Stage *stage = &aggregate->stage;
+	bool any_lost = false;
 	Bag *values;
 	ListCell *extreme;
 	ListCell *lost;
 
 	forboth(extreme, aggregate->extremes, lost, fold->lost)
 		if (((Bag *) lfirst(lost))->count > 0)
+		{
 			extreme_refill(eval, stage, lfirst(extreme), fold->state, lfirst(lost),
 						   fold->stale);
+			any_lost = true;
+		}
 	if (fold->stale->count == 0)
-		return;
+		return any_lost;
 	values = bag_create(eval->bags, ExecCleanTypeFromTL(aggregate->reread->targetList));
 	region_reread(eval, stage, aggregate->reread, bag_distinct(fold->stale, stage->key),
 				  sink_into_bag, values);
 	target_patch(fold->state, values, aggregate->reread_columns);
+	return true;
 }
 
 static void
@@ -196,6 +202,7 @@ aggregate_maintain(Evaluation *eval, Stage *stage, Target *state)
 	Fold fold = {.aggregate = aggregate,
 				 .state = state,
 				 .row = MakeSingleTupleTableSlot(stage->desc, &TTSOpsVirtual),
+				 .image = key_whole_row(stage->desc),
 				 .born = bag_create(eval->bags, keys),
 				 .stale = bag_create(eval->bags, keys),
 				 .context = AllocSetContextCreate(CurrentMemoryContext, "protonbase fold",
@@ -212,7 +219,10 @@ aggregate_maintain(Evaluation *eval, Stage *stage, Target *state)
 	add_partials(eval, aggregate, VERSION_OLD, partials);
 	delta_pair(partials, stage->key, fold_group, &fold);
 	target_flush(state);
-	read_unknown(eval, &fold);
+
+	/* The fold writes a group once at most, and only if it differs. */
+	change_of(eval, stage)->is_netted =
+		!read_unknown(eval, &fold) && aggregate->methods == NIL;
 	foreach(cell, aggregate->methods)
 		((Method *) lfirst(cell))->maintain(eval, lfirst(cell), state, fold.born);
 }

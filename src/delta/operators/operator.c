@@ -167,25 +167,23 @@ stored_side(Evaluation *eval, DeltaOp *op, Version version)
 	return rows->count > 0 ? constant_create(rows) : NULL;
 }
 
-/* The same, but derived as it is read where there can be nothing to net. */
+/* The same, but not netted, and derived as it is read if one query can do that. */
 static DeltaOp *
 derived_side(Evaluation *eval, DeltaOp *op, Version version)
 {
 	DeltaOp *foot;
 	DeltaOp *rows;
-	Delta *change;
+	Bag *change;
 
 	if (!operator_changed(eval, op) || findings_of(eval, op)->delta != NULL ||
 		(foot = foot_of_run(eval, op)) == op)
 		return stored_side(eval, op, version);
-	change = operator_delta(eval, foot);
-	if (change->inserted->count > 0 && change->deleted->count > 0)
-		return stored_side(eval, op, version);
-	if (delta_side(change, version)->count == 0)
+	change = delta_side(operator_delta(eval, foot), version);
+	if (change->count == 0)
 		return NULL;
 
 	/* The fence has each column computed once, however often the reader uses it. */
-	rows = map_create(operator_substitute(op, foot, delta_side(change, version)), NIL,
+	rows = map_create(operator_substitute(op, foot, change), NIL,
 					  desc_vars(op->desc, FIRST), NULL);
 	rows->fence = FENCE_ROWS;
 	rows->narrow = true;

@@ -219,6 +219,7 @@ typedef struct Change
 	Overlay *overlay; /* has the rest; or NULL */
 	double growth; /* of an input: the delta's expected final size, over its size now */
 	bool recomputed_whole; /* of a stage */
+	bool is_netted;		   /* a stage knows that it wrote no row that it also removed */
 } Change;
 
 static inline Change *

@@ -113,6 +113,7 @@ stage_maintain(Evaluation *eval, Stage *stage)
 
 		stage->kind->maintain(eval, stage, state);
 		target_close(state);
-		delta_net(change->delta);
+		if (!change->is_netted)
+			delta_net(change->delta);
 	}
 }
