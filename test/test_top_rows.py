@@ -38,6 +38,7 @@ def test_any_change_gives_rows_that_the_query_could(db, key):
     views = {
         "copies": top("g, o", 3),
         "total": top("id, g, o, note", 2, f"{WINDOW}, id"),
+        "first": "SELECT DISTINCT ON (g) * FROM t ORDER BY g, o, id",
         "pairs": top("g, o, id", 1, "PARTITION BY o, g ORDER BY id DESC"),
     }
     for view, query in (views | {"tied": top("id, g, o, note", 3)}).items():
@@ -47,6 +48,7 @@ def test_any_change_gives_rows_that_the_query_could(db, key):
         for change in dice.sample(changes, 2):
             db.execute(change.format(dice.choice(["random()", "o DESC"]), dice.choice([1, 4, 20])))
         check_exact(db, "protonbase.fresh(NULL::total)", views["total"])
+        check_exact(db, "protonbase.fresh(NULL::first)", views["first"])
         refresh_and_check(db, views)
         db.execute("REFRESH MATERIALIZED VIEW tied")
         check_exact(db, "(SELECT g, o, n FROM tied)", views["copies"])

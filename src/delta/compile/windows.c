@@ -135,9 +135,8 @@ compile_calls(Query *query, Step input, List *passed, List *calls, List *keys,
 
 	ranking = bind_clauses(ranking, query->targetList, &exprs);
 	whole = compile_map(input, NIL, exprs).op;
-	if (ranks != ALL_RANKS && may_refine() &&
-		(source = top_create(whole, list_length(stored), linitial(windows), bound,
-							 ranks)) != NULL)
+	if (ranks != ALL_RANKS && (source = top_create(whole, list_length(stored), partition,
+												   ranking, bound, ranks)) != NULL)
 		return (Step){source, list_concat(stored, calls)};
 	source = ranks != ALL_RANKS ? prefix_create(whole, partition, ranking, ranks) : whole;
 	if (!may_refine())

@@ -4,13 +4,16 @@
  *
  * prefix.c keeps the rows that come first.  The real clause then runs as a region
  * over those few, and its result is stored, because ties may fall either way.
+ *
+ * For DISTINCT ON, top.c can settle the ties itself.  Its result is stored all the same,
+ * so that the steps above read a table with a unique key.
  */
 #include "postgres.h"
 
 #include "common/int.h"
 #include "rewrite/rewriteManip.h"
 
-#include "delta/operators/operator.h"
+#include "delta/operators/window.h"
 
 /* The value of LIMIT or OFFSET, which is a constant; "absent" if there is none. */
 static int64
@@ -80,13 +83,44 @@ limit_sets_create(DeltaOp *source, List *order, List *outputs, const Query *limi
 	return scan_stage(limit_stage(source, template, order, limits));
 }
 
+/* "first" has one row for each value of the key. */
+static Stage *
+store_first_rows(DeltaOp *first, List *key)
+{
+	Stage *stage = shared_create(first);
+
+	stage->key = key_create(stage->desc, key, false);
+	stage->source_key = key;
+	stage->rarely_rereads = true;
+	stage_label(stage, STAGE_DISTINCT_ON, "Distinct on",
+				"applies the changes of the top rows; keeps its result");
+	return stage;
+}
+
+/* "within" is the part of "order" that is not on the groups. */
+static Stage *
+pick_first_rows(DeltaOp *source, List *groups, List *order, List *within)
+{
+	Query *template = region_template(source, source->desc->natts, NIL);
+	Stage *stage;
+
+	template->hasDistinctOn = true;
+	template->distinctClause = groups;
+	template->sortClause = order;
+	stage = region_create(within ? prefix_create(source, groups, within, 1) : source,
+						  template, clause_columns(groups));
+	stage_label(stage, STAGE_DISTINCT_ON, "Distinct on",
+				"picks again in the touched groups; keeps its result");
+	return stage;
+}
+
 /* "order" is the query's whole ORDER BY. */
 DeltaOp *
 distinct_on_create(DeltaOp *source, List *groups, List *order)
 {
-	Query *template = region_template(source, source->desc->natts, NIL);
 	List *key = clause_columns(groups);
 	List *within = NIL;
+	DeltaOp *first;
 	Stage *stage;
 	ListCell *cell;
 
@@ -95,13 +129,9 @@ distinct_on_create(DeltaOp *source, List *groups, List *order)
 							 (int) lfirst_node(SortGroupClause, cell)->tleSortGroupRef))
 			within = lappend(within, lfirst(cell));
 
-	template->hasDistinctOn = true;
-	template->distinctClause = groups;
-	template->sortClause = order;
-	stage = region_create(within ? prefix_create(source, groups, within, 1) : source,
-						  template, key);
-	stage_label(stage, STAGE_DISTINCT_ON, "Distinct on",
-				"picks again in the touched groups; keeps its result");
+	first = top_create(source, source->desc->natts, groups, within, NIL, 1);
+	stage = first != NULL ? store_first_rows(first, key) :
+							pick_first_rows(source, groups, order, within);
 	stage->passed = source->desc->natts;
 	stage->key_is_unique = true;
 	return scan_stage(stage);

@@ -294,10 +294,10 @@ top_stage(DeltaOp *source, List *key, List *clauses, int wanted)
 }
 
 DeltaOp *
-top_create(DeltaOp *source, int passed, const WindowClause *window, List *calls,
+top_create(DeltaOp *source, int passed, List *groups, List *order, List *calls,
 		   int64 wanted)
 {
-	List *key = clause_columns(window->partitionClause);
+	List *key = clause_columns(groups);
 	List *columns = list_truncate(desc_vars(source->desc, FIRST), passed);
 	Stage *stage;
 	Node *number;
@@ -308,10 +308,10 @@ top_create(DeltaOp *source, int passed, const WindowClause *window, List *calls,
 			return NULL;
 
 	/* With no key, prefix.c has the server find the first rows, through any index. */
-	if (key == NIL || wanted > MAX_WANTED ||
-		order_create(source->desc, key, window->orderClause) == NULL)
+	if (!may_refine() || key == NIL || order == NIL || wanted > MAX_WANTED ||
+		order_create(source->desc, key, order) == NULL)
 		return NULL;
-	stage = top_stage(source, key, window->orderClause, (int) Max(wanted, 1));
+	stage = top_stage(source, key, order, (int) Max(wanted, 1));
 	number = (Node *) desc_var(stage->desc, FIRST, stage->desc->natts);
 	for (int i = 0; i < list_length(calls); i++)
 		columns = lappend(columns, number);

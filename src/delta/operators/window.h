@@ -251,10 +251,10 @@ extern AttrNumber carry_ties(DeltaOp **op);
 /* ---- top.c ---- */
 
 /*
- * window_create() for the first "wanted" rows of each partition alone.  All the calls
- * have this PARTITION BY and ORDER BY.  Returns NULL if the stage cannot compute them.
+ * window_create() for the first "wanted" rows of each group alone.  The calls, if any,
+ * have that PARTITION BY and ORDER BY.  Returns NULL if the stage cannot compute them.
  */
-extern DeltaOp *top_create(DeltaOp *source, int passed, const WindowClause *window,
+extern DeltaOp *top_create(DeltaOp *source, int passed, List *groups, List *order,
 						   List *calls, int64 wanted);
 
 /* The ORDER BY of such a stage.  Its last column numbers the rows in that order. */
