@@ -74,7 +74,7 @@ def as_written(db: Connection, query: str) -> tuple[Any, ...]:
 def reasons(db: Connection, query: str) -> dict[str, str]:
     """Why each candidate is not used."""
     sql = "SELECT view_name::text, reason FROM protonbase.explain_rewrite(%s) WHERE NOT used"
-    return dict(db.execute(sql, [query]).fetchall())
+    return {row[0]: row[1] for row in db.execute(sql, [query])}
 
 
 def check_rewritten(db: Connection, query: str, *views: str) -> None:

@@ -286,6 +286,25 @@ def test_refresh_verify_and_the_past_do_not_read_the_view(db, star):
     assert value(db, ANSWERED) == 2
 
 
+def test_a_refresh_that_is_left_for_the_commit_fails_no_query(db, other):
+    db.execute("""
+        CREATE FUNCTION renew() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN REFRESH MATERIALIZED VIEW v; RETURN NULL; END';
+        CREATE TRIGGER renew AFTER DELETE ON sale EXECUTE FUNCTION renew()""")
+    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    other.execute("DELETE FROM sale WHERE id = 1")
+    db.execute("DELETE FROM sale WHERE id = 2")
+    check_refused(db, BY_CITY, "v", "left for the commit")
+
+
+def test_the_next_view_stands_in_for_one_that_fails(db, star):
+    offer(db, "w", "SELECT shop, sum(qty), sum(1 / (id - 999)) AS part FROM sale GROUP BY 1")
+    db.execute("DELETE FROM sale WHERE id = 1")
+    check_rewritten(db, QUERY, "w")
+    add_sales(db, 999, 999)
+    check_rewritten(db, QUERY, "v")
+
+
 def test_a_view_on_a_view_answers_nothing(db, star):
     offer(db, "w", "SELECT city, sum(n) AS n FROM v GROUP BY 1")
     check_refused(db, "SELECT city, sum(n) FROM v GROUP BY 1", "w", "reads materialized view")

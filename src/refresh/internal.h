@@ -134,6 +134,7 @@ extern void transaction_stays_idle(void);
 extern void postpone_init(void);
 extern bool postpone_refresh(const List *views);
 extern void postpone_tracking(Oid view);
+extern bool is_postponed(Oid view);
 extern void postponed_check_read(Oid view);
 extern List *postponed_take_views(void);
 extern void postponed_track(void);

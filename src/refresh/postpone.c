@@ -54,11 +54,18 @@ postpone_refresh(const List *views)
 	return overtaken;
 }
 
-/* Raise 40001 if the view lacks a refresh that the transaction believes it has done. */
+/* Does the view lack a refresh that the transaction believes it has done? */
+bool
+is_postponed(Oid view)
+{
+	return list_member_oid(to_refresh, view);
+}
+
+/* Raise 40001 if so. */
 void
 postponed_check_read(Oid view)
 {
-	if (list_member_oid(to_refresh, view))
+	if (is_postponed(view))
 		report_concurrent_refresh(view);
 }
 

@@ -56,6 +56,8 @@ find_obstacle(Standing *standing)
 	if (environment_has_changed(plan, snapshot))
 		return ENVIRONMENT_REASON;
 	standing->is_redefined = false;
+	if (is_postponed(plan->view))
+		return "its refresh has been left for the commit";
 	if (was_frozen_otherwise(plan->view, snapshot))
 		return "its frozen_where has changed";
 

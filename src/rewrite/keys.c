@@ -3,7 +3,7 @@
  *		Joins that neither lose nor repeat a row, by the constraints of their tables.
  *
  * A left join is one if it is on a unique key of the padded table.  An inner join is one
- *if it is on a foreign key whose columns are NOT NULL.  choice.c knows when a snapshot
+ *if it is on a foreign key whose columns are NOT NULL.  weigh.c knows when a snapshot
  *may see such a key broken.
  */
 #include "postgres.h"

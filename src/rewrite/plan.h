@@ -29,15 +29,50 @@ typedef struct Alternative
 	List *proposals; /* that went into it */
 } Alternative;
 
-/* ---- choice.c ---- */
+/* ---- weigh.c ---- */
 
-extern void choice_init(void);
+/* The members of the custom_private of a choice. */
+enum
+{
+	CHOICE_WRITTEN,	  /* a PlannedStmt */
+	CHOICE_FUNCTIONS, /* OIDs */
+	CHOICE_PLANS,	  /* PlannedStmts */
+	CHOICE_USES		  /* for each of those, a List of uses */
+};
+
+/* The members of a use, which is an OID List. */
+enum
+{
+	USE_VIEW,
+	USE_SERIAL,
+	USE_RELIES_ON_FOREIGN_KEYS
+};
+
+/* One of its plans, while they are weighed. */
+typedef struct Option
+{
+	PlannedStmt *plan;
+	const List *uses;
+	List *prospects; /* one for each of its views */
+	Cost cost;
+} Option;
 
 /* Why the session can rewrite nothing just now; or NULL.  Reads no catalog. */
 extern const char *session_obstacle(void);
 
 /* The name of a setting in which the session differs from the view; or NULL. */
 extern const char *differing_setting(const Candidate *candidate);
+
+/*
+ * Given a choice's fields and the executor's flags, the plan to run; NULL for the query
+ * as written.  Unless it is only explained, its prospects are ready.  Needs an active
+ * snapshot.
+ */
+extern Option *choose_option(const List *fields, int flags, Verdicts verdicts);
+
+/* ---- choice.c ---- */
+
+extern void choice_init(void);
 
 /*
  * A plan that becomes one of these when the executor starts.  It takes the locks of the
