@@ -7,7 +7,7 @@ import psycopg
 
 from proptest.draft import Dice
 
-from . import frozen
+from . import frozen, rewrite
 from .driver import Driver, Failure, Refused
 from .views import create_statement, lens_statement
 from .world import ACTIONS, FINAL_CHECKS, KEYS, QUERY_FEATURES, SCHEMA, TABLES, World
@@ -19,6 +19,7 @@ SETTINGS = {"deadlock_timeout": "1ms", "jit": "off", "max_prepared_transactions"
 
 # Most checks are of the stored rows.
 SETTINGS["protonbase.fresh_reads"] = "off"
+SETTINGS[rewrite.REWRITE] = "off"
 
 # What runs in the background does not follow the dice, so only a race has it.
 STEPPING = {"autovacuum": "off", "protonbase.prune_interval": "0"}
@@ -27,7 +28,7 @@ RACING = {"autovacuum": "on", "autovacuum_naptime": "1s", "protonbase.prune_inte
 
 def check_counts(counts):
     """Over several seeds, each oracle has had its say, and most refreshes were incremental."""
-    for kind in "views", "fresh reads", "streams", "pasts":
+    for kind in "views", "fresh reads", "rewritten queries", "streams", "pasts":
         if not counts[f"{kind} compared"]:
             raise Failure(f"no {kind} were compared")
     if counts["incremental refreshes"] <= counts["full refreshes"]:
@@ -104,6 +105,7 @@ class Play:
 
     async def set_up(self, session):
         await session.run(f"{SCHEMA}; {frozen.SCHEMA}; {lens_statement(self.dice, self.world)}")
+        await session.run(rewrite.SCHEMA)
         for table in TABLES:
             rows = f"SELECT i, i % 5, i % 3, 'x' FROM generate_series(0, {KEYS - 1}, 2) i"
             await session.run(f"INSERT INTO {table} {rows}")

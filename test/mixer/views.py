@@ -10,7 +10,7 @@ FRESH_READS = "protonbase.fresh_reads"
 
 
 def create_statement(dice, world, view):
-    options = f"refresh_mode = {dice.choice(['incremental', 'auto'])}, fresh_reads"
+    options = f"refresh_mode = {dice.choice(['incremental', 'auto'])}, fresh_reads, query_rewrite"
     options += ", refresh_on_commit" * dice.chance(0.15)
     return f"CREATE MATERIALIZED VIEW {view} WITH ({options}) AS {world.views[view]}"
 
@@ -137,7 +137,8 @@ async def convert_view(session, world):
     dice, view = session.dice, session.dice.choice(list(world.views))
     cause = world.cause(session, [view], cuts="refresh_mode") + world.cause(session, ["bare"])
     away = dice.choice(["RESET (refresh_mode)", "SET (refresh_mode = full)"])
-    for change in [away] * dice.chance(0.6) + ["SET (refresh_mode = auto, fresh_reads)"]:
+    back = "SET (refresh_mode = auto, fresh_reads, query_rewrite)"
+    for change in [away] * dice.chance(0.6) + [back]:
         await session.run(
             f"{cause} ALTER MATERIALIZED VIEW {view} {change}",
             "for its sink",
