@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import blame
+import dashboards
 import everyday
 import freshness
 import growth
@@ -51,6 +52,8 @@ CASES = {
         sinks.sharding,
         freshness.lookups,
         freshness.lag,
+        dashboards.dashboard,
+        dashboards.planning,
         history.history,
         blame.blame,
         blame.authors,
