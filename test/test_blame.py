@@ -250,3 +250,35 @@ def test_a_view_of_ones_own_opens_no_view_upstream(db, roles):
     db.execute("RESET ROLE; ALTER MATERIALIZED VIEW revenue SET (history_retention = '1 day')")
     db.execute("SET ROLE reader")
     assert blame(db, "mine", "true") == ["revenue -U (oslo,30)", "revenue +U (oslo,33)"]
+
+
+def test_a_temporal_join_blames_its_other_side(db):
+    db.execute("ALTER TABLE sale ADD at timestamptz")
+    past = "protonbase.as_of(NULL::shop, at) s ON s.id = shop"
+    create_view(db, "sold", f"SELECT city, sum(amount) FROM sale JOIN {past} GROUP BY city")
+    write(
+        db,
+        "INSERT INTO sale VALUES (4, 1, 1, NULL, now()), (5, 2, 2, NULL, now())",
+        "UPDATE shop SET city = 'bern'",
+    )
+    write(db, "DELETE FROM sale")
+    assert [line[:14] for line in blame(db, "sold", "city = 'oslo'")] == [
+        "sale +I (4,1,1",
+        "sale -D (4,1,1",
+    ]
+
+
+def test_on_a_standby_and_after_a_dump(db, cluster, new_cluster):
+    db.execute("ALTER TABLE sale SET (history_retention = '1 day')")
+    db.execute("ALTER TABLE shop SET (history_retention = '1 day')")
+    write(db, "INSERT INTO sale VALUES (4, 1, 1), (5, 2, 2)", "DELETE FROM shop WHERE id = 1")
+    query = "SELECT * FROM protonbase.blame(NULL::revenue, $$city = 'oslo'$$)"
+    expected = cluster.psql(query, "test")
+    assert expected.count("\n") == 2
+
+    cluster.create_database("restored", extension=False)
+    cluster.psql(cluster.run("pg_dump", "test").stdout, "restored")
+    assert cluster.psql(query, "restored") == expected
+    cluster.disconnect()
+    cluster.psql("DROP DATABASE restored (FORCE)")
+    assert new_cluster(standby_of=cluster).psql(query, "test") == expected

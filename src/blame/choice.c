@@ -192,14 +192,13 @@ find_real_rows(RowChoice *choice, Relation view)
 	LogScan *former;
 	int sign;
 
-	choice->real = ledger_create(desc_project(RelationGetDescr(view), choice->attnos));
 	while ((row = rewind_next(present)) != NULL)
 		note_real_row(choice, row);
 	rewind_end(present);
 	if (!may_read_history(relid, GetUserId()))
 		return;
 
-	former = history_scan_begin(view, relation_columns(view),
+	former = history_scan_begin(view, history_columns(view),
 								history_since(relid, snapshot), DT_NOEND, snapshot);
 	while ((row = changelog_scan_next(former, &sign)) != NULL)
 		if (sign < 0)
@@ -229,8 +228,15 @@ choice_begin(Relation view, const char *condition, bool sees_all, const ViewPlan
 	choice->query = CreateQueryDesc(planned, condition, GetActiveSnapshot(),
 									InvalidSnapshot, None_Receiver, NULL, environment, 0);
 	ExecutorStart(choice->query, EXEC_FLAG_SKIP_TRIGGERS);
-	if (!sees_all && choice->attnos != NIL)
+	if (sees_all)
+		return choice;
+
+	choice->real = ledger_create(desc_project(RelationGetDescr(view), choice->attnos));
+	if (choice->attnos != NIL)
 		find_real_rows(choice, view);
+	else
+		note_real_row(choice, ExecStoreAllNullTuple(MakeSingleTupleTableSlot(
+								  plan_columns(plan), &TTSOpsVirtual)));
 	return choice;
 }
 

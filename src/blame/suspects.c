@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "blame/internal.h"
+#include "changelog/exclude.h"
 #include "changelog/onlooker.h"
 #include "fresh/fresh.h"
 #include "rows/ledger.h"
@@ -59,7 +60,7 @@ is_wanted(const Source *source, TupleTableSlot *row)
 static LogScan *
 begin_scan(const Source *source, TimestampTz since)
 {
-	return history_scan_begin(source->relation, relation_columns(source->relation), since,
+	return history_scan_begin(source->relation, history_columns(source->relation), since,
 							  DT_NOEND, GetActiveSnapshot());
 }
 
@@ -290,7 +291,7 @@ gather_from(Inquiry *inquiry, Source *source, TimestampTz since, int64 *room)
 						   .source = source,
 						   .room = room,
 						   .netting =
-							   netting_begin(desc, relation_columns(source->relation),
+							   netting_begin(desc, history_columns(source->relation),
 											 key_of(source->relation)),
 						   .image = key_create(desc, source->attnos, true),
 						   .other = MakeSingleTupleTableSlot(desc, &TTSOpsHeapTuple),
