@@ -637,10 +637,6 @@ CREATE FUNCTION protonbase.purge_history(relation regclass, condition text) RETU
     LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_purge_rows';
 COMMENT ON FUNCTION protonbase.purge_history(regclass, text) IS
     'erase the past of the rows that meet a condition, here and in the views above';
-CREATE FUNCTION protonbase.undo(xid xid8) RETURNS bigint
-	LANGUAGE c AS 'MODULE_PATHNAME', 'protonbase_undo';
-COMMENT ON FUNCTION protonbase.undo(xid8) IS
-	'reverses a committed transaction in all tracked tables, and counts the rows written';
 
 -- What logs leave out
 CREATE TABLE protonbase_store.needs (
