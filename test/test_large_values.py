@@ -121,3 +121,13 @@ def test_a_value_that_is_lost_counts_as_a_cut(db):
     )
     db.execute(f"DELETE FROM {log} WHERE sign = 3")
     assert witness.refresh() == "full"
+
+
+def test_pg_repack_and_reindex_leave_references_whole(beside, neighbours):
+    db = beside("pg_repack")
+    fill(db)
+    witness = Witness(db, columns="id, n, a")
+    witness.run("UPDATE t SET n = 1", "DELETE FROM t WHERE id = 1")
+    neighbours.run("pg_repack", "--table=t", db.info.dbname)
+    witness.run("REINDEX SCHEMA protonbase_store", "UPDATE t SET n = 2")
+    witness.check()

@@ -133,3 +133,15 @@ def test_omitted_columns_are_never_shown_as_nulls(db):
         with pytest.raises(psycopg.Error, match="does not cover refresh"):
             db.execute("SELECT * FROM protonbase.refresh_inputs(NULL::t, %s)", [latest])
         db.execute("ALTER TABLE t RESET (history_retention)")
+
+
+def test_an_excluded_column_is_logged_only_for_a_view(db):
+    db.execute("ALTER TABLE t SET (history_retention = '1 hour', history_exclude = 'b, c')")
+    assert kept(db) == ("id a", True)
+    since = "SELECT history_since FROM protonbase.tables WHERE table_name = 't'::regclass"
+    start = value(db, since)
+    create_view(db, "by_b", BY_B)
+    assert kept(db) == ("id a b", True)
+    assert value(db, since) == start
+    db.execute("ALTER TABLE t RESET (history_exclude)")
+    assert kept(db) == ("id a b c", True)
