@@ -16,6 +16,7 @@ import memory
 import nexmark
 import pipelines
 import queries
+import repairs
 import replacing
 import retention
 import sinks
@@ -55,6 +56,7 @@ CASES = {
         dashboards.dashboard,
         dashboards.planning,
         history.history,
+        repairs.repairs,
         blame.blame,
         blame.authors,
         memory.spill,

@@ -12,6 +12,7 @@ from . import (  # noqa: F401 (they register their actions)
     keeping,
     past,
     redefine,
+    repairs,
     rewrite,
     sinks,
     streams,
