@@ -116,3 +116,13 @@ def test_lookups_find_bulk_loads_partitions_and_other_types(db):
     db.execute("UPDATE t SET k = 'b', id = id * 1.0 WHERE id = 4100")
     many = "(data).k IN ('a', 'b') AND (data).id IN (1, 2, 4100)"
     check_lookups(db, ["(data).k = 'b'", "(data).k = 'a' AND (data).id = 4100.00", many])
+
+
+def test_lookups_leave_excluded_columns_out(db):
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY, n int, secret text)
+                      WITH (history_retention = '1 day', history_exclude = 'secret')""")
+    db.execute("INSERT INTO t VALUES (1, 1, 'a'), (2, 2, 'b')")
+    db.execute("UPDATE t SET n = 3, secret = 'c'")
+    check_lookups(db, ["(data).id = 1"])
+    diff = "SELECT op, (data).* FROM protonbase.diff(NULL::t, NULL) WHERE (data).id = 1"
+    assert rows(db, diff) == [("+I", 1, 3, None)]

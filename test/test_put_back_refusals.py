@@ -110,7 +110,9 @@ def test_a_call_from_the_tables_own_trigger_is_refused(db):
     db.execute(f"""CREATE FUNCTION back() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
                        PERFORM protonbase.restore('t', '{instant}'); RETURN NEW; END$$;
                    CREATE TRIGGER back BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION back()""")
-    refused(db, psycopg.Error, '"t"', psycopg.Connection.execute, "INSERT INTO t VALUES (4), (5)")
+    with pytest.raises(psycopg.Error) as error:
+        db.execute("INSERT INTO t VALUES (4), (5)")
+    assert '"t"' in error.value.diag.message_primary
 
 
 def test_bad_arguments(db):

@@ -41,6 +41,7 @@ static Statement *
 prepare(RawStmt *raw, const char *text, Bag *rows, TupleDesc columns)
 {
 	Statement *statement = palloc0(sizeof(Statement));
+	ListCell *cell;
 
 	statement->text = text;
 	statement->rows = rows;
@@ -54,6 +55,10 @@ prepare(RawStmt *raw, const char *text, Bag *rows, TupleDesc columns)
 	statement->plans = pg_plan_queries(
 		pg_analyze_and_rewrite_fixedparams(raw, text, NULL, 0, statement->environment),
 		text, 0, NULL);
+
+	/* A bag has no statistics, so a join with it looks far dearer than it is. */
+	foreach(cell, statement->plans)
+		lfirst_node(PlannedStmt, cell)->jitFlags = 0;
 	return statement;
 }
 
