@@ -1,12 +1,14 @@
 """Explicit history goes through pg_dump and a restore, and then goes on."""
 
 import os
+import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from psycopg import errors
 
-from cluster import value
+from cluster import value, wait_for_a_lock_queue
 from exact import check_exact, create_view, last_action
 from histories import answers, instant, past
 from rollups import rows
@@ -125,7 +127,7 @@ def test_onto_a_newer_major_version(cluster, new_cluster):
     instants = furnish(db)
     expected = all_answers(db, instants)
     copy = cluster.create_database("copy", extension=False)
-    cluster.psql(cluster.run("pg_dump", old.conninfo("test")).stdout, "copy")
+    cluster.psql(old.run("pg_dump", "test").stdout, "copy")
     assert all_answers(copy, instants) == expected
     check_goes_on(copy, instants, expected)
 
@@ -143,8 +145,8 @@ def test_a_new_cluster_reuses_the_ids_and_is_dumped_in_turn(db, cluster, new_clu
     script = cluster.run("pg_dump", "test").stdout
     dumped = [int(xid) for xid, *_ in rows(db, "protonbase.transactions(NULL::t)")]
     soon = int(value(copy, "SELECT pg_current_xact_id()")) + 40
-    for offset, xid in enumerate(sorted(dumped)):
-        script = script.replace(f'",{xid},', f'",0{soon + offset},')
+    renamed = {str(xid): soon + offset for offset, xid in enumerate(sorted(dumped))}
+    script = re.sub(r'",(\d+),postgres,', lambda m: f'",{renamed[m[1]]},postgres,', script)
     other.psql(script, "test")
     create_view(copy, "v", "SELECT sum(v) FROM t")
     for _ in range(30):
@@ -266,3 +268,29 @@ def test_only_what_the_role_may_read_and_asked_for_is_dumped(db, cluster, small,
     assert "former" not in cluster.run("pg_dump", "-T", "t", "test").stdout
     cluster.run("pg_dump", "-T", "t", "-Fd", "-j2", "-f", tmp_path / "d", "test")
     assert "former" not in cluster.run("pg_restore", "-f-", tmp_path / "d").stdout
+
+
+def test_large_values_that_the_log_shares_with_the_table(db, cluster):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, n int, body text) USING protonbase")
+    db.execute("""INSERT INTO t SELECT i, 0, string_agg(md5(i || '.' || g), '')
+                  FROM generate_series(1, 3) i, generate_series(1, 300) g GROUP BY i""")
+    instants = [instant(db)]
+    for statement in "UPDATE t SET n = 1", "DELETE FROM t WHERE id = 3", "VACUUM t":
+        db.execute(statement)
+        instants.append(instant(db))
+    copy, warnings = restore(cluster)
+    assert (answers(copy, "t", instants), warnings) == (answers(db, "t", instants), "")
+
+
+def test_a_partition_is_loaded_while_its_parent_gets_its_key(db, cluster):
+    """As pg_restore --jobs may do."""
+    db.execute("""CREATE TABLE p (id int NOT NULL) PARTITION BY LIST (id) WITH (history_retention = '1h');
+                  CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1)""")
+    loader = cluster.connect("test")
+    loader.execute("SET check_function_bodies = off; BEGIN; TRUNCATE ONLY p1")
+    with ThreadPoolExecutor(1) as pool:
+        keyed = pool.submit(db.execute, "ALTER TABLE ONLY p ADD PRIMARY KEY (id)")
+        wait_for_a_lock_queue(cluster.connect("test"))
+        loader.execute("INSERT INTO p1 VALUES (1); COMMIT")
+        keyed.result()
+    assert past(db, "p", instant(db)) == ["(1)"]

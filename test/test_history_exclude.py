@@ -146,3 +146,32 @@ def test_what_is_refused(db, earlier):
 
     retype = "ALTER TABLE t ALTER v TYPE text USING v || pin"
     assert "excluded from history" in warnings_of(db, retype)[0]
+
+
+def test_with_no_view_on_them_the_values_are_never_logged(db, earlier):
+    create_view(db, "total", "SELECT sum(v) FROM t")
+    db.execute("UPDATE t SET v = 0; DELETE FROM t")
+    assert not files_hold(db, "t", "secret") and not files_hold(db, "t", "SECRET")
+
+
+def test_large_values_are_cleared_and_those_of_other_columns_stay(db):
+    db.execute("""CREATE TABLE t (id int PRIMARY KEY, n int, pin text, body text)
+                  USING protonbase WITH (history_exclude = pin)""")
+    create_view(db, "v", "SELECT id, n, md5(pin) FROM t")
+    db.execute("""INSERT INTO t SELECT i, 0, string_agg('secret' || md5(i || '.' || g), ''),
+                                       string_agg(md5(i || '/' || g), '')
+                  FROM generate_series(1, 3) i, generate_series(1, 300) g GROUP BY i""")
+    shown = "id, n, md5(body)"
+    earlier, then = instant(db), as_text(db, f"SELECT {shown} FROM t")
+    for statement in (
+        "UPDATE t SET n = 1",
+        "UPDATE t SET n = 2; DELETE FROM t WHERE id = 3",
+        "DELETE FROM t",
+    ):
+        db.execute(statement)
+        db.execute("SELECT protonbase.prune()")
+        db.execute("VACUUM t")
+        db.execute("SET protonbase.refresh_strategy = incremental; REFRESH MATERIALIZED VIEW v")
+        check_exact(db, "v", "SELECT id, n, md5(pin) FROM t")
+        assert scrubbed(db, "t", "secret")
+        assert past(db, "t", earlier, shown) == then

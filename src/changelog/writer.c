@@ -7,6 +7,8 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -76,6 +78,13 @@ writer_open_route(const Route *route)
 {
 	LogWriter *writer;
 
+	/*
+	 * A parallel restore gives a partitioned table its key, and so indexes its log, while
+	 * partitions are being loaded.  Those go on to lock the table, so that must come
+	 * first.
+	 */
+	if (!check_function_bodies)
+		LockRelationOid(route->relid, AccessShareLock);
 	if (!OidIsValid(log_of(route->relid).table) || !must_log(route->relid))
 		return NULL;
 	if (route->natts < 0)
