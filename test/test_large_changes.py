@@ -25,7 +25,7 @@ VIEWS = {
     "plain": "SELECT price, note FROM offer",
     "keyed": "SELECT id, price, note FROM offer WHERE price > 2",
     "joined": "SELECT at, price, kind FROM offer JOIN lot ON lot.id = lot WHERE kind > 0",
-    "best": """SELECT lot.id, max(price) FROM lot
+    "best": """SELECT lot.id, max(price::int) FROM lot
                JOIN offer ON lot.id = lot AND at BETWEEN opens AND closes GROUP BY 1""",
     "running": "SELECT id, sum(price) OVER (PARTITION BY lot ORDER BY note DESC, id) FROM offer",
 }
