@@ -45,6 +45,7 @@ CASES = {
         everyday.awkward,
         writers.writers,
         writers.load,
+        writers.toast,
         pipelines.feed,
         pipelines.chain,
         pipelines.committers,
