@@ -46,6 +46,8 @@ CASES = {
             "SELECT kind, sum(shop), avg(shop), count(city), count(id), sum(1) FROM lens GROUP BY 1",
             "SELECT upper(city), sum(qty) FILTER (WHERE kind = 'k1') FROM lens GROUP BY 1",
             "SELECT city FROM lens GROUP BY 1 HAVING sum(qty) > 150 AND city <> 'c1'",
+            "SELECT 1 FROM sale HAVING true",
+            "SELECT CASE WHEN false THEN count(*) END FROM sale",
             "SELECT DISTINCT city, kind FROM lens WHERE shop IN (1, 2, 4)",
             "SELECT city, kind, shop, stddev(qty), avg(qty) FROM lens GROUP BY 1, 2, 3",
             """SELECT count(DISTINCT promo), stddev(qty) FROM lens
@@ -98,6 +100,7 @@ CASES = {
         [
             f"SELECT city, s.id, price * 2 FROM {STAR} WHERE 0 < qty AND kind IS NULL",
             "SELECT city, avg(price), count(DISTINCT promo) FROM lens WHERE qty >= 2 GROUP BY 1",
+            "SELECT 1 FROM sale WHERE qty > 9 HAVING 1 < 2",
             "SELECT id, ratio FROM sale WHERE qty BETWEEN 1 AND 3 ORDER BY id LIMIT 5",
             "SELECT label, s.id FROM promo p RIGHT JOIN sale s ON p.id = promo WHERE qty IN (1, 4)",
         ],

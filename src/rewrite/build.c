@@ -323,6 +323,8 @@ build_proposal(Match *match)
 	level->havingQual = conjunction(results.having);
 	if (!match->regroups)
 		drop_grouping(level, match->filters, results.having);
+	else if (query->is_grouped && !is_grouped(level))
+		level->havingQual = makeBoolConst(true, false); /* all that made it one group */
 	if (query->has_grouping_sets && !carry_grouping_sets(match, level))
 		return NULL;
 
