@@ -2,7 +2,16 @@
 
 import pytest
 
-from rewriting import add_sales, check_refused, check_rewritten, make_star, offer
+from cluster import value
+from rewriting import (
+    add_sales,
+    answer,
+    as_written,
+    check_refused,
+    check_rewritten,
+    make_star,
+    offer,
+)
 
 STAR = "sale s JOIN shop h ON h.id = s.shop JOIN item i ON i.id = s.item"
 CUBE = f"""SELECT h.city, s.shop, i.kind, count(*) AS n, sum(qty) AS qty, count(qty) AS qtys,
@@ -46,8 +55,6 @@ CASES = {
             "SELECT kind, sum(shop), avg(shop), count(city), count(id), sum(1) FROM lens GROUP BY 1",
             "SELECT upper(city), sum(qty) FILTER (WHERE kind = 'k1') FROM lens GROUP BY 1",
             "SELECT city FROM lens GROUP BY 1 HAVING sum(qty) > 150 AND city <> 'c1'",
-            "SELECT 1 FROM sale HAVING true",
-            "SELECT CASE WHEN false THEN count(*) END FROM sale",
             "SELECT DISTINCT city, kind FROM lens WHERE shop IN (1, 2, 4)",
             "SELECT city, kind, shop, stddev(qty), avg(qty) FROM lens GROUP BY 1, 2, 3",
             """SELECT count(DISTINCT promo), stddev(qty) FROM lens
@@ -100,7 +107,6 @@ CASES = {
         [
             f"SELECT city, s.id, price * 2 FROM {STAR} WHERE 0 < qty AND kind IS NULL",
             "SELECT city, avg(price), count(DISTINCT promo) FROM lens WHERE qty >= 2 GROUP BY 1",
-            "SELECT 1 FROM sale WHERE qty > 9 HAVING 1 < 2",
             "SELECT id, ratio FROM sale WHERE qty BETWEEN 1 AND 3 ORDER BY id LIMIT 5",
             "SELECT label, s.id FROM promo p RIGHT JOIN sale s ON p.id = promo WHERE qty IN (1, 4)",
         ],
@@ -285,3 +291,16 @@ def test_having_meets_no_group_that_where_rejects(db):
     groups = "SELECT qty, sum(qty) AS total FROM sale WHERE qty + 0 + 0 + 0 + 0 > 0 GROUP BY 1"
     check_rewritten(db, f"{groups} HAVING 1000 / sum(qty) > 5", "v")
     check_rewritten(db, f"SELECT * FROM ({groups}) t WHERE 1000 / total > 5", "v")
+
+
+@pytest.mark.parametrize("view", [CUBE, ROWS], ids=["grouped", "join"])
+def test_one_group_stays_when_its_reason_folds_away(db, view):
+    """The planner may then drop the scan, so EXPLAIN need not show the view."""
+    offer(db, "v", view)
+    for query in [
+        "SELECT 1 FROM sale HAVING true",
+        "SELECT 1 FROM sale WHERE shop > 99 HAVING 1 < 2",
+        "SELECT CASE WHEN false THEN count(*) END FROM sale",
+    ]:
+        assert value(db, "SELECT used FROM protonbase.explain_rewrite(%s)", [query])
+        assert answer(db, query) == as_written(db, query)
