@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "utils/resowner.h"
 
 #include "catalog/attempt.h"
+#include "catalog/cancel.h"
 
 typedef struct Attempt
 {
@@ -31,11 +33,26 @@ commit_is_under_way(void)
 	return is_committing;
 }
 
+/* Callers carry on after a lock timeout, which the server reports if both have struck. */
+static void
+uncover_cancellation(ErrorData *error, CancelMark mark)
+{
+	const char *message = cancel_since(mark);
+
+	if (error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE || message == NULL)
+		return;
+	error->sqlerrcode = ERRCODE_QUERY_CANCELED;
+	error->message = pstrdup(message);
+	error->message_id = message;
+	QueryCancelPending = false;
+}
+
 static ErrorData *
 run_in_subtransaction(void (*action)(void *), void *arg, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
+	CancelMark mark = cancel_mark();
 	ErrorData *volatile error = NULL;
 
 	BeginInternalSubTransaction(NULL);
@@ -53,6 +70,7 @@ run_in_subtransaction(void (*action)(void *), void *arg, bool keep)
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
 		FlushErrorState();
+		uncover_cancellation(error, mark);
 		RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_END_TRY();

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "catalog/cancel.h"
 #include "catalog/effort.h"
 
 /* Reading one page from a solid-state disk */
@@ -183,7 +184,7 @@ double
 effort_run(void (*action)(void *), void *arg, double limit, bool *stopped)
 {
 	bool is_outermost = meter.depth == 0;
-	bool statement_is_timed = get_timeout_active(STATEMENT_TIMEOUT);
+	CancelMark mark = cancel_mark();
 	double before = is_outermost ? 0 : measure(false);
 
 	*stopped = false;
@@ -204,18 +205,18 @@ effort_run(void (*action)(void *), void *arg, double limit, bool *stopped)
 		if (--meter.depth == 0)
 		{
 			end_limit();
-			*stopped = meter.has_cancelled &&
-					   statement_is_timed == get_timeout_active(STATEMENT_TIMEOUT);
+			*stopped = meter.has_cancelled && cancel_since(mark) == NULL;
 		}
 	}
 	PG_END_TRY();
 
 	/*
 	 * A function may have caught the cancellation, and returned something made up.  This
-	 * error gets past the caller only if the statement has timed out too.
+	 * error gets past the caller only if the statement has been cancelled too.
 	 */
 	if (is_outermost && meter.has_cancelled)
 		ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED),
-						errmsg("canceling statement due to statement timeout")));
+						errmsg_internal("%s", *stopped ? "the work took too long" :
+														 cancel_since(mark))));
 	return measure(false) - before;
 }

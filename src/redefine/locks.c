@@ -81,6 +81,9 @@ try_briefly(void *arg)
 	set_config_option("deadlock_timeout", DEADLOCK_TIME, PGC_SUSET, PGC_S_SESSION,
 					  GUC_ACTION_SAVE, true, 0, false);
 	try->take(try, try->deadlocks, try->arg);
+
+	/* A timeout that struck as its lock was granted must not outlive us. */
+	CHECK_FOR_INTERRUPTS();
 }
 
 void
