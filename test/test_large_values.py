@@ -3,6 +3,7 @@
 import pytest
 
 from cluster import value
+from exact import create_view, last_action
 from witness import Witness
 
 
@@ -121,6 +122,33 @@ def test_a_value_that_is_lost_counts_as_a_cut(db):
     )
     db.execute(f"DELETE FROM {log} WHERE sign = 3")
     assert witness.refresh() == "full"
+
+
+def test_values_that_went_while_their_column_was_omitted_cut_nothing(db):
+    fill(db, "(id int PRIMARY KEY, n int, a text, b text) WITH (history_exclude = b)")
+    witness = Witness(db, columns="id, n, a")
+    create_view(db, "v", "SELECT b FROM t")
+    witness.run("UPDATE t SET n = 1", "DROP MATERIALIZED VIEW v", "DELETE FROM t WHERE id = 1")
+    create_view(db, "v", "SELECT b FROM t")
+    witness.run("ALTER TABLE t ALTER n TYPE bigint")
+    witness.check()
+
+
+@pytest.mark.parametrize("retire", ["TRUNCATE old", "DROP TABLE old"])
+def test_a_partition_that_goes_unlogged_leaves_references_whole(db, retire):
+    fill(
+        db,
+        """(id int, n int, a text, b text) PARTITION BY LIST (id) WITH (history_retention = 0);
+           CREATE TABLE old PARTITION OF t FOR VALUES IN (1, 2);
+           CREATE TABLE rest PARTITION OF t DEFAULT""",
+    )
+    db.execute("""CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental, frozen_where = 'id < 3')
+                  AS SELECT id, sum(n + length(a)) FROM t GROUP BY id""")
+    db.execute("SET protonbase.refresh_strategy = incremental")
+    for statement in "UPDATE t SET n = 1", retire, "REFRESH MATERIALIZED VIEW v":
+        db.execute(statement)
+    assert last_action(db, "v") == "incremental"
+    assert db.execute("TABLE v ORDER BY 1").fetchall() == [(i, 6400 + (i > 2)) for i in range(1, 9)]
 
 
 def test_pg_repack_and_reindex_leave_references_whole(beside, neighbours):

@@ -7,10 +7,12 @@ import pytest
 
 from cluster import value, wait_for_a_lock_queue
 from exact import check_exact, create_view, last_action
+from witness import Witness
 
 BY_A = "SELECT a, count(*) FROM t GROUP BY a"
 BY_B = "SELECT b, count(*) FROM t GROUP BY b"
 CHANGE = "UPDATE t SET a = a + 1, b = b + 2 WHERE id < 4"
+WIDEN = "ALTER TABLE t RESET (history_retention)"
 
 
 @pytest.fixture
@@ -114,6 +116,55 @@ def test_a_view_whose_definition_comes_to_read_more(db):
     assert refresh(db, "v", query) == "incremental"
 
 
+def test_a_view_that_comes_to_read_more_while_the_log_is_whole(db):
+    db.execute("CREATE VIEW plain AS SELECT id, a AS x FROM t")
+    query = "SELECT x, count(*) FROM plain GROUP BY x"
+    create_view(db, "v", query)
+    db.execute(f"{WIDEN}; CREATE OR REPLACE VIEW plain AS SELECT id, b AS x FROM t")
+    refresh(db, "v", query)
+    for statement in "ALTER TABLE t SET (history_retention = 0)", CHANGE, WIDEN:
+        db.execute(statement)
+    assert refresh(db, "v", query) == "incremental"
+
+
+def test_prepared_writers_are_waited_for_by_all_who_need_more(db, cluster):
+    writer, by_c = (
+        cluster.connect(db.info.dbname),
+        "SELECT length(c) AS a, count(*) FROM t GROUP BY 1",
+    )
+    writer.execute(f"BEGIN; {CHANGE}; UPDATE t SET c = 'cc' WHERE id = 9; PREPARE TRANSACTION 'p'")
+    db.execute("SET lock_timeout = 20")
+    try:
+        for statement in [
+            WIDEN,
+            "SELECT protonbase.create_stream('s', 't')",
+            f"CREATE MATERIALIZED VIEW by_b WITH (refresh_mode = incremental) AS {BY_B}",
+            f"SELECT protonbase.replace_query('by_a', '{by_c}')",
+        ]:
+            with pytest.raises(psycopg.errors.LockNotAvailable):
+                db.execute(statement)
+    finally:
+        writer.execute("COMMIT PREPARED 'p'")
+    assert kept(db) == ("id a", False)
+    assert refresh(db, "by_a", BY_A) == "incremental"
+
+
+def test_the_present_can_be_read_as_of_now(db):
+    db.execute(CHANGE)
+    past = db.execute("SELECT * FROM protonbase.as_of(NULL::t, now()) ORDER BY 1").fetchall()
+    assert past == db.execute("TABLE t ORDER BY 1").fetchall()
+
+
+def test_erasing_takes_rows_too_narrow_to_test(db):
+    create_view(db, "by_c", "SELECT count(*) FROM t WHERE c <> ''")
+    db.execute("UPDATE t SET c = 'a secret', b = 77 WHERE id = 1; DELETE FROM t WHERE id = 1")
+    db.execute(f"REFRESH MATERIALIZED VIEW by_a; REFRESH MATERIALIZED VIEW by_c; {WIDEN}")
+    witness = Witness(db, columns="id, b, c")
+    witness.run("UPDATE t SET c = 'other' WHERE id = 2")
+    assert db.execute("SELECT protonbase.purge_history('t', 'b = 77')").fetchone() == (3,)
+    witness.check()
+
+
 def test_a_conversion_does_not_read_omitted_columns(db):
     db.execute(CHANGE)
     db.execute("ALTER TABLE t ALTER a TYPE bigint")
@@ -132,10 +183,13 @@ def test_omitted_columns_are_never_shown_as_nulls(db):
     for _ in "narrow", "widened":
         with pytest.raises(psycopg.Error, match="does not cover refresh"):
             db.execute("SELECT * FROM protonbase.refresh_inputs(NULL::t, %s)", [latest])
-        db.execute("ALTER TABLE t RESET (history_retention)")
+        db.execute(WIDEN)
 
 
-def test_an_excluded_column_is_logged_only_for_a_view(db):
+@pytest.mark.parametrize("widened_by_stream", [False, True])
+def test_an_excluded_column_is_logged_only_for_a_view(db, widened_by_stream):
+    if widened_by_stream:
+        db.execute("SELECT protonbase.create_stream('s', 't')")
     db.execute("ALTER TABLE t SET (history_retention = '1 hour', history_exclude = 'b, c')")
     assert kept(db) == ("id a", True)
     since = "SELECT history_since FROM protonbase.tables WHERE table_name = 't'::regclass"

@@ -650,9 +650,9 @@ CREATE INDEX needs_by_reader ON protonbase_store.needs (reader);
 CREATE TABLE protonbase_store.omissions (
     relid oid PRIMARY KEY,
     widened xid8 NOT NULL,            -- the last transaction to make it log more columns, or 0
-    spoils_history boolean NOT NULL,  -- it omits more than history_exclude names
     has_no_key boolean NOT NULL,      -- it has no index on the primary key
-    columns smallint[] NOT NULL
+    columns smallint[] NOT NULL,
+    former smallint[] NOT NULL        -- the columns that rows before "widened" may lack
 ) USING heap;
 COMMENT ON TABLE protonbase_store.omissions IS 'what a log leaves out, because nobody needs it';
 ALTER TABLE protonbase_store.needs ENABLE ROW LEVEL SECURITY;

@@ -25,6 +25,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "changelog/exclude.h"
 #include "changelog/internal.h"
 #include "changelog/omit.h"
 
@@ -277,19 +278,18 @@ retyping_of(Oid relid, const ColumnChanges *changes)
 	return NULL;
 }
 
+/* Does one column's new value depend on another, which rows of the log may lack? */
 static bool
-reads_other_columns(const List *conversions)
+reads_lacking_column(const List *conversions, const Bitmapset *lacking)
 {
 	ListCell *cell;
 
 	foreach(cell, conversions)
 	{
 		TargetEntry *target = lfirst(cell);
-		Bitmapset *read = NULL;
 
-		pull_varattnos((Node *) target->expr, 1, &read);
-		if (!bms_is_empty(
-				bms_del_member(read, target->resno - FirstLowInvalidHeapAttributeNumber)))
+		if (reads_excluded((Node *) target->expr, 1,
+						   bms_del_member(bms_copy(lacking), target->resno)))
 			return true;
 	}
 	return false;
@@ -309,7 +309,7 @@ obstacle_to_following(const Alteration *alteration, const Retyping *retyping)
 		return layout_can_follow(relid, log_of(relid).table) ? NULL : CAUSE_UNSEEN_DDL;
 	if (retyping->obstacle != NULL)
 		return retyping->obstacle;
-	if (reads_other_columns(retyping->conversions) && log_may_lack_columns(relid, NULL))
+	if (reads_lacking_column(retyping->conversions, log_lacking(relid)))
 		return "a column was converted by reading another, which its log may have omitted";
 
 	/* There is no telling whether such rows have the old values or the new. */

@@ -3,10 +3,10 @@
  *		Large values, which a log copies only when their table lets go of them.
  *
  * An update leaves unchanged values where they are in the table's TOAST table.  Its
- *packed rows have just the pointers, which we call references.  When a row goes, or a
- *value in it changes, the value is copied to a row of its own in the log, with
- *SIGN_VALUE, and is indexed by its pointer.  That transaction commits after all that
- *refer to the value, so it is pruned after them too.
+ * packed rows have just the pointers, which we call references.  When a row goes, or a
+ * value in it changes, the value is copied to a row of its own in the log, with
+ * SIGN_VALUE, and is indexed by its pointer.  That transaction commits after all that
+ * refer to the value, so it is pruned after them too.
  *
  * So a reader finds each value either in the log or else still in the table.  The server
  * may in time use a pointer again, so a copy serves only the references that committed no
@@ -27,6 +27,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/large.h"
+#include "changelog/omit.h"
 
 /* A smaller value costs less to copy each time than to look up. */
 #define LARGE_BYTES 512
@@ -254,8 +255,9 @@ large_resolve(LogCursor *cursor, TupleTableSlot *row)
 			continue;
 		row->tts_isnull[i] = true;
 
-		/* Nobody copies the values of a column that the log now omits, or needs them. */
-		if (bms_is_member(i + 1 - LOG_HEADER, log_omitted(relation_of_log(cursor->log))))
+		/* Nobody copied the values that went while a column was omitted, or needs them.
+		 */
+		if (bms_is_member(i + 1 - LOG_HEADER, log_lacking(relation_of_log(cursor->log))))
 			continue;
 		row->tts_values[LOG_SIGN - 1] = Int16GetDatum(SIGN_CUT);
 		cursor->sign = SIGN_CUT;

@@ -27,9 +27,9 @@
 
 #define OMISSIONS catalog_relation("omissions")
 #define OMISSION_WIDENED 2
-#define OMISSION_SPOILS_HISTORY 3
-#define OMISSION_HAS_NO_KEY 4
-#define OMISSION_COLUMNS 5
+#define OMISSION_HAS_NO_KEY 3
+#define OMISSION_COLUMNS 4
+#define OMISSION_FORMER 5
 
 /* A millisecond apart */
 #define LOCK_ATTEMPTS 20
@@ -147,16 +147,16 @@ Omission
 omission_of(Oid relid)
 {
 	HeapTuple row = catalog_is_current() ? catalog_fetch(OMISSIONS, relid, NULL) : NULL;
-	Datum values[OMISSION_COLUMNS];
-	bool isnull[OMISSION_COLUMNS];
+	Datum values[OMISSION_FORMER];
+	bool isnull[OMISSION_FORMER];
 
 	if (row == NULL)
 		return (Omission){0};
 	catalog_deform(row, values, isnull);
 	return (Omission){array_to_columns(values[OMISSION_COLUMNS - 1]),
-					  DatumGetBool(values[OMISSION_SPOILS_HISTORY - 1]),
 					  DatumGetBool(values[OMISSION_HAS_NO_KEY - 1]),
-					  DatumGetFullTransactionId(values[OMISSION_WIDENED - 1])};
+					  DatumGetFullTransactionId(values[OMISSION_WIDENED - 1]),
+					  array_to_columns(values[OMISSION_FORMER - 1])};
 }
 
 static void
@@ -164,8 +164,8 @@ store_omission(Oid relid, Omission omission)
 {
 	Datum values[] = {
 		ObjectIdGetDatum(relid), FullTransactionIdGetDatum(omission.widened),
-		BoolGetDatum(omission.spoils_history), BoolGetDatum(omission.has_no_key),
-		columns_to_array(omission.columns)};
+		BoolGetDatum(omission.has_no_key), columns_to_array(omission.columns),
+		columns_to_array(omission.former)};
 
 	catalog_put(OMISSIONS, catalog_fetch(OMISSIONS, relid, NULL), values, NULL);
 	CacheInvalidateRelcacheByRelid(relid);
@@ -188,26 +188,30 @@ changelog_omits(Oid relid, const Bitmapset *columns)
 }
 
 bool
-log_may_lack_columns(Oid relid, const LogPosition *since)
+log_widened_since(Oid relid, const LogPosition *since)
+{
+	FullTransactionId widened = omission_of(relid).widened;
+
+	return FullTransactionIdIsValid(widened) && !position_sees(since, widened, 0);
+}
+
+Bitmapset *
+log_lacking(Oid relid)
 {
 	Omission omission = omission_of(relid);
 	ListCell *cell;
-
-	if (since != NULL)
-		return FullTransactionIdIsValid(omission.widened) &&
-			   !position_sees(since, omission.widened, 0);
 
 	/* A break is pruned after all that committed before it. */
 	foreach(cell, state_breaks(relid, NULL))
 		if (FullTransactionIdEquals(ROW_OF(BreakRow, lfirst(cell))->xid,
 									omission.widened))
-			return true;
-	return !bms_is_empty(omission.columns);
+			return bms_union(omission.columns, omission.former);
+	return omission.columns;
 }
 
 /* The log of a view goes through replacements of its query, and is left whole. */
-bool
-changelog_may_omit(Oid relid)
+static bool
+may_omit(Oid relid)
 {
 	Log log = log_of(relid);
 
@@ -245,7 +249,7 @@ possible_omission(Oid relid)
 	Bitmapset *excluded;
 	ListCell *cell;
 
-	if (!changelog_may_omit(relid))
+	if (!may_omit(relid))
 		return possible;
 	excluded = history_excluded(relid);
 	possible.has_no_key = options_of(relid).history_retention == 0;
@@ -271,8 +275,7 @@ static void
 omit_less(Oid relid, const Bitmapset *needed, bool needs_key)
 {
 	Omission omission;
-	bool was_spoiled;
-	bool widens;
+	Bitmapset *regained;
 
 	log_lock(relid, LOG_LOCK_HOLD, RowShareLock);
 	omission = omission_of(relid);
@@ -283,19 +286,25 @@ omit_less(Oid relid, const Bitmapset *needed, bool needs_key)
 	changelog_check_settled(list_make1_oid(relid));
 	log_lock(relid, LOG_LOCK_OMIT, ShareRowExclusiveLock);
 	omission = omission_of(relid);
-	widens = bms_overlap(omission.columns, needed);
-	if (widens)
+	regained = bms_intersect(omission.columns, needed);
+	if (!bms_is_empty(regained))
+	{
+		omission.former = log_lacking(relid);
 		omission.widened = GetTopFullTransactionId();
+	}
 	omission.columns = bms_del_members(omission.columns, needed);
-	was_spoiled = omission.spoils_history;
-	omission.spoils_history &= !(widens && needs_key);
 	omission.has_no_key &= !needs_key;
 	store_omission(relid, omission);
 
-	if (widens && was_spoiled && log_of(relid).active)
+	/* History loses nothing by the columns that are excluded from it. */
+	if (!bms_is_subset(regained, history_excluded(relid)) && log_of(relid).active)
 		log_end_history(relid);
-	else if (widens)
+	else if (!bms_is_empty(regained) && log_of(relid).active)
+	{
+		/* Without a commit time, the break would never be pruned. */
+		commits_note_erasure(relid);
 		log_break(relid);
+	}
 
 	/* In the middle of a change to the columns, following that will see to it. */
 	if (needs_key && layout_fits(relid, log_of(relid).table))
@@ -368,7 +377,6 @@ omit_more(Oid relid)
 	if (!bms_is_empty(surplus))
 	{
 		omission.columns = bms_union(omission.columns, surplus);
-		omission.spoils_history |= !bms_is_subset(surplus, history_excluded(relid));
 		store_omission(relid, omission);
 	}
 	if (possible.has_no_key && !omission.has_no_key &&
@@ -391,6 +399,22 @@ has_virtual_column(Oid relid, const Bitmapset *columns)
 			return true;
 	}
 	return false;
+}
+
+/* What a view has said counts again whenever the log can omit, so it must stay true. */
+bool
+reader_must_declare(Oid reader, Oid relid)
+{
+	return may_omit(relid) || need_of(reader, relid) != NULL;
+}
+
+bool
+reader_is_served(Oid reader, Oid relid, const Bitmapset *columns)
+{
+	Need *need = need_of(reader, relid);
+
+	return (need == NULL || bms_is_subset(columns, need->columns)) &&
+		   !changelog_omits(relid, columns);
 }
 
 void

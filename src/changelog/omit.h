@@ -9,8 +9,9 @@
 
 /* ---- For readers ---- */
 
-/* Could the relation's log do without columns, if it knew what its readers need? */
-extern bool changelog_may_omit(Oid relid);
+/* Must the view declare its columns?  If the log could omit some, or the view has before.
+ */
+extern bool reader_must_declare(Oid reader, Oid relid);
 
 /*
  * Say which columns of an input a view reads; until it has, it counts as reading all.
@@ -19,17 +20,20 @@ extern bool changelog_may_omit(Oid relid);
  */
 extern void reader_declare(Oid reader, Oid relid, const Bitmapset *columns);
 
-/* Does the relation's log leave out any of these columns? */
-extern bool changelog_omits(Oid relid, const Bitmapset *columns);
+/* Does the log keep these columns for the view?  If not, it must declare them. */
+extern bool reader_is_served(Oid reader, Oid relid, const Bitmapset *columns);
 
 /* ---- For this folder ---- */
+
+/* Does the relation's log leave out any of these columns? */
+extern bool changelog_omits(Oid relid, const Bitmapset *columns);
 
 typedef struct Omission
 {
 	Bitmapset *columns;
-	bool spoils_history;	   /* some of them are not excluded from it */
 	bool has_no_key;		   /* it is not indexed on the primary key */
 	FullTransactionId widened; /* the last to make it log more columns, or invalid */
+	Bitmapset *former;		   /* what rows before that may lack */
 } Omission;
 
 /* As it stands; all zero for a log that has never omitted anything. */
@@ -44,8 +48,11 @@ extern bool omit_follow(Oid relid);
 /* Omit what is not needed, unless that means waiting for a lock. */
 extern void omit_more(Oid relid);
 
-/* May rows that the position has not seen, or with NULL any, lack some column? */
-extern bool log_may_lack_columns(Oid relid, const LogPosition *since);
+/* The columns that some row of the log may lack: it omits them, or did then. */
+extern Bitmapset *log_lacking(Oid relid);
+
+/* Has the log come to keep more columns since the position? */
+extern bool log_widened_since(Oid relid, const LogPosition *since);
 
 /* The log is being dropped. */
 extern void omit_forget_log(Oid relid);

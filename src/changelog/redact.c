@@ -20,6 +20,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/exclude.h"
+#include "changelog/omit.h"
 #include "changelog/pruner.h"
 #include "changelog/redact.h"
 #include "changelog/reload.h"
@@ -35,6 +36,7 @@ typedef struct Redaction
 	Netting *chosen;	 /* the changes that pass the test, by row and time */
 	Tuplestorestate *kept;
 	int64 removed;
+	TimestampTz narrow_until; /* changes up to this may lack columns that history has */
 	MemoryContext row_context;
 
 	/* The transaction that was timed last, and the last that had no time */
@@ -134,6 +136,27 @@ time_of(Redaction *redaction, FullTransactionId xid)
 	return redaction->time;
 }
 
+/*
+ * What was logged while the relation kept no history may be too narrow to test, and yet
+ * name someone.  It lies before the history, so all of it can go.
+ */
+static TimestampTz
+end_of_narrow_rows(const Redaction *redaction)
+{
+	Oid relid = RelationGetRelid(redaction->relation);
+
+	return bms_overlap(log_lacking(relid), redaction->columns) ?
+			   history_last_loss(relid, redaction->pruner->snapshot) :
+			   DT_NOBEGIN;
+}
+
+static bool
+is_narrow(Redaction *redaction)
+{
+	return redaction->narrow_until != DT_NOBEGIN &&
+		   time_of(redaction, redaction->pruner->cursor.xid) <= redaction->narrow_until;
+}
+
 static void
 choose_changes(Redaction *redaction, RowTest test, void *arg)
 {
@@ -143,8 +166,11 @@ choose_changes(Redaction *redaction, RowTest test, void *arg)
 	while (cursor_next(cursor))
 	{
 		slot_getallattrs(cursor->row);
-		if (cursor->sign != SIGN_CUT &&
-			test(as_history_shows(redaction, cursor->row), arg) && was_read(redaction))
+		if (cursor->sign != SIGN_CUT && is_narrow(redaction) && was_read(redaction))
+			redaction->removed++;
+		else if (cursor->sign != SIGN_CUT &&
+				 test(as_history_shows(redaction, cursor->row), arg) &&
+				 was_read(redaction))
 		{
 			netting_add(redaction->chosen, redaction->row,
 						time_of(redaction, cursor->xid), cursor->sign);
@@ -290,6 +316,7 @@ changelog_redact(Relation relation, RowTest test, void *arg)
 	redaction.kept = tuplestore_begin_heap(false, false, work_mem);
 	redaction.row_context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase redacted row", ALLOCSET_DEFAULT_SIZES);
+	redaction.narrow_until = keeps_history ? end_of_narrow_rows(&redaction) : DT_NOBEGIN;
 	choose_changes(&redaction, test, arg);
 	if (keeps_history)
 		keep_present_rows(&redaction);

@@ -3,8 +3,8 @@
  *		Copying the large values that logs refer to, before a rewrite moves them.
  *
  * VACUUM FULL, CLUSTER and ALTER TABLE may store a value under another pointer, or in its
- * row.  Each value that a log still refers to (see large.c) gets one copy, which joins
- *the last transaction to refer to it and is pruned with that.
+ * row.  Each value that a log still refers to (see large.c) gets one copy, which
+ * joins the last transaction to refer to it and is pruned with that.
  */
 #include "postgres.h"
 
@@ -69,8 +69,7 @@ rescue_transaction(Rescue *rescue, FullTransactionId xid, MemoryContext scratch)
 			}
 }
 
-/* Read the whole log, from its last transaction back.  Writers of the values must wait.
- */
+/* Read the whole log, from its last transaction back.  Writers are locked out. */
 static void
 rescue_log(Oid relid, List *toasts, bool all_but_them)
 {
@@ -118,12 +117,20 @@ has_any_pages(Oid toast)
 }
 
 void
+rescue_member(Oid relid, Oid member)
+{
+	Oid toast = class_of(member).reltoastrelid;
+
+	if (OidIsValid(toast) && has_any_pages(toast))
+		rescue_log(relid, list_make1_oid(toast), false);
+}
+
+void
 rescue_before_rewrite(Oid created)
 {
 	/* The catalogs do not show it yet. */
 	Relation heir = RelationIdGetRelation(created);
 	Oid member = InvalidOid;
-	Oid toast;
 	ListCell *cell;
 
 	if (!RelationIsValid(heir))
@@ -134,11 +141,8 @@ rescue_before_rewrite(Oid created)
 	if (!OidIsValid(member) || IsBinaryUpgrade || !catalog_is_installed())
 		return;
 
-	toast = class_of(member).reltoastrelid;
-	if (OidIsValid(toast) && has_any_pages(toast))
-		foreach(cell, state_memberships(member))
-			rescue_log(ROW_OF(MemberRow, lfirst(cell))->relid, list_make1_oid(toast),
-					   false);
+	foreach(cell, state_memberships(member))
+		rescue_member(ROW_OF(MemberRow, lfirst(cell))->relid, member);
 }
 
 /* It drops the former TOAST table in a later transaction. */

@@ -36,6 +36,7 @@ struct LogScan
 	LogCursor cursor;
 	const LogPosition *upper;
 	bool cut;
+	bool lacks_columns; /* so any row counts as a cut */
 
 	/* BY_POSITION */
 	int64 entries;	   /* that it has in the index... */
@@ -100,8 +101,7 @@ compute_formulas(LogScan *scan)
 				scan->formulas[i], context, &scan->slot->tts_isnull[i]);
 }
 
-/* Look up only the large values that are wanted.  A column that is not logged is a cut.
- */
+/* Look up only the large values that are wanted, and note if the log omits a column. */
 static void
 select_columns(LogScan *scan, const Bitmapset *columns)
 {
@@ -109,7 +109,7 @@ select_columns(LogScan *scan, const Bitmapset *columns)
 		columns = bms_add_range(NULL, 1, scan->natts);
 	scan->cursor.is_selective = true;
 	scan->cursor.columns = bms_difference(columns, scan->excluded);
-	scan->cut |= changelog_omits(scan->relid, scan->cursor.columns);
+	scan->lacks_columns = changelog_omits(scan->relid, scan->cursor.columns);
 }
 
 /* With "shows_history", the columns that are excluded from that are null. */
@@ -174,7 +174,7 @@ changelog_scan_between(Relation relation, const Bitmapset *columns,
 	if (row != NULL)
 		scan->cut =
 			!FullTransactionIdPrecedes(row->pruned_xid, position_horizon(since)) ||
-			log_may_lack_columns(scan->relid, since);
+			log_widened_since(scan->relid, since);
 	return scan;
 }
 
@@ -343,7 +343,7 @@ changelog_scan_next(LogScan *scan, int *sign)
 	} while (!is_between_positions(scan));
 
 	stored = scan->cursor.row;
-	scan->cut = scan->cursor.sign == SIGN_CUT;
+	scan->cut = scan->cursor.sign == SIGN_CUT || scan->lacks_columns;
 	if (scan->cut)
 		return NULL;
 

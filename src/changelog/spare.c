@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "changelog/internal.h"
+#include "changelog/rescue.h"
 #include "changelog/spare.h"
 
 bool (*reader_spares_partition)(Oid reader, Oid relid, Oid partition);
@@ -46,6 +47,9 @@ log_spare_partition(Oid relid, Oid partition)
 		log_unlock(relid, LOG_LOCK_HOLD, ExclusiveLock);
 		return false;
 	}
+
+	/* Late changes to its rows may be pending, and refer to its large values. */
+	rescue_member(relid, partition);
 	log_end_history(relid);
 	return true;
 }

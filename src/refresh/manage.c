@@ -126,7 +126,7 @@ declare_needs(const ViewPlan *plan, const List *inputs)
 	ListCell *cell;
 
 	foreach(cell, inputs)
-		if (changelog_may_omit(lfirst_oid(cell)))
+		if (reader_must_declare(plan->view, lfirst_oid(cell)))
 			reader_declare(plan->view, lfirst_oid(cell),
 						   plan_input_columns(plan, lfirst_oid(cell)));
 }
@@ -158,7 +158,8 @@ view_is_tracked(const ViewPlan *plan)
 
 	foreach(cell, inputs)
 		if (!changelog_is_live(lfirst_oid(cell)) ||
-			changelog_omits(lfirst_oid(cell), plan_input_columns(plan, lfirst_oid(cell))))
+			!reader_is_served(plan->view, lfirst_oid(cell),
+							  plan_input_columns(plan, lfirst_oid(cell))))
 			return false;
 	return equal(inputs, reader_inputs(plan->view));
 }

@@ -57,7 +57,7 @@ return_changes(FunctionCallInfo fcinfo, Relation relation, const PastRefresh *re
 			 errmsg("the change log of \"%s\" does not cover refresh %lld",
 					RelationGetRelationName(relation), (long long) refresh->id),
 			 errdetail(
-				 "The refresh built the view anew, or its changes have been pruned."),
+				 "The refresh built the view anew, or its changes have been pruned, or history_retention was zero."),
 			 errhint("The option history_retention says how long changes are kept.")));
 	changelog_scan_end(scan);
 	events_end(writer);
