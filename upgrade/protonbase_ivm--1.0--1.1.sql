@@ -158,6 +158,7 @@ COMMENT ON FUNCTION protonbase_store.obstacle IS 'a column of protonbase.views';
 CREATE FUNCTION protonbase_store.queries_answered(view oid) RETURNS bigint
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'protonbase_queries_answered';
 COMMENT ON FUNCTION protonbase_store.queries_answered IS 'a column of protonbase.views';
+GRANT EXECUTE ON FUNCTION protonbase_store.queries_answered TO PUBLIC;
 CREATE FUNCTION protonbase_store.frozen_facts(view oid, OUT frozen_where text,
     OUT late_changes bigint, OUT late_inserts bigint, OUT last_late_at timestamptz)
     LANGUAGE c STABLE STRICT COST 100 AS 'MODULE_PATHNAME', 'protonbase_frozen_facts';
