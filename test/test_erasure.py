@@ -16,19 +16,26 @@ KEYED = {
     "pairs": "SELECT a.id, a.name, b.id AS b, b.name AS mate FROM person a JOIN person b USING (city)",
     "united": "SELECT id, name FROM person UNION ALL SELECT -id, 'shop' FROM sale",
 }
-NAMED = {"named": "SELECT name, sum(amount) FROM person JOIN sale USING (id) GROUP BY 1"}
+NAMED = {
+    "named": "SELECT name, sum(amount) FROM person JOIN sale USING (id) GROUP BY 1",
+    "shouted": "SELECT name, upper(name) FROM person",
+    "mixed": "SELECT name FROM person UNION ALL SELECT 'shop' || id FROM sale",
+}
+GROUPED = {"listed": "SELECT city, string_agg(name, ',' ORDER BY id) FROM person GROUP BY 1"}
 ANONYMOUS = {
     "by_city": "SELECT city, count(*) FROM person GROUP BY 1",
     "total": "SELECT count(*), max(id) FROM person",
     "filtered": "SELECT amount FROM sale WHERE id IN (SELECT id FROM person)",
 }
 OPAQUE = {
-    "listed": "SELECT city, string_agg(name, ',' ORDER BY id) FROM person GROUP BY 1",
+    "everyone": "SELECT string_agg(name, ',' ORDER BY id) FROM person",
     "lagged": "SELECT id, lag(name) OVER (ORDER BY id) FROM person",
     "looked_up": "SELECT id, (SELECT name FROM person p WHERE p.id = s.id + 1) FROM sale s",
 }
-VIEWS = KEYED | NAMED | ANONYMOUS | OPAQUE
+VIEWS = KEYED | NAMED | ANONYMOUS | GROUPED | OPAQUE
 ERASE = "SELECT protonbase.purge_history('person', 'id = 2')"
+ERASE_NAME = "SELECT protonbase.purge_history('named', $$name = 'ZELDA'$$)"
+STILL = 'the history of "named" may still have rows that should be erased'
 
 
 def make_people(db):
@@ -61,21 +68,29 @@ def test_her_rows_leave_every_log_and_the_rest_stays(db):
             "DELETE FROM person WHERE id > 1",
         ]
     ]
-    exact = ["person", "p0", "sunk", *KEYED, *NAMED, *ANONYMOUS]
+    exact = ["person", "p0", "sunk", *KEYED, *NAMED, *ANONYMOUS, *GROUPED]
     before = {relation: [past(db, relation, at) for at in instants] for relation in exact}
     assert all(files_hold(db, relation, "ZELDA") for relation in {*exact, *OPAQUE} - {*ANONYMOUS})
+
+    # A condition that nobody meets costs no view its history.
+    everything = {view: past(db, view, instants[0]) for view in VIEWS}
+    assert warnings_of(db, ERASE.replace("2", "99")) == []
+    assert {view: past(db, view, instants[0]) for view in VIEWS} == everything
 
     # Changes to others are pending, for views and for a stream.
     db.execute("SELECT protonbase.create_stream('s', 'person')")
     db.execute("UPDATE person SET name = 'bob3'; INSERT INTO person VALUES (4, 'di', 'Oslo')")
     ended = [warning.split('"')[1] for warning in warnings_of(db, ERASE)]
-    assert sorted(ended) == sorted(OPAQUE)
+    assert sorted(ended) == sorted(OPAQUE | GROUPED)
     for relation, was in before.items():
-        expected = [[row for row in at if "ZELDA" not in row] for at in was]
+        hers = "Oslo" if relation in GROUPED else "ZELDA"
+        expected = [[row for row in at if hers not in row] for at in was]
+        if relation in GROUPED:
+            expected[-1] = was[-1]
         assert [past(db, relation, at) for at in instants] == expected, relation
     assert not any(files_hold(db, relation, "ZELDA") for relation in [*exact, *OPAQUE])
     with pytest.raises(errors.InvalidParameterValue, match='erased rows of "person"'):
-        past(db, "listed", instants[0])
+        past(db, "everyone", instants[0])
 
     db.execute("SET protonbase.refresh_strategy = incremental")
     refresh_and_check(db, VIEWS)
@@ -131,9 +146,11 @@ def test_a_view_whose_history_outlasts_the_tables(db):
     earlier = change(db, "INSERT INTO person VALUES (1, 'bob'), (2, 'ZELDA'), (3, 'cy')")
     change(db, "DELETE FROM person WHERE id > 1")
     db.execute("SELECT protonbase.prune()")
-    assert warnings_of(db, ERASE) == ['other rows may have been erased from the history of "named"']
+    assert warnings_of(db, ERASE) == [STILL]
     assert past(db, "keyed", earlier) == ["(1,bob)", "(3,cy)"]
-    assert past(db, "named", earlier) == ["(bob)"]
+    assert past(db, "named", earlier) == ["(ZELDA)", "(bob)", "(cy)"]
+    assert warnings_of(db, ERASE_NAME) == []
+    assert past(db, "named", earlier) == ["(bob)", "(cy)"]
 
 
 def test_a_log_that_lacks_the_column_in_the_condition(db):
@@ -144,9 +161,31 @@ def test_a_log_that_lacks_the_column_in_the_condition(db):
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="has yet to read"):
         db.execute(ERASE)
     change(db, "SELECT")
-    db.execute(ERASE)
+    assert warnings_of(db, ERASE) == [STILL]
+    db.execute(ERASE_NAME)
     assert past(db, "named", earlier) == ["(bob)"]
     assert not files_hold(db, "person", "ZELDA") and not files_hold(db, "named", "ZELDA")
+
+
+def test_views_without_her_key_on_large_excluded_and_respelt_values(db):
+    db.execute("""CREATE TABLE person (id int PRIMARY KEY, gone int, body text, pin text, grade numeric)
+                  USING protonbase WITH (history_exclude = pin); ALTER TABLE person DROP gone""")
+    views = {
+        "bodies": "SELECT body FROM person",
+        "pins": "SELECT grade, pin FROM person",
+        "grades": "SELECT grade, string_agg(left(body, 5), '' ORDER BY id) FROM person GROUP BY 1",
+    }
+    for view, query in views.items():
+        create_view(db, view, query)
+    large = "(SELECT string_agg(md5(g::text), '') FROM generate_series(1, 300) g)"
+    change(db, "INSERT INTO person VALUES (1, 'bob', 'b', 1.0), (3, 'cy', 'c', 3)")
+    earlier = change(db, f"INSERT INTO person VALUES (2, 'ZELDA' || {large}, 'ZELDA', 1.00)")
+    change(db, "UPDATE person SET grade = 2 WHERE id = 2")
+    change(db, "DELETE FROM person")
+    db.execute(ERASE)
+    assert not any(files_hold(db, relation, "ZELDA") for relation in ["person", *views])
+    assert past(db, "bodies", earlier) == ["(bob)", "(cy)"]
+    assert "(3,c)" in past(db, "pins", earlier) and past(db, "grades", earlier) == ["(3,cy)"]
 
 
 def test_what_is_refused(db):

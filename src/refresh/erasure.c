@@ -1,20 +1,23 @@
 /*
  * erasure.c
- *		purge_history() with a condition: erasing the past of some rows, wherever it
- *shows.
+ *		purge_history() with a condition: erasing the past of some rows everywhere.
  *
  * The condition is about the relation's rows.  Each copy of them, such as a view, is
  * treated in the first of these ways that fits, and is then the source for those above:
  *
- *	- It shows the columns that the condition reads: the condition chooses its rows.
  *	- It shows nothing of the source but computed numbers, times and truth values, which
  *	  name nobody: it stays as it is.
- *	- It shows only plain columns besides: the rows go whose values in those are
- **orphans*, which neither the source nor its remaining history has.
+ *	- It shows the columns that the condition reads: the condition chooses its rows.
+ *	- Nothing was erased from the source: it loses nothing either.
+ *	- It shows other columns as they are: those choose its rows (see traces.c).
  *	- Otherwise there is no telling which rows to erase, so its whole past goes.
+ *
+ * The last three rely on the source's history.  What is older than that stays, with a
+ * warning: it may be anyone's.
  */
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "access/relation.h"
 #include "access/tupconvert.h"
 #include "access/xact.h"
@@ -32,6 +35,7 @@
 #include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "catalog/argument.h"
 #include "catalog/condition.h"
@@ -40,8 +44,8 @@
 #include "changelog/redact.h"
 #include "compat.h"
 #include "refresh/lineage.h"
-#include "refresh/orphans.h"
 #include "refresh/purge.h"
+#include "refresh/traces.h"
 #include "sink/sink.h"
 #include "timetravel/timetravel.h"
 
@@ -53,7 +57,9 @@ typedef struct Erasure
 	ExprState *test;
 	ExprContext *context;
 	const char *cause;
-	List *ended; /* the relations whose whole past has gone */
+	List *ended;   /* the relations whose whole past has gone */
+	List *doubted; /* those of which we have said that they may keep some rows */
+	BagPool *pool;
 	int64 removed;
 } Erasure;
 
@@ -61,9 +67,14 @@ typedef struct Erasure
 typedef struct Choice
 {
 	Erasure *erasure;
-	AttrMap *map;  /* where it has each column that the condition reads, or NULL */
-	bool is_whole; /* they are not: its whole past has gone */
-	bool may_lack; /* it keeps no history, so its log may have nulls for those columns */
+	AttrMap *map;	/* where it has each column that the condition reads, or NULL */
+	Traces *traces; /* or else by these */
+	bool is_whole;	/* they are not: its whole past has gone */
+	bool may_lack;	/* it keeps no history, so its log may have nulls for those columns */
+
+	/* What that came to */
+	Bag *chosen;	   /* the rows of the changes; empty if none went */
+	TimestampTz since; /* before this, others may have come and gone unseen */
 } Choice;
 
 /* ---- The condition ---- */
@@ -129,17 +140,58 @@ prepare_condition(Erasure *erasure, const char *text)
 		MakeSingleTupleTableSlot(CreateTupleDescCopy(desc), &TTSOpsVirtual);
 }
 
+/* ---- Choosing rows ---- */
+
+/* The log's storage is about to go, and with it the values that it has out of line. */
+static void
+remember(Choice *choice, TupleTableSlot *row)
+{
+	ExprContext *context = choice->erasure->context;
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	TupleDesc desc = choice->chosen->desc;
+	HeapTuple flat = toast_build_flattened_tuple(desc, row->tts_values, row->tts_isnull);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsHeapTuple);
+
+	MemoryContextSwitchTo(caller);
+	bag_add(choice->chosen, ExecStoreHeapTuple(flat, slot, false));
+	ResetExprContext(context);
+}
+
 static bool
-meets_condition(TupleTableSlot *row, void *arg)
+is_chosen(TupleTableSlot *row, void *arg)
 {
 	Choice *choice = arg;
 	ExprContext *context = choice->erasure->context;
 
-	execute_attr_map_slot(choice->map, row, context->ecxt_scantuple);
-	for (int i = 0; choice->may_lack && i < choice->map->maplen; i++)
-		if (choice->map->attnums[i] != 0 && context->ecxt_scantuple->tts_isnull[i])
-			return true;
-	return ExecQualAndReset(choice->erasure->test, context);
+	if (choice->map != NULL)
+	{
+		/* Such a row goes, as it is no history, but it may be anyone's. */
+		execute_attr_map_slot(choice->map, row, context->ecxt_scantuple);
+		for (int i = 0; choice->may_lack && i < choice->map->maplen; i++)
+			if (choice->map->attnums[i] != 0 && context->ecxt_scantuple->tts_isnull[i])
+			{
+				choice->since = DT_NOEND;
+				return true;
+			}
+		if (!ExecQualAndReset(choice->erasure->test, context))
+			return false;
+	}
+	else if (choice->traces == NULL || !traces_match(choice->traces, row))
+		return false;
+	remember(choice, row);
+	return true;
+}
+
+/* Returns how many changes went. */
+static int64
+erase_chosen(Relation copy, Choice *choice)
+{
+	int64 removed = changelog_redact(copy, is_chosen, choice);
+
+	if (removed == 0)
+		bag_clear(choice->chosen);
+	choice->erasure->removed += removed;
+	return removed;
 }
 
 /* ---- One copy ---- */
@@ -182,17 +234,26 @@ may_name_someone(Oid type)
 		   category != TYPCATEGORY_TIMESPAN && category != TYPCATEGORY_BOOLEAN;
 }
 
-/* Leave out what the copy's history lacks, and computed values that name nobody. */
+/*
+ * Leave out what the copy's history lacks, and computed values that name nobody.  What
+ * the source's history lacks cannot be compared with it, and so counts as computed.
+ */
 static void
-drop_harmless(Lineage *lineage, Relation copy)
+drop_harmless(Lineage *lineage, Relation copy, Relation source)
 {
 	Bitmapset *kept = history_columns(copy);
+	Bitmapset *known = history_columns(source);
 
 	for (int i = 0; i < lineage->ncolumns; i++)
 		if (!bms_is_member(i + 1, kept) ||
 			(lineage->origins[i] < 0 &&
 			 !may_name_someone(TupleDescAttr(RelationGetDescr(copy), i)->atttypid)))
 			lineage->origins[i] = ORIGIN_NONE;
+		else if (lineage->origins[i] > 0 &&
+				 (!bms_is_member(lineage->origins[i], known) ||
+				  compat_is_virtual(
+					  TupleDescAttr(RelationGetDescr(source), lineage->origins[i] - 1))))
+			lineage->origins[i] = ORIGIN_COMPUTED;
 }
 
 static int
@@ -223,38 +284,86 @@ erase_whole_past(Erasure *erasure, Relation copy)
 				 "history.")));
 }
 
+static void
+warn_of_older_rows(Erasure *erasure, Relation copy, Relation source)
+{
+	if (list_member_oid(erasure->doubted, RelationGetRelid(copy)) ||
+		!history_exists(RelationGetRelid(copy)))
+		return;
+	erasure->doubted = lappend_oid(erasure->doubted, RelationGetRelid(copy));
+	ereport(
+		WARNING,
+		(errmsg("the history of \"%s\" may still have rows that should be erased",
+				RelationGetRelationName(copy)),
+		 errdetail("It lacks the columns in the condition, and reaches further back "
+				   "than that of \"%s\".",
+				   RelationGetRelationName(source)),
+		 errhint("Call purge_history() on it, with a condition on its own columns.")));
+}
+
+/* Erase from a copy on which the condition cannot be tested. */
+static void
+erase_by_source(Relation copy, Choice *choice, const Lineage *lineage, Relation source,
+				const Choice *in_source)
+{
+	bool computes = count_origins(lineage, ORIGIN_SPREAD, ORIGIN_COMPUTED) > 0;
+	bool is_traceable = count_origins(lineage, 1, MaxAttrNumber) > 0 &&
+						count_origins(lineage, ORIGIN_SPREAD, ORIGIN_SPREAD) == 0;
+	bool is_older = choice->since < in_source->since;
+
+	choice->since = Max(choice->since, in_source->since);
+	choice->is_whole =
+		in_source->is_whole || (!is_traceable && in_source->chosen->count > 0);
+	if (choice->is_whole)
+	{
+		erase_whole_past(choice->erasure, copy);
+		return;
+	}
+
+	/* Text that is computed from an erased row is in a row that has its other values. */
+	if (is_traceable)
+		choice->traces = traces_find(copy, lineage, source, in_source->chosen, computes);
+	if (erase_chosen(copy, choice) > 0 && computes && choice->traces->is_shared)
+		ereport(WARNING,
+				(errmsg("other rows may have been erased from the history of \"%s\"",
+						RelationGetRelationName(copy)),
+				 errdetail("It lacks the columns in the condition, and has text that is "
+						   "computed from \"%s\". So the rows went that have the same "
+						   "values as an erased row in the other columns.",
+						   RelationGetRelationName(source))));
+	if (is_older && (computes || choice->traces->has_strays))
+		warn_of_older_rows(choice->erasure, copy, source);
+}
+
 static void erase_above(Relation source, const Choice *choice);
 
-static void
+static Choice
 erase_copy(Relation copy, Lineage *lineage, Relation source, const Choice *in_source)
 {
 	Erasure *erasure = in_source->erasure;
+	Oid relid = RelationGetRelid(copy);
 	Choice choice = {
-		erasure, .may_lack = options_of(RelationGetRelid(copy)).history_retention == 0};
-	int computed;
+		erasure, .may_lack = options_of(relid).history_retention == 0,
+		.chosen = bag_create(erasure->pool, CreateTupleDescCopy(RelationGetDescr(copy))),
+		.since = history_last_loss(relid, GetActiveSnapshot())};
 
-	drop_harmless(lineage, copy);
-	computed = count_origins(lineage, ORIGIN_SPREAD, ORIGIN_COMPUTED);
-	if (computed == 0 && count_origins(lineage, 1, MaxAttrNumber) == 0)
-		return;
+	drop_harmless(lineage, copy, source);
+	if (count_origins(lineage, ORIGIN_NONE, ORIGIN_NONE) == lineage->ncolumns)
+		return choice;
 	if (in_source->map != NULL &&
 		count_origins(lineage, ORIGIN_SPREAD, ORIGIN_SPREAD) == 0 &&
-		!may_leak(erasure, RelationGetRelid(copy), lineage))
+		!may_leak(erasure, relid, lineage))
 		choice.map = carry_map(in_source->map, lineage);
-	choice.is_whole =
-		choice.map == NULL && (computed > 0 || lineage->is_mixed || in_source->is_whole);
-
 	if (choice.map != NULL)
-		erasure->removed += changelog_redact(copy, meets_condition, &choice);
-	else if (choice.is_whole)
-		erase_whole_past(erasure, copy);
+		erase_chosen(copy, &choice);
 	else
-		erasure->removed += orphans_erase(copy, lineage, source);
+		erase_by_source(copy, &choice, lineage, source, in_source);
 
 	/* Such rows are still from elsewhere in what is made of them. */
 	if (lineage->is_mixed && contain_leaked_vars(erasure->condition))
 		choice.map = NULL;
 	erase_above(copy, &choice);
+	return choice;
 }
 
 /* ---- All copies ---- */
@@ -265,6 +374,7 @@ erase_tables(Oid relid, Relation source, const Choice *choice)
 {
 	List *members = hierarchy_members(relid, NoLock);
 	List *tables = list_copy(members);
+	Choice in_source = *choice;
 	ListCell *cell;
 
 	foreach(cell, members)
@@ -272,11 +382,15 @@ erase_tables(Oid relid, Relation source, const Choice *choice)
 	foreach(cell, tables)
 	{
 		Relation table = relation_open(lfirst_oid(cell), AccessShareLock);
+		Choice own =
+			erase_copy(table,
+					   lineage_by_name(table, RelationGetRelid(source),
+									   !list_member_oid(members, lfirst_oid(cell))),
+					   source, &in_source);
 
-		erase_copy(table,
-				   lineage_by_name(table, RelationGetRelid(source),
-								   !list_member_oid(members, lfirst_oid(cell))),
-				   source, choice);
+		/* The relation that was named comes first. */
+		if (table == source)
+			in_source = own;
 		relation_close(table, NoLock);
 	}
 }
@@ -321,10 +435,12 @@ protonbase_purge_rows(PG_FUNCTION_ARGS)
 	erasure.cause = psprintf("protonbase.purge_history() erased rows of \"%s\"",
 							 RelationGetRelationName(erasure.relation));
 
+	erasure.pool = bag_pool_begin(NULL);
 	choice.map = make_attrmap(RelationGetNumberOfAttributes(erasure.relation));
 	for (int attnum = -1; (attnum = bms_next_member(erasure.columns, attnum)) >= 0;)
 		choice.map->attnums[attnum - 1] = (AttrNumber) attnum;
 	erase_tables(relid, erasure.relation, &choice);
+	bag_pool_end(erasure.pool);
 	FreeExecutorState(erasure.context->ecxt_estate);
 	relation_close(erasure.relation, NoLock);
 	PG_RETURN_INT64(erasure.removed);
