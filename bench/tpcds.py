@@ -16,6 +16,9 @@ CHANNELS = [
 ]
 FACTS = {table: prefix for tables, _ in CHANNELS for table, prefix in tables.items()}
 
+# The tables that are loaded for one item in ten.
+THINNED = FACTS | {"inventory": "inv"}
+
 # The columns that queries join on.
 INDEXED = r"(_sk|_order_number|_ticket_number|^d_week_seq)$"
 
@@ -49,7 +52,7 @@ def load(db: Connection, folder: Path) -> None:
             continue
         db.execute(f"CREATE TABLE {table} ({definitions})")
         names = list(columns_of(db, table))
-        item_field = names.index(f"{FACTS[table]}_item_sk") if table in FACTS else None
+        item_field = names.index(f"{THINNED[table]}_item_sk") if table in THINNED else None
         options = "DELIMITER '|', NULL '', ENCODING 'LATIN1'"
         with db.cursor().copy(f"COPY {table} FROM STDIN ({options})") as copy:
             for chunk in chunks(folder / f"{table}.dat", item_field):
