@@ -22,6 +22,7 @@ def test_generated_views_equal_their_queries(cluster, features):
     assert runner.counts["incremental refreshes"] > 300
     queries = sum(count for kind, count in runner.counts.items() if "fresh queries" in kind)
     assert runner.counts["fresh deltas"] > max(300, 5 * queries), runner.counts
+    assert features == JOINS or runner.counts["screened deltas"] > 0
     assert features != JOINS or runner.counts["whole refreshes"] == 0
 
 

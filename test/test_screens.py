@@ -117,3 +117,115 @@ def test_views_stay_exact_while_every_table_changes(db):
                 UPDATE item SET color = (color + {c}) % 20 WHERE id % 37 = {b}"""
         )
         refresh_and_check(db, VIEWS)
+
+
+def screenings(db):
+    """Has the session build screens at once.  Returns a list that grows as they drop rows."""
+    seen = []
+    db.add_notice_handler(lambda notice: seen.append(notice.message_primary))
+    db.execute("SET protonbase.debug_screens = on; SET protonbase.refresh_strategy = incremental")
+    return seen
+
+
+def test_screens_follow_whatever_happens_between_refreshes(db, cluster):
+    db.execute(SCHEMA)
+    other = cluster.connect("test")
+    seen = screenings(db)
+    screenings(other)
+    create_view(db, "red", RED)
+    alter = "ALTER MATERIALIZED VIEW red"
+    paint = "UPDATE item SET color = 1 WHERE id = {0}"
+    paint_and_refresh = f"{paint}; {SELL}; {REFRESH}"
+    strip = "UPDATE item SET color = 0 WHERE id = 1"
+    episodes = [
+        [(other, paint_and_refresh)],
+        [(db, f"BEGIN; {paint}; SAVEPOINT s; {SELL}; {REFRESH}; ROLLBACK TO s; COMMIT")],
+        [(db, f"BEGIN; SAVEPOINT s; {strip}; {SELL}; {REFRESH}; ROLLBACK TO s; {paint}; COMMIT")],
+        [(db, f"BEGIN; {paint_and_refresh}; PREPARE TRANSACTION 'p'"), (db, "COMMIT PREPARED 'p'")],
+        [
+            (db, f"BEGIN; {strip}; {SELL}; {REFRESH}; PREPARE TRANSACTION 'p'"),
+            (other, "ROLLBACK PREPARED 'p'"),
+        ],
+        [(other, f"BEGIN; {paint}"), (db, f"{SELL}; {REFRESH}"), (other, "COMMIT")],
+        [
+            (db, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1"),
+            (other, paint),
+            (db, f"{SELL}; {REFRESH}; COMMIT"),
+        ],
+        [
+            (db, f"{alter} SET (refresh_on_commit)"),
+            (db, SELL),
+            (other, paint),
+            (db, SELL),
+            (db, f"{alter} RESET (refresh_on_commit)"),
+        ],
+        [
+            (db, f"{alter} SET (fresh_reads)"),
+            (db, f"{SELL}; {REFRESH}; {paint}; {SELL}; TABLE red"),
+            (db, f"{alter} RESET (fresh_reads)"),
+        ],
+        [
+            (other, "CREATE TEMP TABLE copy AS TABLE item; TRUNCATE item"),
+            (other, f"INSERT INTO item TABLE copy; {paint}"),
+            (db, REFRESH),
+        ],
+        [(other, f"ALTER TABLE item ADD size int DEFAULT random(); {paint}"), (db, REFRESH)],
+        [(db, f"{paint}; {REFRESH} WITH NO DATA; {REFRESH}")],
+    ]
+    for number, steps in enumerate(episodes):
+        for session, sql in steps:
+            session.execute(sql.format(number + 2))
+        seen.clear()
+        db.execute(SELL)
+        refresh_and_check(db, {"red": RED})
+        assert seen, steps
+
+
+def test_screens_agree_with_the_equality_and_the_filter(db):
+    db.execute(
+        """CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = off);
+           CREATE TABLE dim AS
+               SELECT i::int2 AS small, i::float4 AS real, i::numeric(9, 2) AS exact, i % 9 AS kind,
+                      ('k' || i)::char(9) AS padded, ('k' || i) COLLATE blind AS name,
+                      now() + (i % 9) * interval '1 day' AS until
+               FROM generate_series(-40, 40) i;
+           CREATE TABLE fact AS
+               SELECT i::int8 AS big, -(-i)::float8 AS double, i::numeric AS exact, 0 AS v,
+                      ('k' || i || ' ')::varchar AS padded, 'K' || i AS name
+               FROM generate_series(-40, 40) i"""
+    )
+    seen = screenings(db)
+    join = "SELECT count(*), sum(v) FROM fact f JOIN dim d ON {} WHERE {}".format
+    equalities = ["small = big", "real = double"]
+    equalities += [f"f.{column} = d.{column}" for column in ("exact", "padded", "name")]
+    for number, query in enumerate(
+        [join(equality, "kind = 0") for equality in equalities]
+        + [join("small = big", "until < now()")]
+    ):
+        create_view(db, f"v{number}", query)
+        seen.clear()
+        for turn in range(2):
+            db.execute(f"UPDATE fact SET v = v + 1; UPDATE dim SET kind = (kind + {turn}) % 9")
+            refresh_and_check(db, {f"v{number}": query})
+        assert bool(seen) == ("now()" not in query), query
+
+
+def test_the_screens_of_a_session_share_work_mem(db):
+    db.execute(
+        """CREATE TABLE dim AS SELECT generate_series(1, 4000) AS id; ANALYZE dim;
+           CREATE TABLE fact (dim int)"""
+    )
+    query = "SELECT count(*) FROM fact JOIN dim ON id = dim WHERE id > 9"
+    views = {f"v{number}": query for number in range(10)}
+    for view in views:
+        create_view(db, view, query)
+    seen = screenings(db)
+
+    # Each takes 8 kB.  Those of a plan that is no longer valid give their room back.
+    for _ in range(2):
+        seen.clear()
+        db.execute("SET work_mem = '64kB'; INSERT INTO fact SELECT generate_series(-9, 20)")
+        refresh_and_check(db, views)
+        assert len(seen) == 8
+        db.execute("ALTER TABLE dim SET (fillfactor = 90); GRANT SELECT ON dim TO PUBLIC")
+        db.execute("REFRESH MATERIALIZED VIEW v0")

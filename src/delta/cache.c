@@ -14,6 +14,7 @@
 
 #include "catalog/extension.h"
 #include "delta/detail.h"
+#include "delta/screens.h"
 
 /* Invalid plans are swept out together, once they are this share of all. */
 #define SWEEPING_DIVISOR 4
@@ -84,6 +85,7 @@ delta_init(void)
 	for (size_t i = 0; i < lengthof(caches); i++)
 		on_catalog_change(caches[i], catalog_changed);
 	planning_init();
+	screens_init();
 }
 
 static Dependents *

@@ -44,8 +44,8 @@ filtered_table(DeltaOp *op)
 	{
 		Node *exprs = (Node *) list_make2(op->quals, op->columns);
 
-		if (expr_is_dependent(exprs) || contain_mutable_functions(exprs) ||
-			expr_risk(exprs) != RISK_NONE)
+		if (op->readings != NIL || op->recalls != NIL || expr_is_dependent(exprs) ||
+			contain_mutable_functions(exprs) || expr_risk(exprs) != RISK_NONE)
 			return NULL;
 		filters |= op->quals != NIL;
 	}
@@ -93,7 +93,9 @@ find_screened(DeltaOp *op, AttrNumber attno)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (op->readers > 1)
+
+	/* The past that a row refers to must be recalled before it expires. */
+	if (op->readers > 1 || op->recalls != NIL)
 		return NIL;
 	if (operator_as_scan(op) != NULL && operator_as_scan(op)->input != NULL)
 	{
@@ -173,12 +175,19 @@ reads_sources_whole(const Stage *stage)
 }
 
 List *
-screen_sites(const List *stages)
+screen_sites(DeltaOp *root, const List *stages)
 {
 	List *sites = NIL;
 	List *visited = NIL;
 	ListCell *stage;
 	ListCell *source;
+
+	/* A join has no site if any one of its readers may take it apart. */
+	add_sites(NIL, root, &visited);
+	foreach(stage, stages)
+		if (!reads_sources_whole(lfirst(stage)))
+			foreach(source, ((Stage *) lfirst(stage))->sources)
+				add_sites(NIL, lfirst(source), &visited);
 
 	foreach(stage, stages)
 		if (reads_sources_whole(lfirst(stage)))

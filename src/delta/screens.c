@@ -11,8 +11,9 @@
  *
  * The operators then take the dropped changes to have been made before the last refresh,
  * which gives the join the same rows in either version.  Keys are only ever added, from
- *the dimension's own delta.  So a screen holds while this session sees every delta, and
- *is forgotten when the view has moved on in any other way.
+ * the dimension's own delta.  So a screen holds while this session sees every delta, and
+ * is forgotten when the view has moved on in any other way.  All the screens of a session
+ * fit in work_mem together.
  */
 #include "postgres.h"
 
@@ -20,6 +21,7 @@
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "utils/datum.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "catalog/effort.h"
@@ -45,7 +47,7 @@ typedef struct Screen
 	FmgrInfo key_hash;
 	FmgrInfo screened_hash;
 	uint8 *bits; /* NULL until it is built */
-	uint32 size; /* in bits; a power of two */
+	uint32 size; /* in bits, a power of two; until it is built, as expected */
 	int64 keys;
 	double credit;
 	double price;	/* the credit that it takes; 0 until known */
@@ -57,7 +59,41 @@ typedef struct Screens
 	MemoryContext context;
 	List *all;
 	Datum position; /* the view's, as this session last knew it; or 0 */
+	MemoryContextCallback at_end;
 } Screens;
+
+/* Of all the screens that this session has. */
+static int64 bytes_in_use = 0;
+
+static bool debug_screens = false;
+
+void
+screens_init(void)
+{
+	DefineCustomBoolVariable(
+		"protonbase.debug_screens",
+		"Builds screens whether or not they pay, and reports the rows that they drop.",
+		NULL, &debug_screens, false, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+}
+
+static void
+free_bits(Screen *screen)
+{
+	if (screen->bits == NULL)
+		return;
+	pfree(screen->bits);
+	screen->bits = NULL;
+	bytes_in_use -= screen->size / BITS_PER_BYTE;
+}
+
+static void
+free_all_bits(void *screens)
+{
+	ListCell *cell;
+
+	foreach(cell, ((Screens *) screens)->all)
+		free_bits(lfirst(cell));
+}
 
 static Screens *
 screens_of(PlanDetail *detail)
@@ -71,7 +107,7 @@ screens_of(PlanDetail *detail)
 	caller = MemoryContextSwitchTo(detail->context);
 	screens = palloc0(sizeof(Screens));
 	screens->context = detail->context;
-	foreach(cell, screen_sites(detail->stages))
+	foreach(cell, screen_sites(detail->root, detail->stages))
 	{
 		Screen *screen = palloc0(sizeof(Screen));
 
@@ -80,6 +116,8 @@ screens_of(PlanDetail *detail)
 		fmgr_info(screen->site->screened_hash, &screen->screened_hash);
 		screens->all = lappend(screens->all, screen);
 	}
+	screens->at_end = (MemoryContextCallback){.func = free_all_bits, .arg = screens};
+	MemoryContextRegisterResetCallback(detail->context, &screens->at_end);
 	MemoryContextSwitchTo(caller);
 	return detail->screens = screens;
 }
@@ -140,11 +178,8 @@ static void
 discard(Screen *screen)
 {
 	if (screen->bits != NULL)
-	{
-		pfree(screen->bits);
 		screen->price = 2 * Max(screen->price, screen->credit);
-	}
-	screen->bits = NULL;
+	free_bits(screen);
 	screen->credit = 0;
 }
 
@@ -169,7 +204,21 @@ is_too_many(const Screen *screen, double keys)
 	double most_bits = Min((double) work_mem * 1024, (double) MaxAllocSize);
 
 	return keys * BITS_PER_KEY > most_bits ||
-		   keys > table_rows(operator_as_scan(screen->site->table)->relid) / 2;
+		   (!debug_screens &&
+			keys > table_rows(operator_as_scan(screen->site->table)->relid) / 2);
+}
+
+/* In bits, for keys that are not too many. */
+static uint32
+size_for(double keys)
+{
+	return pg_nextpower2_32((uint32) Max(MIN_BITS, keys * BITS_PER_KEY));
+}
+
+static bool
+has_room(uint32 size)
+{
+	return bytes_in_use + size / BITS_PER_BYTE <= (int64) work_mem * 1024;
 }
 
 static Select *
@@ -189,30 +238,43 @@ appraise(Evaluation *eval, Screen *screen)
 
 	screen->price = Max(plan->total_cost, 1);
 	screen->is_futile = is_too_many(screen, plan->plan_rows);
+	if (!screen->is_futile)
+		screen->size = size_for(plan->plan_rows);
 }
 
-/* After an error the screen is as it was.  The guard is not to blame the delta for this.
- */
+/* The bits join the plan's memory only when they are complete. */
+static void
+fill(Screens *screens, Screen *screen, Bag *keys)
+{
+	Size bytes = screen->size / BITS_PER_BYTE;
+	Screen filled = *screen;
+
+	filled.keys = 0;
+	filled.bits = palloc0(bytes);
+	foreach_row(scan, keys)
+		add_key(scan.row, &filled);
+	screen->keys = filled.keys;
+	screen->bits =
+		memcpy(MemoryContextAlloc(screens->context, bytes), filled.bits, bytes);
+	bytes_in_use += (int64) bytes;
+	pfree(filled.bits);
+}
+
+/* The guard is not to blame the delta for this.  An error leaves the screen unbuilt. */
 static void
 build(Evaluation *eval, Screens *screens, Screen *screen)
 {
 	Bag *keys = changed_keys(eval, screen->site, VERSION_OLD);
 	Select *select = select_keys(eval, screen->site);
 	PlannedStmt *plan = select_plan(select);
-	Screen built = *screen;
 
 	effort_pause();
 	run_plan(select, plan, sink_into_bag, keys);
-	built.is_futile = is_too_many(screen, (double) keys->count);
-	if (!built.is_futile)
-	{
-		built.keys = 0;
-		built.size = pg_nextpower2_32((uint32) Max(MIN_BITS, keys->count * BITS_PER_KEY));
-		built.bits = MemoryContextAllocZero(screens->context, built.size / BITS_PER_BYTE);
-		foreach_row(scan, keys)
-			add_key(scan.row, &built);
-	}
-	*screen = built;
+	screen->is_futile = is_too_many(screen, (double) keys->count);
+	if (!screen->is_futile)
+		screen->size = size_for((double) keys->count);
+	if (!screen->is_futile && has_room(screen->size))
+		fill(screens, screen, keys);
 	bag_clear(keys);
 	effort_resume();
 }
@@ -246,14 +308,15 @@ consider_building(Evaluation *eval, Screens *screens, Screen *screen)
 	int64 rows = rows_to_screen(eval, screen);
 	bool is_first = screen->credit == 0;
 
-	if (rows < MIN_ROWS)
+	if (rows < MIN_ROWS && !debug_screens)
 		return;
 	screen->credit += CREDIT_PER_ROW * (double) rows;
-	if (is_first)
+	if (is_first && !debug_screens)
 		return;
 	if (screen->price == 0)
 		appraise(eval, screen);
-	if (!screen->is_futile && screen->credit >= screen->price)
+	if (!screen->is_futile && has_room(screen->size) &&
+		(screen->credit >= screen->price || debug_screens))
 		build(eval, screens, screen);
 }
 
@@ -277,10 +340,14 @@ apply(Evaluation *eval, Screen *screen)
 	{
 		Screened *screened = lfirst(cell);
 		Delta *delta = operator_delta(eval, screened->scan);
+		int64 rows = delta_size(delta);
 
 		delta->inserted = rows_that_pass(screen, delta->inserted, screened->attno);
 		delta->deleted = rows_that_pass(screen, delta->deleted, screened->attno);
 		findings_of(eval, screened->scan)->changed = delta_size(delta) > 0;
+		if (debug_screens && rows > delta_size(delta))
+			elog(NOTICE, "a screen dropped %lld of %lld changed rows",
+				 (long long) (rows - delta_size(delta)), (long long) rows);
 	}
 }
 
@@ -323,8 +390,7 @@ evaluation_screen(Evaluation *eval, const LogPosition *since)
 	if (since == NULL)
 		return;
 
-	/* A table may both be screened and have keys, which must come from all its changes.
-	 */
+	/* A table may be screened and have keys too, which must come from all its changes. */
 	foreach(cell, screens->all)
 	{
 		Screen *screen = lfirst(cell);

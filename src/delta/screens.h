@@ -28,10 +28,12 @@ typedef struct ScreenSite
 	Oid collation;
 } ScreenSite;
 
-/* The ScreenSites under these stages, in the current memory context. */
-extern List *screen_sites(const List *stages);
+/* The ScreenSites under a plan's stages, in the current memory context. */
+extern List *screen_sites(DeltaOp *root, const List *stages);
 
 /* ---- screens.c ---- */
+
+extern void screens_init(void);
 
 /*
  * For a refresh that has read the changes since the view's position, and derived nothing

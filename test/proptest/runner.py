@@ -67,6 +67,11 @@ class Runner:
         self.counts = Counter()
         self.reported = set()
         self.db = cluster.create_database("proptest")
+        self.db.add_notice_handler(self.count_screening)
+
+    def count_screening(self, notice):
+        if notice.message_primary.startswith("a screen dropped"):
+            self.counts["screened deltas"] += 1
 
     def try_seed(self, seed):
         """None if the seed passes, otherwise its Failure, with a script as the detail."""
@@ -132,6 +137,7 @@ class Runner:
             self.db = self.cluster.connect("proptest")
         except psycopg.OperationalError:
             return False
+        self.db.add_notice_handler(self.count_screening)
         return True
 
     def reset(self):

@@ -34,6 +34,9 @@ class Scenario:
         # For each incremental view: its name, its query, and the mark that drops it.
         self.views = []
 
+        # Tables this small would never get a screen.
+        if seed % 3:
+            self.steps.append(Step("SET protonbase.debug_screens = on"))
         if dice.chance(0.3):
             self.add(f"SET {dice.choice(PLANNER_SETTINGS)} = off")
         for _ in range(dice.randint(2, 4)):

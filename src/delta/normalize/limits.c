@@ -2,8 +2,8 @@
  * limits.c
  *		Recognizing a LIMIT that can leave no row out.
  *
- * Reporting tools put one on every query, also on a grand total.  It needs no state
- *there, and no order to make its choice definite.
+ * Reporting tools put one on every query, also on a grand total.  There it needs no
+ * state, and no order to make its choice definite.
  */
 #include "postgres.h"
 

@@ -5,8 +5,7 @@
  * Bags have no statistics, and conditions on a state table are mostly on expressions.
  * The planner's guesses multiply down to one row, for which it is cheapest to scan the
  * next table whole; and then it does that for each of a thousand rows.  If it expects a
- * few, it hashes that table or uses an index, and neither costs much if there is only
- *one.
+ * few, it hashes that table or uses an index, which costs little if there is just one.
  */
 #include "postgres.h"
 
