@@ -8,6 +8,7 @@
 
 #include "delta/detail.h"
 #include "delta/operators/accumulator.h"
+#include "delta/operators/transient.h"
 #include "delta/query/parsing.h"
 
 /* Passing a change of the state on to the view costs as much as reading so many rows. */
@@ -103,6 +104,9 @@ evaluation_derive(Evaluation *eval, bool trust_keys, const Bitmapset *unique_col
 	ViewChange *change = palloc0(sizeof(ViewChange));
 	ListCell *cell;
 
+	/* A fresh read may have only the changes that meet its reader's conditions. */
+	if (trust_keys && eval->writes)
+		transients_allow(eval);
 	foreach(cell, detail->stages)
 	{
 		Stage *stage = lfirst(cell);

@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 
 #include "delta/operators/search.h"
+#include "delta/operators/transient.h"
 
 /* Comparing each pair from two bags of this size costs less than lookups would. */
 #define FEW_ROWS 100
@@ -250,9 +251,29 @@ derive_from_left(Evaluation *eval, DeltaOp *op, Delta *delta)
 	}
 }
 
+/* If T is known to be empty, one term is left, which has no use for the delta of R. */
+static bool
+derive_if_untouched(Evaluation *eval, DeltaOp *op, Delta *delta)
+{
+	Delta *left;
+
+	if (!operator_changed(eval, operator_input(op, 0)) ||
+		!operator_changed(eval, operator_input(op, 1)) || !join_touches_nothing(eval, op))
+		return false;
+	left = operator_delta(eval, operator_input(op, 0));
+	for (Version version = VERSION_NEW; version <= VERSION_OLD; version++)
+		add_term(eval, op, delta_side(left, version), type_of(op), operator_input(op, 1),
+				 version, delta_side(delta, version));
+	return true;
+}
+
 static void
 join_derive(Evaluation *eval, DeltaOp *op, Delta *delta)
 {
+	if (type_of(op) != JOIN_FULL && derive_if_untouched(eval, op, delta))
+		return;
+	if (type_of(op) == JOIN_INNER && derive_if_untouched(eval, join_mirror(op), delta))
+		return;
 	derive_from_left(eval, is_cheaper_mirrored(eval, op) ? join_mirror(op) : op, delta);
 }
 

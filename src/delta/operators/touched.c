@@ -12,6 +12,7 @@
 
 #include "delta/operators/bounds.h"
 #include "delta/operators/search.h"
+#include "delta/operators/transient.h"
 
 Watch *
 watch_create(WatchKind kind, int input, List *conditions)
@@ -141,6 +142,9 @@ operator_touched(Evaluation *eval, DeltaOp *op)
 		Probe *probe = lfirst(cell);
 		Bag *found = bag_create(eval->bags, input->desc);
 
+		*probe = probe_without_transients(eval, input, probe);
+		if (probe->rows != NULL && probe->rows->count == 0)
+			continue;
 		operator_collect(eval, operator_restrict(input, probe), probe->version, found);
 		found = bag_minus(found, delta_side(operator_delta(eval, input), probe->version));
 		touched = bag_union(touched, bag_minus(found, touched));
