@@ -114,7 +114,7 @@ def create_both(db: Connection, stock: Connection, number: int, sql: str, column
         for name, session, options, cap in reversed(contenders) if turn % 2 else contenders:
             time = timed_within(session, create(name, number, columns, options, sql), cap)
             contest[name] = [] if time is None else [*contest[name], time]
-        if not all(contest.values()) or sum(map(sum, contest.values())) > ALLOWANCE:
+        if not all(contest.values()) or sum(contest["ours"] + contest["stock"]) > ALLOWANCE:
             break
     return contest
 
