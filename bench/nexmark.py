@@ -54,6 +54,13 @@ def generate(run: Run, folder: Path, events: int) -> None:
                     whole.write((folder / f"{table}.{first}").read_bytes())
 
 
+def warm_buffers(run: Run, pages: int) -> None:
+    """The kernel's first touch of shared memory would be charged to whichever query came first."""
+    db = run.cluster.create_database("bench")
+    db.execute("CREATE UNLOGGED TABLE pages (filler char(1000)) WITH (fillfactor = 10)")
+    db.execute(f"INSERT INTO pages SELECT '' FROM generate_series(1, {pages})")
+
+
 def copying(folder: Path, query: str, first: int) -> str:
     """Loads a batch.  As in Flink, that is only the tables which the query reads."""
     read = [table for table in TABLES if re.search(rf"(FROM|JOIN) {table}\b", query)]
@@ -124,6 +131,7 @@ def nexmark(run: Run) -> None:
     events, folder = run.size(2_000_000, 300_000), run.cluster.dir / "nexmark"
     run.cluster.run_as_owner("mkdir", folder)
     generate(run, folder, events)
+    warm_buffers(run, events // 8)
     flink = Flink(os.environ["FLINK_LIB"], folder) if "FLINK_LIB" in os.environ else None
     ratios = []
     for name in filter(run.wants, QUERIES):
