@@ -1,9 +1,11 @@
 """protonbase.transactions: who changed a table."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psycopg
 import pytest
 
-from cluster import value
+from cluster import value, wait_for_a_lock_queue
 
 WHO = "SELECT role, application, label FROM protonbase.transactions(NULL::{})"
 
@@ -100,3 +102,16 @@ def test_authors_are_hidden_with_their_rows(db):
     db.execute("RESET ROLE; REVOKE ALL ON t FROM PUBLIC; GRANT SELECT (id) ON t TO clerk")
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
         db.execute("SET ROLE clerk; " + WHO.format("t"))
+
+
+def test_a_prepared_transaction_is_committed_past_those_who_wait_for_it(db, cluster):
+    db.execute("BEGIN; INSERT INTO t VALUES (1); PREPARE TRANSACTION 'p'")
+    db.execute("INSERT INTO t VALUES (2); SET lock_timeout = '10 s'")
+    with ThreadPoolExecutor() as pool:
+        vacuum = pool.submit(
+            cluster.connect("test").execute, "VACUUM FULL protonbase_store.commits"
+        )
+        wait_for_a_lock_queue(db)
+        db.execute("COMMIT PREPARED 'p'")
+        vacuum.result()
+    assert who(db) == [("postgres", None, None)] * 2

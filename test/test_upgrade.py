@@ -285,7 +285,7 @@ def test_a_retype_converts_the_history_that_it_stored(oldest, new_cluster, first
     assert changes.fetchall() == [(10,), (20,), (20,), (20,)]
 
 
-def test_the_update_does_not_wait_for_writers(oldest, new_cluster):
+def test_the_update_waits_for_no_writer_that_is_not_prepared(oldest, new_cluster):
     cluster = new_cluster(bindir=oldest)
     db = cluster.create_database("old")
     db.execute("CREATE TABLE t (id int PRIMARY KEY, n int) WITH (history_retention = '1 day')")
@@ -296,14 +296,21 @@ def test_the_update_does_not_wait_for_writers(oldest, new_cluster):
     witness.db = db = restart_with_this_release(cluster)
     writer = cluster.connect("old")
     writer.execute("BEGIN; INSERT INTO t VALUES (2, 2)")
-    db.execute(f"SET lock_timeout = '30 s'; {UPDATE}")
+    updater, warnings = cluster.connect("old"), []
+    updater.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    with ThreadPoolExecutor() as pool:
+        update = pool.submit(updater.execute, f"SET lock_timeout = '30 s'; {UPDATE}")
+        wait_until(lambda: warnings)
+        db.execute("INSERT INTO t VALUES (4, 4)")
+        db.execute("COMMIT PREPARED 'p'")
+        update.result()
+    assert warnings == ["the update is waiting for a prepared transaction"]
     writer.execute("INSERT INTO t VALUES (3, 3); COMMIT")
-    db.execute("COMMIT PREPARED 'p'")
     witness.check()
     changes = db.execute("SELECT (data).id FROM protonbase.read_stream(NULL::t, 's')")
-    assert changes.fetchall() == [(2,), (3,), (1,)]
+    assert changes.fetchall() == [(4,), (1,), (2,), (3,)]
     roles = db.execute("SELECT role FROM protonbase.transactions(NULL::t)")
-    assert roles.fetchall() == [("postgres",), (None,)]
+    assert roles.fetchall() == [(None,), (None,), ("postgres",)]
 
 
 def test_the_update_gives_way_to_the_application(oldest, new_cluster):

@@ -22,7 +22,6 @@ DECLARE
     steps CONSTANT text[] := ARRAY[
         'LOCK protonbase.stream_definitions',
         'LOCK protonbase_store.readers IN SHARE MODE',
-        'LOCK protonbase_store.commits IN ACCESS SHARE MODE',
         'LOCK protonbase.streams',
         'LOCK protonbase.tables',
         'LOCK protonbase.views',
@@ -39,6 +38,7 @@ DECLARE
         $sql$];
     step text;
     deadline timestamptz;
+    has_warned boolean := false;
 BEGIN
     PERFORM set_config('IntervalStyle', 'iso_8601', true);
     LOOP
@@ -55,10 +55,24 @@ BEGIN
                     greatest(extract(epoch FROM deadline - clock_timestamp()), 0.001) || 's', true);
                 EXECUTE step;
             END LOOP;
+
+            -- Every commit to a tracked table queues behind this one, so it is last and briefest.
+            PERFORM set_config('lock_timeout',
+                greatest(extract(epoch FROM patience / 10), 0.001) || 's', true);
+            LOCK protonbase_store.commits;
             EXIT;
         EXCEPTION WHEN lock_not_available OR deadlock_detected THEN
             IF timeout <> '0' AND clock_timestamp() > began + timeout::interval THEN
                 RAISE;
+            END IF;
+            IF NOT has_warned AND EXISTS (
+                SELECT FROM pg_locks JOIN pg_database d ON d.oid = database
+                WHERE datname = current_database() AND pid IS NULL
+                    AND relation = 'protonbase_store.commits'::regclass)
+            THEN
+                RAISE WARNING 'the update is waiting for a prepared transaction'
+                    USING HINT = 'Commit or roll back those in pg_prepared_xacts.';
+                has_warned := true;
             END IF;
             PERFORM pg_sleep_for(patience * 2);
         END;
@@ -514,18 +528,8 @@ COMMENT ON FUNCTION protonbase_store.census_bits IS 'bit_and, bit_or or bit_xor 
 GRANT EXECUTE ON FUNCTION protonbase_store.bit_census_step, protonbase_store.bit_census,
 	protonbase_store.census_bits TO PUBLIC;
 
--- ALTER TABLE would hold up every commit, and wait for prepared transactions.  Columns that are
--- null in all rows need no such lock, so they are made in another table and then handed over.
-CREATE TABLE protonbase_store.wider_commits (
-    LIKE protonbase_store.commits, role varchar(63), application varchar(63), label varchar(300),
-    tables integer
-) USING heap;
-WITH handed_over AS (
-    UPDATE pg_attribute SET attrelid = 'protonbase_store.commits'::regclass
-    WHERE attrelid = 'protonbase_store.wider_commits'::regclass AND attnum > 4)
-UPDATE pg_class SET relnatts = CASE relname WHEN 'commits' THEN 8 ELSE 4 END
-WHERE oid IN ('protonbase_store.commits'::regclass, 'protonbase_store.wider_commits'::regclass);
-DROP TABLE protonbase_store.wider_commits;
+ALTER TABLE protonbase_store.commits
+    ADD role varchar(63), ADD application varchar(63), ADD label varchar(300), ADD tables integer;
 
 CREATE TABLE protonbase_store.long_labels (
     xid xid8,

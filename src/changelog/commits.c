@@ -354,7 +354,9 @@ history_before_commit_prepared(const char *gid)
 {
 	finishing.xid = prepared_xid(gid);
 	commits_start_clock();
-	LockRelationOid(COMMITS, RowExclusiveLock);
+
+	/* Whoever is ahead of us in the queue may be waiting for that very transaction. */
+	(void) ConditionalLockRelationOid(COMMITS, RowExclusiveLock);
 	log_lock(InvalidOid, LOG_LOCK_PREPARED, RowShareLock);
 	finishing.committed_at = clock_take(&finishing.settled);
 }
