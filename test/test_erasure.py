@@ -1,9 +1,11 @@
 """purge_history() with a condition erases one person, and keeps the rest."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from psycopg import errors
 
-from cluster import value
+from cluster import value, wait_until
 from exact import create_view, refresh_and_check
 from histories import as_text, files_hold, instant, past
 from rollups import rows, warnings_of
@@ -172,7 +174,9 @@ def test_views_without_her_key_on_large_excluded_and_respelt_values(db):
                   USING protonbase WITH (history_exclude = pin); ALTER TABLE person DROP gone""")
     views = {
         "bodies": "SELECT body FROM person",
-        "pins": "SELECT grade, pin FROM person",
+        "pins": "SELECT grade, upper(pin) FROM person",
+        "hidden": "SELECT pin FROM person",
+        "on_hidden": "SELECT lower(pin) FROM hidden",
         "grades": "SELECT grade, string_agg(left(body, 5), '' ORDER BY id) FROM person GROUP BY 1",
     }
     for view, query in views.items():
@@ -182,10 +186,12 @@ def test_views_without_her_key_on_large_excluded_and_respelt_values(db):
     earlier = change(db, f"INSERT INTO person VALUES (2, 'ZELDA' || {large}, 'ZELDA', 1.00)")
     change(db, "UPDATE person SET grade = 2 WHERE id = 2")
     change(db, "DELETE FROM person")
+    assert STILL.replace("named", "on_hidden") in warnings_of(db, ERASE)
+    db.execute("SELECT protonbase.prune()")
     db.execute(ERASE)
     assert not any(files_hold(db, relation, "ZELDA") for relation in ["person", *views])
     assert past(db, "bodies", earlier) == ["(bob)", "(cy)"]
-    assert "(3,c)" in past(db, "pins", earlier) and past(db, "grades", earlier) == ["(3,cy)"]
+    assert "(3,C)" in past(db, "pins", earlier) and past(db, "grades", earlier) == ["(3,cy)"]
 
 
 def test_what_is_refused(db):
@@ -210,3 +216,41 @@ def test_what_is_refused(db):
     with pytest.raises(errors.InsufficientPrivilege), db.transaction():
         db.execute("SET LOCAL ROLE pg_read_all_data; SELECT protonbase.purge_history('t', 'true')")
     assert value(db, "SELECT protonbase.purge_history('t', 't.id = 0')") == 2
+
+
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+def test_those_who_wait_for_an_erasure_lose_no_change(db, cluster, isolation):
+    db.execute("CREATE TABLE person (id int PRIMARY KEY, name text) USING protonbase")
+    create_view(db, "v", "TABLE person")
+    earlier = change(db, "INSERT INTO person VALUES (1, 'bob'), (2, 'ZELDA')")
+    change(db, "DELETE FROM person WHERE id = 2")
+    db.execute("SELECT protonbase.create_stream('s', 'person')")
+    db.execute("INSERT INTO person VALUES (3, 'cy')")
+    read = "SELECT (data).name FROM protonbase.read_stream(NULL::person, 's')"
+
+    def run(statement):
+        other = cluster.connect("test")
+        other.execute(f"SET default_transaction_isolation = '{isolation}'")
+        try:
+            result = other.execute(statement)
+        except errors.SerializationFailure:
+            result = other.execute(statement)
+        return result.fetchall() if result.description else []
+
+    with ThreadPoolExecutor(4) as pool, db.transaction():
+        db.execute(ERASE)
+        streamed, then, *others = (
+            pool.submit(run, statement)
+            for statement in [
+                read,
+                f"SELECT name FROM protonbase.as_of(NULL::person, '{earlier}')",
+                "REFRESH MATERIALIZED VIEW v",
+                "INSERT INTO person VALUES (4, 'di')",
+            ]
+        )
+        wait_until(lambda: value(db, "SELECT count(*) FROM pg_locks WHERE NOT granted") == 4)
+    assert [other.result() for other in others] == [[], []] and then.result() == [("bob",)]
+    assert sorted(streamed.result() + run(read)) == [("cy",), ("di",)]
+    assert (3, "cy") in rows(db, "v")
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert rows(db, "v") == rows(db, "person")

@@ -4,7 +4,7 @@ import pytest
 from psycopg import errors
 
 from cluster import value
-from exact import check_exact, create_view, last_action
+from exact import check_exact, create_view, last_action, refresh_and_check
 from histories import as_text, files_hold, instant, past
 from rollups import rows, warnings_of
 
@@ -119,6 +119,47 @@ def test_partitions_inherit_it_and_views_take_their_own(db):
         assert scrubbed(db, relation, "secret")
     assert 'history of "p1" begins again' in warnings_of(db, "ALTER TABLE p DETACH PARTITION p1")[0]
     db.execute("DROP TABLE p, p1 CASCADE")
+    assert value(db, "SELECT count(*) FROM protonbase_store.exclusions") == 0
+
+
+def test_a_view_excludes_the_columns_that_it_copies(db, cluster, earlier):
+    db.execute("CREATE VIEW plain AS SELECT id, pin AS code, v FROM t")
+    views = {"v": "SELECT id, code, length(code), v FROM plain", "above": "SELECT code, v FROM v"}
+    for view, query in views.items():
+        create_view(db, view, query)
+    db.execute("ALTER MATERIALIZED VIEW v SET (history_retention = '1h')")
+    db.execute("SELECT protonbase.create_stream('s', 'above')")
+    then = instant(db)
+    db.execute("UPDATE t SET pin = 'secret22', v = 0 WHERE id = 1; DELETE FROM t WHERE id > 1")
+    refresh_and_check(db, views)
+    assert "secret" not in str(rows(db, "protonbase.read_stream(NULL::above, 's')"))
+    assert cluster.run("pg_dump", "test").stdout.count("secret") == 1
+    assert scrubbed(db, "v", "secret") and scrubbed(db, "above", "secret")
+    for statement in [
+        "ALTER TABLE t RENAME pin TO word",
+        "ALTER MATERIALIZED VIEW above RENAME code TO other",
+        "ALTER TABLE t ALTER v TYPE bigint",
+        "SELECT protonbase.replace_query('above', 'SELECT code AS other, v FROM v WHERE true')",
+    ]:
+        assert warnings_of(db, statement) == [], statement
+        assert past(db, "t", earlier)[0] == "(1,,10,)"
+        assert past(db, "v", then)[0] == "(1,,7,10)" and past(db, "above", then)[0] == "(,10)"
+
+    # Each way in which a view comes to show one
+    db.execute("CREATE TABLE u (pin text); INSERT INTO u VALUES ('x'); CREATE VIEW pu AS TABLE u")
+    for view, query in ("a", "TABLE u"), ("b", "TABLE u"), ("c", "TABLE u"), ("d", "TABLE pu"):
+        create_view(db, view, query)
+    for view, statement in [
+        ("b", "SELECT protonbase.replace_query('b', 'SELECT word AS pin FROM t')"),
+        ("c", "SELECT protonbase.replace_query('c', 'SELECT pin, word FROM u, t')"),
+        ("d", "CREATE OR REPLACE VIEW pu AS SELECT word AS pin FROM t"),
+        ("a", "ALTER TABLE u SET (history_exclude = pin)"),
+    ]:
+        db.execute(statement)
+        assert past(db, view, instant(db)) == ["(x,)" if view == "c" else "()"]
+    assert len(warnings_of(db, "ALTER TABLE u RESET (history_exclude)")) == 3
+    assert past(db, "a", instant(db)) == ["(x)"]
+    db.execute("DROP TABLE t, u CASCADE")
     assert value(db, "SELECT count(*) FROM protonbase_store.exclusions") == 0
 
 

@@ -42,6 +42,9 @@ typedef struct Exclusion
 	TimestampTz scrubbed_until;
 } Exclusion;
 
+static Bitmapset *(*inherited_by_view)(Oid view);
+static void (*pass_up_to_views)(Oid relid);
+
 /* ---- The record ---- */
 
 static Exclusion
@@ -137,17 +140,26 @@ exclusion_scrub(Oid relid)
 /* ---- Following DDL ---- */
 
 void
+exclusion_register_views(Bitmapset *(*inherited)(Oid view), void (*pass_up)(Oid relid))
+{
+	inherited_by_view = inherited;
+	pass_up_to_views = pass_up;
+}
+
+void
 exclusion_check_names(Oid relid, int level)
 {
 	ListCell *cell;
 
 	foreach(cell, options_of(relid).history_exclude)
 		if (get_attnum(relid, strVal(lfirst(cell))) <= 0)
-			ereport(level, (errcode(ERRCODE_UNDEFINED_COLUMN),
-							errmsg("column \"%s\" in " EXCLUDE_OPTION
-								   " is not a column of \"%s\"",
-								   strVal(lfirst(cell)), get_rel_name(relid)),
-							errhint("Put a name in double quotes if it has capitals.")));
+			ereport(
+				level,
+				(errcode(ERRCODE_UNDEFINED_COLUMN),
+				 errmsg("column \"%s\" in " EXCLUDE_OPTION " is not a column of \"%s\"",
+						strVal(lfirst(cell)), get_rel_name(relid)),
+				 errhint(
+					 "Write a list as '\"Pin\", photo', with double quotes inside the single ones for a name that has capitals.")));
 }
 
 static List *
@@ -171,12 +183,16 @@ add_generated_columns(List *names, Relation relation)
 static List *
 names_in_force(Oid relid)
 {
+	Bitmapset *inherited = inherited_by_view(relid);
 	List *names = NIL;
 	Relation relation;
 	ListCell *cell;
 
 	foreach(cell, hierarchy_above(relid))
 		names = list_concat_unique(names, options_of(lfirst_oid(cell)).history_exclude);
+	for (int attnum = -1; (attnum = bms_next_member(inherited, attnum)) >= 0;)
+		names = list_append_unique(
+			names, makeString(get_attname(relid, (AttrNumber) attnum, false)));
 	if (names == NIL || (relation = try_table_open(relid, AccessShareLock)) == NULL)
 		return NIL;
 	names = add_generated_columns(names, relation);
@@ -237,13 +253,24 @@ change_exclusion(Oid relid, List *names)
 	CommandCounterIncrement();
 }
 
+/* A column has been renamed, and exclusion_rename_column() has yet to hear of it. */
+static bool
+names_former_column(Oid relid, const List *names)
+{
+	return bms_num_members(columns_named(relid, names)) < list_length(names);
+}
+
 void
 exclusion_follow(Oid relid)
 {
 	List *before = fetch_exclusion(relid).names;
 	List *after = catalog_is_current() ? names_in_force(relid) : NIL;
-	Bitmapset *included = columns_named(relid, list_difference(before, after));
+	Bitmapset *included;
 
+	/* What is generated from that column stays excluded meanwhile. */
+	if (names_former_column(relid, list_intersection(before, after)))
+		after = list_union(before, after);
+	included = columns_named(relid, list_difference(before, after));
 	if (after != NIL)
 		check_key_is_kept(relid, columns_named(relid, after));
 	if (equal(before, after))
@@ -255,6 +282,7 @@ exclusion_follow(Oid relid)
 	/* The log may have left out what was excluded, and may leave out what now is. */
 	if (OidIsValid(log_of(relid).table))
 		track_as_needed(relid);
+	pass_up_to_views(relid);
 }
 
 static List *

@@ -3,7 +3,8 @@
  *		The columns that the option history_exclude keeps out of history.
  *
  * A relation excludes those that it names, those that a table above it names, and the
- * generated columns that are computed from any of these.  Whoever reads the past or a
+ * generated columns that are computed from any of these.  A view also excludes its copies
+ * of such columns.  Whoever reads the past or a
  * stream gets nulls for them.  A log holds their values only for views and sinks.
  */
 #ifndef PROTONBASE_EXCLUDE_H
@@ -31,6 +32,10 @@ extern void exclusion_check_names(Oid relid, int level);
  * excluded no longer, its history begins again.
  */
 extern void exclusion_follow(Oid relid);
+
+/* At startup: how to find a view's copies, and to have those above a relation follow. */
+extern void exclusion_register_views(Bitmapset *(*inherited)(Oid view),
+									 void (*pass_up)(Oid relid));
 
 /* Follow a column's new name, or with NULL its removal, in the relation and below it. */
 extern void exclusion_rename_column(Oid relid, const char *from, const char *to);

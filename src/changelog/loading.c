@@ -21,8 +21,8 @@
 #include "changelog/reload.h"
 
 /* Two more locks on a tracked relation, apart from those of LogLock. */
-#define LOCK_ARRIVAL ((LogLock) 0x7101)
-#define LOCK_TURN ((LogLock) 0x7102)
+#define LOCK_ARRIVAL ((LogLock) 0x7301)
+#define LOCK_TURN ((LogLock) 0x7302)
 
 typedef struct Count
 {

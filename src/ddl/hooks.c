@@ -23,6 +23,7 @@
 #include "changelog/neighbours.h"
 #include "ddl/ddl.h"
 #include "ddl/internal.h"
+#include "refresh/exclusions.h"
 #include "refresh/freezing.h"
 #include "refresh/refresh.h"
 #include "rewrite/rewrite.h"
@@ -131,6 +132,7 @@ replace_view(const Utility *utility, const ViewStmt *stmt)
 	{
 		on_commit_reconsider(relid);
 		rewrite_announce(relid);
+		exclusions_pass_up(relid);
 	}
 }
 

@@ -363,12 +363,12 @@ alter_relation(Utility *utility)
 	PG_END_TRY();
 
 	CommandCounterIncrement();
-	if (equal(before, after))
+	if (names_exclusion || equal(before, after))
 		options_store(relid, after);
-	else
-		put_in_force(relid, after, false);
 	if (names_exclusion)
 		check_exclusion(relid, false);
+	if (!equal(before, after))
+		put_in_force(relid, after, false);
 	thaw_after_alter(thaw);
 	if (options_parse(after, relkind).refresh_on_commit &&
 		!options_parse(before, relkind).refresh_on_commit && !IsBinaryUpgrade)

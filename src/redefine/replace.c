@@ -23,6 +23,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/argument.h"
+#include "changelog/exclude.h"
 #include "compat.h"
 #include "redefine/internal.h"
 #include "refresh/freezing.h"
@@ -279,6 +280,7 @@ replace(void *arg)
 		replace_in_place(twin);
 	else
 		replace_through_twin(replacement);
+	exclusion_follow(replacement->view);
 	rewrite_announce(replacement->view);
 }
 

@@ -237,14 +237,18 @@ may_name_someone(Oid type)
 /*
  * Leave out what the copy's history lacks, and computed values that name nobody.  What
  * the source's history lacks cannot be compared with it, and so counts as computed.
+ * Returns true if the copy has values of the source that its history lacks.
  */
-static void
+static bool
 drop_harmless(Lineage *lineage, Relation copy, Relation source)
 {
 	Bitmapset *kept = history_columns(copy);
 	Bitmapset *known = history_columns(source);
+	bool hides = false;
 
 	for (int i = 0; i < lineage->ncolumns; i++)
+	{
+		hides |= lineage->origins[i] != ORIGIN_NONE && !bms_is_member(i + 1, kept);
 		if (!bms_is_member(i + 1, kept) ||
 			(lineage->origins[i] < 0 &&
 			 !may_name_someone(TupleDescAttr(RelationGetDescr(copy), i)->atttypid)))
@@ -254,6 +258,8 @@ drop_harmless(Lineage *lineage, Relation copy, Relation source)
 				  compat_is_virtual(
 					  TupleDescAttr(RelationGetDescr(source), lineage->origins[i] - 1))))
 			lineage->origins[i] = ORIGIN_COMPUTED;
+	}
+	return hides;
 }
 
 static int
@@ -346,15 +352,20 @@ erase_copy(Relation copy, Lineage *lineage, Relation source, const Choice *in_so
 		erasure, .may_lack = options_of(relid).history_retention == 0,
 		.chosen = bag_create(erasure->pool, CreateTupleDescCopy(RelationGetDescr(copy))),
 		.since = history_last_loss(relid, GetActiveSnapshot())};
+	bool hides = drop_harmless(lineage, copy, source);
+	bool shows = count_origins(lineage, ORIGIN_NONE, ORIGIN_NONE) < lineage->ncolumns;
 
-	drop_harmless(lineage, copy, source);
-	if (count_origins(lineage, ORIGIN_NONE, ORIGIN_NONE) == lineage->ncolumns)
+	if (!shows && !hides)
 		return choice;
-	if (in_source->map != NULL &&
+	if (shows && in_source->map != NULL &&
 		count_origins(lineage, ORIGIN_SPREAD, ORIGIN_SPREAD) == 0 &&
 		!may_leak(erasure, relid, lineage))
 		choice.map = carry_map(in_source->map, lineage);
-	if (choice.map != NULL)
+
+	/* What its history lacks may be in its files, and untraceably in the views above. */
+	if (!shows)
+		choice.since = DT_NOEND;
+	if (!shows || choice.map != NULL)
 		erase_chosen(copy, &choice);
 	else
 		erase_by_source(copy, &choice, lineage, source, in_source);

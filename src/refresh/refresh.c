@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "delta/lookups.h"
 #include "delta/screens.h"
+#include "refresh/exclusions.h"
 #include "refresh/freezing.h"
 #include "refresh/pipeline.h"
 
@@ -41,6 +42,7 @@ refresh_init(void)
 	on_commit_init();
 	freezing_init();
 	backup_init();
+	exclusions_init();
 }
 
 /*
