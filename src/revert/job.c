@@ -38,7 +38,7 @@
 #define MAX_ROUNDS 8
 
 /* Another row may have taken a spare value since. */
-#define MAX_SPARES 3
+#define MAX_SPARES 4
 
 /* The subobject of a table that jobs lock; no column has this number. */
 #define JOB_LOCK 0x7101

@@ -21,6 +21,9 @@
 
 #include "revert/internal.h"
 
+/* So many rows of a circle are asked for a spare value. */
+#define MAX_SEARCHED 100
+
 /* A unique index that the updates may change. */
 typedef struct UniqueIndex
 {
@@ -33,6 +36,7 @@ typedef struct UniqueIndex
 	HashedRows *held;	   /* entries before the updates; a weight numbers its Move */
 	HashedRows *wanted;	   /* and after them */
 	TupleTableSlot *spare; /* a row whose entry is in neither; empty if there is none */
+	HashedRows *spares;	   /* one such version of each row that has any, by key */
 } UniqueIndex;
 
 typedef enum MoveState
@@ -62,6 +66,7 @@ typedef struct Ordering
 	TupleTableSlot *wide;
 	TupleTableSlot *row; /* for either side of a Move */
 	TupleTableSlot *parked;
+	TupleTableSlot *version;
 	List *uniques;
 	List *moves;
 	Bag *moved; /* their new rows */
@@ -244,6 +249,20 @@ find_blockers(Ordering *ordering, Move *move)
 
 /* ---- Parking ---- */
 
+/* The spare version of the same row as this one, in ordering->version; or NULL. */
+static TupleTableSlot *
+own_spare(Ordering *ordering, UniqueIndex *unique, TupleTableSlot *row)
+{
+	const Key *key = ordering->reversal->key;
+
+	for (HashedRow *found = hashed_find(unique->spares, key_hash(key, row));
+		 found != NULL; found = found->next)
+		if (key_match(key, row, key,
+					  ExecStoreMinimalTuple(found->row, ordering->version, false)))
+			return ordering->version;
+	return NULL;
+}
+
 /* Search the versions that the moving rows have had in the period. */
 static void
 find_spare(Ordering *ordering, UniqueIndex *unique)
@@ -264,14 +283,43 @@ find_spare(Ordering *ordering, UniqueIndex *unique)
 	reversal_close_scan(reversal, scan);
 
 	unique->spare = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsVirtual);
+	unique->spares = hashed_create(0);
 	while ((row = matcher_next(versions, &tag)) != NULL)
 	{
 		TupleTableSlot *entry = entry_of(ordering, unique, row);
 
-		if (!find_entry(unique, unique->held, entry) &&
-			!find_entry(unique, unique->wanted, entry) && found++ <= ordering->spare)
+		if (find_entry(unique, unique->held, entry) ||
+			find_entry(unique, unique->wanted, entry))
+			continue;
+		if (found++ < Max(ordering->spare, 1))
 			ExecCopySlot(unique->spare, row);
+		if (ordering->spare == 0 && own_spare(ordering, unique, row) == NULL)
+			hashed_add(unique->spares, key_hash(reversal->key, row), row);
 	}
+}
+
+/*
+ * The circle runs from "move" to the end of the path.  A value that one of its own rows
+ * had fits best.  It also keeps circles apart: each use of a value leaves an index entry,
+ * which all later uses must check.
+ */
+static TupleTableSlot *
+spare_for(Ordering *ordering, UniqueIndex *unique, const Move *move, const List *path)
+{
+	if (unique->spare == NULL)
+		find_spare(ordering, unique);
+	for (int i = list_length(path) - 1; i >= Max(list_length(path) - MAX_SEARCHED, 0);
+		 i--)
+	{
+		const Move *member = list_nth(path, i);
+
+		if (own_spare(ordering, unique,
+					  ExecStoreMinimalTuple(member->old, ordering->row, false)))
+			return ordering->version;
+		if (member == move)
+			break;
+	}
+	return TTS_EMPTY(unique->spare) ? NULL : unique->spare;
 }
 
 static void
@@ -285,7 +333,7 @@ add_step(Ordering *ordering, MinimalTuple row, bool parks)
 
 /* Where there is no spare value, the index will refuse the update that follows. */
 static void
-park(Ordering *ordering, Move *move)
+park(Ordering *ordering, Move *move, const List *path)
 {
 	TupleTableSlot *row = ordering->parked;
 	ListCell *cell;
@@ -295,13 +343,12 @@ park(Ordering *ordering, Move *move)
 	foreach(cell, move->contested)
 	{
 		UniqueIndex *unique = lfirst(cell);
+		TupleTableSlot *spare = spare_for(ordering, unique, move, path);
 
-		if (unique->spare == NULL)
-			find_spare(ordering, unique);
-		if (TTS_EMPTY(unique->spare))
+		if (spare == NULL)
 			return;
 		for (int i = -1; (i = bms_next_member(unique->columns, i)) >= 0;)
-			row_set_value(row, i, row_value(unique->spare, i));
+			row_set_value(row, i, row_value(spare, i));
 	}
 	add_step(ordering, ExecCopySlotMinimalTuple(row), true);
 }
@@ -328,7 +375,7 @@ schedule(Ordering *ordering, Move *start)
 		}
 		move->blockers = list_delete_last(move->blockers);
 		if (blocker->state == MOVE_WAITING)
-			park(ordering, blocker);
+			park(ordering, blocker, path);
 		else if (blocker->state == MOVE_PENDING)
 		{
 			blocker->state = MOVE_WAITING;
@@ -389,6 +436,7 @@ order_updates(const Job *job, const Reversal *reversal, int spare, Bag *first)
 		MakeSingleTupleTableSlot(RelationGetDescr(reversal->relation), &TTSOpsVirtual);
 	ordering.row = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsMinimalTuple);
 	ordering.parked = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsVirtual);
+	ordering.version = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsMinimalTuple);
 	ordering.moved = bag_create(first->pool, reversal->desc);
 	find_uniques(&ordering);
 	find_moves(&ordering, first);
