@@ -151,8 +151,10 @@ extern void changelog_scan_end(LogScan *scan);
 /* A low estimate of the rows still to come from such a scan, which has returned some. */
 extern int64 changelog_scan_remaining(LogScan *scan, int64 returned);
 
-/* Of the row just returned: its transaction, and its commit time or DT_NOEND. */
+/* Of the row just returned: its transaction, its command, and its commit time or
+ * DT_NOEND. */
 extern FullTransactionId changelog_scan_xid(const LogScan *scan);
+extern int32 changelog_scan_command(const LogScan *scan);
 extern TimestampTz changelog_scan_time(LogScan *scan);
 
 /*

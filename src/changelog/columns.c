@@ -26,6 +26,7 @@
 #include "utils/syscache.h"
 
 #include "changelog/exclude.h"
+#include "changelog/filled.h"
 #include "changelog/internal.h"
 #include "changelog/omit.h"
 
@@ -84,6 +85,21 @@ apply_default(Relation relation, AttrNumber attnum, const Node *clause)
 	if (!isnull)
 		layout_set_default(log_of(RelationGetRelid(relation)).table, attnum, constant);
 	FreeExecutorState(estate);
+}
+
+/* Has the statement given each row a value of its own, where the log's rows have null? */
+static bool
+was_filled(Relation relation, AttrNumber attnum, const DefElem *addition)
+{
+	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), attnum - 1);
+
+	if (column->attisdropped || column->attgenerated)
+		return false;
+	if (addition != NULL && addition->arg != NULL)
+		return contain_volatile_functions(
+			(Node *) expression_planner((Expr *) added_default(column, addition->arg)));
+	return column->attidentity ||
+		   contain_volatile_functions(build_column_default(relation, attnum));
 }
 
 /* Did an inheritance child have its own column of this name, now merged with the new? */
@@ -346,6 +362,8 @@ change_columns(Oid relid, const Retyping *retyping, const ColumnChanges *changes
 			defaulted = lappend_int(defaulted, added);
 		if (addition != NULL)
 			apply_default(relation, added, addition->arg);
+		if (was_filled(relation, added, addition))
+			filled_record(relid, added);
 	}
 
 	/* How rows are packed depends on the key. */

@@ -408,6 +408,12 @@ changelog_scan_xid(const LogScan *scan)
 	return scan->cursor.xid;
 }
 
+int32
+changelog_scan_command(const LogScan *scan)
+{
+	return scan->cursor.command;
+}
+
 TimestampTz
 changelog_scan_time(LogScan *scan)
 {

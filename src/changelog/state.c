@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
+#include "changelog/filled.h"
 #include "changelog/internal.h"
 #include "changelog/tally.h"
 
@@ -85,6 +86,7 @@ state_forget_log(Oid relid)
 	catalog_delete(catalog_fetch(LOGS, relid, NULL));
 	catalog_delete_all(state_breaks(relid, NULL));
 	catalog_delete_all(members);
+	filled_forget(relid);
 	foreach(cell, members)
 		announce(ROW_OF(MemberRow, lfirst(cell))->member);
 	announce(relid);

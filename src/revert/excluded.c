@@ -1,7 +1,8 @@
 /*
  * excluded.c
- *		Keeping the values of the columns that history_exclude hides.
+ *		Keeping the values of the columns that have no history.
  *
+ * Those are the ones that history_exclude hides, and those that were filled since.
  * An update leaves them alone, and a row that comes back gets their defaults.  What must
  * not happen is that a row is deleted only to be inserted again without them.
  */
@@ -94,7 +95,7 @@ report_excluded(const Reversal *reversal, const Writes *writes)
 			WARNING,
 			(errmsg("the rows inserted into \"%s\" have the defaults of %s",
 					reversal_name(reversal), excluded_names(reversal)),
-			 errdetail("history_exclude has kept their former values out of history.")));
+			 errdetail("Those columns are under history_exclude, or were added later.")));
 	else if (reversal->excluded != NULL)
 		ereport(NOTICE, (errmsg("the rows of \"%s\" keep their present values of %s",
 								reversal_name(reversal), excluded_names(reversal))));

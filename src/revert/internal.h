@@ -33,7 +33,7 @@ typedef struct Reversal
 {
 	Relation relation;
 	List *attnums;		 /* of each position in the relation */
-	Bitmapset *excluded; /* attribute numbers that have no history */
+	Bitmapset *excluded; /* attribute numbers that have no history, or had none yet */
 	TupleDesc desc;		 /* with base types, so that a write checks today's domains */
 	Key *key;			 /* may have no columns */
 	Key *image;
@@ -64,7 +64,7 @@ typedef struct Job
 /* ---- reversal.c ---- */
 
 /* Lock a table, and raise an error unless the user may read its history. */
-extern Reversal *reversal_open(Oid relid);
+extern Reversal *reversal_open(const Job *job, Oid relid);
 
 /* The highest of these relations that the table is a partition of, or InvalidOid. */
 extern Oid listed_parent(Oid relid, const List *relids);
@@ -138,6 +138,12 @@ extern void conflicts_check(Conflicts *conflicts, const Job *job);
 
 /* All three, for the changes after the job's period. */
 extern void check_no_later_changes(const Job *job, const Reversal *reversal);
+
+/* ---- halves.c ---- */
+
+/* Raise an error if a condition has chosen just one version of rows with no key. */
+extern void check_no_half_updates(const Job *job, const Reversal *reversal,
+								  const Delta *all, const Delta *chosen);
 
 /* ---- excluded.c ---- */
 

@@ -95,7 +95,7 @@ changes_to_take_back(const Job *job, const Reversal *reversal)
 /* Keep the rows of which a version is visible, and meets the condition if there is one.
  */
 static void
-choose_rows(const Reversal *reversal, Delta *delta, const char *condition)
+choose_rows(const Job *job, const Reversal *reversal, Delta *delta, const char *condition)
 {
 	Bag *hidden = bag_create(delta->deleted->pool, reversal->desc);
 	Bag *chosen;
@@ -108,9 +108,12 @@ choose_rows(const Reversal *reversal, Delta *delta, const char *condition)
 	chosen = bag_union(delta->deleted, delta->inserted);
 	if (condition != NULL)
 	{
+		Delta all = *delta;
+
 		chosen = rows_meeting(reversal, chosen, condition);
 		delta->deleted = rows_matching(reversal, delta->deleted, chosen);
 		delta->inserted = rows_matching(reversal, delta->inserted, chosen);
+		check_no_half_updates(job, reversal, &all, delta);
 	}
 	if (rows_matching(reversal, hidden, chosen)->count > 0)
 		ereport(ERROR,
@@ -132,11 +135,12 @@ protonbase_restore(PG_FUNCTION_ARGS)
 	require_argument(fcinfo, 1, "instant");
 	job->after = instant_argument(fcinfo, 1, 0);
 	job->until = DT_NOEND;
-	job->is_total = strcmp(condition, EVERY_ROW) == 0;
+	job->is_total = pg_strcasecmp(condition, EVERY_ROW) == 0;
 	instant_check_past(job->after);
 	foreach(cell, relids)
 		if (!OidIsValid(listed_parent(lfirst_oid(cell), relids)))
-			job->reversals = lappend(job->reversals, reversal_open(lfirst_oid(cell)));
+			job->reversals =
+				lappend(job->reversals, reversal_open(job, lfirst_oid(cell)));
 	history_settle(job->after);
 	job_take_snapshot(job);
 
@@ -147,7 +151,7 @@ protonbase_restore(PG_FUNCTION_ARGS)
 		past_check_reaches(reversal->relation,
 						   past_start(reversal->relation, job->snapshot), job->after);
 		reversal->wanted = changes_to_take_back(job, reversal);
-		choose_rows(reversal, reversal->wanted, job->is_total ? NULL : condition);
+		choose_rows(job, reversal, reversal->wanted, job->is_total ? NULL : condition);
 	}
 	PG_RETURN_INT64(job_run(job));
 }

@@ -11,6 +11,7 @@
 
 #include "catalog/extension.h"
 #include "changelog/exclude.h"
+#include "changelog/filled.h"
 #include "revert/internal.h"
 #include "timetravel/timetravel.h"
 
@@ -91,11 +92,31 @@ choose_key(const Reversal *reversal)
 	return key;
 }
 
+/* The columns that have been filled since the job's period began. */
+static Bitmapset *
+columns_with_no_past(const Job *job, const Reversal *reversal, const Bitmapset *columns)
+{
+	Bitmapset *filled =
+		bms_intersect(filled_after(reversal->relation, job->after), columns);
+
+	if (policies_read(reversal->relation, filled))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			 errmsg("permission denied to put back the rows of \"%s\"",
+					reversal_name(reversal)),
+			 errdetail("A row security policy reads a column that has been added since."),
+			 errhint(
+				 "Go back no further than that, or ask a role that bypasses the policy.")));
+	return filled;
+}
+
 Reversal *
-reversal_open(Oid relid)
+reversal_open(const Job *job, Oid relid)
 {
 	Reversal *reversal = palloc0(sizeof(Reversal));
 	Bitmapset *columns;
+	Bitmapset *filled;
 
 	reversal->relation = relation_open_argument(relid);
 	if (reversal->relation->rd_rel->relkind != RELKIND_RELATION &&
@@ -114,9 +135,11 @@ reversal_open(Oid relid)
 						errmsg("table \"%s\" keeps no history", reversal_name(reversal)),
 						errhint("Set its history_retention above zero.")));
 
+	filled = columns_with_no_past(job, reversal, columns);
+	columns = bms_del_members(columns, filled);
 	for (int attnum = -1; (attnum = bms_next_member(columns, attnum)) >= 0;)
 		reversal->attnums = lappend_int(reversal->attnums, attnum);
-	reversal->excluded = history_excluded(relid);
+	reversal->excluded = bms_union(history_excluded(relid), filled);
 	reversal->desc = describe_rows(reversal);
 	reversal->key = key_create(reversal->desc, choose_key(reversal), false);
 	reversal->image = key_whole_row(reversal->desc);

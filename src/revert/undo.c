@@ -216,7 +216,7 @@ protonbase_undo(PG_FUNCTION_ARGS)
 			job, ERRCODE_WRONG_OBJECT_TYPE, "it only refreshed views",
 			"protonbase.blame() finds the changes to the tables behind a view's rows.");
 	foreach(cell, tables)
-		job->reversals = lappend(job->reversals, reversal_open(lfirst_oid(cell)));
+		job->reversals = lappend(job->reversals, reversal_open(job, lfirst_oid(cell)));
 	job_take_snapshot(job);
 	if (!job_sees(job, xid))
 		refuse(job, ERRCODE_T_R_SERIALIZATION_FAILURE,

@@ -29,7 +29,8 @@ enum
 	HEADER_ROWS,	  /* of a table, that the history leads to */
 	HEADER_CHECKSUM,  /* of those */
 	HEADER_ENCODING,  /* in which that was taken */
-	HEADER_COLUMNS	  /* the names of the relation's columns in the other parts */
+	HEADER_COLUMNS,	  /* the names of the relation's columns in the other parts */
+	HEADER_FILLED	  /* the filled_time() of each */
 };
 
 enum

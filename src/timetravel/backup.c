@@ -9,12 +9,14 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/acl.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -28,6 +30,7 @@
 #include "catalog/extension.h"
 #include "catalog/names.h"
 #include "changelog/exclude.h"
+#include "changelog/filled.h"
 #include "changelog/footprint.h"
 #include "changelog/reload.h"
 #include "changelog/restored.h"
@@ -152,6 +155,24 @@ read_history(Backup *backup)
 	return true;
 }
 
+static Datum
+filled_times(const Backup *backup)
+{
+	ArrayBuildState *times = initArrayResult(TIMESTAMPTZOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, backup->attnums)
+	{
+		TimestampTz time = filled_time(RelationGetRelid(backup->relation),
+									   lfirst_int(cell), backup->snapshot);
+
+		accumArrayResult(times,
+						 TimestampTzGetDatum(time == DT_NOEND ? backup->last : time),
+						 false, TIMESTAMPTZOID, CurrentMemoryContext);
+	}
+	return makeArrayResult(times, CurrentMemoryContext);
+}
+
 static Bag *
 make_header(Backup *backup)
 {
@@ -173,6 +194,7 @@ make_header(Backup *backup)
 	set_value(row, HEADER_CHECKSUM, UInt64GetDatum(checksum->sum));
 	set_text(row, HEADER_ENCODING, GetDatabaseEncodingName());
 	set_text(row, HEADER_COLUMNS, names_spell(names));
+	set_value(row, HEADER_FILLED, filled_times(backup));
 	bag_add(header, ExecStoreVirtualTuple(row));
 	return header;
 }

@@ -27,6 +27,7 @@
 #include "catalog/attempt.h"
 #include "catalog/extension.h"
 #include "catalog/names.h"
+#include "changelog/filled.h"
 #include "changelog/reload.h"
 #include "changelog/settle.h"
 #include "compat.h"
@@ -211,6 +212,20 @@ put_difference(Revival *revival)
 }
 
 static void
+put_filled_times(Revival *revival)
+{
+	ArrayType *array = DatumGetArrayTypeP(field(revival->header, HEADER_FILLED));
+	const TimestampTz *times = (TimestampTz *) ARR_DATA_PTR(array);
+
+	expect(!array_contains_nulls(array) &&
+		   ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) ==
+			   list_length(revival->attnums));
+	for (int i = 0; i < list_length(revival->attnums); i++)
+		if (times[i] != DT_NOBEGIN)
+			filled_record_at(revival->relid, list_nth_int(revival->attnums, i), times[i]);
+}
+
+static void
 fill_log(Revival *revival)
 {
 	TimestampTz since = header_time(revival, HEADER_SINCE);
@@ -224,6 +239,7 @@ fill_log(Revival *revival)
 	revival->row = ExecStoreAllNullTuple(MakeSingleTupleTableSlot(
 		CreateTupleDescCopy(RelationGetDescr(revival->relation)), &TTSOpsVirtual));
 	put_transactions(revival);
+	put_filled_times(revival);
 	if (revival->was_filled)
 		put_difference(revival);
 	reload_end(revival->reload);

@@ -44,6 +44,13 @@ may_read_history(Oid relid, Oid role)
 		   pg_class_aclcheck(relid, role, ACL_TRIGGER) == ACLCHECK_OK;
 }
 
+bool
+policies_read(Relation relation, const Bitmapset *columns)
+{
+	return !bms_is_empty(columns) &&
+		   reads_excluded((Node *) policies_of(relation), 1, columns);
+}
+
 /* A policy might pass a row with a null that it would hide with the real value. */
 static void
 check_policies_apply(Relation relation)
@@ -52,8 +59,7 @@ check_policies_apply(Relation relation)
 							  history_excluded(RelationGetRelid(relation)) :
 							  NULL;
 
-	if (!bms_is_empty(excluded) &&
-		reads_excluded((Node *) policies_of(relation), 1, excluded))
+	if (policies_read(relation, excluded))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -67,6 +67,9 @@ extern bool may_read_history(Oid relid, Oid role);
 extern void check_may_read_rows(Relation relation);
 extern void check_may_read_columns(Relation relation, const Bitmapset *columns);
 
+/* Do the current user's policies read any of these columns? */
+extern bool policies_read(Relation relation, const Bitmapset *columns);
+
 typedef struct RowFilter RowFilter;
 
 /* The current user's policies; NULL, which passes every row, if there are none. */

@@ -1,0 +1,86 @@
+"""restore() and undo() where history does not say all: later columns, and rows with no key."""
+
+import pytest
+from psycopg import errors
+
+from cluster import value
+from reverting import KEEP, commit, contents, database, db, now, restore, undo
+
+__all__ = ["database", "db"]
+
+TABLE = f"""CREATE TABLE t (id int PRIMARY KEY, n int) {KEEP};
+            INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)"""
+FILL = """ALTER TABLE t ADD token uuid DEFAULT gen_random_uuid(), ADD s serial,
+              ADD i int GENERATED ALWAYS AS IDENTITY, ADD plain int DEFAULT 7,
+              ADD twice int GENERATED ALWAYS AS (s * 2) STORED"""
+FILLED = "SELECT id, token, s, i, twice FROM t WHERE id < 3 ORDER BY id"
+
+
+def test_columns_that_were_filled_later_keep_their_values(db):
+    db.execute(TABLE)
+    before = now(db)
+    earlier = commit(db, "UPDATE t SET n = 10 WHERE id = 1")
+    db.execute("DELETE FROM t WHERE id = 3")
+    with db.transaction():
+        db.execute(FILL)
+        midway = now(db)
+        assert restore(db, "t", before, "id = 2") == 0
+    filled, after = db.execute(FILLED).fetchall(), now(db)
+    assert restore(db, "t", midway) == 0
+    assert undo(db, earlier) == 1
+
+    db.execute("UPDATE t SET token = NULL")
+    assert restore(db, "t", after, "id < 3") == 2
+    db.execute("UPDATE t SET plain = 8")
+    assert restore(db, "t", before) == 3
+    assert db.execute(FILLED).fetchall() == filled
+    rows = db.execute("SELECT id, n, plain, s, token IS NULL FROM t ORDER BY id").fetchall()
+    assert [row[:3] for row in rows] == [(1, 1, 7), (2, 2, 7), (3, 3, 7)]
+    assert rows[2][3:] == (3, False)
+
+    db.execute("""GRANT ALL ON t TO clerk; ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+                  CREATE POLICY p ON t USING (s > 1); SET ROLE clerk""")
+    with pytest.raises(errors.InsufficientPrivilege, match="added since"):
+        restore(db, "t", before)
+    db.execute("RESET ROLE; DROP TABLE t")
+    assert value(db, "SELECT count(*) FROM protonbase_store.filled_columns") == 0
+
+
+def test_a_dump_knows_when_a_column_was_filled(db, cluster, database):
+    db.execute(TABLE)
+    before = now(db)
+    db.execute(f"{FILL}; UPDATE t SET n = 0 WHERE id = 1")
+    copy = cluster.create_database("filled", extension=False)
+    try:
+        cluster.psql(cluster.run("pg_dump", database).stdout, "filled")
+        assert restore(copy, "t", before) == 1
+        assert copy.execute(FILLED).fetchall() == db.execute(FILLED).fetchall()
+    finally:
+        db.execute("DROP DATABASE filled (FORCE)")
+
+
+def test_a_condition_cannot_choose_half_an_update(db):
+    db.execute(f"CREATE TABLE t (id int, n int) {KEEP}; INSERT INTO t VALUES (1,1), (2,2), (3,3)")
+    before, rows = now(db), contents(db, "t")
+    db.execute("""UPDATE t SET n = 0 WHERE id < 3;
+                  DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (4, 4)""")
+    for condition, when in ("n = 0", "are now"), ("n = 1", "were then"):
+        with pytest.raises(errors.ObjectNotInPrerequisiteState, match=f"only as they {when}"):
+            restore(db, "t", before, condition)
+    assert [restore(db, "t", before, f"id = {id}") for id in (3, 4, 1, 2)] == [1, 1, 2, 2]
+    assert contents(db, "t") == rows
+
+
+def test_each_circle_is_opened_with_a_spare_value_of_its_own(db):
+    db.execute(f"""CREATE TABLE t (id int PRIMARY KEY, n int NOT NULL UNIQUE) {KEEP};
+                   INSERT INTO t SELECT i, i FROM generate_series(2, 21) i""")
+    before, rows = now(db), contents(db, "t")
+    db.execute("UPDATE t SET n = -n; UPDATE t SET n = (-n) # 1")
+    db.execute("""CREATE TABLE spares (n int);
+                  CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+                      AS 'BEGIN INSERT INTO spares VALUES (NEW.n); RETURN NULL; END';
+                  CREATE TRIGGER note AFTER UPDATE ON t FOR EACH ROW WHEN (NEW.n < 0)
+                      EXECUTE FUNCTION note()""")
+    assert restore(db, "t", before) == 20
+    assert contents(db, "t") == rows
+    assert value(db, "SELECT count(DISTINCT n) FROM spares") == 10
