@@ -663,6 +663,17 @@ COMMENT ON TABLE protonbase_store.omissions IS 'what a log leaves out, because n
 ALTER TABLE protonbase_store.needs ENABLE ROW LEVEL SECURITY;
 ALTER TABLE protonbase_store.omissions ENABLE ROW LEVEL SECURITY;
 
+CREATE TABLE protonbase_store.filled_columns (
+    relid oid,
+    attnum integer,
+    xid xid8 NOT NULL,               -- 0 if it came with a dump
+    filled_at timestamptz NOT NULL,  -- the transaction's commit time counts, if it has one
+    PRIMARY KEY (relid, attnum)
+) USING heap;
+COMMENT ON TABLE protonbase_store.filled_columns IS
+    'the columns that were added to a tracked table with a value of its own for each row';
+ALTER TABLE protonbase_store.filled_columns ENABLE ROW LEVEL SECURITY;
+
 -- As for protonbase.as_of(), there is a function for each form of the instant.
 DO $$
 DECLARE
