@@ -84,3 +84,24 @@ def test_each_circle_is_opened_with_a_spare_value_of_its_own(db):
     assert restore(db, "t", before) == 20
     assert contents(db, "t") == rows
     assert value(db, "SELECT count(DISTINCT n) FROM spares") == 10
+
+
+def test_circles_in_several_unique_columns_cross(db):
+    db.execute(f"""CREATE TABLE t (id int PRIMARY KEY, a int UNIQUE, b text UNIQUE) {KEEP};
+                   CREATE TABLE u (a int REFERENCES t (a) ON UPDATE CASCADE ON DELETE CASCADE) {KEEP};
+                   INSERT INTO t SELECT i, i, i FROM generate_series(0, 9) i;
+                   INSERT INTO u VALUES (1), (2), (2)""")
+    rows = contents(db, "t", "u")
+    xid = commit(
+        db,
+        """UPDATE t SET a = -a - 1, b = 'x' || b;
+                        UPDATE t SET a = (id + 1) % 10, b = (id + 7) % 10""",
+    )
+    undo(db, xid)
+    assert contents(db, "t", "u") == rows
+
+
+def test_a_star_is_no_condition(db):
+    db.execute(TABLE)
+    with pytest.raises(errors.SyntaxError, match="not a single expression"):
+        restore(db, "t", now(db), "*")

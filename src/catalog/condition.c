@@ -10,6 +10,14 @@
 #include "catalog/argument.h"
 #include "catalog/condition.h"
 
+/* The grammar allows it only in a select list, and analysis relies on that. */
+static bool
+is_bare_star(const Node *node)
+{
+	return IsA(node, ColumnRef) &&
+		   IsA(linitial(((const ColumnRef *) node)->fields), A_Star);
+}
+
 /* This mode of the parser takes all that can follow SELECT. */
 Node *
 lone_expression(const char *text)
@@ -21,7 +29,8 @@ lone_expression(const char *text)
 	bare->targetList = select->targetList;
 	bare->limitOption = select->limitOption;
 	if (list_length(select->targetList) != 1 || !equal(select, bare) ||
-		linitial_node(ResTarget, select->targetList)->name != NULL)
+		linitial_node(ResTarget, select->targetList)->name != NULL ||
+		is_bare_star(linitial_node(ResTarget, select->targetList)->val))
 		return NULL;
 	return linitial_node(ResTarget, select->targetList)->val;
 }

@@ -308,6 +308,11 @@ spare_for(Ordering *ordering, UniqueIndex *unique, const Move *move, const List 
 {
 	if (unique->spare == NULL)
 		find_spare(ordering, unique);
+
+	/* Where circles cross, several rows are parked at once, so its own comes first. */
+	if (own_spare(ordering, unique,
+				  ExecStoreMinimalTuple(move->old, ordering->row, false)))
+		return ordering->version;
 	for (int i = list_length(path) - 1; i >= Max(list_length(path) - MAX_SEARCHED, 0);
 		 i--)
 	{
