@@ -97,8 +97,11 @@ def test_circles_in_several_unique_columns_cross(db):
         """UPDATE t SET a = -a - 1, b = 'x' || b;
                         UPDATE t SET a = (id + 1) % 10, b = (id + 7) % 10""",
     )
-    undo(db, xid)
+    swapped = contents(db, "t", "u")
+    undone = commit(db, f"SELECT protonbase.undo({xid})")
     assert contents(db, "t", "u") == rows
+    undo(db, undone)
+    assert contents(db, "t", "u") == swapped
 
 
 def test_a_star_is_no_condition(db):

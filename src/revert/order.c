@@ -21,7 +21,7 @@
 
 #include "revert/internal.h"
 
-/* So many rows of a circle are asked for a spare value. */
+/* So many rows of a circle, and then so many others, are asked for a spare value. */
 #define MAX_SEARCHED 100
 
 /* A unique index that the updates may change. */
@@ -35,8 +35,11 @@ typedef struct UniqueIndex
 	TupleTableSlot *other; /* for an entry of the two below */
 	HashedRows *held;	   /* entries before the updates; a weight numbers its Move */
 	HashedRows *wanted;	   /* and after them */
-	TupleTableSlot *spare; /* a row whose entry is in neither; empty if there is none */
-	HashedRows *spares;	   /* one such version of each row that has any, by key */
+
+	/* A spare is a logged row whose entry is in neither.  These are made on demand. */
+	HashedRows *spares; /* one for each row that has any, by key */
+	List *any_spares;	/* the first few */
+	HashedRows *lent;	/* the entries on which Moves have been parked */
 } UniqueIndex;
 
 typedef enum MoveState
@@ -50,6 +53,7 @@ typedef enum MoveState
 /* An update that changes a column of some UniqueIndex. */
 typedef struct Move
 {
+	int number; /* its place among the moves */
 	MinimalTuple old;
 	MinimalTuple new;
 	List *blockers;	 /* the Moves that hold its new entries */
@@ -183,14 +187,13 @@ find_entry(UniqueIndex *unique, HashedRows *entries, TupleTableSlot *entry)
 }
 
 static void
-add_entry(Ordering *ordering, UniqueIndex *unique, HashedRows *entries,
+add_entry(Ordering *ordering, UniqueIndex *unique, HashedRows *entries, const Move *move,
 		  TupleTableSlot *row)
 {
 	TupleTableSlot *entry = entry_of(ordering, unique, row);
 
 	if (entry != NULL)
-		hashed_add(entries, key_hash(unique->key, entry), entry)->weight =
-			list_length(ordering->moves);
+		hashed_add(entries, key_hash(unique->key, entry), entry)->weight = move->number;
 }
 
 /* ---- Who waits for whom ---- */
@@ -214,14 +217,15 @@ add_move(Ordering *ordering, TupleTableSlot *old, TupleTableSlot *new)
 	Move *move = palloc0(sizeof(Move));
 	ListCell *cell;
 
+	move->number = list_length(ordering->moves);
 	move->old = ExecCopySlotMinimalTuple(old);
 	move->new = ExecCopySlotMinimalTuple(new);
 	foreach(cell, ordering->uniques)
 	{
 		UniqueIndex *unique = lfirst(cell);
 
-		add_entry(ordering, unique, unique->held, old);
-		add_entry(ordering, unique, unique->wanted, new);
+		add_entry(ordering, unique, unique->held, move, old);
+		add_entry(ordering, unique, unique->wanted, move, new);
 	}
 	ordering->moves = lappend(ordering->moves, move);
 	bag_add(ordering->moved, new);
@@ -265,7 +269,7 @@ own_spare(Ordering *ordering, UniqueIndex *unique, TupleTableSlot *row)
 
 /* Search the versions that the moving rows have had in the period. */
 static void
-find_spare(Ordering *ordering, UniqueIndex *unique)
+find_spares(Ordering *ordering, UniqueIndex *unique)
 {
 	const Reversal *reversal = ordering->reversal;
 	const Job *job = ordering->job;
@@ -273,7 +277,6 @@ find_spare(Ordering *ordering, UniqueIndex *unique)
 	Matcher *versions = matcher_begin(reversal, ordering->moved);
 	TupleTableSlot *narrow = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsVirtual);
 	TupleTableSlot *row;
-	int found = 0;
 	int64 tag;
 	int sign;
 
@@ -282,7 +285,7 @@ find_spare(Ordering *ordering, UniqueIndex *unique)
 			matcher_add(versions, reversal_narrow(reversal, row, narrow), 0);
 	reversal_close_scan(reversal, scan);
 
-	unique->spare = MakeSingleTupleTableSlot(reversal->desc, &TTSOpsVirtual);
+	unique->lent = hashed_create(0);
 	unique->spares = hashed_create(0);
 	while ((row = matcher_next(versions, &tag)) != NULL)
 	{
@@ -291,11 +294,32 @@ find_spare(Ordering *ordering, UniqueIndex *unique)
 		if (find_entry(unique, unique->held, entry) ||
 			find_entry(unique, unique->wanted, entry))
 			continue;
-		if (found++ < Max(ordering->spare, 1))
-			ExecCopySlot(unique->spare, row);
+		if (list_length(unique->any_spares) < MAX_SEARCHED)
+			unique->any_spares =
+				lappend(unique->any_spares, ExecCopySlotMinimalTuple(row));
 		if (ordering->spare == 0 && own_spare(ordering, unique, row) == NULL)
 			hashed_add(unique->spares, key_hash(reversal->key, row), row);
 	}
+}
+
+/* Where circles cross, several rows are parked at once, each on another value. */
+static bool
+is_free(Ordering *ordering, UniqueIndex *unique, TupleTableSlot *spare)
+{
+	HashedRow *lent =
+		spare ? find_entry(unique, unique->lent, entry_of(ordering, unique, spare)) :
+				NULL;
+
+	if (lent == NULL)
+		return spare != NULL;
+	return ((Move *) list_nth(ordering->moves, (int) lent->weight))->state == MOVE_DONE;
+}
+
+static bool
+has_free_spare(Ordering *ordering, UniqueIndex *unique, const Move *move)
+{
+	ExecStoreMinimalTuple(move->old, ordering->row, false);
+	return is_free(ordering, unique, own_spare(ordering, unique, ordering->row));
 }
 
 /*
@@ -306,25 +330,25 @@ find_spare(Ordering *ordering, UniqueIndex *unique)
 static TupleTableSlot *
 spare_for(Ordering *ordering, UniqueIndex *unique, const Move *move, const List *path)
 {
-	if (unique->spare == NULL)
-		find_spare(ordering, unique);
+	int last = list_length(path) - 1;
 
-	/* Where circles cross, several rows are parked at once, so its own comes first. */
-	if (own_spare(ordering, unique,
-				  ExecStoreMinimalTuple(move->old, ordering->row, false)))
+	if (unique->spares == NULL)
+		find_spares(ordering, unique);
+	if (has_free_spare(ordering, unique, move))
 		return ordering->version;
-	for (int i = list_length(path) - 1; i >= Max(list_length(path) - MAX_SEARCHED, 0);
-		 i--)
-	{
-		const Move *member = list_nth(path, i);
-
-		if (own_spare(ordering, unique,
-					  ExecStoreMinimalTuple(member->old, ordering->row, false)))
+	for (int i = last; i > last - MAX_SEARCHED && list_nth(path, i) != move; i--)
+		if (has_free_spare(ordering, unique, list_nth(path, i)))
 			return ordering->version;
-		if (member == move)
-			break;
+	for (int i = 0; i < list_length(unique->any_spares); i++)
+	{
+		int next = (i + Max(ordering->spare - 1, 0)) % list_length(unique->any_spares);
+
+		if (is_free(ordering, unique,
+					ExecStoreMinimalTuple(list_nth(unique->any_spares, next),
+										  ordering->version, false)))
+			return ordering->version;
 	}
-	return TTS_EMPTY(unique->spare) ? NULL : unique->spare;
+	return NULL;
 }
 
 static void
@@ -352,6 +376,7 @@ park(Ordering *ordering, Move *move, const List *path)
 
 		if (spare == NULL)
 			return;
+		add_entry(ordering, unique, unique->lent, move, spare);
 		for (int i = -1; (i = bms_next_member(unique->columns, i)) >= 0;)
 			row_set_value(row, i, row_value(spare, i));
 	}
