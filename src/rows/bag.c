@@ -11,12 +11,15 @@
 #include "access/htup_details.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
 #include "rows/rows.h"
 
 /* Bytes that a tuplestore takes for a row, beyond its values. */
 #define ROW_OVERHEAD 64
+
+#define BLOCKS_IN_WORK_MEM 32
 
 BagPool *
 bag_pool_begin(Budget *budget)
@@ -46,12 +49,19 @@ bag_create(BagPool *pool, TupleDesc desc)
 	return bag;
 }
 
-/* Each has a context to itself, in which rows take no more than their size. */
+/*
+ * Each has a context to itself, in which rows take no more than their size.  A block is
+ * freed only with its last chunk, so a store that has spilled keeps a few, which must be
+ * small beside work_mem.
+ */
 static Tuplestorestate *
 begin_store(BagPool *pool)
 {
-	MemoryContext caller = MemoryContextSwitchTo(
-		GenerationContextCreate(pool->context, "protonbase bag", ALLOCSET_DEFAULT_SIZES));
+	Size block = Min(pg_prevpower2_size_t((Size) work_mem * 1024 / BLOCKS_IN_WORK_MEM),
+					 ALLOCSET_DEFAULT_MAXSIZE);
+	MemoryContext caller = MemoryContextSwitchTo(GenerationContextCreate(
+		pool->context, "protonbase bag", ALLOCSET_DEFAULT_MINSIZE,
+		ALLOCSET_DEFAULT_INITSIZE, Max(block, ALLOCSET_DEFAULT_INITSIZE)));
 	Tuplestorestate *store = tuplestore_begin_heap(false, false, work_mem);
 
 	MemoryContextSwitchTo(caller);
@@ -111,7 +121,8 @@ void
 bag_add(Bag *bag, TupleTableSlot *row)
 {
 	/* A row of another bag that nobody has taken apart is copied as it is. */
-	if (TTS_IS_MINIMALTUPLE(row) && row->tts_nvalid == 0)
+	if (TTS_IS_MINIMALTUPLE(row) && row->tts_nvalid == 0 &&
+		((MinimalTupleTableSlot *) row)->mintuple != NULL)
 	{
 		const HeapTupleData *tuple = ((MinimalTupleTableSlot *) row)->tuple;
 

@@ -3,8 +3,8 @@
  *		Finding the rows that two bags have in common, without sorting them.
  *
  * The smaller bag is hashed where it lies, and each row of the larger takes one match out
- * of that table.  If the smaller has spilled, only its hashes are at hand.  Those can
- *still show that the bags have nothing in common, which is usual.
+ * of that table.  If the smaller has spilled, only its hashes are at hand.  Those
+ * can still show that the bags have nothing in common, which is usual.
  */
 #include "postgres.h"
 
@@ -15,8 +15,7 @@
 /* Among more rows than this, some 32-bit hashes would match by chance. */
 #define MAX_ROWS_TO_SCREEN 60000
 
-/* So many different rows have one hash only if they differ in columns that it leaves out.
- */
+/* So many different rows share a hash only by columns that it leaves out. */
 #define MAX_COLLISIONS 32
 
 #define NO_MATCH (-1)

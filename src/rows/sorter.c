@@ -320,10 +320,13 @@ next_item(Sorter *sorter, int64 *bucket, int64 *tag)
 {
 	const SortItem *item;
 
-	if (!sorter->sorted && sorter->order != NULL && sorter->nitems > 1)
-		sort_in_order(sorter);
-	else if (!sorter->sorted)
-		sort_items(sorter->items, sorter->nitems);
+	if (!sorter->sorted && sorter->nitems > 1)
+	{
+		if (sorter->order != NULL)
+			sort_in_order(sorter);
+		else
+			sort_items(sorter->items, sorter->nitems);
+	}
 	sorter->sorted = true;
 	if (sorter->returned == sorter->nitems)
 		return NULL;
