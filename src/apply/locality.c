@@ -5,8 +5,7 @@
  * A hash alone sends each new row to another page of the index, so that a large refresh
  * reads, dirties and logs all of it.  Rows mostly come and go in the order of their time
  * or number.  With such a column before the hash, a refresh touches only a few pages.
- * If the column has no such order, the index is merely as scattered as it would have
- *been.
+ * If the column has no such order, the index is no more scattered than by the hash.
  */
 #include "postgres.h"
 
@@ -18,8 +17,7 @@
 /* About a second, in which the order of rows matters little. */
 #define TIMESTAMP_SHIFT 20
 
-/* The lower, the likelier to follow the order in which rows come.  0 if it may not lead.
- */
+/* The lower, the likelier to follow the order of arrival.  0 if it may not lead. */
 static int
 rank_of_type(Oid type)
 {

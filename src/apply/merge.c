@@ -66,7 +66,9 @@ report_missing_row(const char *view)
 				 "REFRESH it.")));
 }
 
-/* The distinct rows, tagged with their copies, in about the order of the target's index.
+/*
+ * The distinct rows, tagged with their copies, in about the order of the target's index.
+ * Those of one locality keep the tally's order, which is that of their hash.
  */
 static Sorter *
 sort_for_seeking(Target *target, Bag *rows, const Key *image)
@@ -78,8 +80,12 @@ sort_for_seeking(Target *target, Bag *rows, const Key *image)
 	int64 copies;
 
 	tally_add_all(tally, rows, 1);
-	while ((row = tally_next(tally, &copies)) != NULL)
-		sorter_put(sorter, locality_of(target->key, lead, row), copies, row);
+	for (uint32 turn = 0; (row = tally_next(tally, &copies)) != NULL; turn++)
+	{
+		uint64 high = locality_of(target->key, lead, row);
+
+		sorter_put(sorter, (int64) (high << 32 | turn), copies, row);
+	}
 	return sorter;
 }
 
