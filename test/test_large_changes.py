@@ -51,7 +51,7 @@ def test_views_follow_large_changes(db, work_mem):
     db.execute(f"{SCHEMA}; CALL feed(1, 200); SET work_mem = '{work_mem}'")
     for view, query in VIEWS.items():
         create_view(db, view, query)
-    db.execute("CREATE UNIQUE INDEX ON keyed (id)")
+    db.execute("CREATE UNIQUE INDEX ON keyed (id); CREATE INDEX ON keyed (md5(note))")
     start = value(db, "SELECT clock_timestamp()")
     for change in (
         "CALL feed(201, 2000)",
@@ -87,6 +87,27 @@ def test_a_first_delete_reads_few_pages_through_any_index_that_serves(db):
         assert pages_read(db, "REFRESH MATERIALIZED VIEW v") < 15
         assert index_of(db, "v") == f"({columns})"
         check_exact(db, "v", query)
+
+
+def test_the_leading_column_follows_a_restore_and_new_types(db, cluster):
+    query = "SELECT n, day FROM t"
+    db.execute(
+        """CREATE TABLE t AS SELECT i, i % 3 AS n, '2020-01-01'::date + nullif(i % 4, 0) AS day
+           FROM generate_series(1, 100) i"""
+    )
+    create_view(db, "v", query)
+    copy = cluster.create_database("copy", extension=False)
+    cluster.psql(cluster.run("pg_dump", db.info.dbname).stdout, "copy")
+    steps = {
+        "REINDEX TABLE v": "day, ",
+        "ALTER TABLE t ALTER day TYPE text": "n, ",
+        "SELECT protonbase.replace_query('v', 'SELECT n::numeric, day FROM t')": "",
+    }
+    for i, (step, lead) in enumerate(steps.items()):
+        copy.execute(f"{step}; REFRESH MATERIALIZED VIEW v")
+        copy.execute(f"DELETE FROM t WHERE i % 5 = {i}")
+        refresh_and_check(copy, {"v": query})
+        assert index_of(copy, "v") == f"({lead}protonbase.row_hash(n, day))"
 
 
 def test_new_keys_are_not_looked_up(db):
