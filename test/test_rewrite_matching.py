@@ -155,6 +155,30 @@ CASES = {
         [f"SELECT count(*) FROM {STAR} WHERE size = 1"],
         {"SELECT count(*) FROM sale": "shop.size"},
     ),
+    "filtered counts": (
+        """SELECT shop, count(*) FILTER (WHERE qty > 99) AS none,
+                  count(*) FILTER (WHERE shop > 0) AS most FROM sale GROUP BY 1""",
+        [
+            "SELECT sum(shop) FILTER (WHERE qty > 99), avg(shop) FILTER (WHERE qty > 99) FROM sale",
+            "SELECT sum(9 / shop) FILTER (WHERE shop > 0), count(9 / shop) FILTER (WHERE shop > 0) FROM sale",
+        ],
+        {},
+    ),
+    "equal columns with other values": (
+        "SELECT shop, count(*) AS n FROM sale GROUP BY 1",
+        [
+            "SELECT count(*) FROM sale JOIN region r ON shop = r.id WHERE 9 / (r.id - 5) < 0",
+            "SELECT count(*) FROM sale JOIN shop h ON h.id = shop WHERE 9 / (shop - 9) < 0",
+            """SELECT count(*) FROM sale JOIN region r ON shop = r.id
+               LEFT JOIN promo p ON p.id = 9 / (5 - r.id)""",
+        ],
+        {},
+    ),
+    "a table's condition comes before a join's": (
+        f"SELECT s.id, qty, size FROM {STAR}",
+        [f"SELECT s.id FROM {STAR} WHERE size IN (1, 2, 3, 4, 5, 6, 7, 8) AND qty / size > 1"],
+        {},
+    ),
     "no keys": (
         "SELECT count(*) AS n, sum(qty) AS qty, count(qty) AS qtys FROM sale WHERE qty > 99",
         [

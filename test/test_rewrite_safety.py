@@ -181,7 +181,7 @@ def test_the_cost_decides_with_the_pending_changes(db):
     offer(db, "v", BY_CITY)
     offer(db, "finer", "SELECT shop, day, item, sum(qty) AS qty FROM sale GROUP BY 1, 2, 3")
     offer(db, "copy", "SELECT id, qty FROM sale")
-    db.execute(f"ANALYZE v, finer, copy; PREPARE q AS {QUERY}")
+    db.execute(f"CREATE INDEX ON sale (shop); ANALYZE v, finer, copy; PREPARE q AS {QUERY}")
     check_prepared(db, "v")
     assert "another view" in reasons(db, QUERY)["finer"]
     check_refused(db, "SELECT qty FROM sale WHERE id = 5", "copy", "costs less")
@@ -199,56 +199,23 @@ def test_a_view_in_trouble_troubles_no_query(db, other):
     count = "SELECT item, count(*) FROM sale WHERE id > 2000 GROUP BY 1"
     check_rewritten(db, count, "w")
     add_sales(db, 2001, 2010)
-    check_rewritten(db, count)
+    check_refused(db, count, "w", "own query fails")
+    assert views_read(db, count, "COSTS") == set()
     with pytest.raises(DivisionByZero):
         db.execute("REFRESH MATERIALIZED VIEW w")
 
     db.execute(f"DROP MATERIALIZED VIEW w; PREPARE q AS {QUERY}; SET lock_timeout = '5s'")
-    for statement in "ALTER MATERIALIZED VIEW v RENAME TO x", "LOCK shop":
+    for statement in (
+        "ALTER MATERIALIZED VIEW v RENAME TO x",
+        "LOCK shop",
+        "REINDEX TABLE v",
+        "REINDEX TABLE shop",
+    ):
         check_prepared(db, "v")
         with other.transaction(force_rollback=True):
             other.execute(statement)
             check_prepared(db)
             check_refused(db, QUERY, "v", "locked")
-
-
-def test_a_foreign_key_is_trusted_only_while_it_holds(db, other):
-    count = "SELECT count(*) FROM sale"
-    db.execute(f"""
-        CREATE TABLE seen (n bigint);
-        CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$DECLARE n bigint; BEGIN
-            n := ({count}); INSERT INTO seen VALUES (n);
-            INSERT INTO shop VALUES (77, 1); RETURN NULL; END$$;
-        CREATE TRIGGER "A" AFTER INSERT ON sale FOR EACH ROW EXECUTE FUNCTION look();
-        INSERT INTO sale VALUES (0, 77, 1, NULL, now()); DROP TRIGGER "A" ON sale""")
-    assert value(db, "TABLE seen") == 406
-
-    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
-    check_rewritten(db, count, "v")
-    other.execute("DELETE FROM sale WHERE shop = 77")
-    db.execute("DELETE FROM shop WHERE id = 77")
-    check_refused(db, count, "v", "foreign key")
-    db.execute("ROLLBACK")
-
-    for change in [
-        "sale ALTER CONSTRAINT sale_shop_fkey DEFERRABLE",
-        "sale DROP CONSTRAINT sale_shop_fkey, ADD FOREIGN KEY (shop) REFERENCES shop NOT VALID",
-        "sale ALTER shop DROP NOT NULL",
-        "shop DISABLE TRIGGER ALL",
-    ]:
-        with db.transaction(force_rollback=True):
-            check_rewritten(db, count, "v")
-            db.execute(f"ALTER TABLE {change}")
-            check_refused(db, count, "v", 'also reads "shop"')
-
-
-def test_an_old_snapshot_does_not_trust_a_new_key(db, other):
-    other.execute("ALTER TABLE sale DROP CONSTRAINT sale_shop_fkey")
-    other.execute("INSERT INTO sale VALUES (0, 77, 1, NULL, now()); REFRESH MATERIALIZED VIEW v")
-    db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-    other.execute("DELETE FROM sale WHERE id = 0")
-    other.execute("ALTER TABLE sale ADD FOREIGN KEY (shop) REFERENCES shop")
-    assert value(db, "SELECT count(*) FROM sale") == 406
 
 
 @pytest.mark.parametrize("writes_first", [False, True])
@@ -326,6 +293,62 @@ def test_cursors_copies_and_new_tables(db, cluster, star):
     for bad in "DELETE FROM sale", "SELECT 1; SELECT 2", "", None:
         with pytest.raises(psycopg.DataError):
             db.execute("SELECT protonbase.explain_rewrite(%s)", [bad])
+
+
+def test_a_cursor_keeps_its_position_in_the_table(db, star):
+    offer(db, "w", "SELECT id, qty FROM sale")
+    db.execute("BEGIN; DECLARE c CURSOR FOR SELECT id FROM sale WHERE qty = 1; FETCH c")
+    assert db.execute("DELETE FROM sale WHERE CURRENT OF c").rowcount == 1
+
+
+def test_functions_and_parallel_plans(db, star):
+    db.execute(f"""
+        CREATE FUNCTION lazy() RETURNS TABLE (a int, b bigint) STABLE LANGUAGE sql AS '{QUERY}';
+        CREATE FUNCTION looped() RETURNS TABLE (a int, b bigint) LANGUAGE plpgsql AS $$BEGIN
+            FOR a, b IN {QUERY} LOOP
+                UPDATE sale SET qty = qty WHERE shop = a;
+                REFRESH MATERIALIZED VIEW v;
+                RETURN NEXT;
+            END LOOP; END$$;
+        SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+        SET min_parallel_table_scan_size = 0""")
+    further = f"SELECT * FROM ({QUERY}) t, (SELECT max(ratio) FROM sale) u"
+    assert "Gather" in str(value(db, f"EXPLAIN (FORMAT JSON) {further}"))
+    for query in "SELECT lazy()", "SELECT looped()", further:
+        before = value(db, ANSWERED)
+        assert answer(db, query) == as_written(db, query)
+        assert value(db, ANSWERED) == before + 1, query
+
+
+def test_beside_extensions_that_watch_the_executor(beside):
+    db = beside("pg_stat_statements")
+    make_star(db)
+    offer(db, "v", BY_CITY)
+    add_sales(db, 1001, 1005)
+    db.execute(f"""{FORCE}; SET auto_explain.log_min_duration = 0; SET auto_explain.log_analyze = on;
+                   SET auto_explain.log_level = notice; SET pg_stat_statements.track_planning = on""")
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    assert answer(db, QUERY) == as_written(db, QUERY)
+    assert ["Fresh Read" in notice for notice in notices][-2:] == [True, False]
+    counted = """SELECT plans, calls, rows FROM pg_stat_statements JOIN pg_database d ON d.oid = dbid
+                 WHERE query = %s AND datname = current_database()"""
+    assert db.execute(counted, [QUERY]).fetchall() == [(2, 2, 18)]
+
+
+def test_pgaudit_logs_the_tables_of_the_query(beside):
+    db = beside("pgaudit")
+    make_star(db)
+    db.execute("CREATE INDEX ON sale (shop)")
+    offer(db, "v", BY_CITY)
+    add_sales(db, 1001, 1005)
+    db.execute(f"""{FORCE}; SET pgaudit.log_client = on; SET pgaudit.log_level = notice;
+                   SET pgaudit.log_relation = on; SET pgaudit.log = read""")
+    notices = []
+    db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    db.execute(QUERY)
+    assert f'TABLE,public.sale,"{QUERY}"' in notices[-1], notices
+    assert value(db, ANSWERED) == 1
 
 
 def test_a_standby_and_a_dump(new_cluster):

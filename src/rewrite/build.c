@@ -151,11 +151,11 @@ express_results(Match *match, Results *results)
 						 express_each(match, express_result,
 									  conditions_left(match, query->having, given))};
 	foreach(cell, query->sources)
-		results->joins =
-			lappend(results->joins,
-					bms_is_member(foreach_current_index(cell) + 1, match->paired) ?
-						NIL :
-						express_each(match, express, ((Source *) lfirst(cell))->on));
+		results->joins = lappend(
+			results->joins,
+			bms_is_member(foreach_current_index(cell) + 1, match->paired) ?
+				NIL :
+				express_each(match, express_condition, ((Source *) lfirst(cell))->on));
 	return match->missing == NULL;
 }
 

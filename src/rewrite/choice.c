@@ -34,10 +34,13 @@ uses_of(const Alternative *alternative)
 	foreach(cell, alternative->proposals)
 	{
 		const Proposal *proposal = lfirst(cell);
+		List *use =
+			list_make2_oid(proposal->candidate->view, proposal->candidate->serial);
+		ListCell *extra;
 
-		uses = lappend(uses, list_make3_oid(proposal->candidate->view,
-											proposal->candidate->serial,
-											proposal->relies_on_foreign_keys));
+		foreach(extra, proposal->extras)
+			use = lappend_oid(use, lfirst_int(extra));
+		uses = lappend(uses, use);
 	}
 	return uses;
 }

@@ -273,6 +273,80 @@ reject_padding(Match *match, int number)
 					describe_source(source_of(match->view, number)));
 }
 
+/*
+ * The canonical form reads one column for another.  Until the two have been equated, it
+ * may have a value that the other never has.
+ */
+Node *
+express_condition(Match *match, Node *condition)
+{
+	Node *result = express(match, condition);
+	ListCell *cell;
+
+	if (match->equalities == NIL || expr_risk(result) == RISK_NONE)
+		return result;
+	foreach(cell, pull_vars_of_level(condition, 0))
+		if (class_of_column(match->query, lfirst(cell)) != NIL)
+			return make_case((Node *) make_ands_explicit(copyObject(match->equalities)),
+							 result, NULL);
+	return result;
+}
+
+/* As written, might the condition wait for a join, and so for its tables' own conditions?
+ */
+static bool
+follows_join(const Match *match, Node *condition)
+{
+	ListCell *cell;
+
+	foreach(cell, pull_vars_of_level(condition, 0))
+		if (source_of(match->query, lfirst_node(Var, cell)->varno)->is_padded ||
+			class_of_column(match->query, lfirst(cell)) != NIL)
+			return true;
+	return bms_membership(expr_varnos(condition)) == BMS_MULTIPLE;
+}
+
+static bool
+reads_view_alone(const Match *match, Node *filter)
+{
+	return bms_equal(expr_varnos(filter), bms_make_singleton(view_rtindex(match)));
+}
+
+/*
+ * The planner puts the cheapest of a scan's filters first.  So one that can fail, and
+ * that a join kept from the rows that the others reject, is kept from them by CASE.
+ */
+static void
+add_filters(Match *match, const List *conditions)
+{
+	List *late = NIL;
+	List *safe = NIL;
+	List *risky = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		Node *filter = express_condition(match, lfirst(cell));
+
+		if (follows_join(match, lfirst(cell)) && reads_view_alone(match, filter) &&
+			expr_risk(filter) != RISK_NONE)
+			late = lappend(late, filter);
+		else
+			match->filters = lappend(match->filters, filter);
+	}
+	foreach(cell, late != NIL ? match->filters : NIL)
+		if (reads_view_alone(match, lfirst(cell)))
+		{
+			List **guards = expr_risk(lfirst(cell)) == RISK_NONE ? &safe : &risky;
+
+			*guards = lappend(*guards, copyObject(lfirst(cell)));
+		}
+	if (safe != NIL || risky != NIL)
+		late = list_make1(make_case((Node *) make_ands_explicit(list_concat(safe, risky)),
+									(Node *) make_ands_explicit(late), NULL));
+	match->filters = list_concat(match->filters, late);
+}
+
 static bool
 find_filters(Match *match, const List *binding, List *given)
 {
@@ -285,11 +359,11 @@ find_filters(Match *match, const List *binding, List *given)
 			return false;
 	foreach(cell, match->query->equalities)
 		if (!view_equates(match, lfirst(cell), binding))
-			match->filters =
-				lappend(match->filters,
+			match->equalities =
+				lappend(match->equalities,
 						map_columns(lfirst(cell), express_by_view_classes, match));
-	foreach(cell, conditions_left(match, match->query->quals, given))
-		match->filters = lappend(match->filters, express(match, lfirst(cell)));
+	match->filters = list_concat(match->filters, match->equalities);
+	add_filters(match, conditions_left(match, match->query->quals, given));
 	return match->missing == NULL ||
 		   mismatch(match, HURDLE_COLUMNS, "the view lacks %s, for a condition",
 					describe_expression(match->query, match->missing));

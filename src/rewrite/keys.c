@@ -3,24 +3,25 @@
  *		Joins that neither lose nor repeat a row, by the constraints of their tables.
  *
  * A left join is one if it is on a unique key of the padded table.  An inner join is one
- *if it is on a foreign key whose columns are NOT NULL.  weigh.c knows when a snapshot
- *may see such a key broken.
+ * if it is on a foreign key whose columns are NOT NULL, and orphans.c finds it unbroken.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/relation.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
-#include "commands/trigger.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "catalog/extension.h"
+#include "changelog/settle.h"
 #include "compat.h"
 #include "rewrite/shape.h"
 
@@ -59,6 +60,62 @@ is_column(Node *expr, int number, AttrNumber attno)
 	Var *column = expr_as_column(expr);
 
 	return column != NULL && column->varno == number && column->varattno == attno;
+}
+
+List *
+index_list(Oid relid)
+{
+	Relation relation = relation_open(relid, NoLock);
+	List *indexes = RelationGetIndexList(relation);
+
+	relation_close(relation, NoLock);
+	return indexes;
+}
+
+/* ---- What an old snapshot sees ---- */
+
+bool
+index_suits_snapshot(Relation index)
+{
+	return !index->rd_index->indcheckxmin ||
+		   TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+								 TransactionXmin);
+}
+
+bool
+snapshot_may_see_nulls(Oid table)
+{
+	ListCell *cell;
+
+	if (!IsolationUsesXactSnapshot())
+		return false;
+	foreach(cell, catalog_lookup(AttributeRelationId, AttributeRelidNumIndexId,
+								 Anum_pg_attribute_attrelid, table, GetActiveSnapshot()))
+	{
+		Form_pg_attribute then = ROW_OF(FormData_pg_attribute, lfirst(cell));
+
+		if (then->attnum > 0 && !then->attnotnull &&
+			attribute_is_never_null(table, then->attnum))
+			return true;
+	}
+	return false;
+}
+
+/* We may also have used a key again, after another transaction deleted its row. */
+bool
+snapshot_may_see_duplicates(Oid table, const Link *link)
+{
+	HeapTuple index;
+	List *members;
+
+	if (!IsolationUsesXactSnapshot())
+		return false;
+	index = catalog_fetch(IndexRelationId, link->index, GetActiveSnapshot());
+	members = find_all_inheritors(table, NoLock, NULL);
+	return index == NULL || !ROW_OF(FormData_pg_index, index)->indisvalid ||
+		   (TransactionIdIsValid(GetTopTransactionIdIfAny()) && changelog_in_write()) ||
+		   list_length(list_difference_oid(members, changelog_written())) <
+			   list_length(members);
 }
 
 /* ---- Unique keys ---- */
@@ -103,54 +160,34 @@ fixes_key(const List *conditions, int number, Oid indexid)
 	return result;
 }
 
-static bool
-is_joined_by_key(const Source *source, int number)
+static Link
+link_by_unique_key(const Source *source, int number)
 {
-	Relation table = table_open(source->table, NoLock);
-	List *indexes = RelationGetIndexList(table);
 	ListCell *cell;
 
-	table_close(table, NoLock);
-	foreach(cell, indexes)
+	foreach(cell, index_list(source->table))
 		if (fixes_key(source->on, number, lfirst_oid(cell)))
-			return true;
-	return false;
+			return (Link){true, .index = lfirst_oid(cell)};
+	return (Link){false};
 }
 
 /* ---- Foreign keys ---- */
 
-/* A partitioned table's keys are enforced by the triggers of its partitions. */
-static bool
-enforces_foreign_keys(Oid table)
-{
-	bool result = true;
-	ListCell *cell;
-
-	foreach(cell, find_all_inheritors(table, NoLock, NULL))
-	{
-		Relation relation = table_open(lfirst_oid(cell), NoLock);
-		const TriggerDesc *triggers = relation->trigdesc;
-
-		for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-			if (RI_FKey_trigger_type(triggers->triggers[i].tgfoid) != RI_TRIGGER_NONE)
-				result &= triggers->triggers[i].tgenabled == TRIGGER_FIRES_ON_ORIGIN ||
-						  triggers->triggers[i].tgenabled == TRIGGER_FIRES_ALWAYS;
-		table_close(relation, NoLock);
-	}
-	return result;
-}
-
-static bool
-always_holds(Oid constraint)
+/* The index that a validated key references; invalid for a PERIOD, which meets many rows.
+ */
+static Oid
+referenced_index(Oid constraint)
 {
 	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(constraint));
 	FormData_pg_constraint *form = tuple ? ROW_OF(FormData_pg_constraint, tuple) : NULL;
-	bool result = form != NULL && form->convalidated && !form->condeferrable &&
-				  !OidIsValid(form->conparentid);
+	Oid index = form != NULL && form->convalidated && !OidIsValid(form->conparentid) ?
+					form->conindid :
+					InvalidOid;
 
 	if (tuple != NULL)
 		ReleaseSysCache(tuple);
-	return result;
+	return OidIsValid(index) && class_of(index).relam == BTREE_AM_OID ? index :
+																		InvalidOid;
 }
 
 /* The qual that joins one pair of the key's columns by its own equality; or NULL. */
@@ -178,10 +215,12 @@ find_joining_qual(const Shape *shape, const Var *from, const Var *to, Oid operat
 }
 
 static Link
-link_by_key(const Shape *shape, int parent, int number, const ForeignKeyCacheInfo *key)
+link_by_key(const Shape *shape, int parent, int number, ForeignKeyCacheInfo *key)
 {
-	Link link = {true, parent};
+	Link link = {true, parent, .reference = key, .index = referenced_index(key->conoid)};
 
+	if (!OidIsValid(link.index))
+		return (Link){false};
 	for (int i = 0; i < key->nkeys; i++)
 	{
 		Var from = {.varno = parent, .varattno = key->conkey[i]};
@@ -218,12 +257,9 @@ link_from(const Shape *shape, int parent, int number)
 	{
 		ForeignKeyCacheInfo *key = lfirst(cell);
 
-		if (!link.is_lossless && key->confrelid == referenced &&
-			always_holds(key->conoid))
+		if (!link.is_lossless && key->confrelid == referenced)
 			link = link_by_key(shape, parent, number, key);
 	}
-	link.is_lossless = link.is_lossless && enforces_foreign_keys(referencing) &&
-					   enforces_foreign_keys(referenced);
 	return link;
 }
 
@@ -236,7 +272,7 @@ link_of(const Shape *shape, int number)
 	if (!has_own_rows_only(source->table))
 		return link;
 	if (source->is_padded)
-		return (Link){is_joined_by_key(source, number)};
+		return link_by_unique_key(source, number);
 	for (int parent = 1; !link.is_lossless && parent <= list_length(shape->sources);
 		 parent++)
 		if (parent != number && !source_of(shape, parent)->is_padded &&

@@ -86,19 +86,19 @@ static Proposal *
 try_pairing(Match *match)
 {
 	Match attempt = *match;
-	bool relies_on_foreign_keys = false;
+	List *extras = NIL;
 	Proposal *proposal;
 
 	for (int number = 1; number <= list_length(match->view->sources); number++)
 	{
 		if (!is_anchored(match, number))
 			return NULL;
-		relies_on_foreign_keys |=
-			match->partners[number] == 0 && !source_of(match->view, number)->is_padded;
+		if (match->partners[number] == 0)
+			extras = lappend_int(extras, number);
 	}
 	if (!match_conditions(&attempt) || (proposal = build_proposal(&attempt)) == NULL)
 		return NULL;
-	proposal->relies_on_foreign_keys = relies_on_foreign_keys;
+	proposal->extras = extras;
 	return proposal;
 }
 

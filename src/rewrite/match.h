@@ -71,7 +71,8 @@ typedef struct Match
 	int *partners;	   /* for each source of the view, from 1; 0 if it is extra */
 	Bitmapset *paired; /* the query's sources that are not further */
 	List *offers;
-	List *filters; /* what the view's own conditions leave to do, over its columns */
+	List *equalities; /* those of the filters that make the query's classes */
+	List *filters;	  /* what the view's own conditions leave to do, over its columns */
 
 	bool has_one_row_per_group; /* the query's groups are some of the view's */
 	bool regroups; /* the query's aggregates are computed over the view's rows */
@@ -97,9 +98,9 @@ view_is_grouped(const Match *match)
 typedef struct Proposal
 {
 	const Candidate *candidate;
-	Query *level;				 /* to take the place of the one that was matched */
-	bool relies_on_foreign_keys; /* for an extra source */
-	bool drops_grouping;		 /* its filters are no longer applied before a grouping */
+	Query *level;		 /* to take the place of the one that was matched */
+	List *extras;		 /* the numbers of those sources of the view */
+	bool drops_grouping; /* its filters are no longer applied before a grouping */
 } Proposal;
 
 /* NULL if the view cannot give the level's rows.  "shape" is the level's, and canonical.
@@ -114,6 +115,10 @@ extern Node *translate_expr(const Match *match, Node *expr);
 
 /* Has the view every row that the query needs, and no more often?  Sets the filters. */
 extern bool match_conditions(Match *match);
+
+/* express() for a condition, which is kept from failing on rows that the query never
+ * sees. */
+extern Node *express_condition(Match *match, Node *condition);
 
 /* Of conditions of the query, those that the view's own do not imply. */
 extern List *conditions_left(const Match *match, List *wanted, List *given);

@@ -29,6 +29,23 @@ typedef struct Alternative
 	List *proposals; /* that went into it */
 } Alternative;
 
+/* ---- orphans.c: under the active snapshot, for a candidate that is locked ---- */
+
+/* Whether each row of a table has the row that its foreign key references. */
+typedef struct KeyCheck
+{
+	const ForeignKeyCacheInfo *key;
+	Cost cost;
+	bool has_index; /* so that the referencing table need not be read */
+	bool is_done;
+	const char *obstacle; /* then why the key cannot be relied on, or NULL */
+} KeyCheck;
+
+extern KeyCheck *key_check_prepare(Oid view, const Link *link);
+
+/* Returns false if it has an obstacle, which it may get by costing more than this. */
+extern bool key_check_run(KeyCheck *check, Cost budget);
+
 /* ---- weigh.c ---- */
 
 /* The members of the custom_private of a choice. */
@@ -45,7 +62,7 @@ enum
 {
 	USE_VIEW,
 	USE_SERIAL,
-	USE_RELIES_ON_FOREIGN_KEYS
+	USE_EXTRAS /* from here on, the numbers of the extra sources */
 };
 
 /* One of its plans, while they are weighed. */
@@ -54,6 +71,7 @@ typedef struct Option
 	PlannedStmt *plan;
 	const List *uses;
 	List *prospects; /* one for each of its views */
+	List *checks;	 /* a KeyCheck for each foreign key that it relies on */
 	Cost cost;
 } Option;
 
@@ -64,9 +82,9 @@ extern const char *session_obstacle(void);
 extern const char *differing_setting(const Candidate *candidate);
 
 /*
- * Given a choice's fields and the executor's flags, the plan to run; NULL for the query
- * as written.  Unless it is only explained, its prospects are ready.  Needs an active
- * snapshot.
+ * Given a choice's fields and the executor's flags, the plan to run, with its prospects
+ * ready; NULL for the query as written.  EXPLAIN does the same work, as only that shows
+ * whether a view will do.  Needs an active snapshot.
  */
 extern Option *choose_option(const List *fields, int flags, Verdicts verdicts);
 

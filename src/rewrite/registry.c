@@ -172,13 +172,29 @@ registry_add_views(List *views, Oid table)
 
 /* ---- Candidates ---- */
 
+/* REINDEX keeps readers from an index, but not from its table. */
+static bool
+try_lock(Oid relid)
+{
+	ListCell *cell;
+
+	if (!ConditionalLockRelationOid(relid, AccessShareLock))
+		return false;
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		return true;
+	foreach(cell, index_list(relid))
+		if (!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+			return false;
+	return true;
+}
+
 static bool
 try_lock_all(const List *relids)
 {
 	ListCell *cell;
 
 	foreach(cell, relids)
-		if (!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+		if (!try_lock(lfirst_oid(cell)))
 			return false;
 	return true;
 }
@@ -186,8 +202,8 @@ try_lock_all(const List *relids)
 bool
 candidate_try_lock(const Candidate *candidate)
 {
-	return ConditionalLockRelationOid(candidate->view, AccessShareLock) &&
-		   try_lock_all(candidate->relations) && try_lock_all(candidate->partitions);
+	return try_lock(candidate->view) && try_lock_all(candidate->relations) &&
+		   try_lock_all(candidate->partitions);
 }
 
 /* Sets is_valid unless a lock is in the way.  Nothing of a stranger's view is locked. */

@@ -108,16 +108,17 @@ total(Node *parts, Node *filter, Oid type)
 
 /* ---- Finding the view's aggregate ---- */
 
-/* Does count() of this count every row that the shape's joins give? */
+/* Does count() of this count every row that the query's joins give? */
 static bool
-counts_all_rows(const Shape *shape, Node *argument)
+counts_all_rows(const Match *match, Node *argument)
 {
 	Var *column = argument ? expr_as_column(argument) : NULL;
 
 	if (argument == NULL || IsA(argument, Const))
 		return argument == NULL || !((Const *) argument)->constisnull;
-	return column != NULL && column_is_never_null(shape, column) &&
-		   !source_of(shape, column->varno)->is_padded;
+	return column != NULL && bms_is_member(column->varno, match->paired) &&
+		   column_is_never_null(match->query, column) &&
+		   !source_of(match->query, column->varno)->is_padded;
 }
 
 static Node *
@@ -131,7 +132,7 @@ find_count_of_rows(const Match *match, Node *filter)
 		Aggref *own = (Aggref *) offer->expr;
 
 		if (IsA(own, Aggref) && is_count(own) && own->aggdistinct == NIL &&
-			counts_all_rows(match->query, argument_of(own)) &&
+			counts_all_rows(match, argument_of(own)) &&
 			is_same(match, filter, (Node *) own->aggfilter))
 			return (Node *) copyObject(offer->column);
 	}
@@ -145,7 +146,7 @@ find_stored(const Match *match, const Aggref *aggregate, Node *filter)
 	Aggref wanted = *aggregate;
 
 	if (is_count(aggregate) && aggregate->aggdistinct == NIL &&
-		counts_all_rows(match->query, argument_of(aggregate)))
+		counts_all_rows(match, argument_of(aggregate)))
 		return find_count_of_rows(match, filter);
 	wanted.aggfilter = (Expr *) filter;
 	return find_offer(match, (Node *) &wanted, USE_FOR_GROUP);
@@ -212,8 +213,12 @@ roll_up(Match *match, const Aggref *aggregate, Node *own_filter, Node *filter)
 	if (match->view->keys == NIL || aggregate->aggdistinct != NIL ||
 		aggregate->args == NIL)
 		return NULL;
-	return weigh_by_count(match, aggregate, find_count_of_rows(match, own_filter),
-						  filter);
+	parts = find_count_of_rows(match, own_filter);
+
+	/* A group of which FILTER leaves no row adds nothing, not even a zero. */
+	if (parts != NULL && own_filter != NULL)
+		filter = make_call(F_INT8GT, list_make2(copyObject(parts), make_int8(0)));
+	return weigh_by_count(match, aggregate, parts, filter);
 }
 
 /* The aggregate as it is, over the view's rows; or NULL if their number would matter. */

@@ -153,6 +153,14 @@ is_available(const Search *search, const Candidate *candidate)
 					 "the view or one of its tables is locked");
 }
 
+/* WHERE CURRENT OF looks for the scan of the table under a cursor's row. */
+static bool
+may_position_cursor(const Progression *progression, const Shape *shape)
+{
+	return (progression->search->options & CURSOR_OPT_FAST_PLAN) &&
+		   !is_grouped(progression->query) && !shape->is_grouped && !shape->is_distinct;
+}
+
 static List *
 find_proposals(const Progression *progression, Query *level)
 {
@@ -163,7 +171,7 @@ find_proposals(const Progression *progression, Query *level)
 
 	if (shape == NULL && (level = wrap_level(level)) != NULL)
 		shape = shape_of(level, false);
-	if (shape == NULL)
+	if (shape == NULL || may_position_cursor(progression, shape))
 		return NIL;
 	shape_simplify(shape, search->params);
 	shape_canonicalize(shape);

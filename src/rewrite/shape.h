@@ -13,6 +13,7 @@
 #define PROTONBASE_REWRITE_SHAPE_H
 
 #include "nodes/params.h"
+#include "utils/rel.h"
 
 #include "delta/normalize/normalize.h"
 
@@ -116,7 +117,22 @@ typedef struct Link
 	int parent;		  /* if it is not padded, the source that has the foreign key... */
 	Bitmapset *key;	  /* ...the referenced columns that are in a class with that... */
 	List *quals;	  /* ...and the shape's quals that join the rest */
+	ForeignKeyCacheInfo *reference; /* that foreign key */
+	Oid index;						/* its own unique one, that the join is on */
 } Link;
+
+/* The OIDs of a locked relation's indexes. */
+extern List *index_list(Oid relid);
+
+/* Was the index built with all the row versions that our snapshots can see? */
+extern bool index_suits_snapshot(Relation index);
+
+/*
+ * May the active snapshot see rows of a locked table that break one of its NOT NULL
+ * constraints, or the unique index of a link?
+ */
+extern bool snapshot_may_see_nulls(Oid table);
+extern bool snapshot_may_see_duplicates(Oid table, const Link *link);
 
 /* For a simplified shape, whose tables are locked. */
 extern Link link_of(const Shape *shape, int number);

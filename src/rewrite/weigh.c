@@ -2,18 +2,18 @@
  * weigh.c
  *		Which of a choice's plans is right just now, and costs least.
  *
- * A plan costs what the planner said, and what the changes pending in its views add.
+ * A plan costs what the planner said, what the changes pending in its views add, and what
+ * it takes to check the foreign keys that it relies on.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/float.h"
+#include "utils/lsyscache.h"
 #include "utils/plancache.h"
 
 #include "catalog/setting.h"
-#include "changelog/changelog.h"
-#include "changelog/settle.h"
 #include "compat.h"
 #include "fresh/ahead.h"
 #include "rewrite/plan.h"
@@ -29,6 +29,7 @@ typedef struct Weighing
 	PlannedStmt *written;
 	Verdicts verdicts;
 	List *prospects; /* all that have been looked at */
+	List *checks;	 /* likewise */
 } Weighing;
 
 /* ---- What may have changed since ---- */
@@ -55,27 +56,27 @@ differing_setting(const Candidate *candidate)
 										 NULL;
 }
 
-/*
- * A foreign key is checked as its statement ends.  And it is checked against the latest
- * rows, so we may have deleted a row to which an older snapshot still sees a reference.
- */
+/* A constraint vouches for the latest rows, and not for those of an older snapshot. */
 static bool
-foreign_keys_hold(const Candidate *candidate)
+constraints_hold(const Candidate *candidate, const List *use)
 {
-	if (!TransactionIdIsValid(GetTopTransactionIdIfAny()))
-		return true;
-	return !changelog_in_write() &&
-		   !(IsolationUsesXactSnapshot() &&
-			 list_length(list_difference_oid(candidate->relations, changelog_written())) <
-				 list_length(candidate->relations));
+	ListCell *cell;
+
+	foreach(cell, candidate->relations)
+		if (snapshot_may_see_nulls(lfirst_oid(cell)))
+			return false;
+	for_each_from(cell, use, USE_EXTRAS)
+		if (snapshot_may_see_duplicates(
+				source_of(candidate->shape, (int) lfirst_oid(cell))->table,
+				&candidate->links[lfirst_oid(cell)]))
+			return false;
+	return true;
 }
 
 /* The plan cache has not heard of all that a candidate depends on, such as roles. */
 static const char *
-use_obstacle(const List *use)
+use_obstacle(const Candidate *candidate, const List *use)
 {
-	const Candidate *candidate =
-		registry_recall(list_nth_oid(use, USE_VIEW), list_nth_oid(use, USE_SERIAL));
 	const char *setting;
 
 	if (candidate != NULL && !candidate_try_lock(candidate))
@@ -87,8 +88,8 @@ use_obstacle(const List *use)
 	}
 	if ((setting = differing_setting(candidate)) != NULL)
 		return psprintf("the view has another %s than the session", setting);
-	if (list_nth_oid(use, USE_RELIES_ON_FOREIGN_KEYS) && !foreign_keys_hold(candidate))
-		return "this transaction may see a foreign key broken";
+	if (!constraints_hold(candidate, use))
+		return "this transaction may see a unique key or a NOT NULL constraint broken";
 	return NULL;
 }
 
@@ -126,6 +127,47 @@ prospect_of(Weighing *weighing, Oid view)
 	return llast(weighing->prospects);
 }
 
+static KeyCheck *
+check_of(Weighing *weighing, Oid view, const Link *link)
+{
+	ListCell *cell;
+
+	foreach(cell, weighing->checks)
+		if (((KeyCheck *) lfirst(cell))->key->conoid == link->reference->conoid)
+			return lfirst(cell);
+	weighing->checks = lappend(weighing->checks, key_check_prepare(view, link));
+	return llast(weighing->checks);
+}
+
+/* Add the cost of checking the foreign keys of a use.  Returns an obstacle, or NULL. */
+static const char *
+look_at_keys(Weighing *weighing, Option *option, const Candidate *candidate,
+			 const List *use)
+{
+	ListCell *cell;
+
+	for_each_from(cell, use, USE_EXTRAS)
+	{
+		const Link *link = &candidate->links[lfirst_oid(cell)];
+		KeyCheck *check =
+			link->reference != NULL ? check_of(weighing, candidate->view, link) : NULL;
+
+		if (check == NULL || list_member_ptr(option->checks, check))
+			continue;
+		if (check->obstacle != NULL)
+			return check->obstacle;
+		option->checks = lappend(option->checks, check);
+		option->cost += check->is_done ? 0 : check->cost;
+		if (option->cost >= weighing->written->planTree->total_cost &&
+			rewrite_mode != REWRITE_FORCE)
+			return psprintf(
+				"checking the foreign key from \"%s\" to \"%s\"%s costs more than the view saves",
+				get_rel_name(check->key->conrelid), get_rel_name(check->key->confrelid),
+				check->has_index ? "" : " without an index");
+	}
+	return NULL;
+}
+
 /* Add the cost of its views' changes.  Returns false if one of them cannot be read. */
 static bool
 look_at_views(Weighing *weighing, Option *option)
@@ -135,9 +177,14 @@ look_at_views(Weighing *weighing, Option *option)
 	foreach(cell, option->uses)
 	{
 		Oid view = list_nth_oid(lfirst(cell), USE_VIEW);
-		const char *obstacle = use_obstacle(lfirst(cell));
-		Prospect *prospect = obstacle == NULL ? prospect_of(weighing, view) : NULL;
+		const Candidate *candidate =
+			registry_recall(view, list_nth_oid(lfirst(cell), USE_SERIAL));
+		const char *obstacle = use_obstacle(candidate, lfirst(cell));
+		Prospect *prospect;
 
+		if (obstacle == NULL)
+			obstacle = look_at_keys(weighing, option, candidate, lfirst(cell));
+		prospect = obstacle == NULL ? prospect_of(weighing, view) : NULL;
 		if (prospect == NULL || prospect->obstacle != NULL)
 			return turn_down(weighing->verdicts, view, HURDLE_EXECUTION, "%s",
 							 prospect ? prospect->obstacle : obstacle);
@@ -196,7 +243,8 @@ list_options(const List *fields, int flags)
 	return options;
 }
 
-/* Work out the changes to its views, for no more than they would save. */
+/* Check its keys and work out the changes to its views, for no more than they would save.
+ */
 static bool
 bring_up_to_date(const Weighing *weighing, const Option *option)
 {
@@ -206,13 +254,15 @@ bring_up_to_date(const Weighing *weighing, const Option *option)
 			weighing->written->planTree->total_cost - option->plan->planTree->total_cost;
 	ListCell *cell;
 
+	foreach(cell, option->checks)
+		if (!key_check_run(lfirst(cell), budget))
+			return false;
 	foreach(cell, option->prospects)
 	{
 		Prospect *prospect = lfirst(cell);
 
 		if (!fresh_evaluate(prospect, budget / list_length(option->prospects)))
-			return turn_down(weighing->verdicts, prospect->view, HURDLE_EXECUTION, "%s",
-							 prospect->obstacle);
+			return false;
 	}
 	return true;
 }
@@ -238,12 +288,6 @@ find_cheapest(Weighing *weighing, const List *options)
 			least = option->cost;
 		}
 	}
-	foreach(cell, options)
-		note_views(
-			weighing, lfirst(cell), HURDLE_EXECUTION,
-			best != NULL ?
-				"another view costs less" :
-				"with the view's pending changes, the query costs less without it");
 	return best;
 }
 
@@ -262,12 +306,15 @@ choose_option(const List *fields, int flags, Verdicts verdicts)
 					   "the current user may not execute a function of the query");
 		return NULL;
 	}
-	/* A view that fails has an obstacle from then on. */
-	while ((best = find_cheapest(&weighing, options)) != NULL)
-	{
-		if ((flags & EXEC_FLAG_EXPLAIN_ONLY) || bring_up_to_date(&weighing, best))
-			return best;
+	/* A view or a key that fails has an obstacle from then on. */
+	while ((best = find_cheapest(&weighing, options)) != NULL &&
+		   !bring_up_to_date(&weighing, best))
 		options = list_options(fields, flags);
-	}
-	return NULL;
+	foreach(cell, options)
+		note_views(
+			&weighing, lfirst(cell), HURDLE_EXECUTION,
+			best != NULL ?
+				"another view costs less" :
+				"with the view's pending changes, the query costs less without it");
+	return best;
 }
