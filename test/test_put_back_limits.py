@@ -108,3 +108,16 @@ def test_a_star_is_no_condition(db):
     db.execute(TABLE)
     with pytest.raises(errors.SyntaxError, match="not a single expression"):
         restore(db, "t", now(db), "*")
+
+
+@pytest.mark.parametrize("erased", ["id = 1", "n = 1"])
+def test_undo_does_not_take_an_erased_update_for_an_insert(db, erased):
+    db.execute(TABLE)
+    anonymised = commit(db, "UPDATE t SET n = 0 WHERE id = 1")
+    updated = commit(db, "UPDATE t SET n = n + 10 WHERE id > 1")
+    deleted = commit(db, "DELETE FROM t WHERE id > 1")
+    db.execute("SELECT protonbase.purge_history('t', %s)", [f"{erased} OR id = 2"])
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="no longer has it whole"):
+        undo(db, anonymised)
+    assert [undo(db, deleted), undo(db, updated)] == [1, 1]
+    assert db.execute("TABLE t ORDER BY id").fetchall() == [(1, 0), (3, 3)]

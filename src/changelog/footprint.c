@@ -8,7 +8,10 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
 #include "utils/fmgroids.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/xid8.h"
@@ -44,20 +47,25 @@ footprint_record(Relation commits, List *tuples)
 									  (Datum[]){Int32GetDatum(count)}, (bool[]){false});
 }
 
+static List *
+commits_of(FullTransactionId xid, Snapshot snapshot)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_XID8EQ, FullTransactionIdGetDatum(xid));
+	return catalog_select(catalog_relation("commits"), catalog_relation("commits_by_xid"),
+						  &key, 1, snapshot);
+}
+
 Footprint
 footprint_of(FullTransactionId xid, Snapshot snapshot)
 {
 	Relation commits = table_open(catalog_relation("commits"), AccessShareLock);
 	Footprint footprint = {NIL, DT_NOEND};
-	ScanKeyData key;
-	List *tuples;
-	int left;
+	List *tuples = commits_of(xid, snapshot);
+	int left = count_tables(tuples);
 	ListCell *cell;
 
-	ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_XID8EQ, FullTransactionIdGetDatum(xid));
-	tuples = catalog_select(RelationGetRelid(commits), catalog_relation("commits_by_xid"),
-							&key, 1, snapshot);
-	left = count_tables(tuples);
 	foreach(cell, tuples)
 	{
 		CommitRow *row = ROW_OF(CommitRow, lfirst(cell));
@@ -68,13 +76,101 @@ footprint_of(FullTransactionId xid, Snapshot snapshot)
 		footprint.relids = list_append_unique_oid(footprint.relids, row->relid);
 		footprint.time = row->committed_at;
 		if (!isnull)
-			footprint.tables = DatumGetInt32(written);
+			footprint.tables = Max(footprint.tables, DatumGetInt32(written));
 	}
 	footprint.is_partial = footprint.tables > left;
 	table_close(commits, NoLock);
 	list_sort(footprint.relids, list_oid_cmp);
 	return footprint;
 }
+
+/* ---- Transactions that erasing has damaged ---- */
+
+struct Damage
+{
+	Oid relid;
+	HTAB *losses;
+	FullTransactionId inserter; /* of the latest insertion that stays */
+};
+
+typedef struct Loss
+{
+	FullTransactionId xid;
+	int64 sum; /* of the signs that are gone */
+	bool still_inserts;
+} Loss;
+
+Damage *
+damage_begin(Oid relid)
+{
+	Damage *damage = palloc(sizeof(Damage));
+	HASHCTL control = {.keysize = sizeof(FullTransactionId),
+					   .entrysize = sizeof(Loss),
+					   .hcxt = CurrentMemoryContext};
+
+	*damage = (Damage){relid, hash_create("protonbase erased changes", 64, &control,
+										  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT)};
+	return damage;
+}
+
+void
+damage_note(Damage *damage, FullTransactionId xid, int sign, bool is_erased)
+{
+	bool found;
+	Loss *loss =
+		hash_search(damage->losses, &xid, is_erased ? HASH_ENTER : HASH_FIND, &found);
+
+	if (!is_erased && sign > 0)
+		damage->inserter = xid;
+	if (loss == NULL)
+		return;
+	loss->sum = (found ? loss->sum : 0) + (is_erased ? sign : 0);
+	loss->still_inserts = FullTransactionIdEquals(damage->inserter, xid);
+}
+
+void
+damage_note_return(Damage *damage, FullTransactionId xid, int64 insertions)
+{
+	Loss *loss = hash_search(damage->losses, &xid, HASH_FIND, NULL);
+
+	if (loss != NULL)
+		*loss = (Loss){xid, loss->sum - insertions, true};
+}
+
+/* It is as if it had written one more table than any history has. */
+static void
+make_partial(Relation commits, FullTransactionId xid, Oid relid)
+{
+	List *tuples = commits_of(xid, NULL);
+	Datum count = Int32GetDatum(count_tables(tuples) + 1);
+	ListCell *cell;
+
+	foreach(cell, tuples)
+		if (ROW_OF(CommitRow, lfirst(cell))->relid == relid)
+			CatalogTupleUpdate(commits, &((HeapTuple) lfirst(cell))->t_self,
+							   heap_modify_tuple_by_cols(
+								   lfirst(cell), RelationGetDescr(commits), 1,
+								   (int[]){COMMIT_TABLES}, &count, (bool[]){false}));
+}
+
+void
+damage_end(Damage *damage)
+{
+	Relation commits = table_open(catalog_relation("commits"), RowExclusiveLock);
+	bool is_table = get_rel_relkind(damage->relid) != RELKIND_MATVIEW;
+	HASH_SEQ_STATUS scan;
+	Loss *loss;
+
+	hash_seq_init(&scan, damage->losses);
+	while ((loss = hash_seq_search(&scan)) != NULL)
+		if (is_table && loss->sum < 0 && loss->still_inserts)
+			make_partial(commits, loss->xid, damage->relid);
+	hash_destroy(damage->losses);
+	table_close(commits, NoLock);
+	CommandCounterIncrement();
+}
+
+/* ---- Periods ---- */
 
 bool
 position_is_after(const LogPosition *position, FullTransactionId xid)

@@ -24,6 +24,19 @@ extern Footprint footprint_of(FullTransactionId xid, Snapshot snapshot);
 /* Note in each of our new tuples of "commits" how many of them are for tables. */
 extern void footprint_record(Relation commits, List *tuples);
 
+/*
+ * Erasing may leave the new version of an updated row without the old one, so that
+ * reversing its transaction would delete the row.  Tell a Damage the changes of a log, in
+ * the order of their transactions, and then any erased ones that stay after all.
+ * damage_end() makes such transactions count as partial.
+ */
+typedef struct Damage Damage;
+
+extern Damage *damage_begin(Oid relid);
+extern void damage_note(Damage *damage, FullTransactionId xid, int sign, bool is_erased);
+extern void damage_note_return(Damage *damage, FullTransactionId xid, int64 insertions);
+extern void damage_end(Damage *damage);
+
 /* Had another transaction ended at this position? */
 extern bool position_is_after(const LogPosition *position, FullTransactionId xid);
 

@@ -20,6 +20,7 @@
 #include "utils/xid8.h"
 
 #include "changelog/exclude.h"
+#include "changelog/footprint.h"
 #include "changelog/omit.h"
 #include "changelog/pruner.h"
 #include "changelog/redact.h"
@@ -35,6 +36,7 @@ typedef struct Redaction
 	TupleTableSlot *row; /* of the relation */
 	Netting *chosen;	 /* the changes that pass the test, by row and time */
 	Tuplestorestate *kept;
+	Damage *damage;
 	int64 removed;
 	TimestampTz narrow_until; /* changes up to this may lack columns that history has */
 	MemoryContext row_context;
@@ -174,10 +176,14 @@ choose_changes(Redaction *redaction, RowTest test, void *arg)
 		{
 			netting_add(redaction->chosen, redaction->row,
 						time_of(redaction, cursor->xid), cursor->sign);
+			damage_note(redaction->damage, cursor->xid, cursor->sign, true);
 			redaction->removed++;
 		}
 		else
+		{
+			damage_note(redaction->damage, cursor->xid, cursor->sign, false);
 			keep_row(redaction, cursor->row->tts_values, cursor->row->tts_isnull);
+		}
 	}
 }
 
@@ -216,9 +222,10 @@ keep_insertions(Redaction *redaction, Datum data, const List *insertions)
 	foreach(cell, insertions)
 	{
 		Insertion *insertion = lfirst(cell);
+		FullTransactionId xid = transaction_at(redaction, insertion->time);
 
-		values[LOG_XID - 1] =
-			FullTransactionIdGetDatum(transaction_at(redaction, insertion->time));
+		values[LOG_XID - 1] = FullTransactionIdGetDatum(xid);
+		damage_note_return(redaction->damage, xid, insertion->count);
 		for (int64 i = 0; i < insertion->count; i++)
 			keep_row(redaction, values, isnull);
 		redaction->removed -= insertion->count;
@@ -317,10 +324,12 @@ changelog_redact(Relation relation, RowTest test, void *arg)
 	redaction.row_context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase redacted row", ALLOCSET_DEFAULT_SIZES);
 	redaction.narrow_until = keeps_history ? end_of_narrow_rows(&redaction) : DT_NOBEGIN;
+	redaction.damage = damage_begin(relid);
 	choose_changes(&redaction, test, arg);
 	if (keeps_history)
 		keep_present_rows(&redaction);
 	netting_end(redaction.chosen);
+	damage_end(redaction.damage);
 	MemoryContextDelete(redaction.row_context);
 	pruner_close(redaction.pruner);
 

@@ -95,8 +95,8 @@ check_on_record(const Job *job, const Footprint *footprint)
 {
 	if (footprint->is_partial || footprint->relids == NIL)
 		refuse(job, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-			   "one of the tables that it changed no longer has it in its history",
-			   "Put back the rows of the others with protonbase.restore().");
+			   "one of the tables that it changed no longer has it whole in its history",
+			   "Put back other rows with protonbase.restore().");
 	if (footprint->time == DT_NOEND)
 		refuse(job, ERRCODE_T_R_SERIALIZATION_FAILURE, "it has no commit time yet",
 			   "It gets one when protonbase.prune() runs, or the worker prunes.");
