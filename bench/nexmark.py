@@ -95,8 +95,10 @@ def staleness(db: Connection, folder: Path, query: str, events: int) -> str:
         if tick == 1:
             wait_until(lambda: value(db, refreshed_after, [commits[-1]]))
         due = time.monotonic() + 0.1
-        db.execute(copying(folder, query, first))
-        commits.append(value(db, "SELECT clock_timestamp()"))
+        # After the commit, the refresh that takes it in could begin before the clock is read.
+        with db.transaction():
+            db.execute(copying(folder, query, first))
+            commits.append(value(db, "SELECT clock_timestamp()"))
         time.sleep(max(0, due - time.monotonic()))
     wait_until(lambda: value(db, refreshed_after, [commits[-1]]))
     # The first batch has waited for the worker to start.
