@@ -185,6 +185,22 @@ def test_no_table_is_read_without_a_change_that_matters(db, change):
         assert rows_read_by_refresh(db, ["public"]) == 0
 
 
+def test_a_large_change_uses_the_index_of_a_table_that_was_never_analyzed(db):
+    query = "SELECT l.id, max(price) FROM lot l JOIN offer o ON o.lot = l.id GROUP BY 1"
+    with db.transaction(force_rollback=True):
+        db.execute(
+            """CREATE TABLE lot (id int PRIMARY KEY);
+               CREATE TABLE offer (lot int, price int);
+               CREATE INDEX ON offer (lot);
+               INSERT INTO offer SELECT i / 2, i FROM generate_series(1, 40000) i"""
+        )
+        create_view(db, "v", query)
+        db.execute("INSERT INTO lot SELECT generate_series(18901, 20000)")
+        db.execute("SET LOCAL protonbase.refresh_strategy = incremental")
+        assert rows_read_by_refresh(db, ["public"]) < 5000
+        check_exact(db, "v", query)
+
+
 def test_a_lookup_with_no_index_can_use_parallel_workers(db):
     query = "SELECT p.name, r.amount FROM person p JOIN refund r ON r.id = p.id"
     create_view(db, "v", query)

@@ -10,14 +10,22 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/pg_statistic.h"
 #include "optimizer/cost.h"
 #include "optimizer/geqo.h"
 #include "optimizer/joininfo.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/rel.h"
 #include "utils/selfuncs.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
 #include "catalog/setting.h"
@@ -29,6 +37,9 @@
 
 /* What one more row costs in the joins still to come, in planner units. */
 #define ROW_PENALTY 2.0
+
+/* What we take a lookup in an index to find, until its table is analyzed. */
+#define ROWS_PER_KEY 10
 
 static join_search_hook_type next_join_search;
 static set_rel_pathlist_hook_type next_set_rel_pathlist;
@@ -247,6 +258,56 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Index rti, RangeTblEntry *rte)
 		next_set_rel_pathlist(root, rel, rti, rte);
 }
 
+/* Has the column an index of its own, and no condition on the table alone reads it? */
+static bool
+is_lookup_column(const RelOptInfo *rel, AttrNumber attno)
+{
+	Bitmapset *filtered = NULL;
+	bool is_indexed = false;
+	ListCell *cell;
+
+	foreach(cell, rel->indexlist)
+	{
+		IndexOptInfo *index = lfirst(cell);
+
+		is_indexed |= index->nkeycolumns == 1 && index->indexkeys[0] == attno &&
+					  index->indpred == NIL;
+	}
+	if (!is_indexed)
+		return false;
+	pull_varattnos((Node *) extract_actual_clauses(rel->baserestrictinfo, false),
+				   rel->relid, &filtered);
+	return !bms_is_member(attno - FirstLowInvalidHeapAttributeNumber, filtered);
+}
+
+/*
+ * With no statistics the planner takes a column to have 200 values, however its table
+ * grows.  For more changed rows than that it would always read the whole table.
+ */
+static bool
+guess_statistics(const RangeTblEntry *rte, AttrNumber attno, VariableStatData *data)
+{
+	Datum values[Natts_pg_statistic] = {0};
+	bool nulls[Natts_pg_statistic];
+	Relation statistics;
+
+	if (rte->rtekind != RTE_RELATION || rte->inh || attno <= 0 || data->rel == NULL ||
+		data->rel->rtekind != RTE_RELATION ||
+		data->rel->tuples <= DEFAULT_NUM_DISTINCT * ROWS_PER_KEY ||
+		!is_lookup_column(data->rel, attno) ||
+		SearchSysCacheExists3(STATRELATTINH, ObjectIdGetDatum(rte->relid),
+							  Int16GetDatum(attno), BoolGetDatum(false)))
+		return false;
+	for (int i = 0; i < Natts_pg_statistic; i++)
+		nulls[i] = i + 1 >= Anum_pg_statistic_stanumbers1;
+	values[Anum_pg_statistic_stadistinct - 1] = Float4GetDatum(-1.0f / ROWS_PER_KEY);
+	statistics = table_open(StatisticRelationId, AccessShareLock);
+	data->statsTuple = heap_form_tuple(RelationGetDescr(statistics), values, nulls);
+	data->freefunc = heap_freetuple;
+	table_close(statistics, AccessShareLock);
+	return true;
+}
+
 /*
  * The old rows of a table are a UNION ALL, for which the planner has no
  * statistics.  Lend it those of the first arm, which is the table.
@@ -279,7 +340,9 @@ lend_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attno,
 			return true;
 		}
 	}
-	return next_get_relation_stats && next_get_relation_stats(root, rte, attno, data);
+	if (next_get_relation_stats && next_get_relation_stats(root, rte, attno, data))
+		return true;
+	return planning_delta && guess_statistics(rte, attno, data);
 }
 
 /* Scribbles on the query. */
