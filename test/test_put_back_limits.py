@@ -63,7 +63,8 @@ def test_a_condition_cannot_choose_half_an_update(db):
     db.execute(f"CREATE TABLE t (id int, n int) {KEEP}; INSERT INTO t VALUES (1,1), (2,2), (3,3)")
     before, rows = now(db), contents(db, "t")
     db.execute("""UPDATE t SET n = 0 WHERE id < 3;
-                  DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (4, 4)""")
+                  DELETE FROM t WHERE id = 3; INSERT INTO t VALUES (4, 4);
+                  UPDATE t SET n = 5 WHERE id = 4""")
     for condition, when in ("n = 0", "are now"), ("n = 1", "were then"):
         with pytest.raises(errors.ObjectNotInPrerequisiteState, match=f"only as they {when}"):
             restore(db, "t", before, condition)

@@ -62,24 +62,38 @@ keyless_updates(const Job *job, const Reversal *reversal)
 	return updates;
 }
 
+/* Updates that keep rows on their side of the condition add as many as they remove. */
+static int64
+count_meeting(const Reversal *reversal, Bag *rows, const char *condition)
+{
+	Bag *visible = reversal_visible(reversal, rows, bag_create(rows->pool, rows->desc));
+
+	return rows_meeting(reversal, visible, condition)->count;
+}
+
 void
 check_no_half_updates(const Job *job, const Reversal *reversal, const Delta *all,
-					  const Delta *chosen)
+					  const Delta *chosen, const char *condition)
 {
 	int64 deletes = count_keyless(reversal, chosen->deleted);
 	int64 inserts = count_keyless(reversal, chosen->inserted);
 	bool loses = deletes > inserts;
 	int64 fewer = Min(deletes, inserts);
 	Delta *updates;
+	Bag *met;
+	Bag *missed;
 
 	/* The other halves would be among the rows that were left out. */
 	if (deletes == inserts ||
 		count_keyless(reversal, loses ? all->inserted : all->deleted) == fewer)
 		return;
 	updates = keyless_updates(job, reversal);
-	if (rows_matching(reversal, loses ? chosen->deleted : chosen->inserted,
-					  loses ? updates->deleted : updates->inserted)
-			->count > fewer)
+	met = loses ? updates->deleted : updates->inserted;
+	missed = loses ? updates->inserted : updates->deleted;
+	if (rows_matching(reversal, loses ? chosen->deleted : chosen->inserted, met)->count >
+			fewer &&
+		count_meeting(reversal, met, condition) >
+			count_meeting(reversal, missed, condition))
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("the condition meets updated rows of \"%s\" only as they %s",

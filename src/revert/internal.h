@@ -143,7 +143,8 @@ extern void check_no_later_changes(const Job *job, const Reversal *reversal);
 
 /* Raise an error if a condition has chosen just one version of rows with no key. */
 extern void check_no_half_updates(const Job *job, const Reversal *reversal,
-								  const Delta *all, const Delta *chosen);
+								  const Delta *all, const Delta *chosen,
+								  const char *condition);
 
 /* ---- excluded.c ---- */
 

@@ -113,7 +113,7 @@ choose_rows(const Job *job, const Reversal *reversal, Delta *delta, const char *
 		chosen = rows_meeting(reversal, chosen, condition);
 		delta->deleted = rows_matching(reversal, delta->deleted, chosen);
 		delta->inserted = rows_matching(reversal, delta->inserted, chosen);
-		check_no_half_updates(job, reversal, &all, delta);
+		check_no_half_updates(job, reversal, &all, delta, condition);
 	}
 	if (rows_matching(reversal, hidden, chosen)->count > 0)
 		ereport(ERROR,

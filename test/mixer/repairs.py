@@ -9,7 +9,7 @@ from .writes import REFUSALS, WRITES, statement
 
 # Today's definition of a table may not take its former rows.
 UNFIT = (*REFUSALS, "0A000", "22", "could lose their values", "keeps no history")
-UNFIT += ("because concurrent transaction",)
+UNFIT += ("because concurrent transaction", "the condition meets updated rows")
 
 
 def latest_sample(session, world):
