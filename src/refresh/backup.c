@@ -2,8 +2,7 @@
  * backup.c
  *		Giving a dump the rows of views that no refresh could make again.
  *
- * pg_dump does not tell us what it was asked for, so a view that its user may not read is
- * left out with a warning.
+ * A view that the dump's user may not read is left out with a warning.
  */
 #include "postgres.h"
 
@@ -17,8 +16,10 @@
 
 #include "compat.h"
 #include "delta/lookups.h"
+#include "dump/omitted.h"
 #include "refresh/freezing.h"
 #include "refresh/internal.h"
+#include "refresh/selection.h"
 #include "timetravel/timetravel.h"
 
 static bool
@@ -74,6 +75,7 @@ dump_view(Dump *dump, const ViewState *state)
 				  !dump_pass_on(dump, view, FROZEN_ROWS_KIND) && view_is_populated(view);
 	bool lookups = (recall_tables(state->state_tables) != NIL ||
 					restored_exists(view, LOOKUPS_KIND)) &&
+				   omitted_of(view) == OMITTED_NOTHING &&
 				   is_permitted(may_read_lookups(state), view, LOOKUPS_KIND) &&
 				   !dump_pass_on(dump, view, LOOKUPS_KIND);
 	Caller caller;
@@ -141,8 +143,11 @@ dump_views(Dump *dump)
 	foreach(cell, view_state_fetch_all(GetActiveSnapshot()))
 	{
 		ViewState *state = lfirst(cell);
-		MemoryContext caller = MemoryContextSwitchTo(context);
+		MemoryContext caller;
 
+		if (omitted_of(state->view) == OMITTED_ALL)
+			continue;
+		caller = MemoryContextSwitchTo(context);
 		check_restorable(state);
 		if (has_data_to_dump(state))
 		{
@@ -159,4 +164,5 @@ void
 backup_init(void)
 {
 	dump_register(dump_views);
+	selection_init();
 }

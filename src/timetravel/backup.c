@@ -3,8 +3,7 @@
  *		Giving a dump the explicit history of each relation.
  *
  * All is read under the dump's snapshot, so a history leads to just the rows that the
- * dump holds.  pg_dump does not tell us what it was asked for, so a history that its user
- * may not read is left out with a warning.
+ * dump holds.  A history that its user may not read is left out with a warning.
  */
 #include "postgres.h"
 
@@ -13,12 +12,9 @@
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/proc.h"
-#include "storage/procarray.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -34,6 +30,7 @@
 #include "changelog/footprint.h"
 #include "changelog/reload.h"
 #include "changelog/restored.h"
+#include "dump/omitted.h"
 #include "timetravel/archive.h"
 #include "timetravel/internal.h"
 
@@ -227,33 +224,6 @@ dump_relation(Dump *dump, Relation relation)
 
 /* ---- Which histories ---- */
 
-/*
- * pg_dump locks the tables that it dumps before it reads any.  With --jobs that is done
- * in another session, of the same role, whose snapshot we share.
- */
-static List *
-tables_in_dump(void)
-{
-	LockData *locks = GetLockStatusData();
-	List *relids = NIL;
-
-	for (int i = 0; i < locks->nelements; i++)
-	{
-		LockInstanceData *lock = &locks->locks[i];
-		PGPROC *holder;
-
-		if (lock->locktag.locktag_type != LOCKTAG_RELATION ||
-			lock->locktag.locktag_field1 != MyDatabaseId ||
-			!(lock->holdMask & LOCKBIT_ON(AccessShareLock)) ||
-			(holder = BackendPidGetProc(lock->pid)) == NULL)
-			continue;
-		if (holder == MyProc || (holder->roleId == MyProc->roleId &&
-								 holder->xmin == GetActiveSnapshot()->xmin))
-			relids = lappend_oid(relids, lock->locktag.locktag_field2);
-	}
-	return relids;
-}
-
 /* The checksum and the counts cover all rows, so no policy may hide one. */
 static bool
 is_permitted(Oid relid)
@@ -290,8 +260,6 @@ dump_if_explicit(Dump *dump, Oid relid)
 void
 history_dump(Dump *dump)
 {
-	bool is_pg_dump = strcmp(application_name, "pg_dump") == 0;
-	List *wanted = is_pg_dump ? tables_in_dump() : NIL;
 	MemoryContext context = AllocSetContextCreate(
 		CurrentMemoryContext, "protonbase dump of a history", ALLOCSET_DEFAULT_SIZES);
 	ListCell *cell;
@@ -302,8 +270,7 @@ history_dump(Dump *dump)
 		Oid relid = lfirst_oid(cell);
 		MemoryContext caller = MemoryContextSwitchTo(context);
 
-		if (!is_pg_dump || get_rel_relkind(relid) == RELKIND_MATVIEW ||
-			list_member_oid(wanted, relid))
+		if (omitted_of(relid) == OMITTED_NOTHING)
 			dump_if_explicit(dump, relid);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(context);

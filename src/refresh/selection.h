@@ -1,0 +1,10 @@
+/*
+ * selection.h
+ *		Finding out which relations pg_dump was asked for.
+ */
+#ifndef PROTONBASE_SELECTION_H
+#define PROTONBASE_SELECTION_H
+
+extern void selection_init(void);
+
+#endif
