@@ -31,6 +31,7 @@ SCHEMA = """
 
 VIEWS = {
     "joined": "SELECT t.id, t.n, twice(u.n), label FROM t LEFT JOIN u USING (id)",
+    "keyless": "SELECT n, at FROM t",
     "grouped": "SELECT id % 3 AS g, sum(n), min(n), avg(n), count(DISTINCT n) FROM t GROUP BY 1",
     "spread": "SELECT id % 2 AS g, var_pop(n), stddev(n) FROM p GROUP BY 1",
     "ranked": "SELECT id, rank() OVER (PARTITION BY id % 4 ORDER BY n) FROM u",
