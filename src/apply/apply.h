@@ -121,6 +121,13 @@ typedef struct Overlay Overlay;
 extern Target *target_open_overlay(BagPool *bags, Oid relid, const Key *key,
 								   Delta *record, Overlay **result);
 
+/*
+ * Turn what such a target has left into a "settled" overlay, in a child of "parent".  A
+ * target that starts from one of those does not copy it.  This uses up the overlay, and
+ * any settled one that it started from.
+ */
+extern Overlay *overlay_settle(Overlay *overlay, const Key *key, MemoryContext parent);
+
 /* The table as an overlay shows it, or with NULL as it is.  Nothing may be changed. */
 extern Target *target_open_to_read(BagPool *bags, Oid relid, const Key *key,
 								   Overlay *overlay);

@@ -6,6 +6,9 @@
  *
  * An added row has an address too, which no table can have: its number as the block,
  * with an offset past the end of any page.
+ *
+ * An overlay can lie on a settled one, which it treats as it does the table.  Its own
+ * added rows are numbered after those.
  */
 #include "postgres.h"
 
@@ -55,6 +58,10 @@ struct Overlay
 	entries_hash *by_key;
 	List *added;
 	TupleTableSlot *slot;
+
+	Overlay *base; /* the settled one beneath, or NULL */
+	bool is_settled;
+	int dead; /* how many of "added" are deleted */
 };
 
 typedef struct OverlayTarget
@@ -74,7 +81,52 @@ bool
 overlay_hides(const Overlay *overlay, ItemPointer address)
 {
 	return overlay->hides_table ||
-		   entries_lookup(overlay->hidden, address_to_number(address)) != NULL;
+		   entries_lookup(overlay->hidden, address_to_number(address)) != NULL ||
+		   (overlay->base != NULL && overlay_hides(overlay->base, address));
+}
+
+static int
+first_own(const Overlay *overlay)
+{
+	return overlay->base != NULL ? list_length(overlay->base->added) : 0;
+}
+
+static int
+count_added(const Overlay *overlay)
+{
+	return first_own(overlay) + list_length(overlay->added);
+}
+
+static Added *
+added_at(const Overlay *overlay, int number)
+{
+	return number < first_own(overlay) ?
+			   list_nth(overlay->base->added, number) :
+			   list_nth(overlay->added, number - first_own(overlay));
+}
+
+/* The added row with this number, or NULL if it has been deleted. */
+static MinimalTuple
+live_row(const Overlay *overlay, int number)
+{
+	ItemPointerData address;
+
+	ItemPointerSet(&address, number, ADDED_OFFSET);
+	if (number < first_own(overlay) &&
+		entries_lookup(overlay->hidden, address_to_number(&address)) != NULL)
+		return NULL;
+	return added_at(overlay, number)->row;
+}
+
+/* The number of the latest added row whose key has this hash, or -1. */
+static int
+latest_with(const Overlay *overlay, uint32 hash)
+{
+	Entry *entry = entries_lookup(overlay->by_key, hash);
+
+	if (entry != NULL)
+		return entry->latest;
+	return overlay->base != NULL ? latest_with(overlay->base, hash) : -1;
 }
 
 void
@@ -143,10 +195,23 @@ copy_hidden(const Overlay *overlay)
 	bool found;
 
 	copy->hides_table = overlay->hides_table;
+	copy->base = overlay->base;
 	entries_start_iterate(overlay->hidden, &position);
 	while ((entry = entries_iterate(overlay->hidden, &position)) != NULL)
 		entries_insert(copy->hidden, entry->key, &found);
 	return copy;
+}
+
+static void
+visit_added(const Overlay *overlay, int first, RowSink sink, void *arg)
+{
+	for (int number = first; number < count_added(overlay); number++)
+	{
+		MinimalTuple row = live_row(overlay, number);
+
+		if (row != NULL)
+			sink(ExecStoreMinimalTuple(row, overlay->slot, false), arg);
+	}
 }
 
 Overlay *
@@ -154,38 +219,27 @@ overlay_copy(const Overlay *overlay)
 {
 	Overlay *copy = copy_hidden(overlay);
 
-	overlay_added(overlay, append_copy, copy);
+	visit_added(overlay, first_own(overlay), append_copy, copy);
 	return copy;
 }
 
 void
 overlay_added(const Overlay *overlay, RowSink sink, void *arg)
 {
-	ListCell *cell;
-
-	foreach(cell, overlay->added)
-		if (((Added *) lfirst(cell))->row != NULL)
-			sink(ExecStoreMinimalTuple(((Added *) lfirst(cell))->row, overlay->slot,
-									   false),
-				 arg);
-}
-
-static Added *
-added_at(const Overlay *overlay, ItemPointer address)
-{
-	return list_nth(overlay->added, (int) ItemPointerGetBlockNumber(address));
+	visit_added(overlay, 0, sink, arg);
 }
 
 bool
 overlay_has_added(const Overlay *overlay)
 {
-	return overlay->added != NIL;
+	return count_added(overlay) > 0;
 }
 
 void
 overlay_fetch(const Overlay *overlay, ItemPointer address, TupleTableSlot *slot)
 {
-	ExecStoreMinimalTuple(added_at(overlay, address)->row, slot, false);
+	ExecStoreMinimalTuple(
+		added_at(overlay, (int) ItemPointerGetBlockNumber(address))->row, slot, false);
 	slot->tts_tid = *address;
 }
 
@@ -197,7 +251,7 @@ overlay_flushed_rows(Target *target, TupleTableSlot *slot, RowSink sink, void *a
 		ItemPointerData address;
 
 		ItemPointerSet(&address, number, ADDED_OFFSET);
-		if (added_at(target->overlay, &address)->row == NULL)
+		if (live_row(target->overlay, number) == NULL)
 			continue;
 		overlay_fetch(target->overlay, &address, slot);
 		sink(slot, arg);
@@ -208,16 +262,13 @@ static void
 overlay_seek(Target *target, const Key *key, TupleTableSlot *row)
 {
 	OverlayTarget *self = (OverlayTarget *) target;
-	Entry *entry = key->ncolumns > 0 && self->flushed > 0 ?
-					   entries_lookup(self->target.overlay->by_key, key_hash(key, row)) :
-					   NULL;
 
 	self->key = key;
 	self->sought = row;
 	self->in_table = true;
-	self->next = entry != NULL		? entry->latest :
-				 key->ncolumns == 0 ? self->flushed - 1 :
-									  -1;
+	self->next = key->ncolumns > 0 && self->flushed > 0 ?
+					 latest_with(target->overlay, key_hash(key, row)) :
+					 self->flushed - 1;
 }
 
 static TupleTableSlot *
@@ -226,11 +277,11 @@ next_added(OverlayTarget *self)
 	while (self->next >= 0)
 	{
 		int number = self->next;
-		Added *added = list_nth(self->target.overlay->added, number);
+		Added *added = added_at(self->target.overlay, number);
 		TupleTableSlot *row;
 
 		self->next = self->key->ncolumns > 0 ? added->earlier : number - 1;
-		if (number >= self->flushed || added->row == NULL)
+		if (number >= self->flushed || live_row(self->target.overlay, number) == NULL)
 			continue;
 		row = ExecStoreMinimalTuple(added->row, self->target.overlay->slot, false);
 		ItemPointerSet(&row->tts_tid, number, ADDED_OFFSET);
@@ -256,24 +307,33 @@ overlay_next(Target *target)
 	return next_added(self);
 }
 
-/* A RowSink that adds a row, so that seeks can find it. */
+/* Add a row, so that seeks can find it.  Returns the bytes that it takes. */
+static int64
+link_row(Overlay *overlay, const Key *key, TupleTableSlot *row)
+{
+	uint32 hash = key_hash(key, row);
+	int earlier = latest_with(overlay, hash);
+	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
+	Added *added;
+	bool found;
+
+	while (earlier >= 0 && live_row(overlay, earlier) == NULL)
+		earlier = added_at(overlay, earlier)->earlier;
+	append_copy(row, overlay);
+	added = llast(overlay->added);
+	added->earlier = earlier;
+	entries_insert(overlay->by_key, hash, &found)->latest = count_added(overlay) - 1;
+	MemoryContextSwitchTo(caller);
+	return (int64) GetMemoryChunkSpace(added->row) + 2 * (int64) ENTRY_OVERHEAD;
+}
+
+/* A RowSink. */
 static void
 add_row(TupleTableSlot *row, void *arg)
 {
 	Target *target = arg;
-	Overlay *overlay = target->overlay;
-	bool found;
-	Entry *entry = entries_insert(overlay->by_key, key_hash(target->key, row), &found);
-	MemoryContext caller = MemoryContextSwitchTo(overlay->context);
-	Added *added;
 
-	append_copy(row, overlay);
-	added = llast(overlay->added);
-	added->earlier = found ? entry->latest : -1;
-	entry->latest = list_length(overlay->added) - 1;
-	MemoryContextSwitchTo(caller);
-	budget_take_memory(target->bags->budget, (int64) GetMemoryChunkSpace(added->row) +
-												 2 * (int64) ENTRY_OVERHEAD);
+	budget_take_memory(target->bags->budget, link_row(target->overlay, target->key, row));
 }
 
 static void
@@ -319,9 +379,14 @@ carry_out_deletes(Overlay *overlay, entries_hash *deleted)
 	while ((entry = entries_iterate(deleted, &position)) != NULL)
 	{
 		ItemPointerData address = address_from_number((int64) entry->key);
+		int number = (int) ItemPointerGetBlockNumber(&address);
 
-		if (ItemPointerGetOffsetNumber(&address) == ADDED_OFFSET)
-			added_at(overlay, &address)->row = NULL;
+		if (ItemPointerGetOffsetNumber(&address) == ADDED_OFFSET &&
+			number >= first_own(overlay))
+		{
+			added_at(overlay, number)->row = NULL;
+			overlay->dead++;
+		}
 		else
 			entries_insert(overlay->hidden, entry->key, &found);
 	}
@@ -336,7 +401,7 @@ overlay_flush(Target *target)
 	if (self->deleted != NULL)
 		carry_out_deletes(target->overlay, self->deleted);
 	self->deleted = NULL;
-	self->flushed = list_length(self->target.overlay->added);
+	self->flushed = count_added(self->target.overlay);
 }
 
 static const TargetKind overlay_kind = {.size = sizeof(OverlayTarget),
@@ -353,17 +418,20 @@ target_open_overlay(BagPool *bags, Oid relid, const Key *key, Delta *record,
 					Overlay **result)
 {
 	OverlayTarget *self = target_allocate(&overlay_kind, bags, relid, key, record);
-	const Overlay *former = *result;
+	Overlay *former = *result;
+	bool copies = former != NULL && !former->is_settled;
 	Overlay *overlay =
-		former ? copy_hidden(former) : overlay_create(self->target.desc, 16);
+		copies ? copy_hidden(former) : overlay_create(self->target.desc, 16);
 
 	if (!locator_is_usable(self->target.relation, key))
 		budget_give_up("an index is missing, which the next refresh will create");
 	overlay->by_key = entries_create(CurrentMemoryContext, 16, NULL);
 	*result = self->target.overlay = overlay;
-	if (former != NULL)
-		overlay_added(former, add_row, &self->target);
-	self->flushed = list_length(overlay->added);
+	if (copies)
+		visit_added(former, first_own(former), add_row, &self->target);
+	else
+		overlay->base = former;
+	self->flushed = count_added(overlay);
 	return &self->target;
 }
 
@@ -374,6 +442,53 @@ target_open_to_read(BagPool *bags, Oid relid, const Key *key, Overlay *overlay)
 
 	self->target.overlay =
 		overlay != NULL ? overlay : overlay_create(self->target.desc, 1);
-	self->flushed = list_length(self->target.overlay->added);
+	self->flushed = count_added(self->target.overlay);
 	return &self->target;
+}
+
+/* Make the changes of "upper" in the overlay on which it lies. */
+static void
+absorb(Overlay *settled, Overlay *upper, const Key *key)
+{
+	ListCell *cell;
+
+	carry_out_deletes(settled, upper->hidden);
+	foreach(cell, upper->added)
+	{
+		MinimalTuple row = ((Added *) lfirst(cell))->row;
+
+		if (row != NULL)
+			link_row(settled, key, ExecStoreMinimalTuple(row, settled->slot, false));
+	}
+}
+
+static Overlay *
+settle_alone(Overlay *overlay, const Key *key, MemoryContext parent)
+{
+	MemoryContext caller = MemoryContextSwitchTo(AllocSetContextCreate(
+		parent, "protonbase settled overlay", ALLOCSET_DEFAULT_SIZES));
+	Overlay *settled = overlay_create(CreateTupleDescCopy(overlay_columns(overlay)), 16);
+
+	settled->by_key = entries_create(CurrentMemoryContext, 16, NULL);
+	settled->is_settled = true;
+	MemoryContextSwitchTo(caller);
+	absorb(settled, overlay, key);
+	return settled;
+}
+
+Overlay *
+overlay_settle(Overlay *overlay, const Key *key, MemoryContext parent)
+{
+	Overlay *base = overlay->base;
+	Overlay *packed;
+
+	if (base == NULL)
+		return settle_alone(overlay, key, parent);
+	absorb(base, overlay, key);
+	if (2 * (int64) base->dead <=
+		list_length(base->added) + (int64) base->hidden->members)
+		return base;
+	packed = settle_alone(base, key, parent);
+	MemoryContextDelete(base->context);
+	return packed;
 }

@@ -90,13 +90,13 @@ announce_rows(const Source *source, TimestampTz since)
 }
 
 static void
-screen_link(void *link)
+sift_link(void *link)
 {
-	replay_screen(((Link *) link)->replay);
+	replay_sift(((Link *) link)->replay);
 }
 
 static void
-screen_changes(const Inquiry *inquiry, TimestampTz since)
+sift_changes(const Inquiry *inquiry, TimestampTz since)
 {
 	bool helps = false;
 	ListCell *cell;
@@ -111,11 +111,11 @@ screen_changes(const Inquiry *inquiry, TimestampTz since)
 	foreach(cell, inquiry->sources)
 		announce_rows(lfirst(cell), since);
 
-	/* A screen meets rows that never existed together, and need not succeed. */
+	/* A sieve meets rows that never existed together, and need not succeed. */
 	foreach(cell, inquiry->links)
 	{
-		(void) try_as_owner(lfirst(cell), screen_link, lfirst(cell));
-		replay_end_screening(((Link *) lfirst(cell))->replay);
+		(void) try_as_owner(lfirst(cell), sift_link, lfirst(cell));
+		replay_end_sifting(((Link *) lfirst(cell))->replay);
 	}
 }
 
@@ -337,7 +337,7 @@ suspects_gather(Inquiry *inquiry, TimestampTz since)
 	int64 room = (int64) maintenance_work_mem * 1024;
 	ListCell *cell;
 
-	screen_changes(inquiry, since);
+	sift_changes(inquiry, since);
 	foreach(cell, inquiry->sources)
 		gather_from(inquiry, lfirst(cell), since, &room);
 	list_sort(inquiry->suspects, compare_suspects);

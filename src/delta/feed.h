@@ -15,20 +15,13 @@ typedef struct Feed
 	Input *input;
 	List *conditions; /* the reader's, on the relation's own columns */
 	RowTest *test;	  /* the same */
-	Ledger *lead;	  /* the table's rows, less those of the last trial that was kept */
+	Lead *lead;		  /* the table's rows, less those of the last trial that was kept */
 	Ledger *owed;
 	Ledger *supposed;
 
 	Bag *announced; /* NULL if not all its rows are known beforehand */
 	List *relevant; /* for each scan, a Ledger of the rows that count; NIL for all */
 } Feed;
-
-/* A stage's rows, as of the last trial that was kept. */
-typedef struct Layer
-{
-	Overlay *overlay; /* NULL until one changes them */
-	MemoryContext context;
-} Layer;
 
 struct Replay
 {
@@ -38,7 +31,7 @@ struct Replay
 	BagPool *bags;
 	List *conditions;
 	List *feeds;
-	Layer *layers;	   /* by the stage's number */
+	Overlay **layers;  /* by a stage's number, as the last kept trial left it; or NULL */
 	TimestampTz clock; /* as its rows see it */
 	Evaluation *trial; /* if one has succeeded, and awaits its fate */
 };

@@ -86,11 +86,11 @@ feed_create(Evaluation *eval, Input *input)
 	feed->input = input;
 	feed->conditions = evaluation_conditions_on(eval, input->relid);
 	feed->test = row_test_create(feed->conditions);
-	feed->lead = ledger_create(input->desc);
+	feed->lead = lead_create(input->desc);
 	feed->owed = ledger_create(input->desc);
 	feed->supposed = ledger_create(input->desc);
-	ledger_add_delta(feed->lead, change_of(eval, input)->delta, 1);
-	ledger_add_all(feed->owed, feed->lead, 1);
+	ledger_add_delta(feed->owed, change_of(eval, input)->delta, 1);
+	ledger_add_all(feed->lead->recent, feed->owed, 1);
 	return feed;
 }
 
@@ -108,7 +108,7 @@ replay_begin(ViewPlan *plan, const ViewState *state, const LogPosition *position
 	replay->context = CurrentMemoryContext;
 	replay->bags = bag_pool_begin(NULL);
 	replay->conditions = with_deeper_forms(plan, conditions);
-	replay->layers = palloc0(sizeof(Layer) * list_length(plan->detail->stages));
+	replay->layers = palloc0(sizeof(Overlay *) * list_length(plan->detail->stages));
 	replay->clock = plan->reads_clock ? state->clock : plan_clock(plan);
 
 	eval = begin_evaluation(replay);
@@ -213,7 +213,7 @@ replay_prepare(Replay *replay)
 	{
 		Change *change = change_of(eval, lfirst(cell));
 
-		change->overlay = replay->layers[foreach_current_index(cell)].overlay;
+		change->overlay = replay->layers[foreach_current_index(cell)];
 		revision_of(eval, change)->former = change->overlay;
 	}
 	return eval;
@@ -229,24 +229,6 @@ replay_derive(Replay *replay, Evaluation *eval)
 	return delta;
 }
 
-/* Opening a target copies the overlay that it starts from. */
-static void
-keep_overlay(Replay *replay, const Stage *stage, Overlay *overlay)
-{
-	Layer *layer = &replay->layers[stage->number];
-	MemoryContext context = AllocSetContextCreate(
-		replay->context, "protonbase replayed stage", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-
-	target_close(target_open_overlay(replay->bags,
-									 stage_relid(stage, replay->state->state_tables),
-									 stage->key, NULL, &overlay));
-	MemoryContextSwitchTo(caller);
-	if (layer->context != NULL)
-		MemoryContextDelete(layer->context);
-	*layer = (Layer){overlay, context};
-}
-
 void
 replay_keep(Replay *replay)
 {
@@ -254,17 +236,20 @@ replay_keep(Replay *replay)
 
 	foreach(cell, replay->trial != NULL ? replay->plan->detail->stages : NIL)
 	{
-		Change *change = change_of(replay->trial, lfirst(cell));
+		Stage *stage = lfirst(cell);
+		Change *change = change_of(replay->trial, stage);
 
 		if (change->overlay != revision_of(replay->trial, change)->former)
-			keep_overlay(replay, lfirst(cell), change->overlay);
+			replay->layers[stage->number] =
+				overlay_settle(change->overlay, stage->key, replay->context);
 	}
 	foreach(cell, replay->feeds)
 	{
 		Feed *feed = lfirst(cell);
 
-		ledger_add_all(feed->lead, feed->owed, -1);
-		ledger_add_all(feed->lead, feed->supposed, -1);
+		ledger_add_all(feed->lead->recent, feed->owed, -1);
+		ledger_add_all(feed->lead->recent, feed->supposed, -1);
+		lead_balance(feed->lead);
 		ledger_clear(feed->owed);
 	}
 	replay->clock = plan_clock(replay->plan);

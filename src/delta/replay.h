@@ -53,16 +53,16 @@ extern void replay_keep(Replay *replay);
 extern void replay_forget(Replay *replay);
 
 /*
- * ---- screen.c: making replay_wants() more exact, before any trial ----
+ * ---- sift.c: making replay_wants() more exact, before any trial ----
  *
  * Call replay_expect() for each input of which every row that will be added or removed
- * is known beforehand.  If any returns true, announce those rows and then screen.
+ * is known beforehand.  If any returns true, announce those rows and then sift.
  */
 extern bool replay_expect(Replay *replay, Oid relid);
 extern void replay_announce(Replay *replay, Oid relid, TupleTableSlot *row);
 
 /* After an error in the first, as from an expression, call the second all the same. */
-extern void replay_screen(Replay *replay);
-extern void replay_end_screening(Replay *replay);
+extern void replay_sift(Replay *replay);
+extern void replay_end_sifting(Replay *replay);
 
 #endif

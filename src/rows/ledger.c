@@ -54,6 +54,12 @@ ledger_bytes(const Ledger *ledger)
 	return (int64) MemoryContextMemAllocated(ledger->context, false);
 }
 
+int64
+ledger_length(const Ledger *ledger)
+{
+	return list_length(ledger->entries);
+}
+
 bool
 ledger_is_empty(const Ledger *ledger)
 {

@@ -16,6 +16,9 @@ extern Ledger *ledger_create(TupleDesc desc);
 extern void ledger_clear(Ledger *ledger);
 extern int64 ledger_bytes(const Ledger *ledger);
 
+/* How many rows it has met, which a visit passes even if their count is zero. */
+extern int64 ledger_length(const Ledger *ledger);
+
 /* Is every count zero? */
 extern bool ledger_is_empty(const Ledger *ledger);
 

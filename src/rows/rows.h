@@ -116,6 +116,7 @@ typedef struct Bag
 	int64 count;
 	int64 bytes;
 	Tuplestorestate *store; /* NULL until needed */
+	List **hashes; /* if it no longer changes, where queries may keep theirs; or NULL */
 } Bag;
 
 typedef struct BagScan

@@ -8,12 +8,29 @@
 #include "delta/operators/operator.h"
 #include "rows/ledger.h"
 
+/*
+ * A table's rows, less those that an evaluation takes for old: the sum of two ledgers.
+ * Each evaluation pays for the recent one.  What they work out about the other is kept.
+ */
+typedef struct Lead
+{
+	Ledger *recent;
+	Ledger *settled;
+	MemoryContext context; /* of "bases" */
+	List *bases;
+} Lead;
+
+extern Lead *lead_create(TupleDesc desc);
+
+/* Call after adding to the recent ledger, while no evaluation is under way. */
+extern void lead_balance(Lead *lead);
+
 /* Where an evaluation starts from, if that is not the view's position. */
 typedef struct Revision
 {
 	Overlay *former; /* of a stage: it gives the old rows; or NULL */
-	Ledger *lead;	 /* of an input: the table's rows, less the old ones; or NULL */
-	Delta *leads[2]; /* the same for each Version; worked out when needed */
+	Lead *lead;		 /* of an input; or NULL */
+	Delta *leads[2]; /* its recent part for each Version; worked out when needed */
 } Revision;
 
 /* That of an input or a stage; at first, all zero. */
@@ -26,5 +43,16 @@ revision_of(Evaluation *eval, const Change *change)
 /* Emit the scan as its Revision has it, or return false if that has no bearing. */
 extern bool emit_revised(TableScan *scan, const Change *change, Select *select,
 						 Version version, Rows *rows);
+
+/* ---- rewind.c ---- */
+
+/* A delta of a scan, made ready in the current memory context for many evaluations. */
+typedef struct RewindBase RewindBase;
+
+extern RewindBase *rewind_base_create(Delta *written);
+
+/* Like emit_rewound(), for the sum of two deltas.  "base" may be NULL. */
+extern Rows emit_rewound_from(RewindBase *base, TableScan *scan, Select *select,
+							  Delta *written);
 
 #endif

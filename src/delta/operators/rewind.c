@@ -13,6 +13,9 @@
  * That takes memory.  When the delta is too large, we subtract it from the whole
  * table once, by sorting.
  *
+ * A "base" is an earlier delta, whose work many evaluations share.  Its deleted rows have
+ * addresses of their own, so that is_kept() treats them like the table's.
+ *
  * The new rows under an overlay have the same form, and are told by their addresses.
  */
 #include "postgres.h"
@@ -26,7 +29,7 @@
 
 #include "catalog/extension.h"
 #include "compat.h"
-#include "delta/operators/operator.h"
+#include "delta/operators/revision.h"
 
 /* Bytes that a hashed row takes beyond its values. */
 #define ROW_OVERHEAD 128
@@ -46,7 +49,15 @@ typedef struct OldRows
 	HTAB *placed;		  /* of Address */
 	TupleTableSlot *candidate;
 	TupleTableSlot *known;
+	struct OldRows
+		*base; /* whose inserted rows are taken over as they are met; or NULL */
 } OldRows;
+
+struct RewindBase
+{
+	OldRows inserted;
+	Bag *deleted; /* each row followed by its address */
+};
 
 static HashedRow *
 find_inserted(OldRows *rewind, TupleTableSlot *row, uint32 hash)
@@ -59,6 +70,24 @@ find_inserted(OldRows *rewind, TupleTableSlot *row, uint32 hash)
 			return entry;
 	}
 	return NULL;
+}
+
+/* Likewise, but also look in the base. */
+static HashedRow *
+take_inserted(OldRows *rewind, TupleTableSlot *row, uint32 hash)
+{
+	HashedRow *entry = find_inserted(rewind, row, hash);
+	HashedRow *earlier;
+	MemoryContext caller;
+
+	if (entry != NULL || rewind->base == NULL ||
+		(earlier = find_inserted(rewind->base, row, hash)) == NULL)
+		return entry;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(rewind));
+	entry = hashed_add(rewind->inserted, hash, row);
+	entry->weight = earlier->weight;
+	MemoryContextSwitchTo(caller);
+	return entry;
 }
 
 static void
@@ -78,7 +107,7 @@ hash_inserted(OldRows *rewind, Bag *rows)
 	foreach_row(scan, rows)
 	{
 		uint32 hash = key_hash(rewind->image, scan.row);
-		HashedRow *entry = find_inserted(rewind, scan.row, hash);
+		HashedRow *entry = take_inserted(rewind, scan.row, hash);
 
 		if (entry == NULL)
 			entry = hashed_add(rewind->inserted, hash, scan.row);
@@ -86,15 +115,47 @@ hash_inserted(OldRows *rewind, Bag *rows)
 	}
 }
 
+RewindBase *
+rewind_base_create(Delta *written)
+{
+	RewindBase *base = palloc0(sizeof(RewindBase));
+	Bag inserted = *written->inserted;
+	int natts = inserted.desc->natts;
+	TupleDesc desc = CreateTemplateTupleDesc(natts + 1);
+	TupleTableSlot *row;
+	ItemPointerData address;
+
+	inserted.desc = CreateTupleDescCopy(inserted.desc);
+	hash_inserted(&base->inserted, &inserted);
+
+	for (int attno = 1; attno <= natts; attno++)
+		TupleDescCopyEntry(desc, (AttrNumber) attno, inserted.desc, (AttrNumber) attno);
+	TupleDescInitEntry(desc, (AttrNumber) (natts + 1), "address", TIDOID, -1, 0);
+	row = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	base->deleted = bagscan_lasting_bag(desc);
+	foreach_row(scan, written->deleted)
+	{
+		ExecClearTuple(row);
+		for (int attno = 1; attno <= natts; attno++)
+			row_set_value(row, attno, row_value(scan.row, attno));
+		ItemPointerSet(&address, (BlockNumber) base->deleted->count, FirstOffsetNumber);
+		row_set_value(row, natts + 1, (NullableDatum){PointerGetDatum(&address)});
+		bag_add(base->deleted, ExecStoreVirtualTuple(row));
+	}
+	return base;
+}
+
 static OldRows *
-find_old_rows(Evaluation *eval, TableScan *scan, Delta *written)
+find_old_rows(Evaluation *eval, TableScan *scan, RewindBase *base, Delta *written)
 {
 	OldRows *rewind = palloc0(sizeof(OldRows));
 	int64 bytes = written->inserted->bytes + written->deleted->bytes +
 				  ROW_OVERHEAD * delta_size(written);
 
 	budget_take_memory(eval->bags->budget, bytes);
-	if (bytes <= eval->rewind_memory && delta_size(written) < MaxAllocSize / ROW_OVERHEAD)
+	rewind->base = base != NULL ? &base->inserted : NULL;
+	if (base != NULL || (bytes <= eval->rewind_memory &&
+						 delta_size(written) < MaxAllocSize / ROW_OVERHEAD))
 	{
 		eval->rewind_memory -= bytes;
 		hash_inserted(rewind, written->inserted);
@@ -124,7 +185,7 @@ protonbase_is_kept(PG_FUNCTION_ARGS)
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header),
 						   .t_data = header};
 	TupleTableSlot *row = ExecStoreHeapTuple(&tuple, rewind->candidate, false);
-	HashedRow *entry = find_inserted(rewind, row, key_hash(rewind->image, row));
+	HashedRow *entry = take_inserted(rewind, row, key_hash(rewind->image, row));
 	bool placed = false;
 
 	ExecClearTuple(row);
@@ -179,22 +240,47 @@ bag_arm(Bag *rows, const Select *parent)
 	return select_finish(select, arm);
 }
 
+static Node *
+make_kept_test(Select *arm, OldRows *rewind, Node *table, Node *address, List *columns)
+{
+	return make_call(catalog_function("is_kept"),
+					 list_make4(select_pointer(arm, rewind), table, address,
+								make_row(copyObject(columns))));
+}
+
+static Query *
+base_arm(RewindBase *base, OldRows *rewind, const Select *parent)
+{
+	Select *select = select_begin(parent);
+	Rows arm = select_hashable_bag(select, base->deleted);
+	Node *address = llast(arm.columns);
+	Const *no_table = makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
+								ObjectIdGetDatum(InvalidOid), false, true);
+
+	arm.columns = list_delete_last(arm.columns);
+	arm.columns = lappend(arm.columns, make_kept_test(select, rewind, (Node *) no_table,
+													  address, arm.columns));
+	return select_finish(select, arm);
+}
+
 /*
- * The rows of a table that pass a test, and those of a bag.  The first two belong to the
- * subquery "arm".  The test goes above the union: the planner will not flatten an arm
- * with a WHERE.
+ * The rows of a table that pass a test, of "other" likewise unless it is NULL, and of a
+ * bag.  The first two belong to the subquery "arm".  The test goes above the union: the
+ * planner will not flatten an arm with a WHERE.
  */
 static Rows
-emit_amended(Select *select, Select *arm, Rows table, Node *test, Bag *more)
+emit_amended(Select *select, Select *arm, Rows table, Node *test, Query *other, Bag *more)
 {
+	List *arms = other != NULL ? list_make1(other) : NIL;
 	Query *query;
 	Rows rows;
 
 	table.columns = lappend(table.columns, test);
 	query = select_finish(arm, table);
 	if (more->count > 0)
-		query = select_union_all(list_make2(query, bag_arm(more, select)),
-								 ExecTypeFromTL(query->targetList));
+		arms = lappend(arms, bag_arm(more, select));
+	if (arms != NIL)
+		query = select_union_all(lcons(query, arms), ExecTypeFromTL(query->targetList));
 	rows = select_subquery(select, query, false);
 	rows = select_filter(rows, list_make1(llast(rows.columns)));
 	rows.columns = list_delete_last(rows.columns);
@@ -205,29 +291,37 @@ emit_amended(Select *select, Select *arm, Rows table, Node *test, Bag *more)
 Rows
 emit_rewound(TableScan *scan, Select *select, Delta *written)
 {
+	return emit_rewound_from(NULL, scan, select, written);
+}
+
+Rows
+emit_rewound_from(RewindBase *base, TableScan *scan, Select *select, Delta *written)
+{
 	Findings *findings = findings_of(select->eval, &scan->op);
 	Select *arm = select_begin(select);
 	Node *test = makeBoolConst(true, false);
+	Query *other = NULL;
 	Rows table;
 
 	if (findings->old_rows == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(select->eval->bags->context);
 
-		findings->old_rows = find_old_rows(select->eval, scan, written);
+		findings->old_rows = find_old_rows(select->eval, scan, base, written);
 		MemoryContextSwitchTo(caller);
 	}
 	if (findings->old_rows->all != NULL)
 		return select_bag(select, findings->old_rows->all);
 
 	table = scan_emit_table(scan, arm);
-	if (written->inserted->count > 0)
-		test = make_call(
-			catalog_function("is_kept"),
-			list_make4(select_pointer(arm, findings->old_rows),
-					   makeVar(1, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0),
-					   make_address(), make_row(copyObject(table.columns))));
-	return emit_amended(select, arm, table, test, written->deleted);
+	if (base != NULL || written->inserted->count > 0)
+		test = make_kept_test(
+			arm, findings->old_rows,
+			(Node *) makeVar(1, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0),
+			make_address(), table.columns);
+	if (base != NULL && base->deleted->count > 0)
+		other = base_arm(base, findings->old_rows, select);
+	return emit_amended(select, arm, table, test, other, written->deleted);
 }
 
 typedef struct Projection
@@ -261,5 +355,5 @@ emit_overlaid(TableScan *scan, Select *select, Overlay *overlay)
 		select, arm, table,
 		make_call(catalog_function("is_uncovered"),
 				  list_make2(select_pointer(arm, overlay), make_address())),
-		findings->added);
+		NULL, findings->added);
 }

@@ -17,6 +17,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/restrictinfo.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/queryenvironment.h"
 
@@ -31,10 +32,18 @@ typedef struct HashKey
 	Oid collation;
 } HashKey;
 
+/* One way in which a lasting bag has been hashed. */
+typedef struct KeptHash
+{
+	List *signature;
+	HashedRows *rows;
+} KeptHash;
+
 typedef struct BagScanState
 {
 	CustomScanState base;
 	List *keys;
+	List *signature; /* of OIDs: each key's column, function and collation */
 	TupleTableSlot *stored;
 	HashedRows *rows; /* NULL until the first probe */
 	bool probing;
@@ -180,6 +189,10 @@ begin_scan(CustomScanState *node, EState *estate, int eflags)
 		}
 		key->collation = clause->inputcollid;
 		state->keys = lappend(state->keys, key);
+		state->signature = list_concat(
+			state->signature,
+			list_make3_oid((Oid) expr_as_column(linitial(clause->args))->varattno,
+						   functions[0], key->collation));
 	}
 }
 
@@ -221,14 +234,8 @@ load_scan_slot(BagScanState *state)
 }
 
 static void
-hash_rows(BagScanState *state)
+hash_rows(BagScanState *state, Tuplestorestate *store)
 {
-	EState *estate = state->base.ss.ps.state;
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	List *private = castNode(CustomScan, state->base.ss.ps.plan)->custom_private;
-	Tuplestorestate *store =
-		get_ENR(estate->es_queryEnv, strVal(linitial(private)))->reldata;
-
 	state->rows = hashed_create(tuplestore_tuple_count(store));
 	tuplestore_select_read_pointer(
 		store, tuplestore_alloc_read_pointer(store, EXEC_FLAG_REWIND));
@@ -238,6 +245,44 @@ hash_rows(BagScanState *state)
 		CHECK_FOR_INTERRUPTS();
 		load_scan_slot(state);
 		hashed_add(state->rows, hash_side(state, 0), state->stored);
+	}
+}
+
+Bag *
+bagscan_lasting_bag(TupleDesc desc)
+{
+	Bag *bag = bag_create(bag_pool_begin(NULL), desc);
+
+	bag->store = tuplestore_begin_heap(false, false, MAX_KILOBYTES);
+	bag->hashes = palloc0(sizeof(List *));
+	return bag;
+}
+
+static void
+find_hashed_rows(BagScanState *state)
+{
+	EState *estate = state->base.ss.ps.state;
+	List *private = castNode(CustomScan, state->base.ss.ps.plan)->custom_private;
+	Bag *bag =
+		((BoundBag *) get_ENR(estate->es_queryEnv, strVal(linitial(private))))->bag;
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach(cell, bag->hashes != NULL ? *bag->hashes : NIL)
+		if (equal(((KeptHash *) lfirst(cell))->signature, state->signature))
+		{
+			state->rows = ((KeptHash *) lfirst(cell))->rows;
+			return;
+		}
+	caller = MemoryContextSwitchTo(bag->hashes != NULL ? bag->pool->context :
+														 estate->es_query_cxt);
+	hash_rows(state, bag->store);
+	if (bag->hashes != NULL)
+	{
+		KeptHash *kept = palloc(sizeof(KeptHash));
+
+		*kept = (KeptHash){list_copy(state->signature), state->rows};
+		*bag->hashes = lappend(*bag->hashes, kept);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -249,7 +294,7 @@ next_candidate(ScanState *node)
 	BagScanState *state = (BagScanState *) node;
 
 	if (state->rows == NULL)
-		hash_rows(state);
+		find_hashed_rows(state);
 	if (!state->probing)
 		state->next = hashed_find(state->rows, hash_side(state, 1));
 	state->probing = true;

@@ -11,6 +11,7 @@
 #include "nodes/pathnodes.h"
 #include "nodes/parsenodes.h"
 #include "nodes/plannodes.h"
+#include "utils/queryenvironment.h"
 
 #include "apply/apply.h"
 
@@ -204,6 +205,19 @@ extern PlannedStmt *plan_delta_query(Query *query, const Bindings *bindings,
 									 const char *source);
 
 /* ---- bagscan.c ---- */
+
+/* How a query that runs is given a bag. */
+typedef struct BoundBag
+{
+	EphemeralNamedRelationData named;
+	Bag *bag;
+} BoundBag;
+
+/*
+ * A bag that never spills, and goes with the current memory context.  It is hashed once
+ * for all queries, so fill it before the first.
+ */
+extern Bag *bagscan_lasting_bag(TupleDesc desc);
 
 extern void bagscan_init(void);
 extern void bagscan_add_paths(PlannerInfo *root, RelOptInfo *rel, RangeTblEntry *rte);

@@ -180,8 +180,10 @@ bind_bags(const Bindings *bindings)
 	foreach(cell, bindings->bags)
 	{
 		Bag *bag = lfirst(cell);
-		EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
+		BoundBag *bound = palloc0(sizeof(BoundBag));
+		EphemeralNamedRelation relation = &bound->named;
 
+		bound->bag = bag;
 		relation->md.name = bag_name(foreach_current_index(cell));
 		relation->md.tupdesc = bag->desc;
 		relation->md.enrtype = ENR_NAMED_TUPLESTORE;

@@ -1,5 +1,5 @@
 /*
- * screen.c
+ * sift.c
  *		Ruling out, by one query, the changed rows that no trial of a replay could notice.
  *
  * Filters and inner joins only gain rows when their inputs do.  So we run those above a
@@ -52,24 +52,24 @@ sole_reader(const Replay *replay, const DeltaOp *op)
 	return NULL;
 }
 
-/* The highest operator that can screen the scan's rows; the scan itself if none. */
+/* The highest operator that can sift the scan's rows; the scan itself if none. */
 static DeltaOp *
-screen_above(const Replay *replay, TableScan *scan)
+sieve_above(const Replay *replay, TableScan *scan)
 {
-	DeltaOp *screen = &scan->op;
+	DeltaOp *sieve = &scan->op;
 	DeltaOp *above;
 	ListCell *cell;
 
-	for (DeltaOp *op = screen; (above = sole_reader(replay, op)) && is_monotone(above);
+	for (DeltaOp *op = sieve; (above = sole_reader(replay, op)) && is_monotone(above);
 		 op = above)
 	{
 		foreach(cell, above->inputs)
 			if (lfirst(cell) != op && !is_foreseeable(replay, lfirst(cell)))
-				return screen;
+				return sieve;
 		if (above->quals != NIL)
-			screen = above;
+			sieve = above;
 	}
-	return screen;
+	return sieve;
 }
 
 bool
@@ -83,7 +83,7 @@ replay_expect(Replay *replay, Oid relid)
 	foreach(cell, replay->conditions)
 		helps |= !condition_is_readers(lfirst(cell));
 	foreach(cell, feed->input->scans)
-		helps |= screen_above(replay, lfirst(cell)) != lfirst(cell);
+		helps |= sieve_above(replay, lfirst(cell)) != lfirst(cell);
 	return helps;
 }
 
@@ -130,22 +130,21 @@ note_relevant(TupleTableSlot *row, void *relevant)
 		ledger_add(relevant, row, NIL, 1);
 }
 
-/* The announced rows of a scan that pass its screen; NULL if there is no telling. */
+/* The announced rows of a scan that pass its sieve; NULL if there is no telling. */
 static Ledger *
-screen_scan(Replay *replay, Evaluation *eval, TableScan *scan)
+sift_scan(Replay *replay, Evaluation *eval, TableScan *scan)
 {
 	Delta *lead = revision_of(eval, change_of(eval, scan->input))->leads[VERSION_NEW];
 	DeltaOp *rows = constant_create(scan_delta(eval, scan, lead)->deleted);
-	DeltaOp *screen = screen_above(replay, scan);
+	DeltaOp *sieve = sieve_above(replay, scan);
 	Select *select = select_statement(eval);
 	Ledger *relevant;
 	Rows result;
 
-	if (screen == &scan->op && findings_of(eval, screen)->conditions == NIL)
+	if (sieve == &scan->op && findings_of(eval, sieve)->conditions == NIL)
 		return NULL;
 	select->tap = rows;
-	result =
-		operator_emit(operator_replace(screen, &scan->op, rows), select, VERSION_NEW);
+	result = operator_emit(operator_replace(sieve, &scan->op, rows), select, VERSION_NEW);
 	if (select->tapped == NIL)
 		return NULL;
 	result.columns = select->tapped;
@@ -156,14 +155,14 @@ screen_scan(Replay *replay, Evaluation *eval, TableScan *scan)
 }
 
 static List *
-screen_feed(Replay *replay, Evaluation *eval, const Feed *feed)
+sift_feed(Replay *replay, Evaluation *eval, const Feed *feed)
 {
 	List *relevant = NIL;
 	ListCell *cell;
 
 	foreach(cell, feed->input->scans)
 	{
-		relevant = lappend(relevant, screen_scan(replay, eval, lfirst(cell)));
+		relevant = lappend(relevant, sift_scan(replay, eval, lfirst(cell)));
 		if (llast(relevant) == NULL)
 			return NIL;
 	}
@@ -171,7 +170,7 @@ screen_feed(Replay *replay, Evaluation *eval, const Feed *feed)
 }
 
 void
-replay_screen(Replay *replay)
+replay_sift(Replay *replay)
 {
 	Evaluation *eval = begin_with_all_rows(replay);
 	ListCell *cell;
@@ -181,13 +180,13 @@ replay_screen(Replay *replay)
 		Feed *feed = lfirst(cell);
 
 		if (feed->announced != NULL && feed->announced->count > 0)
-			feed->relevant = screen_feed(replay, eval, feed);
+			feed->relevant = sift_feed(replay, eval, feed);
 	}
 	evaluation_end(eval);
 }
 
 void
-replay_end_screening(Replay *replay)
+replay_end_sifting(Replay *replay)
 {
 	bag_pool_end(replay->bags);
 }
