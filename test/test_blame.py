@@ -227,7 +227,19 @@ def test_it_shows_only_what_the_caller_may_read(db, roles):
            CREATE POLICY first ON sale USING (shop = 1); SELECT protonbase.refresh_all()"""
     ) == ["sale +I (4,1,1,)", "sale -D (4,1,1,)"]
     assert any('"shop" are left out' in notice for notice in notices)
-    assert 'by column "total"' in after("", "total > 30")
+
+    # An aggregate picks groups by the value that they have, and never by one between refreshes.
+    assert after("", "total = 30") == ["sale +I (4,1,1,)", "sale -D (4,1,1,)"]
+    assert 'whatever value they gave column "total"' in notices[-1]
+    assert after("", "total = 31") == []
+    db.execute("RESET ROLE")
+    create_view(
+        db, "above", "SELECT city, (SELECT sum(total) FROM revenue) whole, total FROM revenue"
+    )
+    db.execute("GRANT SELECT ON above TO reader; SET ROLE reader")
+    for column in "whole", "total":
+        assert len(blame(db, "above", f"city = 'oslo' AND {column} > 0")) == 2
+        assert f'"{column}"' in notices[-1]
     assert after("", "EXISTS (SELECT FROM shop)") == "permission denied for table shop"
 
     # The condition meets no row that the view never held.
@@ -282,3 +294,34 @@ def test_on_a_standby_and_after_a_dump(db, cluster, new_cluster):
     cluster.disconnect()
     cluster.psql("DROP DATABASE restored (FORCE)")
     assert new_cluster(standby_of=cluster).psql(query, "test") == expected
+
+
+def test_top_rows_shared_distinct_values_and_erased_rows(db):
+    ranked = "SELECT shop, id, row_number() OVER (PARTITION BY shop ORDER BY amount DESC) FROM sale"
+    counts = "count(DISTINCT amount), sum(DISTINCT amount) FILTER (WHERE id > 4)"
+    create_view(db, "best", f"SELECT * FROM ({ranked}) r WHERE row_number = 1")
+    create_view(db, "kinds", f"SELECT shop, {counts} FROM sale GROUP BY shop")
+    insert = "INSERT INTO sale VALUES ({}, 1, {})".format
+    write(db, insert(4, 10), insert(5, 10), insert(6, 50), insert(7, 15))
+    write(db, "DELETE FROM sale WHERE id = 6")
+
+    def ids(view):
+        return [int(line[9]) for line in blame(db, view, "shop = 1")]
+
+    assert (ids("best"), ids("kinds")) == ([6, 6], [5, 6, 7, 6])
+    db.execute("SELECT protonbase.purge_history('sale', 'id = 6')")
+    assert (ids("best"), ids("kinds")) == ([], [5, 7])
+
+
+def test_a_long_history_on_both_sides_of_a_join(db):
+    """Each shop's sale counts only until the shop has moved."""
+    db.execute("INSERT INTO shop SELECT i, 'bern' FROM generate_series(10, 69) i")
+    db.execute("INSERT INTO sale SELECT i, i, 1 FROM generate_series(10, 69) i")
+    since, expected = value(db, "SELECT clock_timestamp()"), []
+    for shop in range(10, 70):
+        db.execute(f"UPDATE shop SET city = 'graz' WHERE id = {shop}")
+        db.execute("UPDATE sale SET amount = amount + 1 WHERE id IN (10, 40, 69)")
+        expected += [f"shop -U ({shop}"] + [f"sale -U ({i}" for i in (40, 69) if i > shop]
+    write(db)
+    found = [line[:11] for line in blame(db, "revenue", "city = 'bern'", since) if "-U" in line]
+    assert sorted(found) == sorted(expected)

@@ -8,7 +8,8 @@
  * Trials make rows that the view never held, such as a total between two refreshes.
  * Those would tell of single rows of its tables.  So for a caller who may not read all of
  * these, we first run the condition on the view's real rows, and then only compare the
- * columns that it reads.
+ * columns that it reads.  If one is an aggregate, even that would tell when a total had
+ * some value, so we compare all the columns that are none: the rows' groups.
  */
 #include "postgres.h"
 
@@ -40,7 +41,7 @@ struct RowChoice
 	Tuplestorestate *candidate;
 	QueryDesc *query;
 	List *conditions;
-	List *attnos; /* that the condition reads */
+	List *attnos; /* that the condition reads, or that stand in for those */
 	Ledger *real; /* their values in the real rows that meet it; NULL if not needed */
 };
 
@@ -156,7 +157,7 @@ columns_read(Relation view, Node *condition)
 }
 
 static void
-check_column(const ViewPlan *plan, AttrNumber attno, bool sees_all)
+check_column(const ViewPlan *plan, AttrNumber attno)
 {
 	if (bms_is_member(attno, history_excluded(plan->view)))
 		ereport(ERROR,
@@ -164,14 +165,39 @@ check_column(const ViewPlan *plan, AttrNumber attno, bool sees_all)
 				 errmsg("column \"%s\" of \"%s\" is kept out of history",
 						get_attname(plan->view, attno, false), get_rel_name(plan->view)),
 				 errhint("Choose the rows by other columns.")));
-	if (!sees_all && plan_column_is_aggregated(plan, attno))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			 errmsg("permission denied to choose rows of \"%s\" by column \"%s\"",
-					get_rel_name(plan->view), get_attname(plan->view, attno, false)),
-			 errdetail("It is computed from many rows, and you may not read them all."),
-			 errhint("Choose the rows by the columns that they are grouped by.")));
+}
+
+/* If the condition reads an aggregate, go by the other columns of the rows it meets. */
+static void
+avoid_aggregates(RowChoice *choice, const ViewPlan *plan)
+{
+	Bitmapset *aggregates = NULL;
+	List *others = NIL;
+	AttrNumber tested = InvalidAttrNumber;
+	ListCell *cell;
+
+	for (int attno = 1; attno <= plan_columns(plan)->natts; attno++)
+		if (plan_column_comes_of_aggregate(plan, (AttrNumber) attno))
+		{
+			aggregates = bms_add_member(aggregates, attno);
+			if (list_member_int(choice->attnos, attno))
+				tested = (AttrNumber) attno;
+		}
+		else if (!bms_is_member(attno, history_excluded(plan->view)))
+			others = lappend_int(others, attno);
+	if (tested == InvalidAttrNumber)
+		return;
+
+	choice->attnos = others;
+	foreach(cell, choice->conditions)
+		if (bms_overlap(expr_columns(lfirst(cell), FIRST), aggregates))
+			choice->conditions = foreach_delete_current(choice->conditions, cell);
+	ereport(NOTICE,
+			(errmsg("changes are listed whatever value they gave column \"%s\"",
+					get_attname(plan->view, tested, false)),
+			 errdetail("You may not read all the rows that it is computed from, so the "
+					   "condition only picks groups of \"%s\".",
+					   get_rel_name(plan->view))));
 }
 
 static void
@@ -217,11 +243,12 @@ choice_begin(Relation view, const char *condition, bool sees_all, const ViewPlan
 	QueryEnvironment *environment = candidate_environment(choice, view);
 	Query *query = analyze_condition(view, condition, environment);
 	PlannedStmt *planned;
+	bool reads_columns;
 	ListCell *cell;
 
 	choice->attnos = columns_read(view, query->jointree->quals);
 	foreach(cell, choice->attnos)
-		check_column(plan, (AttrNumber) lfirst_int(cell), sees_all);
+		check_column(plan, (AttrNumber) lfirst_int(cell));
 	choice->conditions = simple_conjuncts(query->jointree->quals);
 
 	planned = pg_plan_query(query, condition, 0, NULL);
@@ -231,8 +258,10 @@ choice_begin(Relation view, const char *condition, bool sees_all, const ViewPlan
 	if (sees_all)
 		return choice;
 
+	reads_columns = choice->attnos != NIL;
+	avoid_aggregates(choice, plan);
 	choice->real = ledger_create(desc_project(RelationGetDescr(view), choice->attnos));
-	if (choice->attnos != NIL)
+	if (reads_columns)
 		find_real_rows(choice, view);
 	else
 		note_real_row(choice, ExecStoreAllNullTuple(MakeSingleTupleTableSlot(

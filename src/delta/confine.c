@@ -11,6 +11,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
@@ -171,9 +172,39 @@ query_of(const Query *query, const RangeTblEntry *rte)
 	return NULL;
 }
 
-/* A key of GROUP BY names a row, whatever it was computed from. */
+/* The query of the materialized view that a FROM item names, or NULL. */
+static Query *
+stored_query_of(const RangeTblEntry *rte)
+{
+	Relation view;
+	Query *query;
+
+	if (rte->rtekind != RTE_RELATION ||
+		(rte->relkind != RELKIND_MATVIEW && rte->relkind != RELKIND_VIEW))
+		return NULL;
+	view = table_open(rte->relid, AccessShareLock);
+	query = copyObject(linitial_node(Query, view->rd_rules->rules[0]->actions));
+	table_close(view, NoLock);
+	return query;
+}
+
 static bool
-is_aggregated(Query *query, AttrNumber attno)
+has_aggregating_subquery(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return ((Query *) node)->hasAggs ||
+			   query_tree_walker((Query *) node, has_aggregating_subquery, NULL, 0);
+	return expression_tree_walker(node, has_aggregating_subquery, NULL);
+}
+
+/*
+ * A key of GROUP BY names a row, whatever it was computed from.  With "deep", also look
+ * into views upstream, subqueries in expressions, and each arm of a set operation.
+ */
+static bool
+is_aggregated(Query *query, AttrNumber attno, bool deep)
 {
 	TargetEntry *entry = query ? get_tle_by_resno(query->targetList, attno) : NULL;
 	Node *value = entry ? (Node *) entry->expr : NULL;
@@ -184,12 +215,19 @@ is_aggregated(Query *query, AttrNumber attno)
 		return true;
 	if (value == NULL || query->groupClause != NIL)
 		return false;
+	if (deep && has_aggregating_subquery(value, NULL))
+		return true;
+	foreach(cell, deep && query->setOperations != NULL ? query->rtable : NIL)
+		if (is_aggregated(lfirst_node(RangeTblEntry, cell)->subquery, attno, deep))
+			return true;
 	foreach(cell, pull_vars_of_level(value, 0))
 	{
 		Var *column = lfirst(cell);
+		RangeTblEntry *rte = rt_fetch(column->varno, query->rtable);
+		Query *source = query_of(query, rte);
 
-		if (is_aggregated(query_of(query, rt_fetch(column->varno, query->rtable)),
-						  column->varattno))
+		if (is_aggregated(deep && source == NULL ? stored_query_of(rte) : source,
+						  column->varattno, deep))
 			return true;
 	}
 	return false;
@@ -198,7 +236,13 @@ is_aggregated(Query *query, AttrNumber attno)
 bool
 plan_column_is_aggregated(const ViewPlan *plan, AttrNumber attno)
 {
-	return is_aggregated(plan->detail->query, attno);
+	return is_aggregated(plan->detail->query, attno, false);
+}
+
+bool
+plan_column_comes_of_aggregate(const ViewPlan *plan, AttrNumber attno)
+{
+	return is_aggregated(plan->detail->query, attno, true);
 }
 
 void

@@ -42,6 +42,9 @@ extern const ViewPlan *plan_for_tracing(const ViewPlan *plan);
 /* Is the view's column the result of an aggregate or window function? */
 extern bool plan_column_is_aggregated(const ViewPlan *plan, AttrNumber attno);
 
+/* The same, counting one in a view upstream or in a subquery of an expression. */
+extern bool plan_column_comes_of_aggregate(const ViewPlan *plan, AttrNumber attno);
+
 /* evaluation_run_rewound(), for the rows that meet the condition. */
 extern void evaluation_run_rewound_where(Evaluation *eval, Node *condition, RowSink sink,
 										 void *arg);
