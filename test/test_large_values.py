@@ -151,6 +151,54 @@ def test_a_partition_that_goes_unlogged_leaves_references_whole(db, retire):
     assert db.execute("TABLE v ORDER BY 1").fetchall() == [(i, 6400 + (i > 2)) for i in range(1, 9)]
 
 
+def test_other_readers_of_references(db, cluster):
+    fill(db, "(id int PRIMARY KEY, n int, a text, b text) WITH (history_retention = '1 day')")
+    witness = Witness(db, columns="id, n, a")
+    rows = witness.rows("t")
+    first = value(db, "WITH u AS (UPDATE t SET n = 1 WHERE id < 4) SELECT pg_current_xact_id()")
+    witness.mark()
+    witness.run("UPDATE t SET n = 2 WHERE id > 3", "DELETE FROM t WHERE id = 8", "VACUUM t")
+    assert witness.rows("protonbase.fresh(NULL::t_witness)") == witness.rows("t")
+    witness.check()
+    blamed = "SELECT max(xid) FROM protonbase.blame(NULL::t_witness, 'id = 1')"
+    assert value(db, blamed) == first
+    witness.run(f"SELECT protonbase.undo('{first}')", "UPDATE t SET n = 3 WHERE id = 7")
+    assert witness.rows("t")[:3] == rows[:3]
+
+    with cluster.create_database("restored", extension=False) as copy:
+        cluster.run("psql", "-Xq", "restored", input=cluster.run("pg_dump", db.info.dbname).stdout)
+        witness.db = copy
+        witness.check()
+
+    witness.db = db
+    witness.run(
+        "REFRESH MATERIALIZED VIEW t_witness", "SELECT protonbase.purge_history('t', 'id = 8')"
+    )
+    for instant, rows in witness.marks:
+        assert witness.rows(witness.past(instant)) == rows[:7]
+
+
+def test_a_pointer_that_is_used_again_and_a_standby(new_cluster):
+    primary = new_cluster({"autovacuum": "off"})
+    db = primary.create_database("test")
+    db.execute("CREATE TABLE t (id int, n int, a text); ALTER TABLE t ALTER a SET STORAGE external")
+    witness = Witness(db, columns="id, n, a")
+    toast = value(db, "SELECT reltoastrelid::regclass::text FROM pg_class WHERE relname = 't'")
+    for seed, ending in enumerate(["DELETE FROM t", "UPDATE t SET n = 2"]):
+        primary.stop()
+        primary.run_as_owner("pg_resetwal", "--next-oid=900000", primary.data)
+        primary.start()
+        witness.db = db = primary.connect("test")
+        witness.run(f"INSERT INTO t VALUES (1, 0, {large(seed)})", "UPDATE t SET n = 1")
+        assert value(db, f"SELECT min(chunk_id) FROM {toast}") == 900000
+        witness.run(ending, "VACUUM t")
+    standby = new_cluster(standby_of=primary)
+    witness.check()
+    witness.db = standby.connect("test")
+    for instant, rows in witness.marks:
+        assert witness.rows(witness.past(instant)) == rows
+
+
 def test_pg_repack_and_reindex_leave_references_whole(beside, neighbours):
     db = beside("pg_repack")
     fill(db)

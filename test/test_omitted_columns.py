@@ -155,6 +155,12 @@ def test_the_present_can_be_read_as_of_now(db):
     assert past == db.execute("TABLE t ORDER BY 1").fetchall()
 
 
+def test_no_history_is_dumped(db):
+    db.execute("ALTER TABLE t SET ACCESS METHOD protonbase")
+    db.execute("SELECT protonbase.create_stream('s', 't')")
+    assert value(db, "SELECT count(*) FROM protonbase.data_to_dump()") == 0
+
+
 def test_erasing_takes_rows_too_narrow_to_test(db):
     create_view(db, "by_c", "SELECT count(*) FROM t WHERE c <> ''")
     db.execute("UPDATE t SET c = 'a secret', b = 77 WHERE id = 1; DELETE FROM t WHERE id = 1")

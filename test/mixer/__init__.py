@@ -10,6 +10,7 @@ from . import (  # noqa: F401 (they register their actions)
     ddl,
     frozen,
     keeping,
+    narrowing,
     past,
     redefine,
     repairs,

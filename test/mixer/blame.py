@@ -35,10 +35,11 @@ async def write_under_a_label(session, world):
     label = "SELECT set_config('protonbase.label', pg_current_xact_id()::text, true)"
     await session.run(f"{label}; {statement(dice, dice.choice(WRITES), table)}", *REFUSALS)
     rows = await session.run(
-        f"""SELECT * FROM protonbase.transactions(NULL::{table})
+        f"""SELECT role, label <> xid::text FROM protonbase.transactions(NULL::{table})
             WHERE label <> xid::text OR (role IS NULL) <> {table == "bare"}""",
         *ENDED,
         *RETRY,
     )
-    if rows:
+    # While a table keeps no history, nothing records who wrote it.
+    if rows := [row for row in rows if any(row) or table not in world.forgetful]:
         raise Failure(f"transactions on {table} have the wrong author: {rows}")

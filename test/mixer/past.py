@@ -25,10 +25,12 @@ class Sample:
 async def take_sample(session, world, relation, source, instant):
     """The sample, or None if the relation need not have a history and has none."""
     has_history = f"""EXISTS (SELECT FROM protonbase.tables WHERE history_since <= now()
-                              AND table_name = '{relation}'::regclass)"""
+                              AND table_name = '{relation}'::regclass
+                              AND history_retention > '0')"""
+    may_lack = relation == "bare" or relation in world.views or relation in world.forgetful
     rows = await session.run(
         f"""SELECT {instant}, (SELECT {ROWS} FROM {source} r), ({world.count_causes(relation)})
-            WHERE {has_history if relation == "bare" or relation in world.views else "true"}""",
+            WHERE {has_history if may_lack else "true"}""",
         *ENDED,
         *ABSENT,
         *RETRY,
@@ -55,9 +57,9 @@ async def sample_latest_past(session, world):
         return
     [(known,)] = await session.run(world.count_causes(table))
     source = f"protonbase.as_of(NULL::{table}, now())"
-    sample = await take_sample(session, world, table, source, "now()")
-    sample.known_causes = known
-    world.samples.append(sample)
+    if sample := await take_sample(session, world, table, source, "now()"):
+        sample.known_causes = known
+        world.samples.append(sample)
 
 
 def past_query(dice, world, sample):

@@ -18,7 +18,8 @@ def create_statement(dice, world, view):
 def lens_statement(dice, world):
     """Defines the plain view through which some views read a table."""
     source = f"{dice.choice(world.tables)} WHERE id <> {dice.randrange(4)}"
-    return f"CREATE OR REPLACE VIEW lens AS SELECT id, a, b, note FROM {source}"
+    columns = dice.choice(["b, note", "a AS b, note", "b, text 'x' AS note"])
+    return f"CREATE OR REPLACE VIEW lens AS SELECT id, a, {columns} FROM {source}"
 
 
 def differences(world, views):

@@ -115,6 +115,8 @@ class World:
         self.samples = []
         # The tables that may keep added columns out of history, and the keys erased from each.
         self.excluding, self.erased = set(), {}
+        # The tables whose history_retention may be zero.
+        self.forgetful = set()
         # For each session, the causes that its open transaction has noted.
         self.own_causes = {}
         for _ in range(self.dice.randint(1, 3)):
