@@ -153,7 +153,7 @@ history_remaining(Oid relid, Snapshot snapshot)
 	TimestampTz start = history_start(relid, snapshot);
 
 	UnregisterSnapshot(latest);
-	return Max(lost, start);
+	return history_retention(relid) == 0 ? DT_NOEND : Max(lost, start);
 }
 
 TimestampTz
