@@ -35,11 +35,12 @@ async def write_under_a_label(session, world):
     label = "SELECT set_config('protonbase.label', pg_current_xact_id()::text, true)"
     await session.run(f"{label}; {statement(dice, dice.choice(WRITES), table)}", *REFUSALS)
     rows = await session.run(
-        f"""SELECT role, label <> xid::text FROM protonbase.transactions(NULL::{table})
-            WHERE label <> xid::text OR (role IS NULL) <> {table == "bare"}""",
+        f"""SELECT xid, label, role FROM protonbase.transactions(NULL::{table})
+            WHERE label <> xid::text OR role IS NULL""",
         *ENDED,
         *RETRY,
     )
-    # While a table keeps no history, nothing records who wrote it.
-    if rows := [row for row in rows if any(row) or table not in world.forgetful]:
+    # Only an explicit history records who wrote it, and these have one only at times.
+    may_lack = table == "bare" or table in world.forgetful
+    if rows := [row for row in rows if any(row[1:]) or not may_lack]:
         raise Failure(f"transactions on {table} have the wrong author: {rows}")
