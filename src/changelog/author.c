@@ -17,6 +17,7 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
@@ -134,6 +135,19 @@ has_author_columns(Relation table)
 	return RelationGetNumberOfAttributes(table) >= COMMIT_LABEL;
 }
 
+/* TOAST needs a snapshot, and a transaction that is committing may have none left. */
+static void
+put_long_label(const CommitRow *row, const char *label)
+{
+	Snapshot snapshot = register_latest_snapshot();
+
+	catalog_put(LONG_LABELS, NULL,
+				(Datum[]){FullTransactionIdGetDatum(row->xid),
+						  ObjectIdGetDatum(row->relid), CStringGetTextDatum(label)},
+				NULL);
+	UnregisterSnapshot(snapshot);
+}
+
 HeapTuple
 author_form_commit(Relation table, const CommitRow *row, const Author *author)
 {
@@ -146,11 +160,7 @@ author_form_commit(Relation table, const CommitRow *row, const Author *author)
 	const char *texts[] = {kept.role, kept.application, is_long ? "" : kept.label};
 
 	if (is_long)
-		catalog_put(LONG_LABELS, NULL,
-					(Datum[]){FullTransactionIdGetDatum(row->xid),
-							  ObjectIdGetDatum(row->relid),
-							  CStringGetTextDatum(kept.label)},
-					NULL);
+		put_long_label(row, kept.label);
 	for (int column = COMMIT_ROLE; column <= COMMIT_LABEL; column++)
 	{
 		const char *text = texts[column - COMMIT_ROLE];
