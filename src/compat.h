@@ -89,7 +89,7 @@ compat_view_of(const RangeTblEntry *subquery)
 #define COMPAT_EXECUTOR_RUN_ARGUMENTS query, direction, count, once
 #define compat_index_beginscan(table, index, snapshot, nkeys)                            \
 	index_beginscan(table, index, snapshot, nkeys, 0)
-#define compat_is_virtual(attribute) false
+#define compat_is_virtual(attribute) ((void) (attribute), false)
 #endif
 
 static inline bool
