@@ -246,9 +246,7 @@ locator_is_usable(Relation relation, const Key *key)
 
 	if (index == NULL)
 		return key->ncolumns == 0;
-	usable = !index->rd_index->indcheckxmin ||
-			 TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
-								   TransactionXmin);
+	usable = index_suits_snapshot(index);
 	index_close(index, NoLock);
 	return usable;
 }

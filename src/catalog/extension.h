@@ -65,6 +65,12 @@ extern List *dependencies_of(Oid class, Oid object);
 extern void drop_object(Oid class, Oid object, AttrNumber column);
 extern void drop_with_function(Oid class, Oid object, Oid function);
 
+/* The OIDs of a locked relation's indexes. */
+extern List *indexes_of(Oid relid);
+
+/* Was the index built with all the row versions that our snapshots can see? */
+extern bool index_suits_snapshot(Relation index);
+
 /* The pg_depend rows of an object and of its columns, and those that refer to them. */
 extern List *references_from(Oid class, Oid object);
 extern List *references_to(Oid class, Oid object);

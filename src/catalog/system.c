@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/stratnum.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
@@ -13,6 +14,8 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "catalog/extension.h"
@@ -125,4 +128,22 @@ qualified_name(Oid relid)
 {
 	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
 									  get_rel_name(relid));
+}
+
+List *
+indexes_of(Oid relid)
+{
+	Relation relation = relation_open(relid, NoLock);
+	List *indexes = RelationGetIndexList(relation);
+
+	relation_close(relation, NoLock);
+	return indexes;
+}
+
+bool
+index_suits_snapshot(Relation index)
+{
+	return !index->rd_index->indcheckxmin ||
+		   TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+								 TransactionXmin);
 }

@@ -62,10 +62,10 @@ spool_log(Oid relid, int64 room)
 
 /*
  * Give the log new storage with just these rows.  Older snapshots will read it
- * too, so they are frozen.  The caller has locked it exclusively.
+ * too, so the mode must be one that freezes them.  The caller has locked it exclusively.
  */
 void
-log_refill(Oid relid, Tuplestorestate *rows)
+log_refill(Oid relid, Tuplestorestate *rows, AppendMode mode)
 {
 	Relation log = table_open(log_of(relid).table, NoLock);
 	TupleTableSlot *row =
@@ -76,7 +76,7 @@ log_refill(Oid relid, Tuplestorestate *rows)
 	compat_truncate(log);
 	CommandCounterIncrement();
 
-	appender = appender_open(log, APPEND_FROZEN);
+	appender = appender_open(log, mode);
 	while (tuplestore_gettupleslot(rows, true, false, row))
 	{
 		slot_getallattrs(row);
@@ -119,7 +119,7 @@ log_compact(Oid relid, int64 contents)
 	/* Autovacuum may have the TOAST table alone; writers may have added much. */
 	if ((!OidIsValid(toast) || ConditionalLockRelationOid(toast, AccessExclusiveLock)) &&
 		(rows = spool_log(relid, 2 * (int64) COMPACTION_BYTES)) != NULL)
-		log_refill(relid, rows);
+		log_refill(relid, rows, APPEND_FROZEN);
 	else
 		UnlockRelationOid(log, AccessExclusiveLock);
 }

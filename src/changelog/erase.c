@@ -126,7 +126,7 @@ changelog_erase(Oid relid, const char *cause)
 	pruner->changed = true;
 	pruner_close(pruner);
 
-	log_refill(relid, cuts);
+	log_refill(relid, cuts, APPEND_FROZEN);
 	restored_discard(relid, HISTORY_KIND);
 	log_end_history(relid);
 	cause_record(relid, CUT_FOR_ALL, cause);

@@ -40,7 +40,7 @@ extern void pruner_note_loss(Pruner *pruner, FullTransactionId xid);
 extern void pruner_close(Pruner *pruner);
 
 /* compact.c: no pruner may be open on the log */
-extern void log_refill(Oid relid, Tuplestorestate *rows);
+extern void log_refill(Oid relid, Tuplestorestate *rows, AppendMode mode);
 extern void log_compact(Oid relid, int64 contents);
 extern void log_index_packs(Oid relid);
 

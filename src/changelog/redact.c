@@ -280,32 +280,6 @@ keep_present_rows(Redaction *redaction)
 
 /* ---- Both ---- */
 
-/* Even with nothing to remove, the files may hold rows that were pruned or rolled back.
- */
-static void
-store_anew(Oid relid, Tuplestorestate *rows)
-{
-	Relation log = table_open(log_of(relid).table, NoLock);
-	TupleTableSlot *row =
-		MakeSingleTupleTableSlot(RelationGetDescr(log), &TTSOpsMinimalTuple);
-	Appender *appender;
-
-	CheckTableNotInUse(log, "TRUNCATE");
-	compat_truncate(log);
-	CommandCounterIncrement();
-
-	appender = appender_open(log, APPEND_REPACKED);
-	while (tuplestore_gettupleslot(rows, true, false, row))
-	{
-		slot_getallattrs(row);
-		appender_add(appender, row->tts_values, row->tts_isnull);
-	}
-	appender_close(appender);
-	ExecDropSingleTupleTableSlot(row);
-	tuplestore_end(rows);
-	table_close(log, NoLock);
-}
-
 int64
 changelog_redact(Relation relation, RowTest test, void *arg)
 {
@@ -333,7 +307,8 @@ changelog_redact(Relation relation, RowTest test, void *arg)
 	MemoryContextDelete(redaction.row_context);
 	pruner_close(redaction.pruner);
 
-	store_anew(relid, redaction.kept);
+	/* Even with nothing to remove, the files may hold pruned or aborted rows. */
+	log_refill(relid, redaction.kept, APPEND_REPACKED);
 	commits_note_erasure(relid);
 	if (keeps_history)
 		log_break(relid);

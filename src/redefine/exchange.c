@@ -289,16 +289,6 @@ take_toast_table(Pair pair, Oid former)
 
 /* ---- Indexes ---- */
 
-List *
-indexes_of(Oid relid)
-{
-	Relation relation = relation_open(relid, NoLock);
-	List *indexes = RelationGetIndexList(relation);
-
-	relation_close(relation, NoLock);
-	return indexes;
-}
-
 /* Until it is dropped, pg_get_indexdef() must not look for columns that have gone. */
 void
 retire_index(Oid index)

@@ -75,8 +75,6 @@ extern void take_contents(Oid relid, Oid twin, const AttrNumber *sources);
 /* Take an index from its table at once, and drop it at commit. */
 extern void retire_index(Oid index);
 
-extern List *indexes_of(Oid relid);
-
 /* Store a copy of a catalog row, after changing it in place: for the row, or beside it.
  */
 extern void update_row(HeapTuple row);

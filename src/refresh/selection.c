@@ -6,8 +6,8 @@
  * without a table's rows would hold their past.  pg_dump does not say what it was asked
  * for, but its first queries show it, and they are the same in all versions that we
  * support.  It looks up each pattern: those of --table, then of --exclude-table, then of
- * --exclude-table-data.  It locks the tables that it dumps.  Then it fetches the columns
- *of those, of their parents, and of the views that it dumps.
+ * --exclude-table-data.  It locks the tables that it dumps.  Then it fetches the
+ * columns of those, of their parents, and of the views that it dumps.
  */
 #include "postgres.h"
 

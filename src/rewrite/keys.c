@@ -62,25 +62,7 @@ is_column(Node *expr, int number, AttrNumber attno)
 	return column != NULL && column->varno == number && column->varattno == attno;
 }
 
-List *
-index_list(Oid relid)
-{
-	Relation relation = relation_open(relid, NoLock);
-	List *indexes = RelationGetIndexList(relation);
-
-	relation_close(relation, NoLock);
-	return indexes;
-}
-
 /* ---- What an old snapshot sees ---- */
-
-bool
-index_suits_snapshot(Relation index)
-{
-	return !index->rd_index->indcheckxmin ||
-		   TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
-								 TransactionXmin);
-}
 
 bool
 snapshot_may_see_nulls(Oid table)
@@ -165,7 +147,7 @@ link_by_unique_key(const Source *source, int number)
 {
 	ListCell *cell;
 
-	foreach(cell, index_list(source->table))
+	foreach(cell, indexes_of(source->table))
 		if (fixes_key(source->on, number, lfirst_oid(cell)))
 			return (Link){true, .index = lfirst_oid(cell)};
 	return (Link){false};

@@ -138,7 +138,7 @@ find_side(const ForeignKeyCacheInfo *key, Oid leaf, Relation keys)
 	Side *side = NULL;
 	ListCell *cell;
 
-	foreach(cell, index_list(leaf))
+	foreach(cell, indexes_of(leaf))
 	{
 		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
 

@@ -182,7 +182,7 @@ try_lock(Oid relid)
 		return false;
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
 		return true;
-	foreach(cell, index_list(relid))
+	foreach(cell, indexes_of(relid))
 		if (!ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
 			return false;
 	return true;

@@ -121,12 +121,6 @@ typedef struct Link
 	Oid index;						/* its own unique one, that the join is on */
 } Link;
 
-/* The OIDs of a locked relation's indexes. */
-extern List *index_list(Oid relid);
-
-/* Was the index built with all the row versions that our snapshots can see? */
-extern bool index_suits_snapshot(Relation index);
-
 /*
  * May the active snapshot see rows of a locked table that break one of its NOT NULL
  * constraints, or the unique index of a link?
