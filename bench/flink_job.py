@@ -15,6 +15,9 @@ SETTINGS = {
     "parallelism.default": "1",
     "pipeline.object-reuse": "true",
     "state.backend.type": "rocksdb",
+    "state.backend.rocksdb.use-bloom-filter": "true",
+    # As much as our shared buffers.  In the default 128 MB, RocksDB's cache thrashes.
+    "taskmanager.memory.managed.size": "4g",
     "table.exec.mini-batch.enabled": "true",
     "table.exec.mini-batch.allow-latency": "2 s",
     "table.exec.mini-batch.size": "50000",
