@@ -181,7 +181,7 @@ def test_screens_follow_whatever_happens_between_refreshes(db, cluster):
         assert seen, steps
 
 
-def test_screens_agree_with_the_equality_and_the_filter(db):
+def test_screens_agree_with_the_equality_and_the_filter(db, icu):
     db.execute(
         """CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = off);
            CREATE TABLE dim AS
