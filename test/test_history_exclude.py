@@ -81,6 +81,22 @@ def test_a_view_gets_the_values_and_then_the_log_loses_them(db, earlier):
     assert len(rows(db, "protonbase.read_stream(NULL::t, 'idle')")) == 4992
 
 
+@pytest.mark.parametrize("storage", ["", "PARTITION BY RANGE (id)"])
+def test_renaming_a_column_that_the_log_omits_keeps_the_history(db, storage):
+    db.execute(
+        f"""CREATE TABLE t (id int PRIMARY KEY, pin text, v int) {storage}
+            WITH (history_retention = '1h', history_exclude = pin)"""
+    )
+    if storage:
+        db.execute("CREATE TABLE part PARTITION OF t DEFAULT")
+    db.execute("INSERT INTO t VALUES (1, 'secret1', 1)")
+    earlier = instant(db)
+    db.execute("UPDATE t SET v = 2")
+    assert warnings_of(db, "ALTER TABLE t RENAME pin TO code") == []
+    db.execute("UPDATE t SET v = 3")
+    assert past(db, "t", earlier) == ["(1,,1)"]
+
+
 def test_setting_and_resetting_it(db):
     db.execute("""CREATE TABLE t (id int PRIMARY KEY, pin text, "It's" int) USING protonbase""")
     create_view(db, "by_pin", BY_PIN)

@@ -260,6 +260,12 @@ names_former_column(Oid relid, const List *names)
 	return bms_num_members(columns_named(relid, names)) < list_length(names);
 }
 
+bool
+exclusion_lags(Oid relid)
+{
+	return names_former_column(relid, fetch_exclusion(relid).names);
+}
+
 void
 exclusion_follow(Oid relid)
 {

@@ -17,6 +17,9 @@
 /* Their attribute numbers.  Any lock on the relation keeps these as they are. */
 extern Bitmapset *history_excluded(Oid relid);
 
+/* Does that lack a column, because the running statement has just renamed it? */
+extern bool exclusion_lags(Oid relid);
+
 /* Those of all its other columns. */
 extern Bitmapset *history_columns(Relation relation);
 

@@ -243,15 +243,19 @@ live_columns(Oid relid)
 
 /* All that the log could do without. */
 static Omission
-possible_omission(Oid relid)
+possible_omission(Oid relid, const Omission *present)
 {
 	Omission possible = {0};
 	Bitmapset *excluded;
 	ListCell *cell;
 
-	if (!may_omit(relid))
+	/* A log that keeps history has omitted only what was excluded before the renaming. */
+	if (!bms_is_empty(present->columns) && !present->has_no_key && exclusion_lags(relid))
+		excluded = bms_add_members(history_excluded(relid), present->columns);
+	else if (may_omit(relid))
+		excluded = history_excluded(relid);
+	else
 		return possible;
-	excluded = history_excluded(relid);
 	possible.has_no_key = options_of(relid).history_retention == 0;
 	possible.columns = possible.has_no_key ? live_columns(relid) : bms_copy(excluded);
 	foreach(cell, readers_of(relid))
@@ -335,7 +339,7 @@ bool
 omit_follow(Oid relid)
 {
 	Omission omission = omission_of(relid);
-	Omission possible = possible_omission(relid);
+	Omission possible = possible_omission(relid, &omission);
 	Bitmapset *missing = bms_is_empty(omission.columns) ?
 							 NULL :
 							 missing_columns(relid, &omission, &possible);
@@ -372,7 +376,7 @@ omit_more(Oid relid)
 		!OidIsValid(log_of(relid).table) || !layout_fits(relid, log_of(relid).table))
 		return;
 	omission = omission_of(relid);
-	possible = possible_omission(relid);
+	possible = possible_omission(relid, &omission);
 	surplus = surplus_columns(relid, &omission, &possible);
 	if (!bms_is_empty(surplus))
 	{
