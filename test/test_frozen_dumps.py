@@ -104,6 +104,22 @@ def test_dump_and_restore(db, cluster, tmp_path):
         assert value(copy, WAITING) == 0
 
 
+def test_a_view_is_created_while_its_rows_are_being_restored(db, cluster):
+    create = """CREATE MATERIALIZED VIEW v WITH (refresh_mode = incremental,
+                frozen_where = 'day < current_date') AS SELECT day FROM t"""
+    db.execute(f"CREATE TABLE t AS SELECT date '2020-01-01' AS day; {create}")
+    db.execute("DELETE FROM t; CREATE TABLE items AS SELECT * FROM protonbase.data_to_dump()")
+    expected = rows(db, "v")
+    db.execute("DROP MATERIALIZED VIEW v; SET check_function_bodies = off")
+    loader = cluster.connect("test")
+    with loader.transaction():
+        loader.execute("INSERT INTO protonbase.dumped_data TABLE items")
+        db.execute(f"{create} WITH NO DATA")
+    db.execute("REFRESH MATERIALIZED VIEW v")
+    assert rows(db, "v") == expected != []
+    assert value(db, WAITING) == 0
+
+
 def test_a_restore_in_steps_can_be_dumped_halfway(db, cluster):
     expected = furnish(db)
     halfway = cluster.create_database("halfway", extension=False)

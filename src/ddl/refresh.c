@@ -12,10 +12,12 @@
 #include "catalog/pg_class.h"
 #include "commands/event_trigger.h"
 #include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
 #include "ddl/internal.h"
+#include "dump/dump.h"
 #include "refresh/freezing.h"
 #include "refresh/refresh.h"
 #include "timetravel/archive.h"
@@ -91,6 +93,10 @@ refresh_managed_view(Utility *utility)
 		note_native_refresh(stmt->relation, view);
 		return;
 	}
+
+	/* A parallel restore may have created the view while its items were being loaded. */
+	if (!check_function_bodies && !view_is_populated(view))
+		restored_adopt(view, true);
 
 	/* A restore in one transaction: the view may read the past. */
 	if (restored_arrivals() != NIL)
