@@ -32,11 +32,6 @@ def server_seconds(cluster: Cluster) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def megabytes(pid: int, field: str) -> float:
-    """One figure of a process's memory, as /proc/PID/status names it."""
-    return int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
-
-
 def quartiles(samples: Samples) -> Samples:
     return statistics.quantiles(samples, method="inclusive") if samples[1:] else samples * 3
 

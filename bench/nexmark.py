@@ -11,7 +11,8 @@ from pathlib import Path
 from cluster import Connection, value, wait_until
 from exact import check_exact, create_view
 from flink_job import Flink, Usage
-from measure import Run, figure, megabytes, server_seconds
+from measure import Run, figure, server_seconds
+from memory import private_memory
 
 SCRIPT = (Path(__file__).parent / "nexmark.sql").read_text()
 QUERIES = dict(re.findall(r"CREATE VIEW (q\d+) AS\s(.*?);", SCRIPT, re.DOTALL))
@@ -79,7 +80,7 @@ def run_query(run: Run, db: Connection, folder: Path, query: str, events: int) -
     with ThreadPoolExecutor() as pool:
         running = pool.submit(stream, db, folder, query, events)
         while not running.done():
-            peak = max(peak, megabytes(db.info.backend_pid, "RssAnon"))
+            peak = max(peak, private_memory(db))
             time.sleep(0.02)
         running.result()
     seconds = server_seconds(run.cluster) - start
